@@ -1,0 +1,140 @@
+//! What all changing commands do with their plan: show it, ask, run it and report.
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::{Context, Result, bail};
+use clap::Args;
+use serde_json::{Value, json};
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::session::Session;
+use super::{Exit, Output, Usage, record};
+use crate::component::kubeadm_config;
+use crate::facts::Facts;
+use crate::inventory::Cluster;
+use crate::plan::{Holes, Plan};
+use crate::run::{Failure, Runner, Stop};
+use crate::shell;
+use crate::ui::{self, Level, Progress, failure, plan_text};
+
+#[derive(Args)]
+pub struct Change {
+    /// Observe and print the plan; change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Connect to nothing, and plan from stated assumptions
+    #[arg(long, requires = "dry_run")]
+    pub offline: bool,
+    /// Write each host's files to DIR/NODE/PATH
+    #[arg(long, requires = "dry_run", value_name = "DIR")]
+    render_dir: Option<PathBuf>,
+    /// Exit with 3 when the plan is not empty
+    #[arg(long, requires = "dry_run")]
+    exit_code: bool,
+    /// Do not ask for confirmation
+    #[arg(short, long)]
+    yes: bool,
+}
+
+impl Change {
+    pub async fn observe(&self, session: &Session<'_>) -> Result<Facts> {
+        if self.dry_run { Ok(session.observe().await) } else { session.observe_at_rest().await }
+    }
+
+    /// `cluster` is the cluster as it will be afterwards.
+    pub async fn carry_out(&self, session: &Session<'_>, cluster: &Cluster, plan: &Plan) -> Result<Exit> {
+        let (log, as_json) = (session.log, session.common.output == Output::Json);
+        if plan.is_refused() {
+            log.say(Level::Error, &(plan_text::findings(&plan.findings) + "Nothing was changed."));
+        } else if !as_json {
+            ui::print(&plan_text::plan(plan, session.common.verbose > 0));
+        }
+        if self.dry_run {
+            return self.finish_dry_run(plan, as_json);
+        }
+        let start = Instant::now();
+        let (exit, outcome, failures) = match self.consent(session, plan)? {
+            false => (Exit::Failed, "refused", Vec::new()),
+            true => execute(session, cluster, plan).await?,
+        };
+        failures.iter().for_each(|failure| log.say(Level::Error, &failure::describe(failure, cluster)));
+        match outcome {
+            "done" => {
+                let kubeconfig = record::kubeconfig(session, cluster).await?;
+                log.info(&format!("Done in {} s. The kubeconfig is {}", start.elapsed().as_secs(), kubeconfig.display()));
+            }
+            "refused" => {}
+            _ => log.info(&format!("To go on from here, run: {}", shell::join(std::env::args_os().map(|word| word.to_string_lossy().into_owned())))),
+        }
+        if as_json {
+            ui::print_json(&json!({ "outcome": outcome, "failures": failures.iter().map(as_value).collect::<Vec<_>>(), "plan": plan }))?;
+        }
+        Ok(exit)
+    }
+
+    fn finish_dry_run(&self, plan: &Plan, as_json: bool) -> Result<Exit> {
+        if as_json {
+            ui::print_json(plan)?;
+        }
+        if plan.is_refused() {
+            return Ok(Exit::Failed);
+        }
+        if let Some(folder) = &self.render_dir {
+            record::render(plan, folder)?;
+        }
+        Ok(if self.exit_code && !plan.jobs.is_empty() { Exit::ChangesDue } else { Exit::Done })
+    }
+
+    fn consent(&self, session: &Session<'_>, plan: &Plan) -> Result<bool> {
+        if plan.is_refused() || plan.jobs.is_empty() || self.yes {
+            return Ok(!plan.is_refused());
+        }
+        if !std::io::stdin().is_terminal() || !std::io::stderr().is_terminal() {
+            bail!(Usage("there is no terminal to confirm on, and nothing was changed; pass --yes to run this plan".into()));
+        }
+        if session.common.output == Output::Json || !std::io::stdout().is_terminal() {
+            session.log.info(&plan_text::plan(plan, session.common.verbose > 0));
+        }
+        let answer: String = dialoguer::Input::new().with_prompt("Run this plan? [y/N]").allow_empty(true).interact_text()?;
+        let agreed = matches!(answer.trim().to_lowercase().as_str(), "y" | "yes");
+        if !agreed {
+            session.log.info("Nothing was changed.");
+        }
+        Ok(agreed)
+    }
+}
+
+async fn execute(session: &Session<'_>, cluster: &Cluster, plan: &Plan) -> Result<(Exit, &'static str, Vec<Failure>)> {
+    let id = record::begin(session, cluster, plan)?;
+    let mut holes = Holes::of_secrets(&cluster.secrets);
+    kubeadm_config::fresh_secrets(&mut holes).map_err(|error| anyhow::anyhow!("no random numbers for a token: {error}"))?;
+    let (progress, stop) = (Progress::new(plan, session.log), Stop::default());
+    let report = |job: &_, step: &_, event: crate::run::Event<'_>| progress.report(job, step, event);
+    let runner = Runner { id: &id, fleet: &session.fleet, holes: holes.into(), stop: &stop, report: &report };
+
+    let mut interrupts = signal(SignalKind::interrupt()).context("cannot listen for Ctrl-C")?;
+    let interrupted_twice = async {
+        interrupts.recv().await;
+        stop.set();
+        let running = progress.running().iter().take(20).map(|step| format!("\n  {step}")).collect::<String>();
+        let message = format!("Interrupted: no new step starts. Press Ctrl-C again to leave these to finish on their hosts:{running}");
+        session.log.say(Level::Warning, &message);
+        interrupts.recv().await;
+    };
+    let failures = tokio::select! {
+        failures = runner.run(plan) => failures,
+        () = interrupted_twice => Vec::new(),
+    };
+    Ok(match failures.is_empty() {
+        _ if stop.is_set() => (Exit::Interrupted, "interrupted", failures),
+        true => (Exit::Done, "done", failures),
+        false => (Exit::Failed, "failed", failures),
+    })
+}
+
+fn as_value(failure: &Failure) -> Value {
+    let Failure { step, status, last_lines } = failure;
+    json!({ "node": step.on, "step": step.title, "status": status, "output": last_lines, "fix": failure::fix(failure) })
+}

@@ -1,0 +1,112 @@
+//! The command line: one file a command.
+
+mod change;
+mod config;
+mod deploy;
+mod kubeconfig;
+mod record;
+mod session;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use crate::inventory::Mistakes;
+use crate::ui::{Level, Log, LogFormat};
+
+#[derive(Parser)]
+#[command(version, about, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    common: Common,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  kubelift deploy --dry-run --offline   plan for bare hosts, without connecting
+  kubelift deploy --dry-run -v          check the hosts and show every script and file
+  kubelift deploy                       show the plan, ask, and run it
+
+Exit status: 0 done, 1 a check or a step failed, 2 bad usage or a bad inventory,
+3 changes are due (with --exit-code), 130 interrupted.";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Make the cluster match the inventory: create it, add nodes, apply changed settings
+    Deploy(deploy::Deploy),
+    /// Print an administrator's kubeconfig that works from this machine
+    Kubeconfig,
+    /// Look at the inventory, without connecting
+    #[command(subcommand)]
+    Config(config::Config),
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Common options")]
+struct Common {
+    /// The inventory
+    #[arg(short, long, global = true, value_name = "FILE", default_value = "cluster.yaml")]
+    config: PathBuf,
+    /// The form of results on stdout
+    #[arg(short, long, global = true, value_name = "FORM", default_value = "text")]
+    output: Output,
+    /// In plans, every script and file in full; in runs, live output
+    #[arg(short, long, global = true, action = clap::ArgAction::Count)]
+    verbose: u8,
+    /// The form of progress and logs on stderr
+    #[arg(long, global = true, value_name = "FORM", default_value = "text")]
+    log_format: LogFormat,
+    /// Trust and remember the SSH key of a host that is not known yet. A changed key is still refused
+    #[arg(long, global = true)]
+    accept_new_host_keys: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Output {
+    #[value(alias = "yaml")]
+    Text,
+    Json,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Exit {
+    Done = 0,
+    Failed = 1,
+    Usage = 2,
+    ChangesDue = 3,
+    Interrupted = 130,
+}
+
+/// A request that cannot be carried out as it was made.
+#[derive(Debug)]
+struct Usage(String);
+
+impl std::fmt::Display for Usage {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Usage {}
+
+pub fn main() -> ExitCode {
+    let Cli { command, common } = Cli::parse();
+    let log = Log::new(common.log_format, common.verbose > 0);
+    let run = async {
+        match command {
+            Command::Deploy(deploy) => deploy.run(&common, &log).await,
+            Command::Kubeconfig => kubeconfig::run(&common, &log).await,
+            Command::Config(config) => config.run(&common, &log),
+        }
+    };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let exit = runtime.map_err(anyhow::Error::from).and_then(|runtime| runtime.block_on(run)).unwrap_or_else(|error| {
+        let mistakes = error.is::<Mistakes>();
+        log.say(Level::Error, &if mistakes { error.to_string() } else { format!("error: {error:#}") });
+        if mistakes || error.is::<Usage>() { Exit::Usage } else { Exit::Failed }
+    });
+    ExitCode::from(exit as u8)
+}

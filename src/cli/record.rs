@@ -1,0 +1,55 @@
+//! The files that a run leaves on the operator's machine.
+
+use std::fs::{DirBuilder, File};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::session::Session;
+use crate::component::kubeadm_config;
+use crate::inventory::Cluster;
+use crate::plan::{Op, Plan};
+use crate::{digest, files, yaml};
+
+/// Writes the finalized inventory and the plan, opens the log, and returns the run's name.
+pub fn begin(session: &Session<'_>, cluster: &Cluster, plan: &Plan) -> Result<String> {
+    let beside = session.inventory.folder();
+    let mut random = [0; 3];
+    getrandom::fill(&mut random).map_err(|error| anyhow::anyhow!("no random numbers: {error}"))?;
+    let id = format!("{}-{}", jiff::Timestamp::now().strftime("%Y%m%dT%H%M%SZ"), digest::hex(&random));
+    let finalized = beside.join("cluster_finalized.yaml");
+    // A finalized file may serve as the inventory, and that is never written over.
+    if session.inventory.path().file_name() != finalized.file_name() {
+        files::replace(&finalized, yaml::emit(&cluster.finalized).as_bytes(), Some(0o600))?;
+    }
+    if !plan.jobs.is_empty() {
+        let folder = beside.join(".kubelift/runs").join(&id);
+        private_folder(&folder)?;
+        files::replace(&folder.join("plan.json"), &serde_json::to_vec_pretty(plan)?, Some(0o600))?;
+        session.log.copy_to(File::create(folder.join("log.jsonl")).with_context(|| format!("cannot write in {}", folder.display()))?);
+    }
+    Ok(id)
+}
+
+pub async fn kubeconfig(session: &Session<'_>, cluster: &Cluster) -> Result<PathBuf> {
+    let path = session.inventory.folder().join("kubeconfig");
+    files::replace(&path, yaml::emit(&super::kubeconfig::fetch(session, cluster).await?).as_bytes(), Some(0o600))?;
+    Ok(path)
+}
+
+pub fn render(plan: &Plan, folder: &Path) -> Result<()> {
+    for step in plan.steps() {
+        let Op::Write(file) = &step.op else { continue };
+        let path = folder.join(step.on.as_str()).join(file.path.trim_start_matches('/'));
+        let parent = path.parent().unwrap_or(folder);
+        std::fs::create_dir_all(parent).with_context(|| format!("cannot create {}", parent.display()))?;
+        let content = kubeadm_config::with_placeholders(&file.content);
+        std::fs::write(&path, content).with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    Ok(())
+}
+
+pub fn private_folder(folder: &Path) -> Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder).with_context(|| format!("cannot create {}", folder.display()))
+}

@@ -1,0 +1,133 @@
+//! Downloaded programs and files: kubeadm, kubelet, kubectl, Helm and the inventory's third parties.
+
+use super::Target;
+use crate::facts::{Arch, Wanted, marks};
+use crate::inventory::{Checksum, Thirdparty};
+use crate::plan::{Step, Write};
+use crate::shell::{Script, template};
+
+pub const KUBERNETES: [&str; 3] = ["kubeadm", "kubelet", "kubectl"];
+
+pub struct Download {
+    destination: String,
+    url: String,
+    /// As `download` in the template takes it.
+    check: String,
+    mode: u32,
+    owner: String,
+    then: Option<Vec<String>>,
+}
+
+/// The programs that a node lacks. Those of a member are for `upgrade` to change.
+pub fn programs(target: Target<'_>) -> Vec<Download> {
+    let (host, version) = (target.host, target.cluster.kubernetes.version);
+    let lacks = |name: &&str| match host.program(name) {
+        Some(installed) => installed != version && !host.is_member(),
+        None => true,
+    };
+    let kubernetes = needed(target).filter(lacks).map(|name| kubernetes(target, name, &host.bin_folder));
+    kubernetes.chain(helm(target)).collect()
+}
+
+/// The Kubernetes programs that a node runs. kubectl is of no use where there are no credentials.
+pub fn needed(target: Target<'_>) -> impl Iterator<Item = &'static str> {
+    KUBERNETES.into_iter().filter(move |name| target.node.control_plane || (target.node.worker && *name != "kubectl"))
+}
+
+pub fn kubernetes(target: Target<'_>, name: &str, folder: &str) -> Download {
+    let destination = format!("{folder}/{name}");
+    if let Some(file) = own_source(target, name) {
+        return Download { destination, ..Download::of(file) };
+    }
+    let (base, version) = (&target.cluster.downloads.kubernetes, target.cluster.kubernetes.version);
+    let url = format!("{base}/{version}/bin/linux/{}/{name}", arch(target));
+    Download::program(destination, format!("{url}.sha256"), url)
+}
+
+pub fn helm(target: Target<'_>) -> Option<Download> {
+    let (downloads, arch) = (&target.cluster.downloads, arch(target));
+    if !target.node.control_plane || target.cluster.addons.is_empty() {
+        return None;
+    }
+    if let Some(file) = own_source(target, "helm") {
+        return target.host.program("helm").is_none().then(|| Download::of(file));
+    }
+    let url = format!("{}/helm-{}-linux-{arch}.tar.gz", downloads.helm, downloads.helm_version);
+    let archive = "/var/lib/kubelift/helm.tar.gz";
+    (target.host.program("helm") != Some(downloads.helm_version)).then(|| Download {
+        then: Some(["extract", "/usr/bin/helm", archive, &format!("linux-{arch}/helm")].map(String::from).into()),
+        ..Download::program(archive.into(), format!("{url}.sha256sum"), url)
+    })
+}
+
+pub fn install(target: Target<'_>) -> Vec<Step> {
+    let mut steps: Vec<Step> = download(target, "Download programs", programs(target)).into_iter().collect();
+    for file in absent_files(target) {
+        steps.extend(download(target, &format!("Download {}", file.destination), vec![Download::of(file)]));
+        steps.extend(target.write(receipt(file)));
+    }
+    steps
+}
+
+pub fn download(target: Target<'_>, title: &str, downloads: Vec<Download>) -> Option<Step> {
+    let mut script = Script::new().include(template!("host/download.sh"));
+    for Download { destination, url, check, mode, owner, then } in downloads {
+        script = script.command(["download".into(), destination, url, format!("{mode:o}"), owner, check]);
+        script = then.into_iter().fold(script, Script::command);
+    }
+    let fix = "check the mirror in registry.thirdparties or services.downloads, and the node's free space";
+    (!script.commands.is_empty()).then(|| target.run(title, script).fix(fix))
+}
+
+pub fn wanted(target: Target<'_>) -> Vec<Wanted> {
+    programs(target).into_iter().chain(absent_files(target).map(Download::of)).flat_map(Download::wanted).collect()
+}
+
+fn absent_files<'a>(target: Target<'a>) -> impl Iterator<Item = &'a Thirdparty> {
+    target.node.select(&target.cluster.downloads.files).filter(move |file| {
+        let is_program = KUBERNETES.iter().chain(&["helm"]).any(|name| file.destination == format!("/usr/bin/{name}"));
+        !is_program && (!target.host.present.contains(&file.destination) || target.write(receipt(file)).is_some())
+    })
+}
+
+fn own_source<'a>(target: Target<'a>, program: &str) -> Option<&'a Thirdparty> {
+    target.node.select(&target.cluster.downloads.files).find(|file| file.destination == format!("/usr/bin/{program}"))
+}
+
+fn receipt(file: &Thirdparty) -> Write {
+    let Download { url, check, mode, owner, .. } = Download::of(file);
+    let unpacked = file.unpack.as_deref().unwrap_or("-");
+    Write::new(marks::receipt(&file.destination), format!("{url} {check} {mode:o} {owner} {unpacked}\n"))
+}
+
+fn arch(target: Target<'_>) -> &'static str {
+    match target.host.platform.arch {
+        Arch::Amd64 => "amd64",
+        Arch::Arm64 => "arm64",
+    }
+}
+
+impl Download {
+    fn program(destination: String, check: String, url: String) -> Self {
+        Self { destination, url, check, mode: 0o755, owner: "root".into(), then: None }
+    }
+
+    fn of(file: &Thirdparty) -> Self {
+        Self {
+            destination: file.destination.clone(),
+            url: file.source.clone(),
+            check: match &file.checksum {
+                Some(Checksum::Sha1(hex)) => format!("sha1:{hex}"),
+                Some(Checksum::Sha256(hex)) => format!("sha256:{hex}"),
+                None => "none".into(),
+            },
+            mode: file.mode,
+            owner: file.owner.clone(),
+            then: file.unpack.as_ref().map(|folder| vec!["unpack".into(), file.destination.clone(), folder.clone()]),
+        }
+    }
+
+    pub fn wanted(self) -> impl Iterator<Item = Wanted> {
+        [self.url, self.check].into_iter().filter(|url| url.starts_with("http")).map(|url| Wanted::file(&url))
+    }
+}

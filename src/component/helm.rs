@@ -1,0 +1,120 @@
+//! Add-ons, as ordinary Helm releases.
+
+use serde_json::{Value, json};
+
+use super::{Target, containerd, with_clients};
+use crate::digest::Digest;
+use crate::facts::marks::DIGEST_LABEL;
+use crate::facts::{Facts, Kind, Release, Wanted};
+use crate::inventory::{Addon, Chart, Cluster};
+use crate::plan::{Holes, Op, Step, Write};
+use crate::shell::template;
+use crate::yaml;
+
+pub fn release<'a>(facts: &'a Facts, addon: &Addon) -> Option<&'a Release> {
+    facts.api.as_ref()?.release(&addon.namespace, &addon.name)
+}
+
+pub fn is_current(cluster: &Cluster, facts: &Facts, addon: &Addon) -> bool {
+    release(facts, addon).is_some_and(|release| {
+        release.is_deployed() && release.digest == Some(digest(facts, addon)) && has_secrets(cluster, addon, release)
+    })
+}
+
+pub fn install(driver: Target<'_>, facts: &Facts, addon: &Addon) -> Vec<Step> {
+    if is_current(driver.cluster, facts, addon) {
+        return Vec::new();
+    }
+    let folder = format!("/run/kubelift/addons/{}", addon.name);
+    let (values, chart) = (format!("{folder}/values.yaml"), format!("{folder}/chart"));
+    let mut steps = vec![Step::write(driver.name(), Write::new(&values, yaml::emit(&addon.values.clone().into())).private())];
+    let mut script = with_clients().set("CHART", &chart).include(template!("cluster/chart.sh"));
+    match &addon.chart {
+        Chart::Local(source) => {
+            let (path, digest) = (format!("{folder}/upload"), facts.charts.get(source).cloned().unwrap_or_default());
+            script = script.command(["unpack_chart", &path]);
+            let title = format!("Upload the chart {}", source.display());
+            steps.push(Step::new(title, driver.name(), Op::Upload { source: source.clone(), digest, path }));
+        }
+        remote => script = script.command(pull(driver.cluster, addon, remote, &chart)).command(["lift_chart"]),
+    }
+    if let Some(release) = release(facts, addon) {
+        // Helm refuses to touch a release whose last operation was cut off, until that revision is gone.
+        if release.is_pending() {
+            let revision = format!("sh.helm.release.v1.{}.v{}", release.name, release.revision);
+            script = script.command(["kubectl", "-n", &addon.namespace, "delete", "secret", &revision, "--ignore-not-found"]);
+        }
+        script = script.command(["apply_crds"]);
+    }
+    let label = format!("{DIGEST_LABEL}={}", digest(facts, addon));
+    let script = script
+        .command([
+            "helm", "upgrade", "--install", &addon.name, &chart, "--namespace", &addon.namespace, "--create-namespace",
+            "--values", &values, "--reset-values", "--labels", &label, "--wait", "--timeout", "10m",
+        ])
+        .command(["rm", "-rf", &folder]);
+    let title = format!("Install the add-on {} (its chart is rendered at run time)", addon.name);
+    steps.push(driver.run(title, script).fix(format!("check plugins.{} and `kubectl -n {} get pods`", addon.name, addon.namespace)));
+    steps
+}
+
+pub fn wanted(cluster: &Cluster, addon: &Addon) -> Option<Wanted> {
+    match &addon.chart {
+        Chart::Repository { url, .. } => Some(Wanted::file(&format!("{url}/index.yaml"))),
+        Chart::Address(address) => match address.strip_prefix("oci://").and_then(|rest| rest.split_once('/')) {
+            Some((registry, _)) => {
+                let scheme = if is_plain_http(cluster, registry) { "http" } else { "https" };
+                Some(Wanted { what: address.clone(), urls: vec![format!("{scheme}://{registry}/v2/")], kind: Kind::Server })
+            }
+            None => Some(Wanted::file(address)),
+        },
+        Chart::Local(_) => None,
+    }
+}
+
+fn pull<'a>(cluster: &Cluster, addon: &'a Addon, chart: &'a Chart, folder: &'a str) -> Vec<&'a str> {
+    let mut words = vec!["helm", "pull"];
+    match chart {
+        Chart::Repository { url, name } => words.extend([name, "--repo", url]),
+        Chart::Address(address) => {
+            let registry = address.strip_prefix("oci://").and_then(|rest| rest.split('/').next());
+            words.push(address);
+            words.extend(registry.filter(|registry| is_plain_http(cluster, registry)).map(|_| "--plain-http"));
+        }
+        Chart::Local(_) => {}
+    }
+    words.extend(addon.version.iter().flat_map(|version| ["--version", version]));
+    words.extend(["--untar", "--untardir", folder]);
+    words
+}
+
+/// Whether the inventory already reaches that registry without TLS.
+fn is_plain_http(cluster: &Cluster, registry: &str) -> bool {
+    let mut servers = cluster.containerd.registries.keys().flat_map(|name| containerd::servers(cluster, name));
+    servers.any(|server| server.starts_with(&format!("http://{registry}/")))
+}
+
+/// Of the chart and the values. Secrets count by name only, so the digest gives none of them away.
+fn digest(facts: &Facts, addon: &Addon) -> String {
+    let chart = match &addon.chart {
+        Chart::Repository { url, name } => format!("{url}/{name}"),
+        Chart::Address(address) => address.clone(),
+        Chart::Local(source) => facts.charts.get(source).cloned().unwrap_or_default().to_string(),
+    };
+    let mut inputs = json!([chart, addon.version, addon.values]);
+    inputs.sort_all_objects();
+    Digest::of(inputs.to_string()).short()
+}
+
+/// Whether the release has the present value of each secret among the add-on's values.
+fn has_secrets(cluster: &Cluster, addon: &Addon, release: &Release) -> bool {
+    fn agree(holes: &Holes, wanted: &Value, stored: &Value) -> bool {
+        match wanted {
+            Value::Object(map) => map.iter().all(|(key, value)| agree(holes, value, &stored[key])),
+            Value::Array(items) => items.iter().enumerate().all(|(index, item)| agree(holes, item, &stored[index])),
+            Value::String(text) => holes.get(text).is_none_or(|secret| stored == secret),
+            _ => true,
+        }
+    }
+    agree(&Holes::of_secrets(&cluster.secrets), &addon.values.clone().into(), &release.values)
+}

@@ -1,0 +1,106 @@
+//! kubeadm init and join, and the credentials that a join needs.
+
+use super::kubeadm_config::{self, CA_HASH, PATCHES};
+use super::{Target, with_clients};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+
+use crate::facts::marks::{self, TOKEN_DESCRIPTION};
+use crate::facts::{Standing, etcd_folder};
+use crate::inventory::Cluster;
+use crate::plan::{Op, Step, Write};
+use crate::shell::{Script, template};
+
+/// These hold the token and the certificate key, so they stay in memory.
+const INIT_FILE: &str = "/run/kubelift/kubeadm-init.yaml";
+const JOIN_FILE: &str = "/run/kubelift/kubeadm-join.yaml";
+const KUBELET_FIX: &str = "see `journalctl -u kubelet` and /var/log/pods on the node";
+
+pub fn ignore_flag(cluster: &Cluster) -> String {
+    format!("--ignore-preflight-errors={}", cluster.kubernetes.ignored_checks)
+}
+
+pub fn write_patches(target: Target<'_>) -> impl Iterator<Item = Step> {
+    kubeadm_config::patches(target).into_iter().filter_map(move |file| target.write(file))
+}
+
+/// Every phase of init keeps what it finds, so an unfinished one is run again and nothing is reset.
+pub fn init(target: Target<'_>) -> Vec<Step> {
+    let ignore = ignore_flag(target.cluster);
+    let init = ["kubeadm", "init", "--config", INIT_FILE, &ignore, "--skip-token-print"];
+    let (title, script) = match target.host.standing() {
+        Standing::PartialInit => (
+            "Finish creating the cluster",
+            // kubeadm refuses these if a corrected inventory no longer matches them. The CAs stay.
+            Script::new()
+                .include("rm -f /etc/kubernetes/pki/apiserver.crt /etc/kubernetes/pki/apiserver.key /etc/kubernetes/*.conf\n")
+                .command(init.into_iter().chain(["--skip-phases=preflight"])),
+        ),
+        _ => ("Create the cluster", begin(target, "init").command(init)),
+    };
+    let run = target.run(title, script.command(["rm", "-f", &marks::pending("init")])).fix(KUBELET_FIX);
+    write_patches(target).chain([init_file(target), run]).collect()
+}
+
+/// Lets nodes join a cluster that runs already. A new one has its token from init.
+pub fn create_token(driver: Target<'_>) -> [Step; 2] {
+    let script = Script::new().command(["kubeadm", "init", "phase", "bootstrap-token", "--config", INIT_FILE, "--skip-token-print"]);
+    [init_file(driver), driver.run("Create a join token", script)]
+}
+
+pub fn upload_certificates(driver: Target<'_>) -> Step {
+    let upload = ["kubeadm", "init", "phase", "upload-certs", "--upload-certs", "--config", INIT_FILE, "--skip-certificate-key-print"];
+    driver.run("Share the CAs with joining control-plane nodes, encrypted", Script::new().command(upload))
+}
+
+pub fn read_ca_hash(driver: Target<'_>) -> Step {
+    let script = Script::new().include(template!("cluster/ca-hash.sh"));
+    Step::new("Read the CA's hash", driver.name(), Op::Run { script, capture: Some(CA_HASH) })
+}
+
+/// A join that comes before the token has signed cluster-info sleeps for 5 s.
+pub fn token_is_signed(driver: Target<'_>) -> Step {
+    let script = with_clients().set("FILE", INIT_FILE).include(template!("cluster/token-signed.sh"));
+    Step::wait("the token is accepted", driver.name(), 120, script).fix("see the controller manager's log")
+}
+
+pub fn revoke_token(driver: Target<'_>) -> Step {
+    let script = with_clients()
+        .set("DESCRIPTION", BASE64_STANDARD.encode(TOKEN_DESCRIPTION))
+        .set("FILE", INIT_FILE)
+        .include(template!("cluster/revoke.sh"));
+    driver.run("Revoke the join token and the shared CAs", script)
+}
+
+pub fn join(target: Target<'_>) -> Vec<Step> {
+    let script = begin(target, "join")
+        .command(["kubeadm", "join", "--config", JOIN_FILE, &ignore_flag(target.cluster)])
+        .command(["rm", "-f", JOIN_FILE, &marks::pending("join")]);
+    let title = if target.node.control_plane { "Join the control plane" } else { "Join the cluster" };
+    let file = Step::write(target.name(), Write::new(JOIN_FILE, kubeadm_config::join(target)));
+    write_patches(target).chain([file, target.run(title, script).fix(KUBELET_FIX)]).collect()
+}
+
+/// Not a whole `kubeadm reset`, which would also take files that are not ours out of etcd's folder.
+pub fn undo_partial_join(target: Target<'_>) -> Option<Step> {
+    let data = format!("{}/member", etcd_folder(target.cluster));
+    // The data goes before the CA does, because only beside the CA is it known to be ours.
+    let script = Script::new()
+        .command(["systemctl", "stop", "kubelet"])
+        .command(["rm", "-rf", &data, "/etc/kubernetes/admin.conf"])
+        .command(["kubeadm", "reset", "phase", "cleanup-node", "--cri-socket", super::containerd::SOCKET])
+        .command(["rm", "-rf", &data, &marks::pending("join")]);
+    (target.host.standing() == Standing::PartialJoin).then(|| target.run("Clear what an unfinished join left", script))
+}
+
+fn init_file(target: Target<'_>) -> Step {
+    Step::write(target.name(), Write::new(INIT_FILE, kubeadm_config::init(target)))
+}
+
+fn begin(target: Target<'_>, work: &str) -> Script {
+    Script::new()
+        .set("MARKER", marks::pending(work))
+        .set("ETCD_FOLDER", etcd_folder(target.cluster))
+        .set("PATCHES", PATCHES)
+        .include(template!("host/begin.sh"))
+}

@@ -1,0 +1,75 @@
+//! Node objects: labels, taints and readiness.
+
+use super::{Target, with_clients};
+use crate::facts::{Facts, NodeFacts};
+use crate::inventory::{Node, NodeName, Taint};
+use crate::plan::Step;
+use crate::shell::template;
+
+const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
+
+/// The user's, and kubeadm's own on a control-plane node that is not a worker too.
+pub fn taints(node: &Node) -> Vec<Taint> {
+    let mentioned = node.taints.iter().chain(&node.removed_taints).any(|taint| taint.key == CONTROL_PLANE);
+    let own = Taint { key: CONTROL_PLANE.into(), value: None, effect: Some("NoSchedule".into()) };
+    (node.control_plane && !node.worker && !mentioned).then_some(own).into_iter().chain(node.taints.clone()).collect()
+}
+
+/// `live` is `None` for a node that joins in this plan, and so registers with its taints.
+pub fn label_and_taint(driver: Target<'_>, node: &Node, live: Option<&NodeFacts>) -> Option<Step> {
+    let has_label = |key: &String, value: &String| live.is_some_and(|live| live.labels.get(key) == Some(value));
+    let labels = node.labels.iter().filter(|(key, value)| !has_label(key, value)).map(|(key, value)| format!("{key}={value}"));
+    let has_taint = |taint: &Taint, value_counts: bool| {
+        live.into_iter().flat_map(|live| &live.taints).any(|have| {
+            have.key == taint.key
+                && taint.effect.as_ref().is_none_or(|effect| *effect == have.effect)
+                && (!value_counts || have.value == taint.value.as_deref().unwrap_or_default())
+        })
+    };
+    let added = taints(node).into_iter().filter(|taint| live.is_some() && !has_taint(taint, true)).map(|taint| taint.to_string());
+    let removed = node.removed_taints.iter().filter(|taint| has_taint(taint, false)).map(|taint| format!("{taint}-"));
+
+    let mut script = with_clients();
+    for (verb, changes) in [("label", labels.collect::<Vec<_>>()), ("taint", added.chain(removed).collect())] {
+        if !changes.is_empty() {
+            let command = ["kubectl", verb, "node", node.name.as_str(), "--overwrite"];
+            script = script.command(command.into_iter().chain(changes.iter().map(String::as_str)));
+        }
+    }
+    (!script.commands.is_empty()).then(|| driver.run("Set labels and taints", script))
+}
+
+pub fn delete(driver: Target<'_>, node: &NodeName) -> Step {
+    let script = with_clients().command(["kubectl", "delete", "node", node.as_str(), "--ignore-not-found"]);
+    driver.run("Delete the Node object", script)
+}
+
+pub fn are_ready(driver: Target<'_>, nodes: &[&NodeName]) -> Step {
+    let script = with_clients().set_lines("NODES", nodes).include(template!("cluster/nodes-ready.sh"));
+    let condition = if nodes.len() == 1 { "the node is Ready" } else { "the nodes are Ready" };
+    Step::wait(condition, driver.name(), 600, script)
+        .fix("`kubectl describe node` says why; a node stays NotReady until the pod network runs on it")
+}
+
+pub fn spread_dns(driver: Target<'_>) -> Step {
+    driver.run("Move a CoreDNS replica if all are on one node", with_clients().include(template!("cluster/spread-dns.sh")))
+}
+
+/// `workload` is as kubectl names it, such as `deployment/coredns`.
+pub fn is_rolled_out(driver: Target<'_>, namespace: &str, workload: &str) -> Step {
+    let script = with_clients().command(["kubectl", "-n", namespace, "rollout", "status", workload, "--timeout=20s"]);
+    Step::wait(format!("{workload} is rolled out"), driver.name(), 600, script)
+        .fix(format!("see `kubectl -n {namespace} get pods` and their events"))
+}
+
+/// Waits for kube-proxy and CoreDNS, where the cluster has them.
+pub fn system_workloads(driver: Target<'_>, facts: &Facts) -> Vec<Step> {
+    let configuration = &driver.cluster.kubernetes.cluster_configuration;
+    let wanted = |addon: &str| configuration.get(addon).is_none_or(|settings| settings["disabled"] != true);
+    let (proxy, dns) = match &facts.api {
+        Some(api) => (api.daemon_set("kube-proxy").is_some(), api.coredns.is_some()),
+        None => (wanted("proxy"), wanted("dns")),
+    };
+    let present = [(proxy, "daemonset/kube-proxy"), (dns, "deployment/coredns")].into_iter().filter(|(present, _)| *present);
+    present.map(|(_, workload)| is_rolled_out(driver, "kube-system", workload)).collect()
+}

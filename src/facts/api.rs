@@ -1,0 +1,148 @@
+//! The cluster, as its API describes it.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use anyhow::{Context, Result};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::host::version_in;
+use super::marks::TOKEN_DESCRIPTION;
+use super::records::Records;
+use super::release::Release;
+use crate::inventory::{Live, NodeName, Passthrough, Version};
+use crate::shell::{Script, template};
+
+#[derive(Debug, Clone, Serialize)]
+pub struct ApiFacts {
+    /// The control-plane node that answered.
+    #[serde(skip)]
+    pub via: NodeName,
+    pub nodes: BTreeMap<NodeName, NodeFacts>,
+    /// kubeadm's stored configuration.
+    pub cluster_configuration: Passthrough,
+    pub kubelet: Passthrough,
+    pub kube_proxy: Option<Passthrough>,
+    pub daemon_sets: Vec<Workload>,
+    pub coredns: Option<Workload>,
+    /// Whether a bootstrap token of ours is still there.
+    pub has_token: bool,
+    /// The latest revision of each.
+    pub releases: Vec<Release>,
+}
+
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct NodeFacts {
+    pub ready: bool,
+    pub cordoned: bool,
+    pub kubelet: Option<Version>,
+    pub addresses: Vec<IpAddr>,
+    pub labels: BTreeMap<String, String>,
+    #[serde(skip)]
+    pub annotations: BTreeMap<String, String>,
+    pub taints: Vec<LiveTaint>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct LiveTaint {
+    pub key: String,
+    #[serde(default)]
+    pub value: String,
+    pub effect: String,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Workload {
+    pub namespace: String,
+    pub name: String,
+    /// Of its first container.
+    pub image: String,
+}
+
+#[derive(Deserialize)]
+pub struct List {
+    pub items: Vec<Value>,
+}
+
+pub fn probe() -> Script {
+    Records::script().include(template!("probe/cluster.sh"))
+}
+
+impl ApiFacts {
+    pub fn parse(via: &NodeName, records: &Records) -> Result<Self> {
+        let items = |name: &str| records.json::<List>(name).map(|list| list.items);
+        let stored = |name: &str, key: &str| -> Result<Option<Passthrough>> {
+            let items = items(name)?;
+            let text = items.first().and_then(|map| map["data"][key].as_str());
+            text.map(serde_yaml::from_str).transpose().with_context(|| format!("cannot read {key} in {name}"))
+        };
+        let description = BASE64_STANDARD.encode(TOKEN_DESCRIPTION);
+        Ok(Self {
+            via: via.clone(),
+            nodes: items("nodes")?.iter().filter_map(node).collect(),
+            cluster_configuration: stored("kubeadm-config", "ClusterConfiguration")?.unwrap_or_default(),
+            kubelet: stored("kubelet-config", "kubelet")?.unwrap_or_default(),
+            kube_proxy: stored("kube-proxy-config", "config.conf")?,
+            daemon_sets: items("daemonsets")?.iter().map(workload).collect(),
+            coredns: items("coredns")?.first().map(workload),
+            has_token: items("tokens")?.iter().any(|token| token["data"]["description"] == *description),
+            releases: Release::latest(&items("releases")?),
+        })
+    }
+
+    /// The values that defaults must not move.
+    pub fn live(&self) -> Live {
+        let stored = Value::Object(self.cluster_configuration.clone());
+        let subnets = |key: &str| {
+            let text = stored["networking"][key].as_str()?;
+            text.split(',').map(|subnet| subnet.trim().parse().ok()).collect()
+        };
+        Live {
+            version: stored["kubernetesVersion"].as_str().and_then(version_in),
+            pod_subnets: subnets("podSubnet"),
+            service_subnets: subnets("serviceSubnet"),
+            endpoint: stored["controlPlaneEndpoint"].as_str().and_then(|endpoint| endpoint.parse().ok()),
+        }
+    }
+
+    pub fn daemon_set(&self, name: &str) -> Option<&Workload> {
+        self.daemon_sets.iter().find(|set| set.name == name)
+    }
+
+    pub fn release(&self, namespace: &str, name: &str) -> Option<&Release> {
+        self.releases.iter().find(|release| release.namespace == namespace && release.name == name)
+    }
+}
+
+pub fn text(value: &Value) -> String {
+    value.as_str().unwrap_or_default().to_owned()
+}
+
+pub fn each(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}
+
+fn node(object: &Value) -> Option<(NodeName, NodeFacts)> {
+    let (metadata, spec, status) = (&object["metadata"], &object["spec"], &object["status"]);
+    let facts = NodeFacts {
+        ready: each(&status["conditions"]).any(|condition| condition["type"] == "Ready" && condition["status"] == "True"),
+        cordoned: spec["unschedulable"] == true,
+        kubelet: status["nodeInfo"]["kubeletVersion"].as_str().and_then(version_in),
+        addresses: each(&status["addresses"]).filter_map(|entry| entry["address"].as_str()?.parse().ok()).collect(),
+        labels: BTreeMap::deserialize(&metadata["labels"]).unwrap_or_default(),
+        annotations: BTreeMap::deserialize(&metadata["annotations"]).unwrap_or_default(),
+        taints: Vec::deserialize(&spec["taints"]).unwrap_or_default(),
+    };
+    Some((metadata["name"].as_str()?.parse().ok()?, facts))
+}
+
+fn workload(object: &Value) -> Workload {
+    Workload {
+        namespace: text(&object["metadata"]["namespace"]),
+        name: text(&object["metadata"]["name"]),
+        image: text(&object["spec"]["template"]["spec"]["containers"][0]["image"]),
+    }
+}

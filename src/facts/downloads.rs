@@ -1,0 +1,76 @@
+//! Whether hosts can get what a plan will have them download.
+
+use super::records::Records;
+use crate::inventory::NodeName;
+use crate::shell::{Script, template};
+
+/// Something that a node needs, from any one of `urls`.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Wanted {
+    pub what: String,
+    pub urls: Vec<String>,
+    pub kind: Kind,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    File,
+    Image,
+    /// Any answer from its server will do.
+    Server,
+}
+
+#[derive(Debug, Clone)]
+pub struct Missing {
+    pub node: NodeName,
+    pub wanted: Wanted,
+    pub reason: String,
+}
+
+impl Wanted {
+    pub fn file(url: &str) -> Self {
+        Self { what: url.to_owned(), urls: vec![url.to_owned()], kind: Kind::File }
+    }
+
+    /// Why it cannot be had, if that is certain.
+    pub(super) fn refusal(&self, answers: &Records, has_curl: bool) -> Option<String> {
+        let refusal = |url: &String| {
+            let mut lines = answers.text(url).lines();
+            let status = lines.clone().rev().find_map(|line| line.strip_prefix("status ")?.parse::<u16>().ok());
+            match (self.kind, status.unwrap_or_default()) {
+                (Kind::Image, 0) if !has_curl && url.starts_with("https:") => None, // apt may just distrust it
+                (_, 0) => Some(lines.next().unwrap_or("no answer").to_owned()),
+                (_, 200..300) | (Kind::Server, _) => None,
+                // A registry may want credentials first, and apt cannot ask it for the right media types.
+                (Kind::Image, status) if status != 404 || !has_curl => None,
+                (_, status) => Some(format!("HTTP {status}")),
+            }
+        };
+        self.urls.iter().map(refusal).collect::<Option<Vec<_>>>()?.into_iter().next()
+    }
+}
+
+pub fn probe(wanted: &[Wanted]) -> Script {
+    let urls = wanted.iter().flat_map(|wanted| &wanted.urls);
+    Script::new().include(template!("probe/records.sh")).set_lines("URLS", urls).include(template!("probe/downloads.sh"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_certain_no_counts() {
+        let answers = Records::parse(b"\0ok\0status 206\0gone\0status 404\0login\0status 401\0down\0curl: (7) refused\nstatus 000");
+        let refusal = |kind, urls: &[&str]| {
+            Wanted { what: String::new(), urls: urls.iter().map(|url| url.to_string()).collect(), kind }.refusal(&answers, true)
+        };
+        assert_eq!(refusal(Kind::File, &["ok"]), None);
+        assert_eq!(refusal(Kind::File, &["login"]).unwrap(), "HTTP 401");
+        assert_eq!(refusal(Kind::Image, &["login"]), None);
+        assert_eq!(refusal(Kind::Image, &["gone", "ok"]), None);
+        assert_eq!(refusal(Kind::Image, &["gone", "down"]).unwrap(), "HTTP 404");
+        assert_eq!(refusal(Kind::Server, &["gone"]), None);
+        assert_eq!(refusal(Kind::Server, &["down"]).unwrap(), "curl: (7) refused");
+    }
+}

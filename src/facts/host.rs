@@ -1,0 +1,270 @@
+//! One host, as its probe found it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::etcd::Etcd;
+use super::marks::{self, Mark};
+use super::network::Network;
+use super::records::Records;
+use crate::inventory::{Cluster, Node, OsFamily, Version};
+use crate::shell::{Script, template};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Arch {
+    Amd64,
+    Arm64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+pub struct Platform {
+    pub family: OsFamily,
+    pub arch: Arch,
+}
+
+/// What is serialized is what a plan's basis digests: nothing that changes by itself, and no secret.
+#[derive(Debug, Clone, Serialize)]
+pub struct HostFacts {
+    pub platform: Platform,
+    pub kernel: (u32, u32),
+    pub cpus: u32,
+    pub memory_mib: u64,
+    pub swap: bool,
+    pub cgroup_v2: bool,
+    pub has_curl: bool,
+    /// Every way to name an installed package: with and without version, and what it provides.
+    #[serde(skip)]
+    pub packages: BTreeSet<String>,
+    #[serde(skip)]
+    pub modules: BTreeSet<String>,
+    /// By path under /proc/sys.
+    pub sysctls: BTreeMap<String, String>,
+    pub units: BTreeMap<String, Unit>,
+    pub programs: BTreeMap<String, Version>,
+    /// The folder that holds the kubelet: where packages, kubelift or an operator put it.
+    pub bin_folder: String,
+    #[serde(skip)]
+    pub files: BTreeMap<String, File>,
+    /// Which of the inventory's third-party files exist.
+    pub present: BTreeSet<String>,
+    /// The digest of the cluster's CA certificate.
+    pub ca: Option<String>,
+    pub has_kubelet_conf: bool,
+    pub etcd_folder: Vec<String>,
+    /// The version of its API server, if that is ready.
+    pub api_server: Option<Version>,
+    #[serde(skip)]
+    pub etcd: Etcd,
+    #[serde(skip)]
+    pub network: Network,
+    #[serde(skip)]
+    pub free_mib: u64,
+    /// Seconds ahead of the operator's clock.
+    #[serde(skip)]
+    pub clock_offset: i64,
+    /// When the first of the control plane's certificates expires.
+    #[serde(skip)]
+    pub expiry: Option<Timestamp>,
+    /// Steps of an earlier run that are still going.
+    #[serde(skip)]
+    pub busy: Vec<String>,
+}
+
+#[derive(Debug, Clone)]
+pub struct File {
+    pub content: String,
+    /// Not everyone may read it, so it may hold a secret.
+    pub private: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default, Serialize)]
+pub struct Unit {
+    pub active: bool,
+    pub enabled: bool,
+}
+
+pub fn probe(cluster: &Cluster, node: &Node) -> Script {
+    Records::script()
+        .set_lines("SYSCTLS", node.select(&cluster.sysctls).map(|sysctl| sysctl_path(&sysctl.name)))
+        .set_lines("PATHS", node.select(&cluster.downloads.files).map(|file| &file.destination))
+        .set("ETCD_FOLDER", etcd_folder(cluster))
+        .include(template!("probe/host.sh"))
+}
+
+pub fn etcd_folder(cluster: &Cluster) -> &str {
+    let etcd = cluster.kubernetes.cluster_configuration.get("etcd");
+    etcd.and_then(|etcd| etcd["local"]["dataDir"].as_str()).unwrap_or("/var/lib/etcd")
+}
+
+/// As sysctl reads a name: if a dot comes before any slash, the two change places.
+pub fn sysctl_path(name: &str) -> String {
+    if name.chars().find(|c| matches!(c, '.' | '/')) == Some('/') {
+        return name.to_owned();
+    }
+    name.split('.').map(|part| part.replace('/', ".")).collect::<Vec<_>>().join("/")
+}
+
+impl HostFacts {
+    /// A freshly installed host that has the address given to `node`.
+    pub fn bare(node: &Node, platform: Platform) -> Self {
+        let address = node.internal_address;
+        Self {
+            kernel: (6, 1),
+            cpus: 2,
+            memory_mib: 4096,
+            cgroup_v2: true,
+            free_mib: 20 << 10,
+            clock_offset: 0,
+            network: Network { addresses: [address].into(), links: vec![(address.into(), "eth0".into())], ..Network::default() },
+            ..Self::on(platform, &Records::parse(b""))
+        }
+    }
+
+    /// Fails with a description of a host that kubelift cannot manage.
+    pub fn parse(records: &Records) -> Result<Self, String> {
+        let release = |key: &str| {
+            let value = records.text("os").lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('='));
+            value.unwrap_or_default().trim_matches(['"', '\''])
+        };
+        let family = [release("ID"), release("ID_LIKE")].iter().flat_map(|ids| ids.split(' ')).find_map(|id| match id {
+            "debian" | "ubuntu" => Some(OsFamily::Debian),
+            "rhel" | "centos" | "fedora" => Some(OsFamily::Rhel),
+            _ => None,
+        });
+        let family = family.ok_or_else(|| format!("it runs {:?}", release("PRETTY_NAME")))?;
+        let arch = match records.text("arch") {
+            "x86_64" => Arch::Amd64,
+            "aarch64" | "arm64" => Arch::Arm64,
+            other => return Err(format!("its processor is {other:?}")),
+        };
+        if !records.has("systemd") {
+            return Err("it does not run systemd".into());
+        }
+        Ok(Self::on(Platform { family, arch }, records))
+    }
+
+    fn on(platform: Platform, records: &Records) -> Self {
+        let lines = |name: &str| records.text(name).lines().map(str::to_owned);
+        let number = |name: &str| records.text(name).split_whitespace().find_map(|word| word.parse::<u64>().ok());
+        let mut kernel = records.text("kernel").split(['.', '-']).map(|part| part.parse().unwrap_or_default());
+        let free = records.text("free").lines().filter_map(|line| line.split_whitespace().nth(3)?.parse::<u64>().ok());
+        Self {
+            platform,
+            kernel: (kernel.next().unwrap_or_default(), kernel.next().unwrap_or_default()),
+            cpus: records.text("cpus").parse().unwrap_or_default(),
+            memory_mib: number("memory").unwrap_or_default() >> 10,
+            swap: records.has("swaps"),
+            cgroup_v2: records.text("cgroup") == "cgroup2fs",
+            has_curl: records.has("curl"),
+            packages: records.text("packages").split([' ', ',', '\n']).map(str::to_owned).collect(),
+            modules: lines("modules").map(|name| name.replace('-', "_")).collect(),
+            sysctls: records.under("sysctl ").map(|(path, value)| (path.into(), value.trim().into())).collect(),
+            units: records.text("units").split("\n\n").filter_map(unit).collect(),
+            programs: records.under("program ").filter_map(|(name, said)| Some((name.into(), version_in(said)?))).collect(),
+            bin_folder: records.text("kubelet-path").strip_suffix("/kubelet").unwrap_or("/usr/bin").into(),
+            files: records.under("file ").filter_map(|(name, content)| file(name, content)).collect(),
+            present: lines("present").collect(),
+            ca: records.text("ca").split_whitespace().next().map(str::to_owned),
+            has_kubelet_conf: records.has("kubelet-conf"),
+            etcd_folder: lines("etcd-folder").collect(),
+            api_server: records.json::<serde_json::Value>("api-version").ok().and_then(|v| version_in(v["gitVersion"].as_str()?)),
+            etcd: Etcd::parse(records),
+            network: Network::parse(records),
+            free_mib: free.min().unwrap_or_default() >> 10,
+            clock_offset: records.text("clock").parse::<i64>().map_or(0, |now| now.saturating_sub(Timestamp::now().as_second())),
+            expiry: records.text("expiry").lines().filter_map(not_after).min(),
+            busy: lines("busy").collect(),
+        }
+    }
+
+    pub fn content(&self, path: &str) -> Option<&str> {
+        self.files.get(path).map(|file| file.content.as_str())
+    }
+
+    pub fn mark(&self) -> Option<Mark> {
+        serde_json::from_str(self.content(marks::MARK)?).ok()
+    }
+
+    pub fn is_pending(&self, work: &str) -> bool {
+        self.files.contains_key(&marks::pending(work))
+    }
+
+    pub fn unit(&self, service: &str) -> Unit {
+        self.units.get(service).copied().unwrap_or_default()
+    }
+
+    pub fn program(&self, name: &str) -> Option<Version> {
+        self.programs.get(name).copied()
+    }
+
+    pub fn has_etcd_data(&self) -> bool {
+        self.etcd_folder.iter().any(|entry| entry == "member")
+    }
+
+    pub fn has_static_pod(&self, component: &str) -> bool {
+        self.files.contains_key(&manifest_path(component))
+    }
+}
+
+pub fn manifest_path(component: &str) -> String {
+    format!("/etc/kubernetes/manifests/{component}.yaml")
+}
+
+/// The first `1.2.3` in a program's words about itself, without a suffix such as `+g1234` or `~ds1`.
+pub fn version_in(text: &str) -> Option<Version> {
+    text.split(|c: char| !c.is_ascii_digit() && c != '.').find_map(|word| word.trim_matches('.').parse().ok())
+}
+
+fn unit(properties: &str) -> Option<(String, Unit)> {
+    let name = properties.lines().find_map(|line| line.strip_prefix("Id=")?.strip_suffix(".service"))?;
+    let is = |property: &str| properties.lines().any(|line| line == property);
+    Some((name.into(), Unit { active: is("ActiveState=active"), enabled: is("UnitFileState=enabled") }))
+}
+
+fn file(name: &str, content: &str) -> Option<(String, File)> {
+    let (mode, path) = name.split_once(' ')?;
+    let private = u32::from_str_radix(mode, 8).ok()? & 0o004 == 0;
+    Some((path.into(), File { content: content.into(), private }))
+}
+
+fn not_after(line: &str) -> Option<Timestamp> {
+    let date = line.strip_prefix("notAfter=")?.strip_suffix(" GMT")?;
+    Timestamp::strptime("%b %e %H:%M:%S %Y %z", format!("{date} +0000")).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn host(os: &str, arch: &str) -> Result<HostFacts, String> {
+        HostFacts::parse(&Records::parse(format!("motd\0os\0{os}\0arch\0{arch}\n\0systemd\0yes").as_bytes()))
+    }
+
+    #[test]
+    fn tells_platforms_apart() {
+        let rocky = host("ID=\"rocky\"\nID_LIKE=\"rhel centos fedora\"", "aarch64").unwrap();
+        assert_eq!(rocky.platform, Platform { family: OsFamily::Rhel, arch: Arch::Arm64 });
+        assert_eq!(host("ID=alpine\nPRETTY_NAME=\"Alpine\"", "x86_64").unwrap_err(), "it runs \"Alpine\"");
+        assert_eq!(host("ID=ubuntu", "riscv64").unwrap_err(), "its processor is \"riscv64\"");
+    }
+
+    #[test]
+    fn finds_versions() {
+        let said = ["Kubernetes v1.33.4", "v4.2.0+g0646808", "containerd github.com/containerd/containerd/v2 1.7.24~ds1 1.7"];
+        assert_eq!(said.map(|text| version_in(text).unwrap().to_string()), ["v1.33.4", "v4.2.0", "v1.7.24"]);
+    }
+
+    #[test]
+    fn reads_expiry_dates() {
+        assert_eq!(not_after("notAfter=Jan  5 10:00:01 2028 GMT").unwrap().to_string(), "2028-01-05T10:00:01Z");
+    }
+
+    #[test]
+    fn a_sysctl_may_name_an_interface_with_a_dot() {
+        assert_eq!(sysctl_path("net.ipv4.conf.eth0/7.rp_filter"), "net/ipv4/conf/eth0.7/rp_filter");
+        assert_eq!(sysctl_path("net/ipv4/conf/eth0.7/rp_filter"), "net/ipv4/conf/eth0.7/rp_filter");
+    }
+}

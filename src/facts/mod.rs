@@ -1,0 +1,140 @@
+//! What is true of the hosts and the cluster right now. Observing changes nothing.
+
+mod api;
+mod downloads;
+mod etcd;
+mod host;
+pub mod marks;
+mod network;
+mod records;
+mod release;
+mod standing;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::Context;
+use futures_util::future::join_all;
+use serde::Serialize;
+
+pub use api::{ApiFacts, NodeFacts};
+pub use downloads::{Kind, Missing, Wanted};
+pub use etcd::Member;
+pub use host::{Arch, HostFacts, Platform, etcd_folder, sysctl_path};
+use records::Records;
+pub use release::Release;
+pub use standing::Standing;
+
+use crate::digest::Digest;
+use crate::inventory::{Chart, Cluster, Live, Node, NodeName, OsFamily};
+use crate::shell::Script;
+use crate::ssh::{Fleet, SshError};
+
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Facts {
+    pub hosts: BTreeMap<NodeName, HostFacts>,
+    #[serde(skip)]
+    pub unusable: BTreeMap<NodeName, Unusable>,
+    /// `None` where there is no cluster yet, or its API is down.
+    pub api: Option<ApiFacts>,
+    #[serde(skip)]
+    pub api_error: Option<String>,
+    #[serde(skip)]
+    pub missing: Vec<Missing>,
+    /// The content of the add-ons' charts that are on the operator's machine.
+    pub charts: BTreeMap<PathBuf, Digest>,
+}
+
+#[derive(Debug, Clone)]
+pub enum Unusable {
+    Unreachable(SshError),
+    Unsupported(String),
+}
+
+impl Facts {
+    pub async fn observe(cluster: &Cluster, fleet: &Fleet) -> Self {
+        let look = async |node: &Node| {
+            let records = ask(fleet, &node.name, host::probe(cluster, node)).await.map_err(Unusable::Unreachable)?;
+            HostFacts::parse(&records).map_err(Unusable::Unsupported)
+        };
+        let mut facts = Self::default();
+        for (node, host) in cluster.nodes.iter().zip(join_all(cluster.nodes.iter().map(look)).await) {
+            match host {
+                Ok(host) => drop(facts.hosts.insert(node.name.clone(), host)),
+                Err(reason) => drop(facts.unusable.insert(node.name.clone(), reason)),
+            }
+        }
+        facts.observe_api(fleet).await;
+        facts
+    }
+
+    async fn observe_api(&mut self, fleet: &Fleet) {
+        for (name, _) in self.hosts.iter().filter(|(_, host)| host.is_member() && host.api_server.is_some()) {
+            let answer = ask(fleet, name, api::probe()).await.map_err(anyhow::Error::from);
+            match answer.and_then(|records| ApiFacts::parse(name, &records)) {
+                Ok(api) => return self.api = Some(api),
+                Err(error) => self.api_error = Some(format!("{name}: {error:#}")),
+            }
+        }
+    }
+
+    /// Asks each host whether it can get what it will need.
+    pub async fn look_for(&mut self, wanted: &BTreeMap<NodeName, Vec<Wanted>>, fleet: &Fleet) {
+        let wanting = || wanted.iter().filter(|(_, wanted)| !wanted.is_empty());
+        let answers = join_all(wanting().map(|(node, wanted)| ask(fleet, node, downloads::probe(wanted)))).await;
+        for ((node, wanted), answers) in wanting().zip(answers) {
+            let has_curl = self.hosts.get(node).is_some_and(|host| host.has_curl);
+            match answers {
+                Ok(answers) => self.missing.extend(wanted.iter().filter_map(|wanted| {
+                    Some(Missing { node: node.clone(), wanted: wanted.clone(), reason: wanted.refusal(&answers, has_curl)? })
+                })),
+                Err(error) => drop(self.unusable.insert(node.clone(), Unusable::Unreachable(error))),
+            }
+        }
+    }
+
+    pub fn read_charts(&mut self, cluster: &Cluster) -> anyhow::Result<()> {
+        for addon in &cluster.addons {
+            if let Chart::Local(source) = &addon.chart {
+                let content = crate::bundle::read(source).with_context(|| format!("plugins.{}.chart", addon.name))?;
+                self.charts.insert(source.clone(), Digest::of(content));
+            }
+        }
+        Ok(())
+    }
+
+    pub const BARE: &str = "Every host is a bare Debian or Ubuntu machine: amd64, enough CPU and memory, no swap, \
+                            its address on eth0, and every download within reach.";
+
+    pub fn of_bare_hosts(cluster: &Cluster) -> Self {
+        let platform = Platform { family: OsFamily::Debian, arch: Arch::Amd64 };
+        let hosts = cluster.nodes.iter().map(|node| (node.name.clone(), HostFacts::bare(node, platform)));
+        Self { hosts: hosts.collect(), ..Self::default() }
+    }
+
+    pub fn live(&self) -> Live {
+        self.api.as_ref().map(ApiFacts::live).unwrap_or_default()
+    }
+
+    pub fn node(&self, name: &NodeName) -> Option<&NodeFacts> {
+        self.api.as_ref()?.nodes.get(name)
+    }
+
+    /// As the first healthy member lists them.
+    pub fn etcd_members(&self) -> &[Member] {
+        let healthy = self.hosts.values().find(|host| host.is_member() && host.etcd.healthy);
+        healthy.map_or(&[], |host| &host.etcd.members)
+    }
+
+    pub fn busy(&self) -> impl Iterator<Item = (&NodeName, &String)> {
+        self.hosts.iter().flat_map(|(node, host)| host.busy.iter().map(move |step| (node, step)))
+    }
+
+    pub fn basis(&self, cluster: &Cluster) -> Digest {
+        Digest::of(serde_json::to_vec(&(&cluster.finalized, self)).unwrap_or_default())
+    }
+}
+
+async fn ask(fleet: &Fleet, node: &NodeName, probe: Script) -> Result<Records, SshError> {
+    Ok(Records::parse(&fleet.read(node, &probe.to_string()).await?))
+}

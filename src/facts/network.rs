@@ -1,0 +1,88 @@
+//! A host's addresses and listening ports, from /proc: a bare host may have neither `ip` nor `ss`.
+
+use std::collections::BTreeSet;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+
+use ipnet::{IpNet, Ipv4Net, Ipv6Net};
+
+use super::records::Records;
+
+#[derive(Debug, Clone, Default)]
+pub struct Network {
+    pub addresses: BTreeSet<IpAddr>,
+    pub listeners: BTreeSet<SocketAddr>,
+    /// The networks that are reached without a gateway, and through which interface.
+    pub links: Vec<(IpNet, String)>,
+}
+
+impl Network {
+    pub fn parse(records: &Records) -> Self {
+        let ipv6: Vec<_> = records.text("ipv6").lines().filter_map(ipv6_link).collect();
+        let ipv4 = records.text("ipv4").split_whitespace().filter_map(|word| word.parse().ok());
+        Self {
+            addresses: ipv4.chain(ipv6.iter().map(|(network, _)| network.addr())).collect(),
+            listeners: records.text("listeners").lines().filter_map(listener).collect(),
+            links: records.text("routes").lines().filter_map(ipv4_link).chain(ipv6).collect(),
+        }
+    }
+
+    pub fn interface_of(&self, address: IpAddr) -> Option<&str> {
+        let holding = self.links.iter().filter(|(network, _)| network.contains(&address));
+        holding.max_by_key(|(network, _)| network.prefix_len()).map(|(_, interface)| interface.as_str())
+    }
+
+    /// Whether listening on `wanted` would fail.
+    pub fn is_taken(&self, wanted: SocketAddr) -> bool {
+        self.listeners.iter().any(|held| {
+            held.port() == wanted.port()
+                && (held.ip() == wanted.ip() || held.ip().is_unspecified() || wanted.ip().is_unspecified())
+        })
+    }
+}
+
+/// /proc prints addresses as 32-bit words in the host's byte order, which is little-endian on amd64 and arm64.
+fn octets<const N: usize>(hex: &str) -> Option<[u8; N]> {
+    let words = (0..hex.len()).step_by(8).map(|at| u32::from_str_radix(hex.get(at..at + 8)?, 16).ok());
+    words.collect::<Option<Vec<_>>>()?.into_iter().flat_map(u32::to_le_bytes).collect::<Vec<_>>().try_into().ok()
+}
+
+fn listener(line: &str) -> Option<SocketAddr> {
+    let (address, port) = line.split_whitespace().nth(1)?.split_once(':')?;
+    let address = octets::<4>(address).map(IpAddr::from).or_else(|| octets::<16>(address).map(IpAddr::from))?;
+    Some(SocketAddr::new(address.to_canonical(), u16::from_str_radix(port, 16).ok()?))
+}
+
+fn ipv4_link(line: &str) -> Option<(IpNet, String)> {
+    let [interface, destination, "00000000", _, _, _, _, mask, ..] = line.split_whitespace().collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    let network = Ipv4Net::with_netmask(Ipv4Addr::from(octets::<4>(destination)?), Ipv4Addr::from(octets::<4>(mask)?));
+    Some((network.ok()?.into(), interface.to_owned()))
+}
+
+fn ipv6_link(line: &str) -> Option<(IpNet, String)> {
+    let [address, _, prefix, _, _, interface] = line.split_whitespace().collect::<Vec<_>>()[..] else { return None };
+    let address = Ipv6Addr::from(u128::from_str_radix(address, 16).ok()?);
+    Some((Ipv6Net::new(address, u8::from_str_radix(prefix, 16).ok()?).ok()?.into(), interface.to_owned()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_proc() {
+        let network = Network::parse(&Records::parse(
+            b"\0ipv4\0 |-- 203.0.113.5\n /32 host LOCAL\n--\n\
+              \0ipv6\020010db8000000000000000000000005 02 40 00 80 eth1\n\
+              \0routes\0Iface Destination Gateway Flags RefCnt Use Metric Mask\n\
+              eth9 00000000 017100CB 0003 0 0 0 00000000 0 0 0\neth0 007100CB 00000000 0001 0 0 0 00FFFFFF 0 0 0\n\
+              \0listeners\0 0: 0100007F:192B 00000000:0000 0A\n 1: 00000000000000000000000000000000:280A 0:0 0A\n",
+        ));
+        let (ipv4, ipv6) = ("203.0.113.5".parse().unwrap(), "2001:db8::5".parse().unwrap());
+        assert_eq!(network.addresses, BTreeSet::from([ipv4, ipv6]));
+        assert_eq!((network.interface_of(ipv4), network.interface_of(ipv6)), (Some("eth0"), Some("eth1")));
+        let taken = ["127.0.0.1:6443", "203.0.113.5:6443", "0.0.0.0:6443", "203.0.113.5:10250"];
+        assert_eq!(taken.map(|address| network.is_taken(address.parse().unwrap())), [true, false, true, true]);
+    }
+}

@@ -1,0 +1,40 @@
+//! A probe's output: named pieces of text.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+use serde::de::DeserializeOwned;
+
+use crate::shell::{Script, template};
+
+pub struct Records(BTreeMap<String, String>);
+
+impl Records {
+    /// The start of a script that prints records.
+    pub fn script() -> Script {
+        Script::new().include(template!("probe/records.sh")).include(template!("cluster/clients.sh"))
+    }
+
+    pub fn parse(output: &[u8]) -> Self {
+        let mut pieces = output.split(|byte| *byte == 0).skip(1).map(|piece| String::from_utf8_lossy(piece).into_owned());
+        Self(std::iter::from_fn(|| Some((pieces.next()?, pieces.next()?))).collect())
+    }
+
+    /// Empty where the record is absent.
+    pub fn text(&self, name: &str) -> &str {
+        self.0.get(name).map_or("", |text| text.trim())
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        !self.text(name).is_empty()
+    }
+
+    pub fn json<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
+        serde_json::from_str(self.text(name)).with_context(|| format!("cannot read the answer about {name}"))
+    }
+
+    /// The records whose name starts with `prefix`, by the rest of their name.
+    pub fn under<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
+        self.0.iter().filter_map(move |(name, text)| Some((name.strip_prefix(prefix)?, text.as_str())))
+    }
+}

@@ -1,0 +1,21 @@
+//! The product is the `kubelift` command. Nothing here is a stable API: it is public only for the tests.
+
+#[doc(hidden)]
+pub mod cli;
+#[doc(hidden)]
+pub mod files;
+#[doc(hidden)]
+pub mod inventory;
+#[doc(hidden)]
+pub mod yaml;
+
+mod bundle;
+mod component;
+mod digest;
+mod facts;
+mod plan;
+mod procedure;
+mod run;
+mod shell;
+mod ssh;
+mod ui;

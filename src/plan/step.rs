@@ -1,0 +1,90 @@
+//! One thing done on one host.
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use crate::digest::Digest;
+use crate::inventory::NodeName;
+use crate::shell::Script;
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Step {
+    pub title: String,
+    pub on: NodeName,
+    pub op: Op,
+    /// What to look at if it fails.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fix: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+pub enum Op {
+    /// Runs detached, so that it outlives a lost connection. Its output may fill the hole named by `capture`.
+    Run {
+        script: Script,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        capture: Option<&'static str>,
+    },
+    Write(Write),
+    /// Repeats a script that changes nothing until it succeeds.
+    Wait { script: Script, seconds: u32 },
+    /// Sends a file of the operator's, or a folder as a tar archive.
+    Upload { source: PathBuf, digest: Digest, path: String },
+}
+
+/// Replaces a file atomically.
+#[derive(Debug, Clone, Serialize)]
+pub struct Write {
+    pub path: String,
+    pub content: String,
+    /// Readable by root alone.
+    pub private: bool,
+    /// What it replaces, unless that may hold a secret.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub previous: Option<String>,
+    /// Created first, and removed by the step that loads the file: a later plan sees from it that loading is still due.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub marker: Option<String>,
+}
+
+impl Step {
+    pub fn new(title: impl Into<String>, on: &NodeName, op: Op) -> Self {
+        Self { title: title.into(), on: on.clone(), op, fix: None }
+    }
+
+    pub fn run(title: impl Into<String>, on: &NodeName, script: Script) -> Self {
+        Self::new(title, on, Op::Run { script, capture: None })
+    }
+
+    pub fn wait(condition: impl AsRef<str>, on: &NodeName, seconds: u32, script: Script) -> Self {
+        Self::new(format!("Wait until {}", condition.as_ref()), on, Op::Wait { script, seconds })
+    }
+
+    pub fn write(on: &NodeName, write: Write) -> Self {
+        Self::new(format!("Write {}", write.path), on, Op::Write(write))
+    }
+
+    pub fn fix(self, fix: impl Into<String>) -> Self {
+        Self { fix: Some(fix.into()), ..self }
+    }
+
+    pub fn script(&self) -> Option<&Script> {
+        match &self.op {
+            Op::Run { script, .. } | Op::Wait { script, .. } => Some(script),
+            _ => None,
+        }
+    }
+}
+
+impl Write {
+    pub fn new(path: impl Into<String>, content: impl Into<String>) -> Self {
+        let content = content.into();
+        Self { path: path.into(), private: content.contains("<secret:"), content, previous: None, marker: None }
+    }
+
+    pub fn private(self) -> Self {
+        Self { private: true, ..self }
+    }
+}

@@ -1,0 +1,121 @@
+//! Whether each machine is fit for its roles.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+
+use super::or_ignore;
+use crate::component::kubeadm_config::API_PORT;
+use crate::component::os::{self, HEADER};
+use crate::component::{Target, balancer};
+use crate::facts::{Facts, Standing, etcd_folder};
+use crate::inventory::Cluster;
+use crate::plan::Finding;
+
+/// kubeadm's own minimums for a control-plane node.
+const CPUS: u32 = 2;
+const MEMORY_MIB: u64 = 1700;
+const CLOCK_SECONDS: u64 = 30;
+
+pub fn machines(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
+    let mut clocks: Vec<i64> = facts.hosts.values().map(|host| host.clock_offset).collect();
+    clocks.sort_unstable();
+    let usual_clock = clocks.get(clocks.len() / 2).copied().unwrap_or_default();
+    let of_one = |target: Target<'_>| {
+        let mut findings: Vec<Finding> = [address(target), clock(target, usual_clock), swap(target)].into_iter().flatten().collect();
+        findings.extend(balancers(target));
+        if target.node.runs_kubernetes() && target.host.standing() == Standing::Clean {
+            findings.extend(size(target).chain(ports(target)).chain(stray_files(target)).chain(firewall(target)));
+        }
+        findings.into_iter().map(|finding| finding.on(target.name())).collect::<Vec<_>>()
+    };
+    Target::all(cluster, facts).flat_map(of_one).collect()
+}
+
+fn address(target: Target<'_>) -> Option<Finding> {
+    let (address, owned) = (target.node.internal_address, &target.host.network.addresses);
+    (!owned.contains(&address)).then(|| {
+        let usable = owned.iter().filter(|ip| !ip.is_loopback() && !matches!(ip, IpAddr::V6(ip) if ip.is_unicast_link_local()));
+        let usable: Vec<String> = usable.map(ToString::to_string).collect();
+        Finding::error(format!("the host does not have the address {address}"), format!("set internal_address to one of its own: {}", usable.join(", ")))
+    })
+}
+
+fn clock(target: Target<'_>, usual: i64) -> Option<Finding> {
+    let (seconds, ahead) = (target.host.clock_offset.abs_diff(usual), target.host.clock_offset > usual);
+    (seconds > CLOCK_SECONDS).then(|| {
+        let message = format!("its clock is {seconds} s {} the other hosts'", if ahead { "ahead of" } else { "behind" });
+        Finding::error(message, "synchronise the clocks: certificates and tokens depend on them")
+    })
+}
+
+fn swap(target: Target<'_>) -> Option<Finding> {
+    os::turns_swap_off(target).then(|| {
+        Finding::warning("swap is on, and will be turned off for good").fix("to keep it, set services.kubeadm_kubelet.failSwapOn to false")
+    })
+}
+
+fn size(target: Target<'_>) -> impl Iterator<Item = Finding> {
+    let host = target.host;
+    let checks = [
+        ("NumCPU", host.cpus < CPUS, format!("it has {} CPU, and a control plane needs {CPUS}", host.cpus)),
+        ("Mem", host.memory_mib < MEMORY_MIB, format!("it has {} MiB of memory, and a control plane needs {MEMORY_MIB}", host.memory_mib)),
+    ];
+    let failed = checks.into_iter().filter(move |(name, small, _)| *small && target.node.control_plane && !ignored(target, name));
+    failed.map(|(name, _, message)| Finding::error(message, or_ignore("use a larger machine", name)))
+}
+
+fn ports(target: Target<'_>) -> impl Iterator<Item = Finding> {
+    let (any, own) = (IpAddr::from(Ipv4Addr::UNSPECIFIED), target.node.internal_address);
+    let control_plane = [(own, API_PORT), (any, 2379), (any, 2380), (any, 10257), (any, 10259)];
+    let needed = control_plane.into_iter().filter(move |_| target.node.control_plane).chain([(any, 10250)]);
+    needed.filter(move |address| target.host.network.is_taken((*address).into())).filter_map(move |(_, port)| {
+        let (check, fix) = (format!("Port-{port}"), "stop what listens there");
+        // Port-6443 is ignored for a balancer's sake. On the node's own address nothing can share that port.
+        let fix = if port == API_PORT { fix.to_owned() } else { or_ignore(fix, &check) };
+        (port == API_PORT || !ignored(target, &check)).then(|| Finding::error(format!("port {port} is in use"), fix))
+    })
+}
+
+fn stray_files(target: Target<'_>) -> Option<Finding> {
+    let (folder, entries) = (etcd_folder(target.cluster), &target.host.etcd_folder);
+    let check = format!("DirAvailable-{}", folder.replace('/', "-"));
+    (target.node.control_plane && !entries.is_empty() && !ignored(target, &check)).then(|| {
+        let some: Vec<&str> = entries.iter().take(5).map(String::as_str).collect();
+        Finding::error(format!("{folder} is not empty: {}", some.join(", ")), or_ignore("move that away", &check))
+    })
+}
+
+fn firewall(target: Target<'_>) -> Option<Finding> {
+    target.host.unit("firewalld").active.then(|| {
+        Finding::warning("firewalld is running, and kubelift opens no ports")
+            .fix("open 6443, 2379-2380, 10250 and the pod network's ports between the nodes")
+    })
+}
+
+/// A haproxy or keepalived that serves something else is not ours to take.
+fn balancers(target: Target<'_>) -> Vec<Finding> {
+    let host = target.host;
+    let is_ours = |path: &str| host.content(path).is_some_and(|content| content.starts_with(HEADER));
+    let services = [
+        ("haproxy", balancer::runs_haproxy(target), balancer::HAPROXY_CONFIG, &["listen", "frontend"][..]),
+        ("keepalived", balancer::runs_keepalived(target), balancer::KEEPALIVED_CONFIG, &["vrrp_instance", "virtual_server"]),
+    ];
+    let mut findings = Vec::new();
+    for (service, needed, path, sections) in services {
+        let mut first_words = host.content(path).unwrap_or_default().lines().filter_map(|line| line.split_whitespace().next());
+        if needed && host.unit(service).active && !is_ours(path) && first_words.any(|word| sections.contains(&word)) {
+            let fix = format!("stop {service} there, or use a balancer of your own and name it in control_plane.internal");
+            findings.push(Finding::error(format!("{service} already serves something else, and {path} would be replaced"), fix));
+        }
+    }
+    let taken = |address: &SocketAddr| host.network.is_taken(*address) && !is_ours(balancer::HAPROXY_CONFIG) && !host.is_member();
+    let taken = balancer::binds(target).into_iter().filter(taken);
+    findings.extend(taken.map(|address| Finding::error(format!("port {} is in use", address.port()), "stop what listens there")));
+    if balancer::lacks_interface(target) {
+        findings.push(Finding::error("cannot tell which interface is for the virtual IP", "set `interface` in vrrp_ips"));
+    }
+    findings
+}
+
+fn ignored(target: Target<'_>, check: &str) -> bool {
+    target.cluster.kubernetes.ignored_checks.covers(check)
+}

@@ -1,0 +1,59 @@
+//! What is checked before the first change. Every check runs, so that all findings are reported together.
+
+mod machine;
+mod membership;
+mod running;
+
+pub use machine::machines;
+pub use membership::membership;
+pub use running::{has_pod_network, running_cluster};
+
+use crate::component::minors;
+use crate::facts::marks::MARK_FORMAT;
+use crate::facts::{Facts, Kind, Unusable};
+use crate::inventory::Cluster;
+use crate::plan::Finding;
+
+pub fn inventory(cluster: &Cluster) -> impl Iterator<Item = Finding> {
+    let version = cluster.kubernetes.version;
+    let unknown = (!minors::is_known(version)).then(|| {
+        Finding::warning(format!("Kubernetes {version} is newer than this kubelift's data, so its own changes are not checked"))
+            .fix("read its release notes, or use a newer kubelift")
+    });
+    cluster.warnings.iter().map(Finding::warning).chain(unknown)
+}
+
+pub fn access(facts: &Facts) -> Vec<Finding> {
+    let unusable = facts.unusable.iter().map(|(node, reason)| {
+        match reason {
+            Unusable::Unreachable(error) => Finding::error(error.to_string(), error.fix()),
+            Unusable::Unsupported(what) => Finding::error(
+                format!("this host is not supported: {what}"),
+                "use a Debian, Ubuntu or RHEL-family system with systemd, on amd64 or arm64",
+            ),
+        }
+        .on(node)
+    });
+    let busy = facts.busy().map(|(node, step)| {
+        Finding::warning(format!("a step of another run is still going: {step}")).fix("a real run waits for it and plans again").on(node)
+    });
+    let newer = facts.hosts.iter().filter(|(_, host)| host.mark().is_some_and(|mark| mark.format > MARK_FORMAT));
+    let newer = newer.map(|(node, _)| Finding::error("a newer kubelift has managed this host", "use that kubelift").on(node));
+    unusable.chain(busy).chain(newer).collect()
+}
+
+pub fn downloads(facts: &Facts) -> impl Iterator<Item = Finding> {
+    facts.missing.iter().map(|missing| {
+        let fix = match missing.wanted.kind {
+            Kind::File => "check the version, and the address in registry.thirdparties, services.downloads or wherever it is set",
+            Kind::Image => "check the version, `registry` and services.kubeadm.imageRepository",
+            Kind::Server => "check that address in the inventory, and that the node can reach it",
+        };
+        Finding::error(format!("cannot get {}: {}", missing.wanted.what, missing.reason), fix).on(&missing.node)
+    })
+}
+
+/// The fix for a check that is kubeadm's too, and that the same setting turns off.
+fn or_ignore(fix: &str, check: &str) -> String {
+    format!("{fix}, or add {check} to services.kubeadm_flags.ignorePreflightErrors")
+}

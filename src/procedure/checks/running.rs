@@ -1,0 +1,71 @@
+//! The inventory against a cluster that runs already.
+
+use std::collections::BTreeSet;
+
+use crate::component::Target;
+use crate::facts::Facts;
+use crate::inventory::{Cluster, NodeName, Version};
+use crate::plan::Finding;
+
+pub fn running_cluster(cluster: &Cluster, facts: &Facts, asked: Version) -> Vec<Finding> {
+    let mut findings = Vec::from_iter(api_is_down(cluster, facts));
+    findings.extend(fixed_settings(cluster, facts));
+    findings.extend(unlisted_nodes(cluster, facts));
+    let version = cluster.kubernetes.version;
+    if asked != version {
+        let message = format!("the cluster runs {version} and the inventory says {asked}; deploy keeps {version}");
+        findings.push(Finding::warning(message).fix("to change the version, run `kubelift upgrade`"));
+    }
+    if facts.hosts.values().filter_map(|host| host.api_server).any(|running| running != version) {
+        findings.push(Finding::error("an upgrade of the control plane is unfinished", "run `kubelift upgrade` first"));
+    }
+    if !has_pod_network(cluster, facts) {
+        let message = "no add-on is named, so there is no pod network and the nodes will stay NotReady";
+        findings.push(Finding::warning(message).fix("name the chart of one under `plugins`"));
+    }
+    findings
+}
+
+pub fn has_pod_network(cluster: &Cluster, facts: &Facts) -> bool {
+    !cluster.addons.is_empty() || facts.api.iter().flat_map(|api| api.nodes.values()).any(|node| node.ready)
+}
+
+pub fn api_is_down(cluster: &Cluster, facts: &Facts) -> Option<Finding> {
+    let exists = Target::all(cluster, facts).any(|target| target.host.is_control_plane());
+    (exists && facts.api.is_none()).then(|| {
+        let reason = facts.api_error.as_deref().unwrap_or("no API server is ready");
+        Finding::error(
+            format!("the cluster exists, but its API does not answer: {reason}"),
+            "if its hosts have just started, try again in a minute; else see `journalctl -u kubelet` and /var/log/pods there",
+        )
+    })
+}
+
+pub fn fixed_settings(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
+    fn list<T: ToString>(items: &[T]) -> String {
+        items.iter().map(T::to_string).collect::<Vec<_>>().join(",")
+    }
+    let (live, kubernetes) = (facts.live(), &cluster.kubernetes);
+    let settings = [
+        ("networking.podSubnet", live.pod_subnets.as_deref().map(list), list(&kubernetes.pod_subnets), "pods have addresses in it"),
+        ("networking.serviceSubnet", live.service_subnets.as_deref().map(list), list(&kubernetes.service_subnets), "Services have addresses in it"),
+        ("controlPlaneEndpoint", live.endpoint.map(|endpoint| endpoint.to_string()), cluster.endpoint.address.to_string(), "every node's credentials name it"),
+    ];
+    let changed = settings.into_iter().filter_map(|(key, live, wanted, reason)| {
+        let live = live.filter(|live| *live != wanted)?;
+        let message = format!("services.kubeadm.{key} cannot change from {live} to {wanted} on a running cluster: {reason}");
+        Some(Finding::error(message, format!("set it to {live}, or leave it out")))
+    });
+    changed.collect()
+}
+
+pub fn unlisted<'a>(cluster: &Cluster, facts: &'a Facts) -> Vec<&'a NodeName> {
+    let listed: BTreeSet<&NodeName> = cluster.kubernetes_nodes().map(|node| &node.name).collect();
+    facts.api.iter().flat_map(|api| api.nodes.keys()).filter(|name| !listed.contains(name)).collect()
+}
+
+fn unlisted_nodes(cluster: &Cluster, facts: &Facts) -> impl Iterator<Item = Finding> {
+    unlisted(cluster, facts).into_iter().map(|name| {
+        Finding::warning("this Node is not in the inventory, and is left alone").fix("add it to `nodes`, or remove it").on(name)
+    })
+}

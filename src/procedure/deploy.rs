@@ -1,0 +1,182 @@
+//! Makes the cluster match the inventory.
+
+use std::collections::BTreeMap;
+
+use super::{checks, driver};
+use crate::component::{Target, balancer, binaries, containerd, endpoint, etcd, helm, images, kubeadm, kubelet, node, os, packages};
+use crate::facts::{Facts, Wanted};
+use crate::inventory::{Cluster, NodeName, Version};
+use crate::plan::{Budget, Findings, Job, JobId, Jobs, Plan, Step};
+
+/// `asked` is the inventory's version. `cluster` has the one that runs, where that is another.
+pub fn plan(cluster: &Cluster, facts: &Facts, asked: Version) -> Plan {
+    let mut findings = Findings::default();
+    findings.add(checks::inventory(cluster));
+    findings.add(checks::access(facts));
+    findings.add(checks::machines(cluster, facts));
+    findings.add(checks::membership(cluster, facts));
+    findings.add(checks::running_cluster(cluster, facts, asked));
+    findings.add(checks::downloads(facts));
+    let summary = format!("Deploy {} at Kubernetes {}: {}", cluster.name, cluster.kubernetes.version, roles(cluster));
+    Plan::new(summary, facts.basis(cluster), findings, || {
+        driver(cluster, facts).map(|driver| Deploy { facts, driver, jobs: Jobs::default() }.jobs()).unwrap_or_default()
+    })
+}
+
+/// What each host will have to download.
+pub fn wanted(cluster: &Cluster, facts: &Facts) -> BTreeMap<NodeName, Vec<Wanted>> {
+    let driver = driver(cluster, facts).map(Target::name);
+    let of_host = |target: Target<'_>| {
+        let mut wanted = [packages::wanted(target), binaries::wanted(target)].concat();
+        if is_new(target) {
+            wanted.extend(images::wanted(target, &cluster.kubernetes.cluster_configuration));
+            wanted.extend(images::image(cluster, &containerd::pause_image(cluster)));
+        }
+        let due = cluster.addons.iter().filter(|addon| driver == Some(target.name()) && !helm::is_current(cluster, facts, addon));
+        wanted.extend(due.filter_map(|addon| helm::wanted(cluster, addon)));
+        (target.name().clone(), wanted)
+    };
+    Target::all(cluster, facts).map(of_host).collect()
+}
+
+struct Deploy<'a> {
+    facts: &'a Facts,
+    driver: Target<'a>,
+    jobs: Jobs,
+}
+
+impl<'a> Deploy<'a> {
+    fn jobs(mut self) -> Jobs {
+        let prepared: BTreeMap<&NodeName, Vec<JobId>> = self.targets().map(|target| (target.name(), self.prepare(target))).collect();
+        let of = |target: Target<'_>| prepared.get(target.name()).cloned().unwrap_or_default();
+        let balancers: Vec<JobId> = self.targets().filter(|target| target.node.balancer).flat_map(of).collect();
+        let open = self.open(&[of(self.driver), balancers].concat());
+
+        let (mut previous_master, mut joined) = (Vec::new(), open.clone());
+        for target in self.joiners().filter(|target| target.node.control_plane) {
+            previous_master = self.join(target, &[open.clone(), of(target), previous_master].concat());
+        }
+        joined.extend(previous_master);
+        for target in self.joiners().filter(|target| !target.node.control_plane) {
+            joined.extend(self.join(target, &[open.clone(), of(target)].concat()));
+        }
+        self.relabel(&open);
+        let installed = self.addons(&open);
+        self.finish(&[joined, installed].concat());
+        self.jobs
+    }
+
+    /// Everything on one host up to kubeadm.
+    fn prepare(&mut self, target: Target<'_>) -> Vec<JobId> {
+        let name = target.name();
+        let system = [os::mark(target).into_iter().collect(), packages::install(target), os::modules(target), os::sysctls(target)];
+        let system = self.jobs.add(Job::new("system", name, system.concat().into_iter().chain(os::swap(target))));
+        let programs = self.jobs.add(Job::new("programs", name, binaries::install(target)).after(&system));
+
+        // On nodes that serve, a changed setting is loaded one node at a time, so that a bad one stops at the first.
+        let window = |name| target.host.mark().and(Some(Budget { name, limit: 1 })).filter(|_| !is_new(target));
+        let steps = [balancer::haproxy(target), balancer::keepalived(target), endpoint::hosts_block(target)].concat();
+        let endpoint = self.jobs.add(Job::new("endpoint", name, steps).after(&system).within(window("endpoint")));
+        if !target.node.runs_kubernetes() {
+            return [programs, endpoint].concat();
+        }
+        let restarts = target.host.is_member().then(|| "containerd restarts, one node at a time; containers keep running".to_owned());
+        let runtime = Job::new("runtime", name, containerd::configure(target)).impact(restarts).within(window("runtime"));
+        let runtime = self.jobs.add(runtime.after(&system));
+        let pull = is_new(target).then(|| images::pull(target, "kubeadm", &target.cluster.kubernetes.cluster_configuration));
+        let steps = kubelet::unit(target).into_iter().chain(pull.into_iter().flatten());
+        [self.jobs.add(Job::new("kubelet", name, steps).after(runtime.iter().chain(&programs))), endpoint].concat()
+    }
+
+    /// Creates the cluster if there is none, and opens it to the nodes that are to join.
+    fn open(&mut self, after: &[JobId]) -> Vec<JobId> {
+        let (driver, anyone_joins) = (self.driver, self.joiners().next().is_some());
+        let mut steps = Vec::new();
+        if is_new(driver) {
+            steps.extend(kubeadm::init(driver));
+            steps.push(endpoint::answers(driver));
+            steps.extend(node::label_and_taint(driver, driver.node, None));
+        } else if anyone_joins {
+            steps.extend(kubeadm::create_token(driver));
+        }
+        if self.joiners().any(|target| target.node.control_plane) {
+            steps.push(kubeadm::upload_certificates(driver));
+        }
+        if anyone_joins {
+            steps.extend([kubeadm::read_ca_hash(driver), kubeadm::token_is_signed(driver)]);
+        }
+        let leaves_token = !steps.is_empty() || self.facts.api.as_ref().is_some_and(|api| api.has_token);
+        let stage = if is_new(driver) { "init" } else { "admit" };
+        let revoke = leaves_token.then(|| kubeadm::revoke_token(driver));
+        self.jobs.add(Job::new(stage, driver.name(), steps).after(after).finally(revoke))
+    }
+
+    fn join(&mut self, target: Target<'_>, after: &[JobId]) -> Vec<JobId> {
+        let (driver, master) = (self.driver, target.node.control_plane);
+        // The host owns this address and holds no finished member, so a member listed there is a leftover.
+        let stale = self.facts.etcd_members().iter().filter(|member| member.address() == Some(target.node.internal_address));
+        let mut steps: Vec<Step> = stale.map(|member| etcd::remove_member(driver, member)).collect();
+        steps.extend(kubeadm::undo_partial_join(target));
+        steps.extend(self.facts.node(target.name()).map(|_| node::delete(driver, target.name())));
+        steps.extend(master.then(|| etcd::is_healthy(driver)));
+        steps.extend(kubeadm::join(target));
+        steps.extend(node::label_and_taint(driver, target.node, None));
+        self.jobs.add(Job::new(if master { "join-control-plane" } else { "join" }, target.name(), steps).after(after))
+    }
+
+    fn relabel(&mut self, after: &[JobId]) {
+        for target in self.targets().filter(|target| target.host.is_member()) {
+            let step = self.facts.node(target.name()).and_then(|live| node::label_and_taint(self.driver, target.node, Some(live)));
+            self.jobs.add(Job::new("label", target.name(), step).after(after));
+        }
+    }
+
+    /// Add-ons of one priority go together, after all of a lower one.
+    fn addons(&mut self, after: &[JobId]) -> Vec<JobId> {
+        let (driver, facts) = (self.driver, self.facts);
+        driver.cluster.addons.chunk_by(|a, b| a.priority == b.priority).fold(after.to_vec(), |after, addons| {
+            let jobs = addons.iter().map(|addon| {
+                let impact = helm::release(facts, addon).map(|_| format!("pods of the add-on {} may restart", addon.name));
+                Job::new(&format!("addon/{}", addon.name), driver.name(), helm::install(driver, facts, addon)).impact(impact)
+            });
+            jobs.flat_map(|job| self.jobs.add(job.after(&after))).collect()
+        })
+    }
+
+    fn finish(&mut self, after: &[JobId]) {
+        let (driver, facts) = (self.driver, self.facts);
+        let is_late = |target: &Target<'_>| is_new(*target) || facts.node(target.name()).is_some_and(|live| !live.ready);
+        let late: Vec<&NodeName> = self.targets().filter(is_late).map(Target::name).collect();
+        let mut steps = Vec::new();
+        if self.joiners().any(|target| target.node.control_plane) {
+            steps.push(etcd::is_healthy(driver));
+        }
+        if !late.is_empty() && checks::has_pod_network(driver.cluster, facts) {
+            steps.push(node::are_ready(driver, &late));
+            let first_time = facts.api.as_ref().is_none_or(|api| api.has_token);
+            steps.extend((first_time && driver.cluster.kubernetes_nodes().count() > 1).then(|| node::spread_dns(driver)));
+            steps.extend(node::system_workloads(driver, facts));
+        }
+        self.jobs.add(Job::new("ready", driver.name(), steps).after(after));
+    }
+
+    fn targets(&self) -> impl Iterator<Item = Target<'a>> + use<'a> {
+        Target::all(self.driver.cluster, self.facts)
+    }
+
+    fn joiners(&self) -> impl Iterator<Item = Target<'a>> + use<'a> {
+        let driver = self.driver.name();
+        self.targets().filter(move |target| is_new(*target) && target.name() != driver)
+    }
+}
+
+fn is_new(target: Target<'_>) -> bool {
+    target.node.runs_kubernetes() && !target.host.is_member()
+}
+
+fn roles(cluster: &Cluster) -> String {
+    let count = |holds: fn(&crate::inventory::Node) -> bool| cluster.nodes.iter().filter(|node| holds(node)).count();
+    let roles = [("control-plane", count(|n| n.control_plane)), ("worker", count(|n| n.worker)), ("balancer", count(|n| n.balancer))];
+    let held: Vec<String> = roles.iter().filter(|(_, count)| *count > 0).map(|(role, count)| format!("{count} {role}")).collect();
+    held.join(", ")
+}

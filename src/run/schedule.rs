@@ -1,0 +1,180 @@
+//! Starts each job as soon as those before it are done and its budget has room.
+
+use std::cell::Cell;
+use std::collections::{HashMap, VecDeque};
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use tokio::sync::{Semaphore, watch};
+
+use crate::plan::{Job, JobId, Op, Step};
+
+/// Set by Ctrl-C: no further step starts, and waits end.
+#[derive(Default)]
+pub struct Stop(watch::Sender<bool>);
+
+impl Stop {
+    pub fn set(&self) {
+        self.0.send_replace(true);
+    }
+
+    pub fn is_set(&self) -> bool {
+        *self.0.borrow()
+    }
+
+    async fn wait(&self) {
+        let _ = self.0.subscribe().wait_for(|set| *set).await;
+    }
+}
+
+/// After a failure no new job starts, but those under way finish: a drained node is not left out of service.
+pub async fn run<E>(jobs: &[Job], stop: &Stop, execute: impl AsyncFn(&Job, &Step, usize) -> Result<(), E>) -> Vec<E> {
+    let budgets: HashMap<&str, Semaphore> =
+        jobs.iter().flat_map(|job| &job.budget).map(|budget| (budget.name, Semaphore::new(budget.limit))).collect();
+    let (failed, sent) = (Cell::new(false), Cell::new(0));
+    let execute = async |job: &Job, step: &Step| execute(job, step, sent.replace(sent.get() + 1)).await;
+    let work = async |job: &Job| -> Outcome<E> {
+        let _slot = match job.budget.as_ref().and_then(|budget| budgets.get(budget.name)) {
+            Some(budget) => budget.acquire().await.ok(),
+            None => None,
+        };
+        if failed.get() || stop.is_set() {
+            return Outcome::NotStarted;
+        }
+        for step in &job.steps {
+            tokio::select! {
+                biased;
+                () = stop.wait(), if stop.is_set() || matches!(step.op, Op::Wait { .. }) => return Outcome::Stopped,
+                result = execute(job, step) => if let Err(error) = result {
+                    failed.set(true);
+                    return Outcome::Failed(error);
+                }
+            }
+        }
+        Outcome::Done
+    };
+
+    let mut graph = Graph::new(jobs);
+    let (mut running, mut started, mut failures) = (FuturesUnordered::new(), Vec::new(), Vec::new());
+    loop {
+        running.extend(graph.ready.drain(..).map(async |job| (job, work(job).await)));
+        let Some((job, outcome)) = running.next().await else { break };
+        match outcome {
+            Outcome::NotStarted => continue,
+            Outcome::Done => graph.finish(job),
+            Outcome::Failed(error) => failures.push(error),
+            Outcome::Stopped => {}
+        }
+        started.push(job);
+    }
+    for job in started.into_iter().rev() {
+        for step in &job.finally {
+            failures.extend(execute(job, step).await.err());
+        }
+    }
+    failures
+}
+
+enum Outcome<E> {
+    NotStarted,
+    Done,
+    Failed(E),
+    Stopped,
+}
+
+struct Graph<'a> {
+    ready: VecDeque<&'a Job>,
+    unfinished_before: HashMap<&'a JobId, usize>,
+    followers: HashMap<&'a JobId, Vec<&'a Job>>,
+}
+
+impl<'a> Graph<'a> {
+    fn new(jobs: &'a [Job]) -> Self {
+        let mut followers: HashMap<&JobId, Vec<&Job>> = HashMap::new();
+        for job in jobs {
+            job.after.iter().for_each(|before| followers.entry(before).or_default().push(job));
+        }
+        Self {
+            ready: jobs.iter().filter(|job| job.after.is_empty()).collect(),
+            unfinished_before: jobs.iter().map(|job| (&job.id, job.after.len())).collect(),
+            followers,
+        }
+    }
+
+    fn finish(&mut self, job: &Job) {
+        for follower in self.followers.get(&job.id).into_iter().flatten() {
+            let unfinished = self.unfinished_before.entry(&follower.id).or_insert(1);
+            *unfinished -= 1;
+            if *unfinished == 0 {
+                self.ready.push_back(follower);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+
+    use super::*;
+    use crate::plan::Budget;
+    use crate::shell::Script;
+
+    fn steps(titles: &[&str]) -> Vec<Step> {
+        titles.iter().map(|title| Step::run(*title, &"node".parse().unwrap(), Script::new())).collect()
+    }
+
+    fn job(stage: &str, titles: &[&str]) -> Job {
+        Job::new(stage, &"node".parse().unwrap(), steps(titles))
+    }
+
+    /// `+a` is the start of step a and `-a` its end. A step named `fail` fails, and `ctrl-c` sets the stop.
+    async fn trace(jobs: &[Job]) -> String {
+        let (seen, stop) = (RefCell::new(Vec::new()), Stop::default());
+        let failures = run(jobs, &stop, async |_, step, _| {
+            seen.borrow_mut().push(format!("+{}", step.title));
+            for _ in 0..step.title.len() {
+                tokio::task::yield_now().await;
+            }
+            seen.borrow_mut().push(format!("-{}", step.title));
+            match step.title.as_str() {
+                "fail" => return Err(()),
+                "ctrl-c" => stop.set(),
+                _ => {}
+            }
+            Ok(())
+        })
+        .await;
+        format!("{} ({} failed)", seen.take().join(" "), failures.len())
+    }
+
+    #[tokio::test]
+    async fn a_job_waits_for_its_own_predecessors_only() {
+        let (a, slow) = (job("a", &["a"]), job("slow", &["very-slow"]));
+        let (b, c) = (job("b", &["b"]).after([&a.id]), job("c", &["c"]).after([&a.id, &slow.id]));
+        assert_eq!(trace(&[a, slow, b, c]).await, "+a +very-slow -a +b -b -very-slow +c -c (0 failed)");
+    }
+
+    #[tokio::test]
+    async fn a_budget_is_a_sliding_window() {
+        let jobs = ["very-slow", "a", "b"].map(|name| job(name, &[name]).within(Budget { name: "window", limit: 2 }));
+        assert_eq!(trace(&jobs).await, "+very-slow +a -a +b -b -very-slow (0 failed)");
+    }
+
+    #[tokio::test]
+    async fn a_failure_starts_no_new_job_but_lets_others_and_finally_finish() {
+        let window = || Budget { name: "window", limit: 1 };
+        let jobs = [
+            job("a", &["fail", "never"]).within(window()).finally(steps(&["undo"])),
+            job("b", &["never"]).within(window()).finally(steps(&["never"])),
+            job("c", &["very-slow", "c"]),
+        ];
+        assert_eq!(trace(&jobs).await, "+fail +very-slow -fail -very-slow +c -c +undo -undo (1 failed)");
+    }
+
+    #[tokio::test]
+    async fn a_stop_ends_jobs_between_steps() {
+        let jobs = [job("a", &["ctrl-c", "never"]).finally(steps(&["undo"]))];
+        assert_eq!(trace(&jobs).await, "+ctrl-c -ctrl-c +undo -undo (0 failed)");
+    }
+}

@@ -1,0 +1,42 @@
+//! A failed step, told so that the operator can act on it.
+
+use super::indent;
+use crate::inventory::Cluster;
+use crate::run::Failure;
+use crate::ssh::login_line;
+
+/// Words in a step's output that give the cause away, whatever the step.
+const CAUSES: [(&str, &str); 4] = [
+    ("No space left on device", "free some disk space on the node"),
+    ("no space left on device", "free some disk space on the node"),
+    ("another kubelift run", "wait until that run has ended"),
+    ("lost the SSH connection", "the step may have gone on without us; the next run will see"),
+];
+
+pub fn describe(failure: &Failure, cluster: &Cluster) -> String {
+    let step = &failure.step;
+    let status = failure.status.map_or("no result".to_owned(), |status| format!("exit status {status}"));
+    let mut text = format!("error: {}: {} failed ({status})\n", step.on, step.title);
+    for command in step.script().iter().flat_map(|script| &script.commands) {
+        text += &indent(&format!("$ {command}"), 2);
+    }
+    text += &failure.last_lines.iter().map(|line| format!("  | {line}\n")).collect::<String>();
+    if let Some(fix) = fix(failure) {
+        text += &format!("  fix: {fix}\n");
+    }
+    if let Some(node) = cluster.node(&step.on) {
+        text += &format!("  log in: {}\n", login_line(&node.login));
+    }
+    text
+}
+
+pub fn fix(failure: &Failure) -> Option<String> {
+    let lines = || failure.last_lines.iter();
+    let checks: Vec<&str> = lines().filter_map(|line| Some(line.split_once("[ERROR ")?.1.split_once("]:")?.0)).collect();
+    if !checks.is_empty() {
+        let names = checks.join(",");
+        return Some(format!("mend what kubeadm reports, or add {names} to services.kubeadm_flags.ignorePreflightErrors"));
+    }
+    let cause = CAUSES.iter().find(|(words, _)| lines().any(|line| line.contains(words)));
+    cause.map(|(_, fix)| (*fix).to_owned()).or_else(|| failure.step.fix.clone())
+}

@@ -1,0 +1,62 @@
+//! What the operator sees: results on stdout, progress and logs on stderr.
+
+pub mod failure;
+mod log;
+pub mod plan_text;
+mod progress;
+
+use std::io::Write;
+
+pub use log::{Level, Log, LogFormat};
+pub use progress::Progress;
+
+use crate::inventory::NodeName;
+
+/// A reader that has gone away is no reason to fail, least of all in the middle of a run.
+pub fn print(text: &str) {
+    let _ = std::io::stdout().lock().write_all(text.as_bytes());
+}
+
+pub fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
+    print(&(serde_json::to_string_pretty(value)? + "\n"));
+    Ok(())
+}
+
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+fn indent(text: &str, spaces: usize) -> String {
+    let line = |line: &str| if line.is_empty() { "\n".to_owned() } else { format!("{:spaces$}{line}\n", "") };
+    text.lines().map(line).collect()
+}
+
+/// Four or more names that count up are folded: `worker-1 … worker-200`.
+pub fn node_list(nodes: &[&NodeName]) -> String {
+    fn numbered(name: &NodeName) -> Option<(&str, u64)> {
+        let stem = name.as_str().trim_end_matches(|c: char| c.is_ascii_digit());
+        Some((stem, name.as_str().strip_prefix(stem)?.parse().ok()?))
+    }
+    let follows = |a: &&NodeName, b: &&NodeName| {
+        numbered(a).zip(numbered(b)).is_some_and(|(a, b)| a.0 == b.0 && a.1.checked_add(1) == Some(b.1))
+    };
+    let mut nodes = nodes.to_vec();
+    nodes.sort_by_key(|name| numbered(name).unwrap_or((name.as_str(), 0)));
+    nodes.dedup();
+    let runs = nodes.chunk_by(follows).map(|run| match run {
+        [first, _, _, .., last] => format!("{first} … {last}"),
+        short => short.iter().map(|name| name.as_str()).collect::<Vec<_>>().join(", "),
+    });
+    runs.collect::<Vec<_>>().join(", ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_unbroken_runs_are_folded() {
+        let names = ["w-10", "w-8", "w-9", "w-11", "w-13", "lb", "m1", "m2", "m3"].map(|name| name.parse().unwrap());
+        assert_eq!(node_list(&names.iter().collect::<Vec<_>>()), "lb, m1, m2, m3, w-8 … w-11, w-13");
+    }
+}

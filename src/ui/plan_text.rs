@@ -1,0 +1,107 @@
+//! A plan as text for review. Everything shown is read from the steps that will run.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+
+use similar::TextDiff;
+
+use super::{count, indent, node_list};
+use crate::inventory::NodeName;
+use crate::plan::{Finding, Job, Op, Plan, Severity, Step, Write};
+
+pub fn plan(plan: &Plan, verbose: bool) -> String {
+    let mut text = format!("{}\n", plan.summary);
+    text += &section("Assumed, without connecting", plan.assumptions.iter().map(|line| format!("- {line}\n")).collect());
+    text += &section("Findings", findings(&plan.findings));
+    if plan.jobs.is_empty() {
+        return text + "\nNothing to do.\n";
+    }
+    let stages = group(plan.jobs.iter().map(|job| (job.id.stage(), job)));
+    for (name, jobs) in &stages {
+        text += &section(&heading(name, jobs), steps(jobs, |job| &job.steps, verbose));
+    }
+    let last: Vec<&Job> = plan.jobs.iter().rev().filter(|job| !job.finally.is_empty()).collect();
+    text += &section("at the end, even after a failure", steps(&last, |job| &job.finally, verbose));
+    let impacts = group(plan.jobs.iter().filter_map(|job| Some((job.impact.as_deref()?, &job.node))));
+    text += &section("Users will notice", impacts.iter().map(|(impact, nodes)| format!("- {impact} ({})\n", node_list(nodes))).collect());
+    let nodes = group(plan.steps().map(|step| (&step.on, ()))).len();
+    let hint = if verbose { "" } else { " -v shows every script and file." };
+    text + &format!("\n{} on {}.{hint}\n", count(plan.steps().count(), "step"), count(nodes, "node"))
+}
+
+pub fn findings(findings: &[Finding]) -> String {
+    let line = |finding: &Finding| {
+        let severity = if finding.severity == Severity::Error { "error" } else { "warning" };
+        let nodes = if finding.nodes.is_empty() { String::new() } else { node_list(&Vec::from_iter(&finding.nodes)) + ": " };
+        let fix = finding.fix.as_ref().map(|fix| format!("  fix: {fix}\n")).unwrap_or_default();
+        format!("{severity}: {nodes}{}\n{fix}", finding.message)
+    };
+    findings.iter().map(line).collect()
+}
+
+fn section(title: &str, body: String) -> String {
+    if body.is_empty() { body } else { format!("\n{title}:\n{}", indent(&body, 2)) }
+}
+
+fn heading(stage: &str, jobs: &[&Job]) -> String {
+    let before = group(jobs.iter().flat_map(|job| &job.after).map(|id| (id.stage(), ())));
+    let (own, others): (Vec<&str>, Vec<&str>) = before.iter().map(|(stage, _)| *stage).partition(|name| *name == stage);
+    let limit = jobs.iter().find_map(|job| Some(job.budget.as_ref()?.limit)).or((!own.is_empty()).then_some(1));
+    let nodes = node_list(&jobs.iter().map(|job| &job.node).collect::<Vec<_>>());
+    let pace = limit.filter(|limit| *limit < jobs.len()).map(|limit| format!(", {limit} at a time")).unwrap_or_default();
+    let after = if others.is_empty() { String::new() } else { format!(" (after {})", others.join(", ")) };
+    format!("{stage} on {nodes}{pace}{after}")
+}
+
+/// The same step in several jobs is shown once. Steps are listed in an order that holds for every job.
+fn steps(jobs: &[&Job], of: fn(&Job) -> &Vec<Step>, verbose: bool) -> String {
+    let longest = jobs.iter().map(|job| of(job).len()).max().unwrap_or_default();
+    let from_the_end = |job: &&Job| longest - of(job).len();
+    let all = jobs.iter().flat_map(|job| {
+        of(job).iter().enumerate().map(move |(index, step)| {
+            let elsewhere = (step.on != job.node).then_some(&step.on);
+            ((&step.title, elsewhere, details(step, verbose)), (from_the_end(job) + index, &job.node))
+        })
+    });
+    let mut folded = group(all);
+    folded.sort_by_key(|(_, uses)| uses.iter().map(|(position, _)| *position).min());
+    let show = |((title, elsewhere, details), uses): &((&String, Option<&NodeName>, String), Vec<(usize, &NodeName)>)| {
+        let nodes = (uses.len() != jobs.len()).then(|| node_list(&uses.iter().map(|(_, node)| *node).collect::<Vec<_>>()));
+        let notes: Vec<String> = nodes.into_iter().chain(elsewhere.map(|node| format!("from {node}"))).collect();
+        let notes = if notes.is_empty() { String::new() } else { format!("  [{}]", notes.join("; ")) };
+        format!("- {title}{notes}\n{}", indent(details, 4))
+    };
+    folded.iter().map(show).collect()
+}
+
+fn details(step: &Step, verbose: bool) -> String {
+    match &step.op {
+        Op::Run { script, .. } | Op::Wait { script, .. } if verbose => script.to_string(),
+        Op::Run { script, .. } => {
+            let is_bookkeeping = |command: &&String| command.starts_with("rm -f /") || command.starts_with("rm -rf /run/");
+            script.commands.iter().filter(|command| !is_bookkeeping(command)).map(|command| format!("$ {command}\n")).collect()
+        }
+        Op::Write(Write { previous, content, .. }) => {
+            let change = previous.as_ref().map(|previous| diff(previous, content)).unwrap_or_default();
+            if verbose { change + &content.lines().map(|line| format!("| {line}\n")).collect::<String>() } else { change }
+        }
+        Op::Wait { .. } | Op::Upload { .. } => String::new(),
+    }
+}
+
+pub fn diff(old: &str, new: &str) -> String {
+    TextDiff::from_lines(old, new).unified_diff().context_radius(1).missing_newline_hint(false).to_string()
+}
+
+/// Values by key, with the keys in the order in which they first appear.
+fn group<K: Hash + Eq + Clone, V>(pairs: impl IntoIterator<Item = (K, V)>) -> Vec<(K, Vec<V>)> {
+    let (mut groups, mut positions) = (Vec::<(K, Vec<V>)>::new(), HashMap::new());
+    for (key, value) in pairs {
+        let position = *positions.entry(key.clone()).or_insert(groups.len());
+        match groups.get_mut(position) {
+            Some((_, values)) => values.push(value),
+            None => groups.push((key, vec![value])),
+        }
+    }
+    groups
+}

@@ -1,0 +1,26 @@
+#!/bin/sh
+# Gets a chart into the folder CHART.
+rm -rf "$CHART"
+mkdir -p "$CHART"
+
+unpack_chart() {
+  tar --no-same-owner -xf "$1" -C "$CHART"
+  lift_chart
+}
+
+# A packaged chart has a folder of its own name around it.
+lift_chart() {
+  [ ! -e "$CHART/Chart.yaml" ] || return 0
+  set -- "$CHART"/*/Chart.yaml
+  [ -e "$1" ] || { echo "there is no Chart.yaml in this chart" >&2; return 1; }
+  rm -rf "$CHART.inner"
+  mv "${1%/*}" "$CHART.inner"
+  rm -rf "$CHART"
+  mv "$CHART.inner" "$CHART"
+}
+
+# Helm installs a chart's crds/ once and never upgrades them.
+apply_crds() {
+  crds=$(helm show crds "$CHART")
+  [ -z "$crds" ] || printf '%s\n' "$crds" | kubectl apply --server-side --force-conflicts --field-manager kubelift -f -
+}

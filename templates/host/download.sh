@@ -1,0 +1,48 @@
+#!/bin/sh
+# Downloads, each checked before it is moved into place.
+fetch() { curl -fsSLg --retry 4 --retry-connrefused --connect-timeout 15 --speed-limit 1024 --speed-time 60 "$@"; }
+
+# download FILE URL MODE OWNER CHECK, where CHECK is sha1:HEX, sha256:HEX, the URL of a SHA-256 file, or `none`.
+download() {
+  mkdir -p "${1%/*}/"
+  part=${1%/*}/.${1##*/}.part
+  case $5 in
+    none) check=none ;;
+    sha1:* | sha256:*) check=$5 ;;
+    *) check=$(fetch "$5") && check=sha256:${check%%[!0-9a-f]*} ;;
+  esac
+  for attempt in 1 2 3; do
+    if ! fetch -o "$part" "$2"; then
+      problem="cannot download $2"
+    elif [ "$check" = none ] || [ "$("${check%:*}sum" <"$part" | cut -d' ' -f1)" = "${check#*:}" ]; then
+      chown "$4" "$part"
+      chmod "$3" "$part"
+      sync "$part"
+      mv -f "$part" "$1"
+      if command -v restorecon >/dev/null; then restorecon "$1" || true; fi
+      return
+    else
+      problem="$2 does not have the checksum $check"
+    fi
+    echo "$problem (attempt $attempt of 3)" >&2
+  done
+  rm -f "$part"
+  return 1
+}
+
+# extract FILE ARCHIVE MEMBER
+extract() {
+  tar -xzOf "$2" "$3" >"$1.part"
+  chmod 755 "$1.part"
+  mv -f "$1.part" "$1"
+  rm -f "$2"
+}
+
+# unpack ARCHIVE FOLDER
+unpack() {
+  mkdir -p "$2"
+  case $1 in
+    *.zip) unzip -oq "$1" -d "$2" ;;
+    *) tar --no-same-owner -xf "$1" -C "$2" ;;
+  esac
+}

@@ -1,0 +1,32 @@
+#!/bin/sh
+# Installs packages. Both managers wait for whoever holds their lock.
+apt_install() {
+  export DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1
+  set -- install --yes --no-install-recommends --no-remove -o Dpkg::Options::=--force-confold -o Dpkg::Use-Pty=0 "$@"
+  # Finishes what a power cut interrupted.
+  [ -z "$(ls -A /var/lib/dpkg/updates)" ] || unlocked dpkg --configure --pending --force-confold
+  unlocked apt_get update
+  unlocked apt_get "$@"
+}
+
+apt_get() {
+  apt-get -q -o Acquire::Retries=3 -o Acquire::Languages=none \
+    ${ONLY:+-o "Dir::Etc::SourceList=$ONLY" -o Dir::Etc::SourceParts=/dev/null -o APT::Get::List-Cleanup=0} "$@"
+}
+
+# apt's own lock timeout does not cover `update`. Its message names the holder.
+unlocked() {
+  end=$(($(date +%s) + 1200))
+  until said=$("$@" 2>&1); do
+    if ! printf '%s\n' "$said" | grep -m1 -E 'Could not get lock|locked by another' || [ "$(date +%s)" -ge "$end" ]; then
+      printf '%s\n' "$said"
+      return 1
+    fi
+    sleep 2
+  done
+  printf '%s\n' "$said"
+}
+
+dnf_install() {
+  dnf install --assumeyes --setopt=install_weak_deps=False ${ONLY:+--disablerepo '*' --enablerepo "$ONLY"} "$@"
+}

@@ -1,0 +1,77 @@
+#!/bin/sh
+# Reads a host, with no tool that a minimal installation lacks. Changes nothing.
+set +e
+exec 2>/dev/null
+
+# First, so that a step which ends during the probe is not missed.
+record busy
+for run in /run/kubelift/runs/*; do
+  [ -e "$run/lock" ] && ! flock -w 0.2 "$run/lock" true || continue
+  for step in "$run"/*/; do [ -e "$step/status" ] || cat "$step/title"; done
+done
+
+record os && cat /etc/os-release
+record arch && uname -m
+record kernel && uname -r
+record systemd && ls -d /run/systemd/system
+record cpus && nproc
+record memory && grep MemTotal /proc/meminfo
+record swaps && tail -n +2 /proc/swaps
+record cgroup && stat -f -c %T /sys/fs/cgroup
+record ipv4 && grep -B1 'host LOCAL' /proc/net/fib_trie
+record ipv6 && cat /proc/net/if_inet6
+record routes && cat /proc/net/route
+record listeners && grep -h ' 0A ' /proc/net/tcp /proc/net/tcp6
+record free && df -Pk /var/lib/containerd /var/lib /usr/bin
+record curl && command -v curl
+
+record packages
+if command -v dpkg-query >/dev/null; then
+  dpkg-query -W -f '${db:Status-Status} ${Package} ${Package}=${Version} ${Provides}\n' | sed -n 's/^installed //p'
+else
+  rpm -qa --qf '%{NAME}-%{VERSION} %{NAME}-%{VERSION}-%{RELEASE}\n[%{PROVIDENAME}\n]' | grep -v '[(/]'
+fi
+
+# What is built into the kernel may have no entry of its own, so the feature counts too.
+record modules
+ls /sys/module
+[ -d /proc/sys/net/bridge ] && echo br_netfilter
+[ -e /proc/sys/net/netfilter/nf_conntrack_max ] && echo nf_conntrack
+grep -qw overlay /proc/filesystems && echo overlay
+sed 's|.*/||; s|\.ko.*||' "/lib/modules/$(uname -r)/modules.builtin"
+
+for path in $SYSCTLS; do record "sysctl $path" && cat "/proc/sys/$path"; done
+
+record units
+systemctl show -p Id,ActiveState,UnitFileState containerd.service kubelet.service haproxy.service keepalived.service firewalld.service
+
+for program in 'kubeadm version -o short' 'kubelet --version' 'kubectl version --client' 'helm version --short' 'containerd --version'; do
+  record "program ${program%% *}" && $program
+done
+record kubelet-path && command -v kubelet
+
+for file in /etc/hosts /etc/kubelift/* /etc/kubelift/*/* /var/lib/kubelift/*/* /etc/sysctl.d/*kubelift* \
+  /etc/modules-load.d/kubelift* /etc/apt/sources.list.d/kubelift* /etc/yum.repos.d/kubelift* \
+  /etc/containerd/config.toml /etc/containerd/certs.d/*/hosts.toml /etc/haproxy/haproxy.cfg /etc/keepalived/keepalived.conf \
+  /etc/systemd/system/kubelet.service /etc/systemd/system/kubelet.service.d/* /usr/lib/systemd/system/kubelet.service.d/* \
+  /etc/default/kubelet /etc/sysconfig/kubelet /var/lib/kubelet/kubeadm-flags.env /var/lib/kubelet/config.yaml \
+  /etc/kubernetes/manifests/* /etc/kubernetes/patches/*; do
+  [ -f "$file" ] && record "file $(stat -L -c %a "$file") $file" && head -c 4194304 "$file" | tr -d '\0'
+done
+record present && printf '%s\n' "$PATHS" | while read -r path; do [ -e "$path" ] && printf '%s\n' "$path"; done
+
+record ca && sha256sum </etc/kubernetes/pki/ca.crt
+record kubelet-conf && ls /etc/kubernetes/kubelet.conf
+record etcd-folder && ls -A "$ETCD_FOLDER"
+if [ -e /etc/kubernetes/manifests/etcd.yaml ]; then
+  record etcd-health && etcd /health
+  record etcd-status && etcd /v3/maintenance/status '{}'
+  record etcd-members && etcd /v3/cluster/member/list '{}'
+fi
+if [ -e /etc/kubernetes/admin.conf ]; then
+  record api-ready && api /readyz 3s && record api-version && api /version 3s
+  record expiry
+  for certificate in /etc/kubernetes/pki/*.crt /etc/kubernetes/pki/etcd/*.crt; do openssl x509 -noout -enddate -in "$certificate"; done
+fi
+
+record clock && date +%s

@@ -1,0 +1,38 @@
+#!/bin/sh
+# Starts the script that `payload` prints, apart from this session, and follows it to its end.
+# Sent again after a lost connection, it only follows.
+runs=/run/kubelift/runs
+step=$runs/$RUN/$STEP
+log=/var/log/kubelift/$RUN/$STEP.log
+umask 077
+mkdir -p "$step" "${log%/*}"
+
+for other in "$runs"/*; do
+  if [ "$other" != "$runs/$RUN" ] && [ -e "$other/lock" ] && ! flock -w 1 "$other/lock" true; then
+    echo "another kubelift run is changing this host" >&2
+    exit 1
+  fi
+done
+
+exec 8>>"$runs/$RUN/lock" 9>>"$step/lock"
+if flock -n 9 && [ ! -e "$step/title" ]; then
+  flock -s 8
+  payload >"$step/script"
+  printf '%s\n' "$TITLE" | tee "$step/title" | sed 's/^/# /' >"$log"
+  out=$log
+  [ -z "$CAPTURE" ] || out=$step/out
+  cat >"$step/keeper" <<'KEEPER'
+(umask 022 && exec sh "$1/script") >>"$2" 2>>"$3" 8>&- 9>&-
+echo $? >"$1/status"
+rm -f "$1/script"
+KEEPER
+  # The keeper inherits both locks. Its own scope keeps logind from ending it with the session.
+  setsid systemd-run --quiet --scope sh "$step/keeper" "$step" "$out" "$log" >>"$log" 2>&1 &
+fi
+exec 8>&- 9>&-
+
+flock "$step/lock" true &
+tail -n +2 -s 0.02 -f --pid=$! "$log" >&2
+[ ! -e "$step/out" ] || cat "$step/out"
+[ -s "$step/status" ] || { echo "the step was ended on the host before it finished" >&2; exit 1; }
+exit "$(cat "$step/status")"

@@ -1,0 +1,17 @@
+#!/bin/sh
+# Repeats the script that `payload` prints until it succeeds, and says whenever its answer changes.
+end=$(($(date +%s) + DEADLINE))
+check="{ $(payload)
+} </dev/null"
+last=
+until said=$(printf '%s\n' "$check" | timeout 60 sh -s 2>&1); do
+  [ "$said" = "$last" ] || printf '%s\n' "$said" >&2
+  last=$said
+  if [ "$(date +%s)" -ge "$end" ]; then
+    echo "gave up after $DEADLINE s" >&2
+    exit 1
+  fi
+  # Ends this loop if nobody is listening any more.
+  printf '\n' >&2
+  sleep 0.4
+done
