@@ -1,1 +1,68 @@
-fn main() {}
+use anyhow::Result;
+use clap::Parser;
+use lab::{Lab, Layout};
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+
+/// Real kubeadm hosts on one machine, on a network with no way out
+#[derive(Parser)]
+#[command(name = "cargo lab", bin_name = "cargo lab")]
+enum Action {
+    /// Boot bare hosts in place of any earlier lab, and print the path of their cluster.yaml
+    Up(Layout),
+    /// Run a command on the lab's network
+    Exec {
+        #[arg(required = true, trailing_var_arg = true)]
+        command: Vec<OsString>,
+    },
+    /// Run a command as root on a host; a single argument is a shell line, and none opens a shell
+    Ssh {
+        node: String,
+        #[arg(trailing_var_arg = true)]
+        command: Vec<String>,
+    },
+    /// Power-cycle a host, or boot one that is off, and wait for sshd
+    Reboot { node: String },
+    /// Cut a host's power
+    Poweroff { node: String },
+    /// Remove everything but the build cache
+    Down,
+    /// Deploy on the running lab with plain kubeadm, one node after another
+    Serial {
+        #[arg(long, default_value = lab::DEFAULT_VERSION, value_parser = lab::VERSIONS)]
+        version: String,
+    },
+    /// Time kubelift against the serial procedure, in place of any earlier lab
+    #[command(subcommand)]
+    Bench(Bench),
+}
+
+#[derive(clap::Subcommand)]
+enum Bench {
+    /// Bare hosts to a ready cluster of 3 masters and 2 workers
+    Deploy,
+}
+
+fn main() -> Result<()> {
+    match Action::parse() {
+        Action::Up(layout) => {
+            let lab = Lab::locate()?;
+            lab.up(&layout)?;
+            println!("{}", lab.inventory().display());
+            Ok(())
+        }
+        Action::Exec { command } => Err(Lab::running()?.command(&command[0]).args(&command[1..]).exec().into()),
+        Action::Ssh { node, command } => {
+            let line = match command.as_slice() {
+                [line] => line.clone(),
+                words => shlex::try_join(words.iter().map(String::as_str))?,
+            };
+            Err(Lab::running()?.host(&node)?.ssh(&line).exec().into())
+        }
+        Action::Reboot { node } => Lab::running()?.host(&node)?.reboot(),
+        Action::Poweroff { node } => Lab::running()?.host(&node)?.power_off(),
+        Action::Down => Lab::locate()?.down(),
+        Action::Serial { version } => lab::serial::deploy(&Lab::running()?, &version),
+        Action::Bench(Bench::Deploy) => lab::bench::deploy(&Lab::locate()?),
+    }
+}

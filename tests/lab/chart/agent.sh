@@ -1,0 +1,45 @@
+#!/bin/sh
+# Installs the CNI plugins, then follows the Nodes: this one's podCIDR goes into the CNI
+# configuration, and the others' into routes.
+set -u
+account=/var/run/secrets/kubernetes.io/serviceaccount
+
+# put PATH MODE: replaces a file in one step, because containerd may read it at any moment.
+put() {
+  staged=$(dirname "$1")/.staged
+  cat >"$staged" && chmod "$2" "$staged" && { cmp -s "$staged" "$1" || mv "$staged" "$1"; }
+  rm -f "$staged"
+}
+
+configure() {
+  jq -n --arg subnet "$1" '{cniVersion: "1.0.0", name: "lab", plugins: [
+    {type: "ptp", ipam: {type: "host-local", dataDir: "/run/cni-ipam", subnet: $subnet, routes: [{dst: "0.0.0.0/0"}]}},
+    {type: "portmap", capabilities: {portMappings: true}}]}' | put /host/net.d/10-lab.conflist 644
+}
+
+# The kubelet's own API address works before kube-proxy does. A watch opens with every Node that
+# exists, and a short one gets over a server that went silent.
+watch_nodes() {
+  server=$(sed -n 's/^ *server: //p' /host/kubernetes/kubelet.conf)
+  curl -fsSN --connect-timeout 2 --max-time 35 --cacert $account/ca.crt --oauth2-bearer "$(cat $account/token)" \
+    "$server/api/v1/nodes?watch=1&timeoutSeconds=30" |
+    jq --unbuffered -r '.type as $event | .object | select(.spec.podCIDR)
+      | "\($event) \(.metadata.name) \(.spec.podCIDR) \(first(.status.addresses[]? | select(.type == "InternalIP")).address)"'
+}
+
+for plugin in /usr/lib/cni/*; do put "/host/bin/${plugin##*/}" 755 <"$plugin"; done
+
+trap exit TERM
+while :; do
+  watch_nodes | while read -r event name subnet address; do
+    if [ "$name" = "$NODE_NAME" ]; then
+      configure "$subnet"
+    elif [ "$event" = DELETED ]; then
+      ip route del "$subnet"
+    else
+      ip route replace "$subnet" via "$address"
+    fi
+  done
+  sleep 0.5
+done &
+wait

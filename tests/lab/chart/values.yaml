@@ -1,0 +1,1 @@
+image: registry.lab.test/lab/network:1

@@ -1,0 +1,51 @@
+#!/bin/bash
+# Makes rootfs/ (a bare host), apt/ (a flat repository for hosts) and tools/ (what images are cut from).
+set -euo pipefail
+
+export FOR_HOSTS="containerd runc iptables nftables conntrack ethtool socat iproute2 kmod procps curl
+  ca-certificates openssl haproxy keepalived"
+export FOR_TOOLS="busybox-static containernetworking-plugins docker-registry etcd-client etcd-server jq netbase"
+
+mkdir apt extra
+# shellcheck disable=SC2016 # mmdebstrap's shell expands the hooks
+mmdebstrap --quiet --mode=root --variant=minbase --include=systemd,systemd-sysv,dbus,openssh-server,sudo \
+  --dpkgopt='path-exclude=/usr/share/man/*' \
+  --customize-hook='chroot "$1" apt-get -qq clean' \
+  --customize-hook='chroot "$1" apt-get -qq update' \
+  --customize-hook='chroot "$1" apt-get -qq install --download-only --no-install-recommends $FOR_HOSTS' \
+  --customize-hook='mv "$1"/var/cache/apt/archives/*.deb apt/' \
+  --customize-hook='chroot "$1" apt-get -qq install --download-only --no-install-recommends $FOR_TOOLS' \
+  --customize-hook='mv "$1"/var/cache/apt/archives/*.deb extra/' \
+  trixie rootfs </dev/null
+
+cp -a rootfs tools
+for deb in apt/*.deb extra/*.deb; do
+  dpkg-deb --fsys-tarfile "$deb" | tar -x --keep-directory-symlink -C tools
+done
+rm -r extra
+
+(
+  cd apt
+  for deb in *.deb; do
+    name=${deb//%3a/-} # an epoch's escaped colon would be escaped twice in a URL
+    [ "$name" = "$deb" ] || mv "$deb" "$name"
+    dpkg-deb --field "$name"
+    printf 'Filename: %s\nSize: %s\nSHA256: %s\n\n' "$name" "$(stat -c %s "$name")" "$(sha256sum <"$name" | cut -c-64)"
+  done >Packages
+  printf 'Date: %s\nSHA256:\n %s %s Packages\n' \
+    "$(date -Ru)" "$(sha256sum <Packages | cut -c-64)" "$(stat -c %s Packages)" >Release
+)
+
+chroot rootfs useradd --create-home --shell /bin/bash --password '*' lab
+echo 'lab ALL=(ALL) NOPASSWD: ALL' | install -m 440 /dev/stdin rootfs/etc/sudoers.d/lab
+rm -f rootfs/etc/ssh/ssh_host_* rootfs/usr/sbin/policy-rc.d rootfs/var/lib/dbus/machine-id \
+  rootfs/etc/apt/sources.list.d/* rootfs/etc/resolv.conf
+: >rootfs/etc/apt/sources.list
+
+# These would reach the shared kernel, want a console, or change the disk at a random time.
+for unit in systemd-binfmt.service proc-sys-fs-binfmt_misc.{automount,mount} systemd-journald-audit.socket \
+  sys-kernel-{config,debug,tracing}.mount systemd-pstore.service getty.target console-getty.service \
+  {apt-daily,apt-daily-upgrade,dpkg-db-backup,fstrim,systemd-tmpfiles-clean}.timer; do
+  ln -sf /dev/null "rootfs/etc/systemd/system/$unit"
+done
+printf '[Journal]\nReadKMsg=no\nAudit=\n' | install -D -m 644 /dev/stdin rootfs/etc/systemd/journald.conf.d/lab.conf

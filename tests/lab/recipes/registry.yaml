@@ -1,0 +1,13 @@
+version: 0.1
+log:
+  level: error
+storage:
+  filesystem:
+    rootdirectory: /registry
+  maintenance:
+    readonly:
+      enabled: true
+    uploadpurging:
+      enabled: false
+http:
+  addr: 192.0.2.1:5000

@@ -1,0 +1,84 @@
+//! What the lab fetches and builds once. An entry's name holds a digest of its recipe and inputs.
+
+use crate::{ETCD_TAG, HELM_VERSION, VERSIONS};
+use anyhow::{Context, Result, ensure};
+use sha2::{Digest, Sha256};
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+/// Files by name. The first is the script; it finds the others in `$SOURCES`.
+type Recipe = &'static [(&'static str, &'static str)];
+
+macro_rules! recipe {
+    ($($file:literal),+) => { &[$(($file, include_str!(concat!("../recipes/", $file)))),+] };
+}
+
+const DEBIAN: Recipe = recipe!("debian.sh");
+const KUBERNETES: Recipe = recipe!("kubernetes.sh");
+const ADDONS: Recipe = recipe!("addons.sh");
+const MIRROR: Recipe = recipe!("mirror.sh", "pause.c", "start-coredns.sh", "registry.yaml");
+
+pub struct Artifacts {
+    /// The disk of a bare host.
+    pub rootfs: PathBuf,
+    /// The root folder of the file server and the registry.
+    pub mirror: PathBuf,
+}
+
+/// Builds whatever is missing. No lab may be running: outdated entries are removed.
+pub fn build(folder: &Path) -> Result<Artifacts> {
+    fs::create_dir_all(folder)?;
+    let cache = Cache { folder, lock: File::create(folder.join("lock"))? };
+    cache.lock.lock()?;
+
+    let debian = cache.entry("debian", DEBIAN, &[])?;
+    let addons = cache.entry("addons", ADDONS, &[HELM_VERSION.into()])?;
+    let mut inputs = vec![debian.clone(), addons, HELM_VERSION.into(), ETCD_TAG.into()];
+    for version in VERSIONS {
+        let binaries = cache.entry(&format!("kubernetes-{version}"), KUBERNETES, &[version.into()])?;
+        inputs.push(format!("{version}={binaries}"));
+    }
+    let mirror = cache.entry("mirror", MIRROR, &inputs)?;
+    Ok(Artifacts { rootfs: Path::new(&debian).join("rootfs"), mirror: mirror.into() })
+}
+
+struct Cache<'a> {
+    folder: &'a Path,
+    lock: File,
+}
+
+impl Cache<'_> {
+    /// The entry's path, after running its recipe if need be. It appears only when complete.
+    fn entry(&self, name: &str, recipe: Recipe, arguments: &[String]) -> Result<String> {
+        let digest = Sha256::digest(format!("{recipe:?}{arguments:?}"));
+        let key: String = digest[..6].iter().map(|byte| format!("{byte:02x}")).collect();
+        let versions = self.folder.join(name);
+        let entry = versions.join(key);
+        if !entry.exists() {
+            eprintln!("lab: building {name} (once)");
+            if versions.exists() {
+                fs::remove_dir_all(&versions)?;
+            }
+            let (sources, partial) = (versions.join("sources"), versions.join("partial"));
+            fs::create_dir_all(&sources)?;
+            fs::create_dir(&partial)?;
+            for (file, text) in recipe {
+                fs::write(sources.join(file), text)?;
+            }
+            // In a mount namespace of its own, a killed recipe leaves no mount behind.
+            let status = Command::new("unshare")
+                .args(["--mount", "sh", "-c", r#"umask 022 && exec bash "$@""#, "-"])
+                .arg(sources.join(recipe[0].0))
+                .args(arguments)
+                .env("SOURCES", &sources)
+                .current_dir(&partial)
+                .stdin(self.lock.try_clone()?) // a recipe that outlives us keeps the lock
+                .stdout(std::io::stderr())
+                .status()?;
+            ensure!(status.success(), "building {name} failed (tests/lab/setup installs what the lab needs)");
+            fs::rename(partial, &entry)?;
+        }
+        Ok(entry.to_str().context("the lab's folder is not UTF-8")?.to_owned())
+    }
+}

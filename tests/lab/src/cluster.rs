@@ -1,0 +1,59 @@
+//! Questions to the cluster on the lab's hosts, whoever made it.
+
+use crate::command::{Run, eventually};
+use crate::{Host, Lab};
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+const KUBECTL: &str = "kubectl --kubeconfig /etc/kubernetes/admin.conf";
+
+impl Host<'_> {
+    /// Runs kubectl as the administrator on this master. `arguments` is shell text.
+    pub fn kubectl(&self, arguments: &str) -> Result<String> {
+        self.sh(&format!("{KUBECTL} {arguments}"))
+    }
+
+    pub fn apply(&self, manifest: &str) -> Result<()> {
+        self.ssh(&format!("{KUBECTL} apply -f -")).run_with(manifest.as_bytes()).map(drop)
+    }
+
+    /// The sorted names of etcd's voting members, by this master's own etcd. A learner is an error.
+    pub fn etcd_voters(&self) -> Result<Vec<String>> {
+        let pki = "/etc/kubernetes/pki/etcd";
+        let list: Value = serde_json::from_str(&self.sh(&format!(
+            "curl -fsS --max-time 10 --cacert {pki}/ca.crt --cert {pki}/peer.crt --key {pki}/peer.key -d '{{}}' \
+             https://127.0.0.1:2379/v3/cluster/member/list"
+        ))?)?;
+        let mut names = Vec::new();
+        for member in list["members"].as_array().context("etcd listed no members")? {
+            ensure!(member["isLearner"] != true, "etcd has a learner: {member}");
+            names.push(member["name"].as_str().context("an etcd member never started")?.to_owned());
+        }
+        names.sort();
+        Ok(names)
+    }
+}
+
+impl Lab {
+    /// Waits until every master and worker is a Ready node, and kube-proxy and CoreDNS are rolled out.
+    pub fn wait_until_ready(&self) -> Result<()> {
+        let hosts = self.hosts("master")?.into_iter().chain(self.hosts("worker")?);
+        let nodes = hosts.map(|host| host.name).collect::<Vec<_>>().join(" ");
+        let master = self.host("master-1")?;
+        master.kubectl(&format!("wait node {nodes} --for=condition=Ready --timeout=240s"))?;
+        master.kubectl("rollout status -n kube-system daemonset/kube-proxy deployment/coredns --timeout=240s").map(drop)
+    }
+
+    /// Proves that a pod on one node reaches a pod on another through a Service's DNS name.
+    /// The pods stay, and a later call with the same nodes reuses them.
+    pub fn check_pod_network(&self, client: &str, server: &str) -> Result<()> {
+        let master = self.host("master-1")?;
+        master.apply(&include_str!("../host/probe.yaml").replace("{client}", client).replace("{server}", server))?;
+        eventually(&format!("a pod on {client} to reach one on {server}"), 120, || {
+            let answer =
+                master.kubectl("exec deploy/client -- curl -fsS -m 3 http://server.default.svc.cluster.local")?;
+            ensure!(answer == server, "the answer came from {answer:?}");
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,105 @@
+//! One host: its disk, its power switch and a root login.
+
+use crate::command::{Run, eventually};
+use crate::{GATEWAY, Lab, Node, container};
+use anyhow::{Result, ensure};
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+pub struct Host<'a> {
+    lab: &'a Lab,
+    pub name: String,
+    pub address: String,
+}
+
+impl<'a> Host<'a> {
+    pub(crate) fn create(lab: &'a Lab, node: &Node, rootfs: &Path) -> Result<Self> {
+        let host = Self { lab, name: node.name.clone(), address: node.address.clone() };
+        let folder = host.folder();
+        fs::create_dir_all(&folder)?;
+        fs::write(folder.join("address"), &host.address)?;
+        let config = container::config(&host.name, &folder, &(lab.cgroup_prefix() + &host.name))?;
+        fs::write(folder.join("config.json"), config.to_string())?;
+        Command::new("bash")
+            .args(["-c", include_str!("../host/create.sh"), "create", &host.name, &host.address, GATEWAY])
+            .args([rootfs, &lab.folder().join("key.pub")])
+            .current_dir(folder)
+            .run()?;
+        Ok(host)
+    }
+
+    pub(crate) fn open(lab: &'a Lab, name: &str) -> Result<Self> {
+        let address = lab.state().join("hosts").join(name).join("address");
+        ensure!(address.exists(), "the lab has no host named {name}");
+        Ok(Self { lab, name: name.into(), address: fs::read_to_string(address)? })
+    }
+
+    fn folder(&self) -> PathBuf {
+        self.lab.state().join("hosts").join(&self.name)
+    }
+
+    pub(crate) fn known_hosts_line(&self) -> Result<String> {
+        let key = fs::read_to_string(self.folder().join("root/etc/ssh/ssh_host_ed25519_key.pub"))?;
+        Ok(format!("{} {}\n", self.address, key.trim()))
+    }
+
+    /// Starts the host in new namespaces, so that no route or firewall rule survives from before.
+    pub(crate) fn power_on(&self) -> Result<()> {
+        let (console, pid_file) = (self.folder().join("console.log"), self.folder().join("pid"));
+        let log = File::create(&console)?;
+        let mut create = self.lab.runc();
+        create.args(["create", "--bundle"]).arg(self.folder()).arg("--pid-file").arg(&pid_file).arg(&self.name);
+        let status = create.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).status()?;
+        ensure!(status.success(), "runc cannot create {}: {}", self.name, fs::read_to_string(console)?);
+        self.lab
+            .command("bash")
+            .args(["-c", include_str!("../host/plug.sh"), "plug", &fs::read_to_string(pid_file)?])
+            .args([&self.name, &self.address, GATEWAY])
+            .run()?;
+        self.lab.runc().args(["start", &self.name]).run().map(drop)
+    }
+
+    pub(crate) fn wait_for_login(&self) -> Result<()> {
+        let what = format!("{} to boot (see {})", self.name, self.folder().join("console.log").display());
+        // Other users than root are kept out until /run/nologin is gone.
+        eventually(&what, 90, || self.sh("systemctl is-active multi-user.target && test ! -e /run/nologin")).map(drop)
+    }
+
+    /// Cuts the power. The cable goes first, so that peers get no goodbye from closing sockets.
+    pub fn power_off(&self) -> Result<()> {
+        if self.lab.command("ip").args(["link", "show", &self.name]).run().is_ok() {
+            self.lab.command("ip").args(["link", "delete", &self.name]).run()?;
+        }
+        self.lab.delete_container(&self.name)
+    }
+
+    /// Cuts the power if it is on, boots, and waits for sshd. The disk stays.
+    pub fn reboot(&self) -> Result<()> {
+        self.power_off()?;
+        self.power_on()?;
+        self.wait_for_login()
+    }
+
+    /// A command that runs a shell line as root on the host.
+    pub fn ssh(&self, line: &str) -> Command {
+        let folder = self.lab.folder();
+        let mut ssh = self.lab.command("ssh");
+        ssh.args(["-F", "none", "-i"]).arg(folder.join("key"));
+        ssh.arg(format!("-oUserKnownHostsFile=\"{}\"", folder.join("known_hosts").display()));
+        ssh.args(["-oBatchMode=yes", "-oIdentitiesOnly=yes", "-oConnectTimeout=10", "-oServerAliveInterval=10"]);
+        ssh.arg(format!("root@{}", self.address)).args(["--", line]);
+        ssh
+    }
+
+    /// Runs a shell line as root, and returns its stdout without the last newline.
+    pub fn sh(&self, line: &str) -> Result<String> {
+        Ok(self.ssh(line).run()?.trim_end().to_owned())
+    }
+
+    /// Writes a file, and the folders above it.
+    pub fn write(&self, path: &str, text: &str) -> Result<()> {
+        let line = format!("install -D -m 644 /dev/stdin {}", shlex::try_quote(path)?);
+        self.ssh(&line).run_with(text.as_bytes()).map(drop)
+    }
+}

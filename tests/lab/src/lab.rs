@@ -1,0 +1,135 @@
+//! The machine's lab: where it lives, bringing it up, and running commands on its network.
+
+use crate::command::Run;
+use crate::{GATEWAY, Host, Layout, cache, inventory};
+use anyhow::{Context, Result, ensure};
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::process::Command;
+
+pub struct Lab {
+    pub(crate) home: PathBuf,
+}
+
+impl Lab {
+    /// The lab in `KUBELIFT_LAB_DIR` or `~/.cache/kubelift-lab`, running or not.
+    pub fn locate() -> Result<Self> {
+        ensure!(fs::metadata("/proc/self")?.uid() == 0, "the lab needs root: tests/lab/as-root target/debug/lab …");
+        let home = match std::env::var_os("KUBELIFT_LAB_DIR") {
+            Some(folder) => folder.into(),
+            None => std::env::home_dir().context("no home folder")?.join(".cache/kubelift-lab"),
+        };
+        fs::create_dir_all(&home)?;
+        Ok(Self { home: home.canonicalize()? })
+    }
+
+    /// The lab that an earlier `up` left running.
+    pub fn running() -> Result<Self> {
+        let lab = Self::locate()?;
+        ensure!(lab.command("true").run().is_ok(), "no lab is running: start one with `cargo lab up`");
+        Ok(lab)
+    }
+
+    /// Waits until no other test or benchmark uses the lab. It is ours until the file is dropped.
+    pub fn reserve(&self) -> Result<File> {
+        let lock = File::create(self.home.join("reserved"))?;
+        lock.lock()?;
+        Ok(lock)
+    }
+
+    /// Replaces whatever ran before with bare hosts, and waits until they accept logins.
+    pub fn up(&self, layout: &Layout) -> Result<()> {
+        let nodes = layout.nodes()?;
+        self.down()?;
+        let artifacts = cache::build(&self.home.join("cache"))?;
+
+        fs::create_dir_all(self.folder())?;
+        std::os::unix::fs::symlink(artifacts.mirror.join("www"), self.state().join("www"))?;
+        Command::new("ssh-keygen")
+            .args(["-q", "-t", "ed25519", "-N", "", "-f"])
+            .arg(self.folder().join("key"))
+            .run()?;
+        File::create(self.network())?;
+        Command::new("unshare").arg(format!("--net={}", self.network().display())).arg("true").run()?;
+        self.command("bash")
+            .args(["-c", include_str!("../host/gateway.sh"), "gateway", GATEWAY])
+            .arg(&artifacts.mirror)
+            .current_dir(self.state())
+            .run()?;
+
+        eprintln!("lab: booting {}", nodes.iter().map(|node| &*node.name).collect::<Vec<_>>().join(", "));
+        let hosts = nodes.iter().map(|node| Host::create(self, node, &artifacts.rootfs)).collect::<Result<Vec<_>>>()?;
+        let known_hosts = hosts.iter().map(Host::known_hosts_line).collect::<Result<String>>()?;
+        fs::write(self.folder().join("known_hosts"), known_hosts)?;
+        hosts.iter().try_for_each(Host::power_on)?;
+        hosts.iter().try_for_each(Host::wait_for_login)?;
+        inventory::write(&self.folder(), layout)
+    }
+
+    pub fn host(&self, name: &str) -> Result<Host<'_>> {
+        Host::open(self, name)
+    }
+
+    /// The hosts whose names start with `prefix`, in order.
+    pub fn hosts(&self, prefix: &str) -> Result<Vec<Host<'_>>> {
+        let mut names = self.names_in("hosts")?;
+        names.retain(|name| name.starts_with(prefix));
+        names.iter().map(|name| self.host(name)).collect()
+    }
+
+    /// A command that runs on the lab's network. No process stands between it and the caller.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new("nsenter");
+        command.arg(format!("--net={}", self.network().display())).arg("--").arg(program);
+        command
+    }
+
+    /// Holds cluster.yaml, the SSH key, and whatever kubelift writes beside them.
+    pub fn folder(&self) -> PathBuf {
+        self.state().join("cluster")
+    }
+
+    pub fn inventory(&self) -> PathBuf {
+        self.folder().join("cluster.yaml")
+    }
+
+    /// Replaces the one occurrence of `old` in cluster.yaml.
+    pub fn edit_inventory(&self, old: &str, new: &str) -> Result<()> {
+        let text = fs::read_to_string(self.inventory())?;
+        ensure!(text.matches(old).count() == 1, "cluster.yaml does not hold {old:?} exactly once:\n{text}");
+        Ok(fs::write(self.inventory(), text.replace(old, new))?)
+    }
+
+    /// The path on this machine of kubeadm, kubelet or kubectl of a version such as `1.33.4`.
+    pub fn binary(&self, name: &str, version: &str) -> PathBuf {
+        self.state().join(format!("www/files/kubernetes/v{version}/bin/linux/amd64/{name}"))
+    }
+
+    /// Everything that `down` removes.
+    pub(crate) fn state(&self) -> PathBuf {
+        self.home.join("run")
+    }
+
+    /// The mount that keeps the lab's network namespace alive.
+    pub(crate) fn network(&self) -> PathBuf {
+        self.state().join("network")
+    }
+
+    pub(crate) fn runc(&self) -> Command {
+        let mut runc = Command::new("runc");
+        runc.arg("--root").arg(self.state().join("runc"));
+        runc
+    }
+
+    /// The sorted entries of a state folder, which may be absent.
+    pub(crate) fn names_in(&self, folder: &str) -> Result<Vec<String>> {
+        let mut names = Vec::new();
+        for entry in fs::read_dir(self.state().join(folder)).into_iter().flatten() {
+            names.push(entry?.file_name().to_string_lossy().into_owned());
+        }
+        names.sort();
+        Ok(names)
+    }
+}

@@ -1,0 +1,30 @@
+//! Real kubeadm hosts on one machine, for kubelift's tests and benchmarks. See docs/lab.md.
+
+pub mod bench;
+mod cache;
+mod cluster;
+mod command;
+mod container;
+mod host;
+mod inventory;
+mod lab;
+mod layout;
+mod product;
+pub mod serial;
+mod teardown;
+
+pub use command::{Run, eventually};
+pub use host::Host;
+pub use lab::Lab;
+pub use layout::{Layout, Node};
+pub use product::{Kubelift, Outcome, Running};
+
+/// The Kubernetes versions that every lab serves.
+pub const VERSIONS: [&str; 5] = ["1.31.4", "1.32.3", "1.33.4", "1.34.0", "1.34.3"];
+pub const DEFAULT_VERSION: &str = "1.33.4";
+pub const HELM_VERSION: &str = "4.2.0";
+/// The one etcd that Debian has.
+pub const ETCD_TAG: &str = "3.5.16-0";
+/// Where the mirrors are, and where commands on the lab's network come from.
+pub const GATEWAY: &str = "192.0.2.1";
+pub const VIP: &str = "192.0.2.250";

@@ -1,0 +1,79 @@
+//! The kubeadm documentation's procedure, one node after another: the benchmark's baseline, and the
+//! way to a cluster that kubelift did not make.
+
+use crate::command::Run;
+use crate::{ETCD_TAG, HELM_VERSION, Host, Lab};
+use anyhow::{Context, Result};
+use std::fs;
+use std::process::Command;
+use std::time::Instant;
+
+macro_rules! files {
+    ($($file:literal),+) => { [$(($file, include_str!(concat!("../serial/", $file)))),+] };
+}
+
+const FILES: [(&str, &str); 7] = files!(
+    "prepare.sh",
+    "network.sh",
+    "containerd.toml",
+    "hosts.toml",
+    "haproxy.cfg",
+    "kubelet.service",
+    "kubeadm.yaml"
+);
+
+/// Turns the lab's bare masters and workers into a ready cluster, with each step's time on stderr.
+pub fn deploy(lab: &Lab, version: &str) -> Result<()> {
+    let (masters, workers) = (lab.hosts("master")?, lab.hosts("worker")?);
+    let first = masters.first().context("the lab has no master")?;
+    let addresses = masters.iter().map(|master| &*master.address).collect::<Vec<_>>().join(" ");
+
+    let bundle = bundle(lab, version)?;
+    for host in masters.iter().chain(&workers) {
+        let line = format!("tar -x && bash prepare.sh {version} {addresses}");
+        timed(&format!("prepare {}", host.name), || host.ssh(&line).run_with(&fs::read(&bundle)?))?;
+    }
+
+    let printed = step("init", first, "kubeadm init --config kubeadm.yaml --upload-certs")?;
+    step("network", first, &format!("bash network.sh {HELM_VERSION}"))?;
+
+    let flag = |name: &str| {
+        let value = printed.split_whitespace().skip_while(|word| *word != name).nth(1);
+        value.map(|value| format!("{name} {value}")).with_context(|| format!("kubeadm init printed no {name}"))
+    };
+    let join = format!("kubeadm join 127.0.0.1:16443 {} {}", flag("--token")?, flag("--discovery-token-ca-cert-hash")?);
+    for master in &masters[1..] {
+        step("join", master, &format!("{join} --control-plane {}", flag("--certificate-key")?))?;
+    }
+    for worker in &workers {
+        step("join", worker, &join)?;
+    }
+    if workers.is_empty() {
+        first.kubectl("taint nodes --all node-role.kubernetes.io/control-plane-")?;
+    }
+    timed("ready", || lab.wait_until_ready())
+}
+
+/// An archive of the files that the steps need on a host.
+fn bundle(lab: &Lab, version: &str) -> Result<std::path::PathBuf> {
+    let (folder, archive) = (lab.state().join("serial"), lab.state().join("serial.tar"));
+    fs::create_dir_all(&folder)?;
+    for (name, text) in FILES {
+        fs::write(folder.join(name), text.replace("{version}", version).replace("{etcd}", ETCD_TAG))?;
+    }
+    let mut tar = Command::new("tar");
+    tar.arg("-cf").arg(&archive).arg("-C").arg(folder).args(FILES.map(|(name, _)| name));
+    tar.arg("-C").arg(lab.folder()).arg("chart").run()?;
+    Ok(archive)
+}
+
+fn step(title: &str, host: &Host, line: &str) -> Result<String> {
+    timed(&format!("{title} {}", host.name), || host.sh(line))
+}
+
+fn timed<T>(title: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let start = Instant::now();
+    let result = work().with_context(|| title.to_owned())?;
+    eprintln!("serial: {title:<18} {:5.1} s", start.elapsed().as_secs_f64());
+    Ok(result)
+}
