@@ -16,7 +16,10 @@ pub struct Lab {
 impl Lab {
     /// The lab in `KUBELIFT_LAB_DIR` or `~/.cache/kubelift-lab`, running or not.
     pub fn locate() -> Result<Self> {
-        ensure!(fs::metadata("/proc/self")?.uid() == 0, "the lab needs root: tests/lab/as-root target/debug/lab …");
+        ensure!(
+            fs::metadata("/proc/self")?.uid() == 0,
+            "the lab needs root: run `tests/lab/as-root target/debug/lab` in place of `cargo lab`"
+        );
         let home = match std::env::var_os("KUBELIFT_LAB_DIR") {
             Some(folder) => folder.into(),
             None => std::env::home_dir().context("no home folder")?.join(".cache/kubelift-lab"),

@@ -41,7 +41,7 @@ impl Kubelift {
     /// Starts `kubelift ARGUMENTS -c cluster.yaml` on the lab's network, in the inventory's folder.
     pub fn spawn(&self, lab: &Lab, arguments: &str) -> Result<Running> {
         // Files, because ssh processes that outlive a killed run would hold a pipe open.
-        let logs = lab.state().join("kubelift").join(lab.names_in("kubelift")?.len().to_string());
+        let logs = lab.state().join("kubelift").join(format!("{:02}", lab.names_in("kubelift")?.len()));
         fs::create_dir_all(&logs)?;
         eprintln!("$ kubelift {arguments}    (output in {})", logs.display());
         let child = lab
@@ -63,6 +63,15 @@ impl Kubelift {
         let wrong = format!("`kubelift {arguments}` ended with {:?}, not {code}", outcome.code);
         ensure!(outcome.code == Some(code), "{wrong}\n{}", outcome.text());
         Ok(outcome)
+    }
+}
+
+impl Lab {
+    /// What every kubelift run on this lab wrote to stderr, oldest first.
+    pub fn kubelift_output(&self) -> String {
+        let read = |run: &String| fs::read_to_string(self.state().join("kubelift").join(run).join("stderr"));
+        let runs = self.names_in("kubelift").unwrap_or_default();
+        runs.iter().map(|run| format!("--- kubelift run {run}\n{}", read(run).unwrap_or_default())).collect()
     }
 }
 

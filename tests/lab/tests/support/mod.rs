@@ -1,0 +1,72 @@
+//! A scenario is one lab and a list of named checks, each building on the ones before.
+
+pub mod checks;
+
+use anyhow::{Context, Result, ensure};
+use lab::{Kubelift, Lab, Layout, Outcome};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
+
+pub struct Scenario {
+    pub lab: Lab,
+    pub kubelift: Kubelift,
+}
+
+pub type Check = (&'static str, fn(&Scenario) -> Result<()>);
+
+/// Set once a failed scenario's lab is kept, so that no later one replaces it.
+static KEPT: AtomicBool = AtomicBool::new(false);
+
+pub fn scenario(layout: Layout, checks: &[Check]) -> Result<()> {
+    let lab = Lab::locate()?;
+    let _reservation = lab.reserve()?;
+    ensure!(!KEPT.load(Ordering::SeqCst), "not run: the lab is kept for an earlier failure");
+    let scenario = Scenario { lab, kubelift: Kubelift::build("dev")? };
+
+    let result = scenario.lab.up(&layout).and_then(|()| checks.iter().try_for_each(|check| scenario.check(check)));
+    if result.is_err() {
+        eprint!("{}", scenario.lab.kubelift_output());
+        if std::env::var_os("KUBELIFT_LAB_KEEP").is_some() {
+            KEPT.store(true, Ordering::SeqCst);
+            eprintln!("the lab is kept: {}", scenario.lab.inventory().display());
+            return result;
+        }
+    }
+    result.and(scenario.lab.down())
+}
+
+impl Scenario {
+    fn check(&self, (name, check): &Check) -> Result<()> {
+        let start = Instant::now();
+        check(self).with_context(|| format!("check failed: {name}"))?;
+        eprintln!("ok: {name} ({:.0} s)", start.elapsed().as_secs_f64());
+        Ok(())
+    }
+
+    /// Runs kubelift, which must exit with `code`.
+    pub fn run(&self, arguments: &str, code: i32) -> Result<Outcome> {
+        self.kubelift.expect(&self.lab, arguments, code)
+    }
+
+    pub fn kubectl(&self, arguments: &str) -> Result<String> {
+        self.lab.host("master-1")?.kubectl(arguments)
+    }
+
+    /// Does `work`, after which a shell line must print what it printed before, on every host.
+    pub fn unchanged<T>(&self, probe: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let hosts = self.lab.hosts("")?;
+        let before = hosts.iter().map(|host| host.sh(probe)).collect::<Result<Vec<_>>>()?;
+        let result = work()?;
+        for (host, before) in hosts.iter().zip(before) {
+            let after = host.sh(probe)?;
+            let (gone, new) = (lines_missing(&before, &after), lines_missing(&after, &before));
+            ensure!(gone.is_empty() && new.is_empty(), "{} changed from {gone:#?} to {new:#?}", host.name);
+        }
+        Ok(result)
+    }
+}
+
+fn lines_missing<'a>(of: &'a str, from: &str) -> Vec<&'a str> {
+    let present: std::collections::HashSet<_> = from.lines().collect();
+    of.lines().filter(|line| !present.contains(line)).collect()
+}
