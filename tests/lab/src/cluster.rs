@@ -14,7 +14,8 @@ impl Host<'_> {
     }
 
     pub fn apply(&self, manifest: &str) -> Result<()> {
-        self.ssh(&format!("{KUBECTL} apply -f -")).run_with(manifest.as_bytes()).map(drop)
+        // Validating fetches the OpenAPI document, which a starved API server fails to deliver.
+        self.ssh(&format!("{KUBECTL} apply --validate=false -f -")).run_with(manifest.as_bytes()).map(drop)
     }
 
     /// The sorted names of etcd's voting members, by this master's own etcd. A learner is an error.

@@ -88,6 +88,7 @@ impl<'a> Host<'a> {
         ssh.args(["-F", "none", "-i"]).arg(folder.join("key"));
         ssh.arg(format!("-oUserKnownHostsFile=\"{}\"", folder.join("known_hosts").display()));
         ssh.args(["-oBatchMode=yes", "-oIdentitiesOnly=yes", "-oConnectTimeout=10", "-oServerAliveInterval=10"]);
+        ssh.arg("-oKexAlgorithms=curve25519-sha256"); // the default costs several times the CPU
         ssh.arg(format!("root@{}", self.address)).args(["--", line]);
         ssh
     }
