@@ -1,0 +1,105 @@
+# kubelift's defaults, compiled in. An inventory is merged over them: maps by key, while a list replaces a list.
+format: 1
+
+node_defaults:
+  connection_timeout: 10
+
+services:
+  kubeadm:
+    apiVersion: kubeadm.k8s.io/v1beta4
+    kind: ClusterConfiguration
+    # A running cluster keeps its version, endpoint and subnets, whatever these defaults say.
+    kubernetesVersion: v1.34.3
+    controlPlaneEndpoint: '{{ "[" ~ cluster_name ~ "]" if cluster_name | isipv6 else cluster_name }}:6443'
+    networking:
+      podSubnet: '{{ "fd02::/48" if nodes[0].internal_address | isipv6 else "10.128.0.0/14" }}'
+      serviceSubnet: '{{ "fd03::/112" if nodes[0].internal_address | isipv6 else "172.30.0.0/16" }}'
+    imageRepository: registry.k8s.io
+    apiServer:
+      # One cluster-wide configuration binds each API server to its own node's address.
+      extraEnvs:
+        - name: NODE_IP
+          valueFrom: {fieldRef: {fieldPath: status.hostIP}}
+      extraArgs:
+        bind-address: $(NODE_IP)
+        shutdown-watch-termination-grace-period: 2s
+        # shutdown-delay-duration follows the endpoint: 3s behind kubelift's haproxy, 15s behind any other balancer.
+  kubeadm_kubelet:
+    apiVersion: kubelet.config.k8s.io/v1beta1
+    kind: KubeletConfiguration
+    cgroupDriver: systemd
+    serializeImagePulls: false
+  kubeadm_kube-proxy:
+    apiVersion: kubeproxy.config.k8s.io/v1alpha1
+    kind: KubeProxyConfiguration
+  kubeadm_flags:
+    # The inventory's names are added to these.
+    ignorePreflightErrors: Port-6443,CoreDNSUnsupportedPlugins
+
+  cri:
+    containerRuntime: containerd
+    containerdConfig:
+      version: 2
+      plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc: &runc
+        runtime_type: io.containerd.runc.v2
+      plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc.options: &runc-options
+        SystemdCgroup: '{{ services.kubeadm_kubelet.cgroupDriver == "systemd" }}'
+      plugins."io.containerd.grpc.v1.cri".registry: &registry
+        config_path: /etc/containerd/certs.d
+    # Takes the place of the above where the inventory's containerdConfig has `version: 3`.
+    containerdConfigVersion3:
+      version: 3
+      plugins."io.containerd.cri.v1.runtime".containerd.runtimes.runc: *runc
+      plugins."io.containerd.cri.v1.runtime".containerd.runtimes.runc.options: *runc-options
+      plugins."io.containerd.cri.v1.images".registry: *registry
+
+  downloads:
+    kubernetes: https://dl.k8s.io/release
+    helm: https://get.helm.sh
+  helm:
+    version: v4.2.0
+
+  packages:
+    mandatory:
+      conntrack: true
+      iptables: true
+      iproute2: true
+      kmod: true
+      curl: true
+      ca-certificates: true
+      openssl: true
+      tar: true
+      unzip: false
+      semanage: false
+    # What is not listed here is a package of its own name.
+    associations:
+      debian:
+        containerd: {package_name: containerd}
+        tar: {package_name: []}
+        semanage: {package_name: []}
+      rhel:
+        containerd: {package_name: containerd.io}
+        conntrack: {package_name: conntrack-tools}
+        iptables: {package_name: iptables-nft}
+        iproute2: {package_name: iproute}
+        semanage: {package_name: policycoreutils-python-utils}
+
+  sysctl:
+    net.ipv4.ip_forward: {value: 1, groups: &kubernetes [control-plane, worker]}
+    net.bridge.bridge-nf-call-iptables: {value: 1, groups: *kubernetes}
+    net.ipv4.ip_nonlocal_bind: {value: 1, groups: [balancer]}
+    net.ipv6.conf.all.forwarding:
+      value: 1
+      groups: *kubernetes
+      install: &ipv6 '{{ ":" in (services.kubeadm.networking.podSubnet ~ nodes[0].internal_address) }}'
+    net.bridge.bridge-nf-call-ip6tables: {value: 1, groups: *kubernetes, install: *ipv6}
+    net.ipv6.ip_nonlocal_bind: {value: 1, groups: [balancer], install: *ipv6}
+
+  modprobe:
+    debian: &modules
+      - {modulename: overlay, groups: *kubernetes}
+      - {modulename: br_netfilter, groups: *kubernetes}
+      - {modulename: nf_conntrack, groups: *kubernetes}
+    rhel: *modules
+
+plugins: {}

@@ -1,0 +1,19 @@
+# One machine that is both control plane and worker.
+cluster_name: k8s.example.com
+
+nodes:
+  - name: node-1
+    internal_address: 203.0.113.11
+    roles: [control-plane, worker]
+    username: ubuntu
+
+plugins:
+  cilium:
+    chart: https://helm.cilium.io/cilium
+    version: 1.19.6
+    namespace: kube-system
+    installation:
+      priority: 0
+    values:
+      ipam:
+        mode: kubernetes

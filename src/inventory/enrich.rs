@@ -1,0 +1,152 @@
+//! The order of enrichment: defaults, names, templates, secrets, then each section's reader.
+
+use std::path::Path;
+
+use ipnet::IpNet;
+
+use super::field::{Field, Notes};
+use super::registry::Registry;
+use super::scope::Roster;
+use super::secrets::Secrets;
+use super::tree::{Kind, Tree};
+use super::{Cluster, IgnoredChecks, Inventory, Live, Mistakes, VERSION_PATH};
+use super::{
+    addons, containerd, downloads, endpoint, kernel, kubeadm, merge, nodes, packages, parse, secrets, template,
+};
+
+const DEFAULTS: &str = include_str!("../../defaults.yaml");
+const FORMAT: u32 = 1;
+
+/// In the order of the finalized inventory.
+const SECTIONS: [&str; 12] = [
+    "format",
+    "cluster_name",
+    "values",
+    "node_defaults",
+    "nodes",
+    "control_plane",
+    "control_plain",
+    "public_cluster_ip",
+    "vrrp_ips",
+    "registry",
+    "services",
+    "plugins",
+];
+const UNAPPLIED_SECTIONS: [&str; 6] =
+    ["gateway_nodes", "rbac", "plugin_defaults", "patches", "globals", "procedure_history"];
+const SERVICES: [&str; 12] = [
+    "kubeadm",
+    "kubeadm_kubelet",
+    "kubeadm_kube-proxy",
+    "kubeadm_flags",
+    "kubeadm_patches",
+    "cri",
+    "downloads",
+    "helm",
+    "thirdparties",
+    "packages",
+    "sysctl",
+    "modprobe",
+];
+const UNAPPLIED_SERVICES: [&str; 8] =
+    ["etc_hosts", "etc_hosts_generated", "loadbalancer", "resolv.conf", "ntp", "kernel_security", "audit", "coredns"];
+
+pub fn cluster(inventory: &Inventory, user: Tree, live: &Live) -> Result<Cluster, Mistakes> {
+    check_format(inventory.path(), &user)?;
+    let defaults = defaults(&user, live)?;
+    let default_checks = defaults.find(&["services", "kubeadm_flags", "ignorePreflightErrors"]).clone();
+    let mut tree = merge::merge(defaults, user);
+    if let Some(sections) = tree.entries_mut(&[]) {
+        sections.sort_by_cached_key(|key, _| SECTIONS.iter().position(|known| known == key).unwrap_or(SECTIONS.len()));
+    }
+
+    // Templates may use generated names; where the roles are templates themselves, the names come afterwards.
+    nodes::generate_names(&mut tree);
+    let (mut mistakes, in_defaults): (Vec<_>, Vec<_>) =
+        template::render(&mut tree).into_iter().partition(|mistake| mistake.line.is_some());
+    nodes::generate_names(&mut tree);
+    let secrets = secrets::extract(&mut tree, &mut mistakes);
+
+    let notes = Notes::default();
+    notes.mistakes.borrow_mut().extend(mistakes);
+    notes.finalized.replace(tree.to_json());
+    let root = Field::root(&tree, &notes);
+    let cluster = read(root, inventory.folder(), default_checks.as_text().unwrap_or_default(), secrets);
+    // A default's template fails because of a mistake in the file, which says it better.
+    if notes.mistakes.borrow().is_empty() {
+        notes.mistakes.borrow_mut().extend(in_defaults);
+    }
+    let mut cluster = notes.verdict(inventory.path(), cluster)?;
+    cluster.warnings = notes.warnings.take().into_iter().collect();
+    cluster.finalized = notes.finalized.take();
+    template::escape(&mut cluster.finalized);
+    Ok(cluster)
+}
+
+/// Comes first and alone, because the other keys of a newer format would only give noise.
+fn check_format(file: &Path, user: &Tree) -> Result<(), Mistakes> {
+    let notes = Notes::default();
+    let root = Field::root(user, &notes);
+    if !matches!(user.kind, Kind::Map(_) | Kind::Null) {
+        root.fail_key("expected an inventory: `key: value` pairs with `cluster_name` and `nodes`");
+    }
+    if root.get("format").number(1..=u32::MAX).is_some_and(|format| format > FORMAT) {
+        root.get("format").fail(format!("this kubelift reads format {FORMAT}; use a newer kubelift"));
+    }
+    notes.verdict(file, Some(()))
+}
+
+fn defaults(user: &Tree, live: &Live) -> Result<Tree, Mistakes> {
+    let mut defaults = parse::document(Path::new("defaults.yaml"), DEFAULTS)?;
+    defaults.walk(&mut Vec::new(), &mut |_, tree| tree.origin = None);
+    containerd::choose_defaults(&mut defaults, user);
+    let joined = |subnets: &Vec<IpNet>| Tree::text(kubeadm::join_subnets(subnets));
+    let observed: [(&[&str], _); 4] = [
+        (&VERSION_PATH, live.version.map(Tree::text)),
+        (&["services", "kubeadm", "controlPlaneEndpoint"], live.endpoint.as_ref().map(Tree::text)),
+        (&["services", "kubeadm", "networking", "podSubnet"], live.pod_subnets.as_ref().map(joined)),
+        (&["services", "kubeadm", "networking", "serviceSubnet"], live.service_subnets.as_ref().map(joined)),
+    ];
+    for (path, value) in observed {
+        if let Some(value) = value {
+            defaults.set(path, value);
+        }
+    }
+    Ok(defaults)
+}
+
+/// Every section is read before any failure counts, so that all mistakes are found.
+fn read(root: Field, folder: &Path, default_checks: &str, secrets: Secrets) -> Option<Cluster> {
+    let root = root.keys(&SECTIONS, &UNAPPLIED_SECTIONS);
+    let services = root.get("services").keys(&SERVICES, &UNAPPLIED_SERVICES);
+    let name = endpoint::cluster_name(&root);
+    let nodes = nodes::read(&root, folder);
+    let roster = Roster::new(&root.get("nodes"));
+    let registry = Registry::read(root.get("registry"));
+    let (endpoint, endpoint_names) = endpoint::read(&root, name.as_ref(), &nodes, &roster, &secrets);
+    let context = kubeadm::Context {
+        nodes: &nodes,
+        roster: &roster,
+        route: endpoint.as_ref().map(|endpoint| endpoint.route),
+        endpoint_names,
+        mirror: registry.name.as_deref(),
+        ignored_checks: IgnoredChecks::read(services.get("kubeadm_flags"), default_checks),
+    };
+    let kubernetes = kubeadm::read(&services, context);
+    let downloads = downloads::read(&services, &registry, &roster);
+    Some(Cluster {
+        containerd: containerd::read(services.get("cri"), &registry),
+        packages: packages::read(services.get("packages"), &secrets),
+        sysctls: kernel::sysctls(&services.get("sysctl"), &roster),
+        modules: kernel::modules(services.get("modprobe"), &roster),
+        addons: addons::read(&root.get("plugins"), folder),
+        name: name?,
+        endpoint: endpoint?,
+        kubernetes: kubernetes?,
+        downloads: downloads?,
+        nodes,
+        secrets,
+        warnings: Vec::new(),
+        finalized: serde_json::Value::Null,
+    })
+}

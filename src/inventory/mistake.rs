@@ -1,0 +1,99 @@
+//! What is wrong with a file, and where.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+const MOST_SHOWN: usize = 100;
+const LONGEST_QUOTE: usize = 100;
+
+/// Every mistake found in one file, in the order of its lines.
+#[derive(Debug, Clone)]
+pub struct Mistakes {
+    file: PathBuf,
+    list: Vec<Mistake>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Mistake {
+    pub line: Option<usize>,
+    pub path: String,
+    pub text: Option<String>,
+    pub problem: String,
+}
+
+/// Why some text is not a version, a name, an address or a taint.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Invalid(pub(super) &'static str);
+
+impl Mistakes {
+    pub(super) fn new(file: &Path, mut list: Vec<Mistake>) -> Mistakes {
+        list.sort();
+        list.dedup();
+        Mistakes { file: file.to_owned(), list }
+    }
+}
+
+impl Mistake {
+    pub fn in_file(line: Option<usize>, problem: impl Into<String>) -> Mistake {
+        Mistake { line, path: String::new(), text: None, problem: problem.into() }
+    }
+
+    pub fn alone(self, file: &Path) -> Mistakes {
+        Mistakes::new(file, vec![self])
+    }
+}
+
+/// The way out of a wrong word: the nearest of `choices`, or all of them.
+pub(super) fn suggest(word: &str, choices: &[&str]) -> String {
+    let word: String = word.chars().take(LONGEST_QUOTE).collect::<String>().to_lowercase();
+    let distances = choices.iter().map(|choice| (strsim::osa_distance(&word, &choice.to_lowercase()), choice));
+    match distances.min() {
+        Some((distance, choice)) if distance <= 1 + choice.len() / 4 => format!("did you mean `{choice}`?"),
+        _ if choices.len() > 20 => format!("use one of the {} that exist", choices.len()),
+        _ => format!("use one of: {}", choices.join(", ")),
+    }
+}
+
+impl fmt::Display for Mistakes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let file = self.file.display();
+        let mut lines = Vec::new();
+        if self.list.len() != 1 {
+            lines.push(format!("{file} has {} mistakes", self.list.len()));
+        }
+        lines.extend(self.list.iter().take(MOST_SHOWN).map(|mistake| format!("{file}{mistake}")));
+        if self.list.len() > MOST_SHOWN {
+            lines.push(format!("and {} more", self.list.len() - MOST_SHOWN));
+        }
+        f.write_str(&lines.join("\n"))
+    }
+}
+
+impl fmt::Display for Mistake {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(line) = self.line {
+            write!(f, ":{line}")?;
+        }
+        if !self.path.is_empty() {
+            write!(f, ": {}", printable(&self.path))?;
+        }
+        if let Some(text) = &self.text {
+            let start: String = text.chars().take(LONGEST_QUOTE).collect();
+            write!(f, ": `{}{}`", printable(&start), if start.len() < text.len() { "…" } else { "" })?;
+        }
+        write!(f, ": {}", printable(&self.problem))
+    }
+}
+
+fn printable(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() { c.escape_debug().to_string() } else { c.to_string() }).collect()
+}
+
+impl fmt::Display for Invalid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0)
+    }
+}
+
+impl std::error::Error for Mistakes {}
+impl std::error::Error for Invalid {}

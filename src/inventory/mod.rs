@@ -1,0 +1,121 @@
+//! Reads an inventory and enriches it into a typed [`Cluster`]. Nothing here connects anywhere.
+
+mod addons;
+mod cluster;
+mod containerd;
+mod downloads;
+mod edit;
+mod encoding;
+mod endpoint;
+mod enrich;
+mod field;
+mod kernel;
+mod kubeadm;
+mod labels;
+mod merge;
+mod mistake;
+mod names;
+mod nodes;
+mod packages;
+mod parse;
+mod preflight;
+mod procedure;
+mod registry;
+mod scope;
+mod secrets;
+mod template;
+mod tree;
+mod version;
+
+use std::path::{Path, PathBuf};
+
+use ipnet::IpNet;
+
+pub use cluster::*;
+pub use labels::Taint;
+pub use mistake::{Invalid, Mistakes};
+pub use names::{Host, HostPort, NodeName};
+pub use preflight::IgnoredChecks;
+pub use procedure::UpgradeProcedure;
+pub use version::Version;
+
+use encoding::Encoding;
+use mistake::Mistake;
+use tree::Tree;
+
+const VERSION_PATH: [&str; 3] = ["services", "kubeadm", "kubernetesVersion"];
+
+/// An inventory file that is well-formed YAML. [`Inventory::enrich`] checks what it says.
+#[derive(Debug, Clone)]
+pub struct Inventory {
+    path: PathBuf,
+    folder: PathBuf,
+    bytes: Vec<u8>,
+    encoding: Encoding,
+    text: String,
+    tree: Tree,
+}
+
+/// What a running cluster has. Each value stands in for the default, so a new default never moves a cluster.
+#[derive(Debug, Default, Clone)]
+pub struct Live {
+    pub version: Option<Version>,
+    pub pod_subnets: Option<Vec<IpNet>>,
+    pub service_subnets: Option<Vec<IpNet>>,
+    pub endpoint: Option<HostPort>,
+}
+
+impl Inventory {
+    pub fn read(path: &Path) -> Result<Inventory, Mistakes> {
+        Inventory::parse(path, &encoding::read(path)?)
+    }
+
+    pub fn parse(path: &Path, bytes: &[u8]) -> Result<Inventory, Mistakes> {
+        let (text, encoding) = encoding::decode(path, bytes)?;
+        let tree = parse::document(path, &text)?;
+        let mut folder = std::path::absolute(path)
+            .map_err(|error| Mistake::in_file(None, format!("cannot find its folder: {error}")).alone(path))?;
+        folder.pop();
+        Ok(Inventory { path: path.to_owned(), folder, bytes: bytes.to_vec(), encoding, text, tree })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Absolute. Relative paths in the file start here.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// Decoded, without a byte order mark.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// As stored.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    pub fn sets_version(&self) -> bool {
+        !self.tree.find(&VERSION_PATH).is_null()
+    }
+
+    pub fn enrich(&self, live: &Live) -> Result<Cluster, Mistakes> {
+        enrich::cluster(self, self.tree.clone(), live)
+    }
+
+    /// Enriches as if the file named `version`.
+    pub fn enrich_at(&self, live: &Live, version: Version) -> Result<Cluster, Mistakes> {
+        let mut tree = self.tree.clone();
+        tree.set(&VERSION_PATH, Tree::text(version));
+        enrich::cluster(self, tree, live)
+    }
+
+    /// The same file, in which nothing but the Kubernetes version differs.
+    pub fn with_version(&self, version: Version) -> Result<Inventory, Mistakes> {
+        let edited = edit::set(&self.path, &self.text, &self.tree, &VERSION_PATH, &version.to_string())?;
+        Inventory::parse(&self.path, &self.encoding.encode(&edited))
+    }
+}

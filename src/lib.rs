@@ -1,0 +1,3 @@
+pub mod files;
+pub mod inventory;
+pub mod yaml;

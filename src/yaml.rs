@@ -1,0 +1,84 @@
+//! Writes YAML that YAML 1.1 readers, such as Go's, and YAML 1.2 readers understand alike.
+
+use serde_json::Value;
+
+/// Readers look only 1024 characters ahead for the colon of a key that has no `?` before it.
+const LONGEST_SIMPLE_KEY: usize = 1000;
+
+/// Block YAML that ends in a newline.
+pub fn emit(value: &Value) -> String {
+    let mut out = String::new();
+    block(&mut out, value, 0);
+    out
+}
+
+/// Writes from the cursor, which already stands at column `indent`.
+fn block(out: &mut String, value: &Value, indent: usize) {
+    let margin = " ".repeat(indent);
+    match value {
+        Value::Object(entries) if !entries.is_empty() => {
+            for (index, (key, value)) in entries.iter().enumerate() {
+                if index > 0 {
+                    out.push_str(&margin);
+                }
+                match text(key) {
+                    key if key.len() > LONGEST_SIMPLE_KEY => out.push_str(&format!("? {key}\n{margin}:")),
+                    key => out.push_str(&format!("{key}:")),
+                }
+                if has_children(value) {
+                    out.push_str(&format!("\n{margin}  "));
+                } else {
+                    out.push(' ');
+                }
+                block(out, value, indent + 2);
+            }
+        }
+        Value::Array(items) if !items.is_empty() => {
+            for (index, item) in items.iter().enumerate() {
+                if index > 0 {
+                    out.push_str(&margin);
+                }
+                out.push_str("- ");
+                block(out, item, indent + 2);
+            }
+        }
+        Value::String(string) => out.push_str(&format!("{}\n", text(string))),
+        other => out.push_str(&format!("{other}\n")),
+    }
+}
+
+fn has_children(value: &Value) -> bool {
+    match value {
+        Value::Object(entries) => !entries.is_empty(),
+        Value::Array(items) => !items.is_empty(),
+        _ => false,
+    }
+}
+
+fn text(string: &str) -> String {
+    if is_safe_unquoted(string) {
+        return string.to_owned();
+    }
+    let mut quoted = String::from('"');
+    for c in string.chars() {
+        match c {
+            '"' | '\\' => quoted.extend(['\\', c]),
+            '\n' => quoted.push_str("\\n"),
+            '\t' => quoted.push_str("\\t"),
+            c if c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}') => {
+                quoted.push_str(&format!("\\u{:04x}", u32::from(c)));
+            }
+            c => quoted.push(c),
+        }
+    }
+    quoted + "\""
+}
+
+/// `<` is not safe, so text that holds a `<secret:…>` or `<captured:…>` marker is always in double quotes.
+fn is_safe_unquoted(string: &str) -> bool {
+    const KEYWORDS: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
+    string.starts_with(|c: char| c.is_ascii_alphabetic() || c == '/')
+        && string.chars().all(|c| c.is_ascii_alphanumeric() || "._/-:,=@+".contains(c))
+        && !string.ends_with(':')
+        && !KEYWORDS.iter().any(|keyword| string.eq_ignore_ascii_case(keyword))
+}
