@@ -63,9 +63,10 @@ fn associated<'a>(section: &Field<'a>, family: &'a str, releases: &[&'a str], na
     let of_family = under(&section.get(family));
     let mut by_release = releases.iter().map(|release| under(&section.get(release))).filter(Field::is_set);
     let chosen = by_release.next().or([of_family.clone(), under(section)].into_iter().find(Field::is_written));
-    let Some(chosen) = chosen else {
-        return if of_family.is_set() { names(&of_family) } else { vec![name.to_owned()] };
-    };
+    let chosen = chosen.unwrap_or(of_family.clone());
+    if !chosen.is_set() {
+        return vec![name.to_owned()];
+    }
     let packages = names(&chosen);
     by_release.filter(|other| names(other) != packages).for_each(|other| other.not_applied());
     of_family.finalize(packages.clone());
