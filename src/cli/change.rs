@@ -63,13 +63,22 @@ impl Change {
         match outcome {
             "done" => {
                 let kubeconfig = record::kubeconfig(session, cluster).await?;
-                log.info(&format!("Done in {} s. The kubeconfig is {}", start.elapsed().as_secs(), kubeconfig.display()));
+                log.info(&format!(
+                    "Done in {} s. The kubeconfig is {}",
+                    start.elapsed().as_secs(),
+                    kubeconfig.display()
+                ));
             }
             "refused" => {}
-            _ => log.info(&format!("To go on from here, run: {}", shell::join(std::env::args_os().map(|word| word.to_string_lossy().into_owned())))),
+            _ => log.info(&format!(
+                "To go on from here, run: {}",
+                shell::join(std::env::args_os().map(|word| word.to_string_lossy().into_owned()))
+            )),
         }
         if as_json {
-            ui::print_json(&json!({ "outcome": outcome, "failures": failures.iter().map(as_value).collect::<Vec<_>>(), "plan": plan }))?;
+            ui::print_json(
+                &json!({ "outcome": outcome, "failures": failures.iter().map(as_value).collect::<Vec<_>>(), "plan": plan }),
+            )?;
         }
         Ok(exit)
     }
@@ -92,12 +101,15 @@ impl Change {
             return Ok(!plan.is_refused());
         }
         if !std::io::stdin().is_terminal() || !std::io::stderr().is_terminal() {
-            bail!(Usage("there is no terminal to confirm on, and nothing was changed; pass --yes to run this plan".into()));
+            bail!(Usage(
+                "there is no terminal to confirm on, and nothing was changed; pass --yes to run this plan".into()
+            ));
         }
         if session.common.output == Output::Json || !std::io::stdout().is_terminal() {
             session.log.info(&plan_text::plan(plan, session.common.verbose > 0));
         }
-        let answer: String = dialoguer::Input::new().with_prompt("Run this plan? [y/N]").allow_empty(true).interact_text()?;
+        let answer: String =
+            dialoguer::Input::new().with_prompt("Run this plan? [y/N]").allow_empty(true).interact_text()?;
         let agreed = matches!(answer.trim().to_lowercase().as_str(), "y" | "yes");
         if !agreed {
             session.log.info("Nothing was changed.");
@@ -109,7 +121,8 @@ impl Change {
 async fn execute(session: &Session<'_>, cluster: &Cluster, plan: &Plan) -> Result<(Exit, &'static str, Vec<Failure>)> {
     let id = record::begin(session, cluster, plan)?;
     let mut holes = Holes::of_secrets(&cluster.secrets);
-    kubeadm_config::fresh_secrets(&mut holes).map_err(|error| anyhow::anyhow!("no random numbers for a token: {error}"))?;
+    kubeadm_config::fresh_secrets(&mut holes)
+        .map_err(|error| anyhow::anyhow!("no random numbers for a token: {error}"))?;
     let (progress, stop) = (Progress::new(plan, session.log), Stop::default());
     let report = |job: &_, step: &_, event: crate::run::Event<'_>| progress.report(job, step, event);
     let runner = Runner { id: &id, fleet: &session.fleet, holes: holes.into(), stop: &stop, report: &report };
@@ -119,7 +132,9 @@ async fn execute(session: &Session<'_>, cluster: &Cluster, plan: &Plan) -> Resul
         interrupts.recv().await;
         stop.set();
         let running = progress.running().iter().take(20).map(|step| format!("\n  {step}")).collect::<String>();
-        let message = format!("Interrupted: no new step starts. Press Ctrl-C again to leave these to finish on their hosts:{running}");
+        let message = format!(
+            "Interrupted: no new step starts. Press Ctrl-C again to leave these to finish on their hosts:{running}"
+        );
         session.log.say(Level::Warning, &message);
         interrupts.recv().await;
     };

@@ -19,7 +19,8 @@ pub struct Deploy {
 impl Deploy {
     pub async fn run(self, common: &Common, log: &Log) -> Result<Exit> {
         let (session, offline) = (Session::open(common, log)?, self.change.offline);
-        let mut facts = if offline { Facts::of_bare_hosts(&session.described) } else { self.change.observe(&session).await? };
+        let mut facts =
+            if offline { Facts::of_bare_hosts(&session.described) } else { self.change.observe(&session).await? };
         let live = facts.live();
         let mut cluster = session.inventory.enrich(&live)?;
         let asked = cluster.kubernetes.version;

@@ -23,12 +23,15 @@ pub async fn run(common: &Common, log: &Log) -> Result<Exit> {
 
 /// admin.conf of the first control-plane node that serves, with addresses that work from outside.
 pub async fn fetch(session: &Session<'_>, cluster: &Cluster) -> Result<Value> {
-    let script = Script::new().include(template!("cluster/clients.sh")).include("api /readyz 5s >&2\ncat \"$KUBECONFIG\"\n");
+    let script =
+        Script::new().include(template!("cluster/clients.sh")).include("api /readyz 5s >&2\ncat \"$KUBECONFIG\"\n");
     let mut reasons = String::new();
     for master in cluster.masters() {
         match session.fleet.read(&master.name, &script.to_string()).await {
             Ok(text) => {
-                let admin: Value = serde_yaml::from_slice(&text).ok().with_context(|| format!("{}: admin.conf is damaged", master.name))?;
+                let admin: Value = serde_yaml::from_slice(&text)
+                    .ok()
+                    .with_context(|| format!("{}: admin.conf is damaged", master.name))?;
                 return Ok(for_operator(&admin, cluster, master));
             }
             Err(error) => reasons += &format!("\n  {}: {error}", master.name),
@@ -41,9 +44,12 @@ pub async fn fetch(session: &Session<'_>, cluster: &Cluster) -> Result<Value> {
 fn for_operator(admin: &Value, cluster: &Cluster, serving: &Node) -> Value {
     let (name, endpoint) = (cluster.name.to_string(), &cluster.endpoint);
     let direct = |node: &Node| HostPort { host: node.address.clone(), port: API_PORT };
-    let main = endpoint.public.clone().map_or_else(|| direct(serving), |host| HostPort { host, port: endpoint.address.port });
-    let servers: Vec<(String, HostPort)> =
-        [(name.clone(), main)].into_iter().chain(cluster.masters().map(|node| (format!("{}.{name}", node.name), direct(node)))).collect();
+    let main =
+        endpoint.public.clone().map_or_else(|| direct(serving), |host| HostPort { host, port: endpoint.address.port });
+    let servers: Vec<(String, HostPort)> = [(name.clone(), main)]
+        .into_iter()
+        .chain(cluster.masters().map(|node| (format!("{}.{name}", node.name), direct(node))))
+        .collect();
     let user = format!("admin@{name}");
     let as_cluster = |(name, address): &(String, HostPort)| {
         json!({ "name": name, "cluster": {
@@ -53,7 +59,8 @@ fn for_operator(admin: &Value, cluster: &Cluster, serving: &Node) -> Value {
             "certificate-authority-data": admin["clusters"][0]["cluster"]["certificate-authority-data"],
         } })
     };
-    let as_context = |(name, _): &(String, HostPort)| json!({ "name": name, "context": { "cluster": name, "user": user } });
+    let as_context =
+        |(name, _): &(String, HostPort)| json!({ "name": name, "context": { "cluster": name, "user": user } });
     json!({
         "apiVersion": "v1",
         "kind": "Config",

@@ -27,7 +27,9 @@ pub fn begin(session: &Session<'_>, cluster: &Cluster, plan: &Plan) -> Result<St
         let folder = beside.join(".kubelift/runs").join(&id);
         private_folder(&folder)?;
         files::replace(&folder.join("plan.json"), &serde_json::to_vec_pretty(plan)?, Some(0o600))?;
-        session.log.copy_to(File::create(folder.join("log.jsonl")).with_context(|| format!("cannot write in {}", folder.display()))?);
+        session.log.copy_to(
+            File::create(folder.join("log.jsonl")).with_context(|| format!("cannot write in {}", folder.display()))?,
+        );
     }
     Ok(id)
 }
@@ -51,5 +53,9 @@ pub fn render(plan: &Plan, folder: &Path) -> Result<()> {
 }
 
 pub fn private_folder(folder: &Path) -> Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder).with_context(|| format!("cannot create {}", folder.display()))
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(folder)
+        .with_context(|| format!("cannot create {}", folder.display()))
 }

@@ -41,7 +41,9 @@ impl<'a> Session<'a> {
         let (start, mut announced) = (Instant::now(), String::new());
         loop {
             let facts = self.observe().await;
-            let Some(busy) = facts.busy().next().map(|(node, step)| format!("{node}: {step}")) else { return Ok(facts) };
+            let Some(busy) = facts.busy().next().map(|(node, step)| format!("{node}: {step}")) else {
+                return Ok(facts);
+            };
             if start.elapsed() > BUSY_TIME {
                 bail!("a step of another run does not end ({busy}); its log is under /var/log/kubelift on that node");
             }

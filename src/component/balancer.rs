@@ -43,7 +43,8 @@ pub fn haproxy(target: Target<'_>) -> Vec<Step> {
     let cluster = target.cluster;
     let checkers = if target.node.balancer { 1 } else { cluster.nodes.len() };
     let check_ms = 1000 * checkers.div_ceil(CHECKS_A_SECOND);
-    let servers: Vec<_> = cluster.masters().map(|node| (&node.name, SocketAddr::new(node.internal_address, API_PORT))).collect();
+    let servers: Vec<_> =
+        cluster.masters().map(|node| (&node.name, SocketAddr::new(node.internal_address, API_PORT))).collect();
     let values = json!({
         "binds": binds(target),
         "servers": servers,
@@ -52,7 +53,8 @@ pub fn haproxy(target: Target<'_>) -> Vec<Step> {
         "recheck_ms": check_ms / 4,
     });
     let file = Write::new(HAPROXY_CONFIG, render(template!("files/haproxy.cfg"), values));
-    let check = Script::new().include(template!("host/selinux.sh")).command(["haproxy", "-c", "-q", "-f", HAPROXY_CONFIG]);
+    let check =
+        Script::new().include(template!("host/selinux.sh")).command(["haproxy", "-c", "-q", "-f", HAPROXY_CONFIG]);
     target.service("haproxy", [file], "reload-or-restart", check)
 }
 
@@ -91,5 +93,7 @@ fn interface<'a>(target: Target<'a>, host: &'a VrrpHost) -> Option<&'a str> {
 
 fn virtual_ips<'a>(target: Target<'a>) -> impl Iterator<Item = (&'a VirtualIp, &'a VrrpHost)> {
     let all = target.cluster.endpoint.virtual_ips.iter();
-    all.filter_map(move |virtual_ip| Some((virtual_ip, virtual_ip.hosts.iter().find(|host| host.node == target.node.name)?)))
+    all.filter_map(move |virtual_ip| {
+        Some((virtual_ip, virtual_ip.hosts.iter().find(|host| host.node == target.node.name)?))
+    })
 }

@@ -15,7 +15,8 @@ pub fn configure(target: Target<'_>) -> Vec<Step> {
     let file = |path: String, table: &Table| Write::new(path, format!("{HEADER}{table}"));
     // containerd reads these at every pull, so they need no restart.
     let mirrors = target.cluster.containerd.registries.iter();
-    let mirrors = mirrors.filter_map(|(name, hosts)| target.write(file(format!("/etc/containerd/certs.d/{name}/hosts.toml"), hosts)));
+    let mirrors = mirrors
+        .filter_map(|(name, hosts)| target.write(file(format!("/etc/containerd/certs.d/{name}/hosts.toml"), hosts)));
     let mut config = target.cluster.containerd.config.clone();
     set_unless_given(&mut config, pause_key(target.cluster), pause_image(target.cluster).into());
     mirrors.chain(target.service("containerd", [file(CONFIG.into(), &config)], "restart", Script::new())).collect()
@@ -26,7 +27,10 @@ pub fn pause_image(cluster: &Cluster) -> String {
     let config = Value::Table(cluster.containerd.config.clone());
     let given = pause_key(cluster).iter().try_fold(&config, |table, key| table.get(key)).and_then(Value::as_str);
     let kubernetes = &cluster.kubernetes;
-    given.map_or_else(|| format!("{}/pause:{}", kubernetes.image_repository, minors::of(kubernetes.version).pause), str::to_owned)
+    given.map_or_else(
+        || format!("{}/pause:{}", kubernetes.image_repository, minors::of(kubernetes.version).pause),
+        str::to_owned,
+    )
 }
 
 /// The servers that containerd asks for the images of `registry`, in order.

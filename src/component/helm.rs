@@ -27,7 +27,8 @@ pub fn install(driver: Target<'_>, facts: &Facts, addon: &Addon) -> Vec<Step> {
     }
     let folder = format!("/run/kubelift/addons/{}", addon.name);
     let (values, chart) = (format!("{folder}/values.yaml"), format!("{folder}/chart"));
-    let mut steps = vec![Step::write(driver.name(), Write::new(&values, yaml::emit(&addon.values.clone().into())).private())];
+    let mut steps =
+        vec![Step::write(driver.name(), Write::new(&values, yaml::emit(&addon.values.clone().into())).private())];
     let mut script = with_clients().set("CHART", &chart).include(template!("cluster/chart.sh"));
     match &addon.chart {
         Chart::Local(source) => {
@@ -42,19 +43,45 @@ pub fn install(driver: Target<'_>, facts: &Facts, addon: &Addon) -> Vec<Step> {
         // Helm refuses to touch a release whose last operation was cut off, until that revision is gone.
         if release.is_pending() {
             let revision = format!("sh.helm.release.v1.{}.v{}", release.name, release.revision);
-            script = script.command(["kubectl", "-n", &addon.namespace, "delete", "secret", &revision, "--ignore-not-found"]);
+            script = script.command([
+                "kubectl",
+                "-n",
+                &addon.namespace,
+                "delete",
+                "secret",
+                &revision,
+                "--ignore-not-found",
+            ]);
         }
         script = script.command(["apply_crds"]);
     }
     let label = format!("{DIGEST_LABEL}={}", digest(facts, addon));
     let script = script
         .command([
-            "helm", "upgrade", "--install", &addon.name, &chart, "--namespace", &addon.namespace, "--create-namespace",
-            "--values", &values, "--reset-values", "--labels", &label, "--wait", "--timeout", "10m",
+            "helm",
+            "upgrade",
+            "--install",
+            &addon.name,
+            &chart,
+            "--namespace",
+            &addon.namespace,
+            "--create-namespace",
+            "--values",
+            &values,
+            "--reset-values",
+            "--labels",
+            &label,
+            "--wait",
+            "--timeout",
+            "10m",
         ])
         .command(["rm", "-rf", &folder]);
     let title = format!("Install the add-on {} (its chart is rendered at run time)", addon.name);
-    steps.push(driver.run(title, script).fix(format!("check plugins.{} and `kubectl -n {} get pods`", addon.name, addon.namespace)));
+    steps.push(
+        driver
+            .run(title, script)
+            .fix(format!("check plugins.{} and `kubectl -n {} get pods`", addon.name, addon.namespace)),
+    );
     steps
 }
 
@@ -64,7 +91,11 @@ pub fn wanted(cluster: &Cluster, addon: &Addon) -> Option<Wanted> {
         Chart::Address(address) => match address.strip_prefix("oci://").and_then(|rest| rest.split_once('/')) {
             Some((registry, _)) => {
                 let scheme = if is_plain_http(cluster, registry) { "http" } else { "https" };
-                Some(Wanted { what: address.clone(), urls: vec![format!("{scheme}://{registry}/v2/")], kind: Kind::Server })
+                Some(Wanted {
+                    what: address.clone(),
+                    urls: vec![format!("{scheme}://{registry}/v2/")],
+                    kind: Kind::Server,
+                })
             }
             None => Some(Wanted::file(address)),
         },

@@ -14,7 +14,9 @@ pub fn pull(target: Target<'_>, kubeadm: &str, configuration: &Passthrough) -> [
     let script = Script::new().include(template!("host/images.sh")).command(["pull_images", kubeadm, &path, pattern]);
     [
         Step::write(target.name(), Write::new(path, kubeadm_config::for_phases(target, configuration))),
-        target.run(format!("Pull the images of {version}"), script).fix("check `registry` and services.kubeadm.imageRepository"),
+        target
+            .run(format!("Pull the images of {version}"), script)
+            .fix("check `registry` and services.kubeadm.imageRepository"),
     ]
 }
 
@@ -30,6 +32,7 @@ pub fn wanted(target: Target<'_>, configuration: &Passthrough) -> Vec<Wanted> {
 pub fn image(cluster: &Cluster, image: &str) -> Option<Wanted> {
     let (registry, tagged) = image.split_once('/')?;
     let (name, tag) = tagged.split_once('@').or_else(|| tagged.rsplit_once(':'))?;
-    let urls = containerd::servers(cluster, registry).into_iter().map(|server| format!("{server}/{name}/manifests/{tag}"));
+    let urls =
+        containerd::servers(cluster, registry).into_iter().map(|server| format!("{server}/{name}/manifests/{tag}"));
     Some(Wanted { what: image.to_owned(), urls: urls.collect(), kind: Kind::Image })
 }

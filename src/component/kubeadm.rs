@@ -44,12 +44,29 @@ pub fn init(target: Target<'_>) -> Vec<Step> {
 
 /// Lets nodes join a cluster that runs already. A new one has its token from init.
 pub fn create_token(driver: Target<'_>) -> [Step; 2] {
-    let script = Script::new().command(["kubeadm", "init", "phase", "bootstrap-token", "--config", INIT_FILE, "--skip-token-print"]);
+    let script = Script::new().command([
+        "kubeadm",
+        "init",
+        "phase",
+        "bootstrap-token",
+        "--config",
+        INIT_FILE,
+        "--skip-token-print",
+    ]);
     [init_file(driver), driver.run("Create a join token", script)]
 }
 
 pub fn upload_certificates(driver: Target<'_>) -> Step {
-    let upload = ["kubeadm", "init", "phase", "upload-certs", "--upload-certs", "--config", INIT_FILE, "--skip-certificate-key-print"];
+    let upload = [
+        "kubeadm",
+        "init",
+        "phase",
+        "upload-certs",
+        "--upload-certs",
+        "--config",
+        INIT_FILE,
+        "--skip-certificate-key-print",
+    ];
     driver.run("Share the CAs with joining control-plane nodes, encrypted", Script::new().command(upload))
 }
 

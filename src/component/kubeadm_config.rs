@@ -44,7 +44,8 @@ pub fn join(target: Target<'_>) -> String {
         "patches": { "directory": PATCHES },
     });
     if target.node.control_plane {
-        join["controlPlane"] = json!({ "localAPIEndpoint": api_server(target), "certificateKey": secret(CERTIFICATE_KEY) });
+        join["controlPlane"] =
+            json!({ "localAPIEndpoint": api_server(target), "certificateKey": secret(CERTIFICATE_KEY) });
     }
     yaml::emit(&join)
 }
@@ -101,9 +102,9 @@ fn api_server(target: Target<'_>) -> Value {
 }
 
 fn registration(target: Target<'_>) -> Value {
-    let taints = super::node::taints(target.node).into_iter().map(|taint| {
-        json!({ "key": taint.key, "value": taint.value.unwrap_or_default(), "effect": taint.effect })
-    });
+    let taints = super::node::taints(target.node)
+        .into_iter()
+        .map(|taint| json!({ "key": taint.key, "value": taint.value.unwrap_or_default(), "effect": taint.effect }));
     json!({
         "name": target.node.name,
         "criSocket": containerd::SOCKET,

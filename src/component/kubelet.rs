@@ -7,7 +7,8 @@ use crate::plan::{Step, Write};
 use crate::shell::{Script, template};
 
 pub fn unit(target: Target<'_>) -> Vec<Step> {
-    let values = json!({ "bin_folder": target.host.bin_folder, "restores_hosts": endpoint::leads_to(target.cluster).is_some() });
+    let values =
+        json!({ "bin_folder": target.host.bin_folder, "restores_hosts": endpoint::leads_to(target.cluster).is_some() });
     let file = Write::new("/etc/systemd/system/kubelet.service", render(template!("files/kubelet.service"), values));
     let unit = target.host.unit("kubelet");
     let stopped = target.host.is_member() && !unit.active;

@@ -18,7 +18,8 @@ pub fn taints(node: &Node) -> Vec<Taint> {
 /// `live` is `None` for a node that joins in this plan, and so registers with its taints.
 pub fn label_and_taint(driver: Target<'_>, node: &Node, live: Option<&NodeFacts>) -> Option<Step> {
     let has_label = |key: &String, value: &String| live.is_some_and(|live| live.labels.get(key) == Some(value));
-    let labels = node.labels.iter().filter(|(key, value)| !has_label(key, value)).map(|(key, value)| format!("{key}={value}"));
+    let labels =
+        node.labels.iter().filter(|(key, value)| !has_label(key, value)).map(|(key, value)| format!("{key}={value}"));
     let has_taint = |taint: &Taint, value_counts: bool| {
         live.into_iter().flat_map(|live| &live.taints).any(|have| {
             have.key == taint.key
@@ -26,7 +27,10 @@ pub fn label_and_taint(driver: Target<'_>, node: &Node, live: Option<&NodeFacts>
                 && (!value_counts || have.value == taint.value.as_deref().unwrap_or_default())
         })
     };
-    let added = taints(node).into_iter().filter(|taint| live.is_some() && !has_taint(taint, true)).map(|taint| taint.to_string());
+    let added = taints(node)
+        .into_iter()
+        .filter(|taint| live.is_some() && !has_taint(taint, true))
+        .map(|taint| taint.to_string());
     let removed = node.removed_taints.iter().filter(|taint| has_taint(taint, false)).map(|taint| format!("{taint}-"));
 
     let mut script = with_clients();
@@ -52,7 +56,10 @@ pub fn are_ready(driver: Target<'_>, nodes: &[&NodeName]) -> Step {
 }
 
 pub fn spread_dns(driver: Target<'_>) -> Step {
-    driver.run("Move a CoreDNS replica if all are on one node", with_clients().include(template!("cluster/spread-dns.sh")))
+    driver.run(
+        "Move a CoreDNS replica if all are on one node",
+        with_clients().include(template!("cluster/spread-dns.sh")),
+    )
 }
 
 /// `workload` is as kubectl names it, such as `deployment/coredns`.
@@ -70,6 +77,7 @@ pub fn system_workloads(driver: Target<'_>, facts: &Facts) -> Vec<Step> {
         Some(api) => (api.daemon_set("kube-proxy").is_some(), api.coredns.is_some()),
         None => (wanted("proxy"), wanted("dns")),
     };
-    let present = [(proxy, "daemonset/kube-proxy"), (dns, "deployment/coredns")].into_iter().filter(|(present, _)| *present);
+    let present =
+        [(proxy, "daemonset/kube-proxy"), (dns, "deployment/coredns")].into_iter().filter(|(present, _)| *present);
     present.map(|(_, workload)| is_rolled_out(driver, "kube-system", workload)).collect()
 }

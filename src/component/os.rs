@@ -21,10 +21,13 @@ pub fn modules(target: Target<'_>) -> Vec<Step> {
         return Vec::new();
     }
     let file = Write::new("/etc/modules-load.d/kubelift.conf", format!("{HEADER}{}\n", wanted.join("\n")));
-    let absent: Vec<&str> = wanted.into_iter().filter(|name| !target.host.modules.contains(&name.replace('-', "_"))).collect();
+    let absent: Vec<&str> =
+        wanted.into_iter().filter(|name| !target.host.modules.contains(&name.replace('-', "_"))).collect();
     let load = (!absent.is_empty()).then(|| {
         let script = Script::new().command(["modprobe", "--all", "--"].into_iter().chain(absent));
-        target.run("Load kernel modules", script).fix("install the running kernel's modules, or change services.modprobe")
+        target
+            .run("Load kernel modules", script)
+            .fix("install the running kernel's modules, or change services.modprobe")
     });
     target.write(file).into_iter().chain(load).collect()
 }
@@ -34,12 +37,14 @@ pub fn sysctls(target: Target<'_>) -> Vec<Step> {
     for sysctl in target.node.select(&target.cluster.sysctls) {
         content += &format!("{} = {}\n", sysctl.name, sysctl.value);
         let path = sysctl_path(&sysctl.name);
-        if !target.host.sysctls.get(&path).is_some_and(|now| now.split_whitespace().eq(sysctl.value.split_whitespace())) {
+        if !target.host.sysctls.get(&path).is_some_and(|now| now.split_whitespace().eq(sysctl.value.split_whitespace()))
+        {
             script = script.command(["set_sysctl", &path, &sysctl.value]);
         }
     }
     // The name sorts after 99-sysctl.conf, so ours are the values that stand after a boot.
-    let file = (!content.is_empty()).then(|| Write::new("/etc/sysctl.d/zz-kubelift.conf", format!("{HEADER}{content}")));
+    let file =
+        (!content.is_empty()).then(|| Write::new("/etc/sysctl.d/zz-kubelift.conf", format!("{HEADER}{content}")));
     let set = (!script.commands.is_empty()).then(|| target.run("Set kernel parameters", script));
     file.and_then(|file| target.write(file)).into_iter().chain(set).collect()
 }

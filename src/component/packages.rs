@@ -13,9 +13,11 @@ pub fn install(target: Target<'_>) -> Vec<Step> {
     let packages = &target.cluster.packages;
     let (repositories, installer, only) = match target.host.platform.family {
         OsFamily::Debian => (apt_sources(target), "apt_install", APT_SOURCES.to_owned()),
-        OsFamily::Rhel => {
-            (dnf_repositories(target), "dnf_install", packages.dnf_repositories.keys().cloned().collect::<Vec<_>>().join(","))
-        }
+        OsFamily::Rhel => (
+            dnf_repositories(target),
+            "dnf_install",
+            packages.dnf_repositories.keys().cloned().collect::<Vec<_>>().join(","),
+        ),
     };
     let absent = absent(target);
     let install = (!absent.is_empty()).then(|| {

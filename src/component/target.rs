@@ -33,13 +33,21 @@ impl<'a> Target<'a> {
         if existing.is_some_and(|old| Some(&old.content) == wanted.as_ref() && (old.private || !file.private)) {
             return None;
         }
-        let previous = existing.filter(|old| !old.private && !file.private).map(|old| conceal(&old.content, &file.content));
+        let previous =
+            existing.filter(|old| !old.private && !file.private).map(|old| conceal(&old.content, &file.content));
         Some(Step::write(self.name(), Write { previous, ..file }))
     }
 
     /// Writes the `files` that differ, and then runs `load`. That also runs if it is `due` for another reason, or if
     /// an earlier run ended between the two.
-    pub fn configure(self, work: &str, files: impl IntoIterator<Item = Write>, due: bool, title: &str, load: Script) -> Vec<Step> {
+    pub fn configure(
+        self,
+        work: &str,
+        files: impl IntoIterator<Item = Write>,
+        due: bool,
+        title: &str,
+        load: Script,
+    ) -> Vec<Step> {
         let marker = marks::pending(work);
         let marked = |file: Write| self.write(Write { marker: Some(marker.clone()), ..file });
         let mut steps: Vec<Step> = files.into_iter().filter_map(marked).collect();
@@ -50,7 +58,13 @@ impl<'a> Target<'a> {
     }
 
     /// Keeps `service` enabled, running, and loaded with `files`.
-    pub fn service(self, service: &str, files: impl IntoIterator<Item = Write>, reload: &str, before: Script) -> Vec<Step> {
+    pub fn service(
+        self,
+        service: &str,
+        files: impl IntoIterator<Item = Write>,
+        reload: &str,
+        before: Script,
+    ) -> Vec<Step> {
         let unit = self.host.unit(service);
         let load = before.command(["systemctl", "enable", "--quiet", service]).command(["systemctl", reload, service]);
         let title = format!("{} {service}", if unit.active { "Load the new settings of" } else { "Start" });
@@ -64,7 +78,14 @@ impl<'a> Target<'a> {
 
 /// A file that someone else wrote may hold a password although everyone can read it.
 fn conceal(old: &str, new: &str) -> String {
-    let sensitive = |line: &str| ["pass", "auth", "token", "secret"].iter().any(|word| line.to_lowercase().contains(word));
-    let hide = |line: &'_ str| if sensitive(line) && !new.contains(line) { "(a line that may hold a secret)\n".to_owned() } else { line.to_owned() };
+    let sensitive =
+        |line: &str| ["pass", "auth", "token", "secret"].iter().any(|word| line.to_lowercase().contains(word));
+    let hide = |line: &'_ str| {
+        if sensitive(line) && !new.contains(line) {
+            "(a line that may hold a secret)\n".to_owned()
+        } else {
+            line.to_owned()
+        }
+    };
     old.split_inclusive('\n').map(hide).collect()
 }

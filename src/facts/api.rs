@@ -128,7 +128,8 @@ pub fn each(value: &Value) -> impl Iterator<Item = &Value> {
 fn node(object: &Value) -> Option<(NodeName, NodeFacts)> {
     let (metadata, spec, status) = (&object["metadata"], &object["spec"], &object["status"]);
     let facts = NodeFacts {
-        ready: each(&status["conditions"]).any(|condition| condition["type"] == "Ready" && condition["status"] == "True"),
+        ready: each(&status["conditions"])
+            .any(|condition| condition["type"] == "Ready" && condition["status"] == "True"),
         cordoned: spec["unschedulable"] == true,
         kubelet: status["nodeInfo"]["kubeletVersion"].as_str().and_then(version_in),
         addresses: each(&status["addresses"]).filter_map(|entry| entry["address"].as_str()?.parse().ok()).collect(),

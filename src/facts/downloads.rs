@@ -52,7 +52,10 @@ impl Wanted {
 
 pub fn probe(wanted: &[Wanted]) -> Script {
     let urls = wanted.iter().flat_map(|wanted| &wanted.urls);
-    Script::new().include(template!("probe/records.sh")).set_lines("URLS", urls).include(template!("probe/downloads.sh"))
+    Script::new()
+        .include(template!("probe/records.sh"))
+        .set_lines("URLS", urls)
+        .include(template!("probe/downloads.sh"))
 }
 
 #[cfg(test)]
@@ -61,9 +64,12 @@ mod tests {
 
     #[test]
     fn only_a_certain_no_counts() {
-        let answers = Records::parse(b"\0ok\0status 206\0gone\0status 404\0login\0status 401\0down\0curl: (7) refused\nstatus 000");
+        let answers = Records::parse(
+            b"\0ok\0status 206\0gone\0status 404\0login\0status 401\0down\0curl: (7) refused\nstatus 000",
+        );
         let refusal = |kind, urls: &[&str]| {
-            Wanted { what: String::new(), urls: urls.iter().map(|url| url.to_string()).collect(), kind }.refusal(&answers, true)
+            Wanted { what: String::new(), urls: urls.iter().map(|url| url.to_string()).collect(), kind }
+                .refusal(&answers, true)
         };
         assert_eq!(refusal(Kind::File, &["ok"]), None);
         assert_eq!(refusal(Kind::File, &["login"]).unwrap(), "HTTP 401");

@@ -118,7 +118,11 @@ impl HostFacts {
             cgroup_v2: true,
             free_mib: 20 << 10,
             clock_offset: 0,
-            network: Network { addresses: [address].into(), links: vec![(address.into(), "eth0".into())], ..Network::default() },
+            network: Network {
+                addresses: [address].into(),
+                links: vec![(address.into(), "eth0".into())],
+                ..Network::default()
+            },
             ..Self::on(platform, &Records::parse(b""))
         }
     }
@@ -129,11 +133,12 @@ impl HostFacts {
             let value = records.text("os").lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('='));
             value.unwrap_or_default().trim_matches(['"', '\''])
         };
-        let family = [release("ID"), release("ID_LIKE")].iter().flat_map(|ids| ids.split(' ')).find_map(|id| match id {
-            "debian" | "ubuntu" => Some(OsFamily::Debian),
-            "rhel" | "centos" | "fedora" => Some(OsFamily::Rhel),
-            _ => None,
-        });
+        let family =
+            [release("ID"), release("ID_LIKE")].iter().flat_map(|ids| ids.split(' ')).find_map(|id| match id {
+                "debian" | "ubuntu" => Some(OsFamily::Debian),
+                "rhel" | "centos" | "fedora" => Some(OsFamily::Rhel),
+                _ => None,
+            });
         let family = family.ok_or_else(|| format!("it runs {:?}", release("PRETTY_NAME")))?;
         let arch = match records.text("arch") {
             "x86_64" => Arch::Amd64,
@@ -163,18 +168,27 @@ impl HostFacts {
             modules: lines("modules").map(|name| name.replace('-', "_")).collect(),
             sysctls: records.under("sysctl ").map(|(path, value)| (path.into(), value.trim().into())).collect(),
             units: records.text("units").split("\n\n").filter_map(unit).collect(),
-            programs: records.under("program ").filter_map(|(name, said)| Some((name.into(), version_in(said)?))).collect(),
+            programs: records
+                .under("program ")
+                .filter_map(|(name, said)| Some((name.into(), version_in(said)?)))
+                .collect(),
             bin_folder: records.text("kubelet-path").strip_suffix("/kubelet").unwrap_or("/usr/bin").into(),
             files: records.under("file ").filter_map(|(name, content)| file(name, content)).collect(),
             present: lines("present").collect(),
             ca: records.text("ca").split_whitespace().next().map(str::to_owned),
             has_kubelet_conf: records.has("kubelet-conf"),
             etcd_folder: lines("etcd-folder").collect(),
-            api_server: records.json::<serde_json::Value>("api-version").ok().and_then(|v| version_in(v["gitVersion"].as_str()?)),
+            api_server: records
+                .json::<serde_json::Value>("api-version")
+                .ok()
+                .and_then(|v| version_in(v["gitVersion"].as_str()?)),
             etcd: Etcd::parse(records),
             network: Network::parse(records),
             free_mib: free.min().unwrap_or_default() >> 10,
-            clock_offset: records.text("clock").parse::<i64>().map_or(0, |now| now.saturating_sub(Timestamp::now().as_second())),
+            clock_offset: records
+                .text("clock")
+                .parse::<i64>()
+                .map_or(0, |now| now.saturating_sub(Timestamp::now().as_second())),
             expiry: records.text("expiry").lines().filter_map(not_after).min(),
             busy: lines("busy").collect(),
         }
@@ -253,7 +267,8 @@ mod tests {
 
     #[test]
     fn finds_versions() {
-        let said = ["Kubernetes v1.33.4", "v4.2.0+g0646808", "containerd github.com/containerd/containerd/v2 1.7.24~ds1 1.7"];
+        let said =
+            ["Kubernetes v1.33.4", "v4.2.0+g0646808", "containerd github.com/containerd/containerd/v2 1.7.24~ds1 1.7"];
         assert_eq!(said.map(|text| version_in(text).unwrap().to_string()), ["v1.33.4", "v4.2.0", "v1.7.24"]);
     }
 

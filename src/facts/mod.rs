@@ -86,7 +86,11 @@ impl Facts {
             let has_curl = self.hosts.get(node).is_some_and(|host| host.has_curl);
             match answers {
                 Ok(answers) => self.missing.extend(wanted.iter().filter_map(|wanted| {
-                    Some(Missing { node: node.clone(), wanted: wanted.clone(), reason: wanted.refusal(&answers, has_curl)? })
+                    Some(Missing {
+                        node: node.clone(),
+                        wanted: wanted.clone(),
+                        reason: wanted.refusal(&answers, has_curl)?,
+                    })
                 })),
                 Err(error) => drop(self.unusable.insert(node.clone(), Unusable::Unreachable(error))),
             }

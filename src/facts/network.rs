@@ -53,7 +53,8 @@ fn listener(line: &str) -> Option<SocketAddr> {
 }
 
 fn ipv4_link(line: &str) -> Option<(IpNet, String)> {
-    let [interface, destination, "00000000", _, _, _, _, mask, ..] = line.split_whitespace().collect::<Vec<_>>()[..] else {
+    let [interface, destination, "00000000", _, _, _, _, mask, ..] = line.split_whitespace().collect::<Vec<_>>()[..]
+    else {
         return None;
     };
     let network = Ipv4Net::with_netmask(Ipv4Addr::from(octets::<4>(destination)?), Ipv4Addr::from(octets::<4>(mask)?));

@@ -16,7 +16,8 @@ impl Records {
     }
 
     pub fn parse(output: &[u8]) -> Self {
-        let mut pieces = output.split(|byte| *byte == 0).skip(1).map(|piece| String::from_utf8_lossy(piece).into_owned());
+        let mut pieces =
+            output.split(|byte| *byte == 0).skip(1).map(|piece| String::from_utf8_lossy(piece).into_owned());
         Self(std::iter::from_fn(|| Some((pieces.next()?, pieces.next()?))).collect())
     }
 

@@ -36,7 +36,8 @@ impl Release {
     pub fn latest(secrets: &[Value]) -> Vec<Self> {
         let mut releases: Vec<_> = secrets.iter().map(Self::parse).collect();
         releases.sort_by_key(|release| release.revision);
-        let by_name: BTreeMap<_, _> = releases.into_iter().map(|r| ((r.namespace.clone(), r.name.clone()), r)).collect();
+        let by_name: BTreeMap<_, _> =
+            releases.into_iter().map(|r| ((r.namespace.clone(), r.name.clone()), r)).collect();
         by_name.into_values().collect()
     }
 

@@ -29,9 +29,16 @@ pub enum Op {
     },
     Write(Write),
     /// Repeats a script that changes nothing until it succeeds.
-    Wait { script: Script, seconds: u32 },
+    Wait {
+        script: Script,
+        seconds: u32,
+    },
     /// Sends a file of the operator's, or a folder as a tar archive.
-    Upload { source: PathBuf, digest: Digest, path: String },
+    Upload {
+        source: PathBuf,
+        digest: Digest,
+        path: String,
+    },
 }
 
 /// Replaces a file atomically.

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::{checks, driver};
-use crate::component::{Target, balancer, binaries, containerd, endpoint, etcd, helm, images, kubeadm, kubelet, node, os, packages};
+use crate::component::{
+    Target, balancer, binaries, containerd, endpoint, etcd, helm, images, kubeadm, kubelet, node, os, packages,
+};
 use crate::facts::{Facts, Wanted};
 use crate::inventory::{Cluster, NodeName, Version};
 use crate::plan::{Budget, Findings, Job, JobId, Jobs, Plan, Step};
@@ -32,7 +34,10 @@ pub fn wanted(cluster: &Cluster, facts: &Facts) -> BTreeMap<NodeName, Vec<Wanted
             wanted.extend(images::wanted(target, &cluster.kubernetes.cluster_configuration));
             wanted.extend(images::image(cluster, &containerd::pause_image(cluster)));
         }
-        let due = cluster.addons.iter().filter(|addon| driver == Some(target.name()) && !helm::is_current(cluster, facts, addon));
+        let due = cluster
+            .addons
+            .iter()
+            .filter(|addon| driver == Some(target.name()) && !helm::is_current(cluster, facts, addon));
         wanted.extend(due.filter_map(|addon| helm::wanted(cluster, addon)));
         (target.name().clone(), wanted)
     };
@@ -47,7 +52,8 @@ struct Deploy<'a> {
 
 impl<'a> Deploy<'a> {
     fn jobs(mut self) -> Jobs {
-        let prepared: BTreeMap<&NodeName, Vec<JobId>> = self.targets().map(|target| (target.name(), self.prepare(target))).collect();
+        let prepared: BTreeMap<&NodeName, Vec<JobId>> =
+            self.targets().map(|target| (target.name(), self.prepare(target))).collect();
         let of = |target: Target<'_>| prepared.get(target.name()).cloned().unwrap_or_default();
         let balancers: Vec<JobId> = self.targets().filter(|target| target.node.balancer).flat_map(of).collect();
         let open = self.open(&[of(self.driver), balancers].concat());
@@ -69,7 +75,12 @@ impl<'a> Deploy<'a> {
     /// Everything on one host up to kubeadm.
     fn prepare(&mut self, target: Target<'_>) -> Vec<JobId> {
         let name = target.name();
-        let system = [os::mark(target).into_iter().collect(), packages::install(target), os::modules(target), os::sysctls(target)];
+        let system = [
+            os::mark(target).into_iter().collect(),
+            packages::install(target),
+            os::modules(target),
+            os::sysctls(target),
+        ];
         let system = self.jobs.add(Job::new("system", name, system.concat().into_iter().chain(os::swap(target))));
         let programs = self.jobs.add(Job::new("programs", name, binaries::install(target)).after(&system));
 
@@ -80,10 +91,15 @@ impl<'a> Deploy<'a> {
         if !target.node.runs_kubernetes() {
             return [programs, endpoint].concat();
         }
-        let restarts = target.host.is_member().then(|| "containerd restarts, one node at a time; containers keep running".to_owned());
-        let runtime = Job::new("runtime", name, containerd::configure(target)).impact(restarts).within(window("runtime"));
+        let restarts = target
+            .host
+            .is_member()
+            .then(|| "containerd restarts, one node at a time; containers keep running".to_owned());
+        let runtime =
+            Job::new("runtime", name, containerd::configure(target)).impact(restarts).within(window("runtime"));
         let runtime = self.jobs.add(runtime.after(&system));
-        let pull = is_new(target).then(|| images::pull(target, "kubeadm", &target.cluster.kubernetes.cluster_configuration));
+        let pull =
+            is_new(target).then(|| images::pull(target, "kubeadm", &target.cluster.kubernetes.cluster_configuration));
         let steps = kubelet::unit(target).into_iter().chain(pull.into_iter().flatten());
         [self.jobs.add(Job::new("kubelet", name, steps).after(runtime.iter().chain(&programs))), endpoint].concat()
     }
@@ -114,7 +130,8 @@ impl<'a> Deploy<'a> {
     fn join(&mut self, target: Target<'_>, after: &[JobId]) -> Vec<JobId> {
         let (driver, master) = (self.driver, target.node.control_plane);
         // The host owns this address and holds no finished member, so a member listed there is a leftover.
-        let stale = self.facts.etcd_members().iter().filter(|member| member.address() == Some(target.node.internal_address));
+        let stale =
+            self.facts.etcd_members().iter().filter(|member| member.address() == Some(target.node.internal_address));
         let mut steps: Vec<Step> = stale.map(|member| etcd::remove_member(driver, member)).collect();
         steps.extend(kubeadm::undo_partial_join(target));
         steps.extend(self.facts.node(target.name()).map(|_| node::delete(driver, target.name())));
@@ -126,7 +143,10 @@ impl<'a> Deploy<'a> {
 
     fn relabel(&mut self, after: &[JobId]) {
         for target in self.targets().filter(|target| target.host.is_member()) {
-            let step = self.facts.node(target.name()).and_then(|live| node::label_and_taint(self.driver, target.node, Some(live)));
+            let step = self
+                .facts
+                .node(target.name())
+                .and_then(|live| node::label_and_taint(self.driver, target.node, Some(live)));
             self.jobs.add(Job::new("label", target.name(), step).after(after));
         }
     }
@@ -136,8 +156,10 @@ impl<'a> Deploy<'a> {
         let (driver, facts) = (self.driver, self.facts);
         driver.cluster.addons.chunk_by(|a, b| a.priority == b.priority).fold(after.to_vec(), |after, addons| {
             let jobs = addons.iter().map(|addon| {
-                let impact = helm::release(facts, addon).map(|_| format!("pods of the add-on {} may restart", addon.name));
-                Job::new(&format!("addon/{}", addon.name), driver.name(), helm::install(driver, facts, addon)).impact(impact)
+                let impact =
+                    helm::release(facts, addon).map(|_| format!("pods of the add-on {} may restart", addon.name));
+                Job::new(&format!("addon/{}", addon.name), driver.name(), helm::install(driver, facts, addon))
+                    .impact(impact)
             });
             jobs.flat_map(|job| self.jobs.add(job.after(&after))).collect()
         })
@@ -145,7 +167,8 @@ impl<'a> Deploy<'a> {
 
     fn finish(&mut self, after: &[JobId]) {
         let (driver, facts) = (self.driver, self.facts);
-        let is_late = |target: &Target<'_>| is_new(*target) || facts.node(target.name()).is_some_and(|live| !live.ready);
+        let is_late =
+            |target: &Target<'_>| is_new(*target) || facts.node(target.name()).is_some_and(|live| !live.ready);
         let late: Vec<&NodeName> = self.targets().filter(is_late).map(Target::name).collect();
         let mut steps = Vec::new();
         if self.joiners().any(|target| target.node.control_plane) {
@@ -154,7 +177,9 @@ impl<'a> Deploy<'a> {
         if !late.is_empty() && checks::has_pod_network(driver.cluster, facts) {
             steps.push(node::are_ready(driver, &late));
             let first_time = facts.api.as_ref().is_none_or(|api| api.has_token);
-            steps.extend((first_time && driver.cluster.kubernetes_nodes().count() > 1).then(|| node::spread_dns(driver)));
+            steps.extend(
+                (first_time && driver.cluster.kubernetes_nodes().count() > 1).then(|| node::spread_dns(driver)),
+            );
             steps.extend(node::system_workloads(driver, facts));
         }
         self.jobs.add(Job::new("ready", driver.name(), steps).after(after));
@@ -176,7 +201,12 @@ fn is_new(target: Target<'_>) -> bool {
 
 fn roles(cluster: &Cluster) -> String {
     let count = |holds: fn(&crate::inventory::Node) -> bool| cluster.nodes.iter().filter(|node| holds(node)).count();
-    let roles = [("control-plane", count(|n| n.control_plane)), ("worker", count(|n| n.worker)), ("balancer", count(|n| n.balancer))];
-    let held: Vec<String> = roles.iter().filter(|(_, count)| *count > 0).map(|(role, count)| format!("{count} {role}")).collect();
+    let roles = [
+        ("control-plane", count(|n| n.control_plane)),
+        ("worker", count(|n| n.worker)),
+        ("balancer", count(|n| n.balancer)),
+    ];
+    let held: Vec<String> =
+        roles.iter().filter(|(_, count)| *count > 0).map(|(role, count)| format!("{count} {role}")).collect();
     held.join(", ")
 }

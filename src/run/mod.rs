@@ -21,7 +21,7 @@ pub enum Event<'a> {
     Output(&'a str),
     Reconnecting(&'a SshError),
     Finished(Duration),
-    Failed(&'a Failure),
+    Failed,
 }
 
 #[derive(Debug)]
@@ -59,7 +59,7 @@ impl Runner<'_> {
         };
         let last_lines = lines.iter().map(|line| self.holes.borrow().mask(line)).collect();
         let failure = Failure { step: step.clone(), status, last_lines };
-        (self.report)(job, step, Event::Failed(&failure));
+        (self.report)(job, step, Event::Failed);
         Err(failure)
     }
 

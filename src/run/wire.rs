@@ -29,7 +29,9 @@ pub fn encode(step: &Step, run: &str, number: usize, holes: &Holes) -> Result<St
         Op::Wait { script, seconds } => {
             (script.to_string().into_bytes(), Script::new().set("DEADLINE", seconds).include(template!("run/wait.sh")))
         }
-        Op::Write(file) => (holes.fill(&file.content)?.into_bytes(), write(&file.path, file.private, file.marker.as_deref())),
+        Op::Write(file) => {
+            (holes.fill(&file.content)?.into_bytes(), write(&file.path, file.private, file.marker.as_deref()))
+        }
         Op::Upload { source, digest, path } => {
             let bytes = crate::bundle::read(source)?;
             ensure!(Digest::of(&bytes) == *digest, "{} has changed since the plan was made", source.display());

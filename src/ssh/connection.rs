@@ -60,7 +60,8 @@ impl Connection {
             HostKeys::Verify => "yes",
             HostKeys::AcceptNew => "accept-new",
         };
-        let own = [format!("StrictHostKeyChecking={policy}"), format!("ConnectTimeout={}", login.timeout.as_secs().max(1))];
+        let own =
+            [format!("StrictHostKeyChecking={policy}"), format!("ConnectTimeout={}", login.timeout.as_secs().max(1))];
         let mut master = Command::new("ssh")
             .args(["-M", "-S"])
             .arg(&socket)

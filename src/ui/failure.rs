@@ -32,10 +32,13 @@ pub fn describe(failure: &Failure, cluster: &Cluster) -> String {
 
 pub fn fix(failure: &Failure) -> Option<String> {
     let lines = || failure.last_lines.iter();
-    let checks: Vec<&str> = lines().filter_map(|line| Some(line.split_once("[ERROR ")?.1.split_once("]:")?.0)).collect();
+    let checks: Vec<&str> =
+        lines().filter_map(|line| Some(line.split_once("[ERROR ")?.1.split_once("]:")?.0)).collect();
     if !checks.is_empty() {
         let names = checks.join(",");
-        return Some(format!("mend what kubeadm reports, or add {names} to services.kubeadm_flags.ignorePreflightErrors"));
+        return Some(format!(
+            "mend what kubeadm reports, or add {names} to services.kubeadm_flags.ignorePreflightErrors"
+        ));
     }
     let cause = CAUSES.iter().find(|(words, _)| lines().any(|line| line.contains(words)));
     cause.map(|(_, fix)| (*fix).to_owned()).or_else(|| failure.step.fix.clone())

@@ -11,7 +11,8 @@ use crate::plan::{Finding, Job, Op, Plan, Severity, Step, Write};
 
 pub fn plan(plan: &Plan, verbose: bool) -> String {
     let mut text = format!("{}\n", plan.summary);
-    text += &section("Assumed, without connecting", plan.assumptions.iter().map(|line| format!("- {line}\n")).collect());
+    text +=
+        &section("Assumed, without connecting", plan.assumptions.iter().map(|line| format!("- {line}\n")).collect());
     text += &section("Findings", findings(&plan.findings));
     if plan.jobs.is_empty() {
         return text + "\nNothing to do.\n";
@@ -23,7 +24,10 @@ pub fn plan(plan: &Plan, verbose: bool) -> String {
     let last: Vec<&Job> = plan.jobs.iter().rev().filter(|job| !job.finally.is_empty()).collect();
     text += &section("at the end, even after a failure", steps(&last, |job| &job.finally, verbose));
     let impacts = group(plan.jobs.iter().filter_map(|job| Some((job.impact.as_deref()?, &job.node))));
-    text += &section("Users will notice", impacts.iter().map(|(impact, nodes)| format!("- {impact} ({})\n", node_list(nodes))).collect());
+    text += &section(
+        "Users will notice",
+        impacts.iter().map(|(impact, nodes)| format!("- {impact} ({})\n", node_list(nodes))).collect(),
+    );
     let nodes = group(plan.steps().map(|step| (&step.on, ()))).len();
     let hint = if verbose { "" } else { " -v shows every script and file." };
     text + &format!("\n{} on {}.{hint}\n", count(plan.steps().count(), "step"), count(nodes, "node"))
@@ -32,7 +36,8 @@ pub fn plan(plan: &Plan, verbose: bool) -> String {
 pub fn findings(findings: &[Finding]) -> String {
     let line = |finding: &Finding| {
         let severity = if finding.severity == Severity::Error { "error" } else { "warning" };
-        let nodes = if finding.nodes.is_empty() { String::new() } else { node_list(&Vec::from_iter(&finding.nodes)) + ": " };
+        let nodes =
+            if finding.nodes.is_empty() { String::new() } else { node_list(&Vec::from_iter(&finding.nodes)) + ": " };
         let fix = finding.fix.as_ref().map(|fix| format!("  fix: {fix}\n")).unwrap_or_default();
         format!("{severity}: {nodes}{}\n{fix}", finding.message)
     };
@@ -48,7 +53,8 @@ fn heading(stage: &str, jobs: &[&Job]) -> String {
     let (own, others): (Vec<&str>, Vec<&str>) = before.iter().map(|(stage, _)| *stage).partition(|name| *name == stage);
     let limit = jobs.iter().find_map(|job| Some(job.budget.as_ref()?.limit)).or((!own.is_empty()).then_some(1));
     let nodes = node_list(&jobs.iter().map(|job| &job.node).collect::<Vec<_>>());
-    let pace = limit.filter(|limit| *limit < jobs.len()).map(|limit| format!(", {limit} at a time")).unwrap_or_default();
+    let pace =
+        limit.filter(|limit| *limit < jobs.len()).map(|limit| format!(", {limit} at a time")).unwrap_or_default();
     let after = if others.is_empty() { String::new() } else { format!(" (after {})", others.join(", ")) };
     format!("{stage} on {nodes}{pace}{after}")
 }
@@ -65,12 +71,14 @@ fn steps(jobs: &[&Job], of: fn(&Job) -> &Vec<Step>, verbose: bool) -> String {
     });
     let mut folded = group(all);
     folded.sort_by_key(|(_, uses)| uses.iter().map(|(position, _)| *position).min());
-    let show = |((title, elsewhere, details), uses): &((&String, Option<&NodeName>, String), Vec<(usize, &NodeName)>)| {
-        let nodes = (uses.len() != jobs.len()).then(|| node_list(&uses.iter().map(|(_, node)| *node).collect::<Vec<_>>()));
-        let notes: Vec<String> = nodes.into_iter().chain(elsewhere.map(|node| format!("from {node}"))).collect();
-        let notes = if notes.is_empty() { String::new() } else { format!("  [{}]", notes.join("; ")) };
-        format!("- {title}{notes}\n{}", indent(details, 4))
-    };
+    let show =
+        |((title, elsewhere, details), uses): &((&String, Option<&NodeName>, String), Vec<(usize, &NodeName)>)| {
+            let nodes =
+                (uses.len() != jobs.len()).then(|| node_list(&uses.iter().map(|(_, node)| *node).collect::<Vec<_>>()));
+            let notes: Vec<String> = nodes.into_iter().chain(elsewhere.map(|node| format!("from {node}"))).collect();
+            let notes = if notes.is_empty() { String::new() } else { format!("  [{}]", notes.join("; ")) };
+            format!("- {title}{notes}\n{}", indent(details, 4))
+        };
     folded.iter().map(show).collect()
 }
 
@@ -78,12 +86,22 @@ fn details(step: &Step, verbose: bool) -> String {
     match &step.op {
         Op::Run { script, .. } | Op::Wait { script, .. } if verbose => script.to_string(),
         Op::Run { script, .. } => {
-            let is_bookkeeping = |command: &&String| command.starts_with("rm -f /") || command.starts_with("rm -rf /run/");
-            script.commands.iter().filter(|command| !is_bookkeeping(command)).map(|command| format!("$ {command}\n")).collect()
+            let is_bookkeeping =
+                |command: &&String| command.starts_with("rm -f /") || command.starts_with("rm -rf /run/");
+            script
+                .commands
+                .iter()
+                .filter(|command| !is_bookkeeping(command))
+                .map(|command| format!("$ {command}\n"))
+                .collect()
         }
         Op::Write(Write { previous, content, .. }) => {
             let change = previous.as_ref().map(|previous| diff(previous, content)).unwrap_or_default();
-            if verbose { change + &content.lines().map(|line| format!("| {line}\n")).collect::<String>() } else { change }
+            if verbose {
+                change + &content.lines().map(|line| format!("| {line}\n")).collect::<String>()
+            } else {
+                change
+            }
         }
         Op::Wait { .. } | Op::Upload { .. } => String::new(),
     }

@@ -67,9 +67,9 @@ impl<'a> Progress<'a> {
                 self.whole.inc(1);
                 (Level::Debug, format!("{}: done in {:.1} s", step.title, took.as_secs_f64()))
             }
-            Event::Failed(_) => (Level::Error, format!("{}: failed", step.title)),
+            Event::Failed => (Level::Error, format!("{}: failed", step.title)),
         };
-        if let (Event::Finished(_) | Event::Failed(_), Some(position)) = (&event, position) {
+        if let (Event::Finished(_) | Event::Failed, Some(position)) = (&event, position) {
             node.running.remove(position);
         }
         let on_screen = self.log.bars.is_hidden() || matches!(level, Level::Warning | Level::Error);
@@ -80,7 +80,10 @@ impl<'a> Progress<'a> {
     /// Each step that has begun and not ended.
     pub fn running(&self) -> Vec<String> {
         let nodes = self.nodes.borrow();
-        nodes.iter().flat_map(|(name, node)| node.running.iter().map(move |(title, _)| format!("{name}: {title}"))).collect()
+        nodes
+            .iter()
+            .flat_map(|(name, node)| node.running.iter().map(move |(title, _)| format!("{name}: {title}")))
+            .collect()
     }
 
     fn draw(&self, name: &NodeName, node: &NodeProgress, detail: &str, crowded: bool) {

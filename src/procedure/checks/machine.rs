@@ -20,7 +20,8 @@ pub fn machines(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
     clocks.sort_unstable();
     let usual_clock = clocks.get(clocks.len() / 2).copied().unwrap_or_default();
     let of_one = |target: Target<'_>| {
-        let mut findings: Vec<Finding> = [address(target), clock(target, usual_clock), swap(target)].into_iter().flatten().collect();
+        let mut findings: Vec<Finding> =
+            [address(target), clock(target, usual_clock), swap(target)].into_iter().flatten().collect();
         findings.extend(balancers(target));
         if target.node.runs_kubernetes() && target.host.standing() == Standing::Clean {
             findings.extend(size(target).chain(ports(target)).chain(stray_files(target)).chain(firewall(target)));
@@ -33,23 +34,29 @@ pub fn machines(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
 fn address(target: Target<'_>) -> Option<Finding> {
     let (address, owned) = (target.node.internal_address, &target.host.network.addresses);
     (!owned.contains(&address)).then(|| {
-        let usable = owned.iter().filter(|ip| !ip.is_loopback() && !matches!(ip, IpAddr::V6(ip) if ip.is_unicast_link_local()));
+        let usable =
+            owned.iter().filter(|ip| !ip.is_loopback() && !matches!(ip, IpAddr::V6(ip) if ip.is_unicast_link_local()));
         let usable: Vec<String> = usable.map(ToString::to_string).collect();
-        Finding::error(format!("the host does not have the address {address}"), format!("set internal_address to one of its own: {}", usable.join(", ")))
+        Finding::error(
+            format!("the host does not have the address {address}"),
+            format!("set internal_address to one of its own: {}", usable.join(", ")),
+        )
     })
 }
 
 fn clock(target: Target<'_>, usual: i64) -> Option<Finding> {
     let (seconds, ahead) = (target.host.clock_offset.abs_diff(usual), target.host.clock_offset > usual);
     (seconds > CLOCK_SECONDS).then(|| {
-        let message = format!("its clock is {seconds} s {} the other hosts'", if ahead { "ahead of" } else { "behind" });
+        let message =
+            format!("its clock is {seconds} s {} the other hosts'", if ahead { "ahead of" } else { "behind" });
         Finding::error(message, "synchronise the clocks: certificates and tokens depend on them")
     })
 }
 
 fn swap(target: Target<'_>) -> Option<Finding> {
     os::turns_swap_off(target).then(|| {
-        Finding::warning("swap is on, and will be turned off for good").fix("to keep it, set services.kubeadm_kubelet.failSwapOn to false")
+        Finding::warning("swap is on, and will be turned off for good")
+            .fix("to keep it, set services.kubeadm_kubelet.failSwapOn to false")
     })
 }
 
@@ -57,9 +64,15 @@ fn size(target: Target<'_>) -> impl Iterator<Item = Finding> {
     let host = target.host;
     let checks = [
         ("NumCPU", host.cpus < CPUS, format!("it has {} CPU, and a control plane needs {CPUS}", host.cpus)),
-        ("Mem", host.memory_mib < MEMORY_MIB, format!("it has {} MiB of memory, and a control plane needs {MEMORY_MIB}", host.memory_mib)),
+        (
+            "Mem",
+            host.memory_mib < MEMORY_MIB,
+            format!("it has {} MiB of memory, and a control plane needs {MEMORY_MIB}", host.memory_mib),
+        ),
     ];
-    let failed = checks.into_iter().filter(move |(name, small, _)| *small && target.node.control_plane && !ignored(target, name));
+    let failed = checks
+        .into_iter()
+        .filter(move |(name, small, _)| *small && target.node.control_plane && !ignored(target, name));
     failed.map(|(name, _, message)| Finding::error(message, or_ignore("use a larger machine", name)))
 }
 
@@ -97,21 +110,36 @@ fn balancers(target: Target<'_>) -> Vec<Finding> {
     let is_ours = |path: &str| host.content(path).is_some_and(|content| content.starts_with(HEADER));
     let services = [
         ("haproxy", balancer::runs_haproxy(target), balancer::HAPROXY_CONFIG, &["listen", "frontend"][..]),
-        ("keepalived", balancer::runs_keepalived(target), balancer::KEEPALIVED_CONFIG, &["vrrp_instance", "virtual_server"]),
+        (
+            "keepalived",
+            balancer::runs_keepalived(target),
+            balancer::KEEPALIVED_CONFIG,
+            &["vrrp_instance", "virtual_server"],
+        ),
     ];
     let mut findings = Vec::new();
     for (service, needed, path, sections) in services {
-        let mut first_words = host.content(path).unwrap_or_default().lines().filter_map(|line| line.split_whitespace().next());
+        let mut first_words =
+            host.content(path).unwrap_or_default().lines().filter_map(|line| line.split_whitespace().next());
         if needed && host.unit(service).active && !is_ours(path) && first_words.any(|word| sections.contains(&word)) {
-            let fix = format!("stop {service} there, or use a balancer of your own and name it in control_plane.internal");
-            findings.push(Finding::error(format!("{service} already serves something else, and {path} would be replaced"), fix));
+            let fix =
+                format!("stop {service} there, or use a balancer of your own and name it in control_plane.internal");
+            findings.push(Finding::error(
+                format!("{service} already serves something else, and {path} would be replaced"),
+                fix,
+            ));
         }
     }
-    let taken = |address: &SocketAddr| host.network.is_taken(*address) && !is_ours(balancer::HAPROXY_CONFIG) && !host.is_member();
+    let taken = |address: &SocketAddr| {
+        host.network.is_taken(*address) && !is_ours(balancer::HAPROXY_CONFIG) && !host.is_member()
+    };
     let taken = balancer::binds(target).into_iter().filter(taken);
-    findings.extend(taken.map(|address| Finding::error(format!("port {} is in use", address.port()), "stop what listens there")));
+    findings.extend(
+        taken.map(|address| Finding::error(format!("port {} is in use", address.port()), "stop what listens there")),
+    );
     if balancer::lacks_interface(target) {
-        findings.push(Finding::error("cannot tell which interface is for the virtual IP", "set `interface` in vrrp_ips"));
+        findings
+            .push(Finding::error("cannot tell which interface is for the virtual IP", "set `interface` in vrrp_ips"));
     }
     findings
 }

@@ -5,14 +5,19 @@ use crate::facts::{Facts, Standing, etcd_folder};
 use crate::inventory::Cluster;
 use crate::plan::Finding;
 
-const CLEAR_IT: &str = "if that cluster is no longer needed, run `kubeadm reset` on the host; kubelift never does that unasked";
+const CLEAR_IT: &str =
+    "if that cluster is no longer needed, run `kubeadm reset` on the host; kubelift never does that unasked";
 
 pub fn membership(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
-    let holds_keys = |target: &Target<'_>| target.host.is_control_plane() || target.host.standing() == Standing::PartialInit;
+    let holds_keys =
+        |target: &Target<'_>| target.host.is_control_plane() || target.host.standing() == Standing::PartialInit;
     let answered = super::super::driver(cluster, facts).filter(holds_keys);
-    let ca = answered.or_else(|| Target::all(cluster, facts).find(holds_keys)).and_then(|target| target.host.ca.as_deref());
+    let ca =
+        answered.or_else(|| Target::all(cluster, facts).find(holds_keys)).and_then(|target| target.host.ca.as_deref());
     let kubernetes_hosts = Target::all(cluster, facts).filter(|target| target.node.runs_kubernetes());
-    kubernetes_hosts.filter_map(|target| Some(foreign(target, ca).or_else(|| mismatch(target, facts))?.on(target.name()))).collect()
+    kubernetes_hosts
+        .filter_map(|target| Some(foreign(target, ca).or_else(|| mismatch(target, facts))?.on(target.name())))
+        .collect()
 }
 
 fn foreign(target: Target<'_>, ca: Option<&str>) -> Option<Finding> {
@@ -25,14 +30,18 @@ fn foreign(target: Target<'_>, ca: Option<&str>) -> Option<Finding> {
         }
         Standing::Foreign => "/etc/kubernetes holds the files of another cluster".to_owned(),
         _ if marked_for.is_none() => "the host is part of another cluster, which kubelift did not deploy".to_owned(),
-        _ if marked_for != Some(name) => format!("the host is part of another cluster, {}", marked_for.unwrap_or_default()),
+        _ if marked_for != Some(name) => {
+            format!("the host is part of another cluster, {}", marked_for.unwrap_or_default())
+        }
         _ if host.ca.is_some() && ca.is_none() => {
             return Some(Finding::error(
                 "the host is part of a cluster whose control plane is on none of the inventory's hosts that answered",
                 format!("bring a control-plane node back; {CLEAR_IT}"),
             ));
         }
-        _ if host.ca.is_some() && host.ca.as_deref() != ca => "the host is part of another cluster of the same name".to_owned(),
+        _ if host.ca.is_some() && host.ca.as_deref() != ca => {
+            "the host is part of another cluster of the same name".to_owned()
+        }
         _ => return None,
     };
     Some(Finding::error(message, CLEAR_IT))
@@ -41,16 +50,23 @@ fn foreign(target: Target<'_>, ca: Option<&str>) -> Option<Finding> {
 /// The inventory's entry against the Node of that name.
 fn mismatch(target: Target<'_>, facts: &Facts) -> Option<Finding> {
     let (node, host, live) = (target.node, target.host, facts.node(target.name()));
-    if let Some(live) = live.filter(|live| !live.addresses.is_empty() && !live.addresses.contains(&node.internal_address)) {
+    if let Some(live) =
+        live.filter(|live| !live.addresses.is_empty() && !live.addresses.contains(&node.internal_address))
+    {
         let addresses: Vec<String> = live.addresses.iter().map(ToString::to_string).collect();
-        let message = format!("the cluster's node of this name is at {}, not {}", addresses.join(", "), node.internal_address);
+        let message =
+            format!("the cluster's node of this name is at {}, not {}", addresses.join(", "), node.internal_address);
         return Some(Finding::error(message, "correct the address, or give the new host a new name"));
     }
     if host.is_member() && facts.api.is_some() && live.is_none() {
-        let fix = "use the name that `kubectl get nodes` shows for this host; if its Node was deleted, restart its kubelet";
+        let fix =
+            "use the name that `kubectl get nodes` shows for this host; if its Node was deleted, restart its kubelet";
         return Some(Finding::error("the host is part of the cluster, but no Node has this name", fix));
     }
     (host.is_member() && host.is_control_plane() != node.control_plane).then(|| {
-        Finding::error("a node cannot gain or lose the control-plane role in place", "remove the node, and deploy it again with its new roles")
+        Finding::error(
+            "a node cannot gain or lose the control-plane role in place",
+            "remove the node, and deploy it again with its new roles",
+        )
     })
 }

@@ -17,8 +17,10 @@ use crate::plan::Finding;
 pub fn inventory(cluster: &Cluster) -> impl Iterator<Item = Finding> {
     let version = cluster.kubernetes.version;
     let unknown = (!minors::is_known(version)).then(|| {
-        Finding::warning(format!("Kubernetes {version} is newer than this kubelift's data, so its own changes are not checked"))
-            .fix("read its release notes, or use a newer kubelift")
+        Finding::warning(format!(
+            "Kubernetes {version} is newer than this kubelift's data, so its own changes are not checked"
+        ))
+        .fix("read its release notes, or use a newer kubelift")
     });
     cluster.warnings.iter().map(Finding::warning).chain(unknown)
 }
@@ -35,17 +37,22 @@ pub fn access(facts: &Facts) -> Vec<Finding> {
         .on(node)
     });
     let busy = facts.busy().map(|(node, step)| {
-        Finding::warning(format!("a step of another run is still going: {step}")).fix("a real run waits for it and plans again").on(node)
+        Finding::warning(format!("a step of another run is still going: {step}"))
+            .fix("a real run waits for it and plans again")
+            .on(node)
     });
     let newer = facts.hosts.iter().filter(|(_, host)| host.mark().is_some_and(|mark| mark.format > MARK_FORMAT));
-    let newer = newer.map(|(node, _)| Finding::error("a newer kubelift has managed this host", "use that kubelift").on(node));
+    let newer =
+        newer.map(|(node, _)| Finding::error("a newer kubelift has managed this host", "use that kubelift").on(node));
     unusable.chain(busy).chain(newer).collect()
 }
 
 pub fn downloads(facts: &Facts) -> impl Iterator<Item = Finding> {
     facts.missing.iter().map(|missing| {
         let fix = match missing.wanted.kind {
-            Kind::File => "check the version, and the address in registry.thirdparties, services.downloads or wherever it is set",
+            Kind::File => {
+                "check the version, and the address in registry.thirdparties, services.downloads or wherever it is set"
+            }
             Kind::Image => "check the version, `registry` and services.kubeadm.imageRepository",
             Kind::Server => "check that address in the inventory, and that the node can reach it",
         };

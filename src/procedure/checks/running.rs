@@ -47,13 +47,29 @@ pub fn fixed_settings(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
     }
     let (live, kubernetes) = (facts.live(), &cluster.kubernetes);
     let settings = [
-        ("networking.podSubnet", live.pod_subnets.as_deref().map(list), list(&kubernetes.pod_subnets), "pods have addresses in it"),
-        ("networking.serviceSubnet", live.service_subnets.as_deref().map(list), list(&kubernetes.service_subnets), "Services have addresses in it"),
-        ("controlPlaneEndpoint", live.endpoint.map(|endpoint| endpoint.to_string()), cluster.endpoint.address.to_string(), "every node's credentials name it"),
+        (
+            "networking.podSubnet",
+            live.pod_subnets.as_deref().map(list),
+            list(&kubernetes.pod_subnets),
+            "pods have addresses in it",
+        ),
+        (
+            "networking.serviceSubnet",
+            live.service_subnets.as_deref().map(list),
+            list(&kubernetes.service_subnets),
+            "Services have addresses in it",
+        ),
+        (
+            "controlPlaneEndpoint",
+            live.endpoint.map(|endpoint| endpoint.to_string()),
+            cluster.endpoint.address.to_string(),
+            "every node's credentials name it",
+        ),
     ];
     let changed = settings.into_iter().filter_map(|(key, live, wanted, reason)| {
         let live = live.filter(|live| *live != wanted)?;
-        let message = format!("services.kubeadm.{key} cannot change from {live} to {wanted} on a running cluster: {reason}");
+        let message =
+            format!("services.kubeadm.{key} cannot change from {live} to {wanted} on a running cluster: {reason}");
         Some(Finding::error(message, format!("set it to {live}, or leave it out")))
     });
     changed.collect()
@@ -66,6 +82,8 @@ pub fn unlisted<'a>(cluster: &Cluster, facts: &'a Facts) -> Vec<&'a NodeName> {
 
 fn unlisted_nodes(cluster: &Cluster, facts: &Facts) -> impl Iterator<Item = Finding> {
     unlisted(cluster, facts).into_iter().map(|name| {
-        Finding::warning("this Node is not in the inventory, and is left alone").fix("add it to `nodes`, or remove it").on(name)
+        Finding::warning("this Node is not in the inventory, and is left alone")
+            .fix("add it to `nodes`, or remove it")
+            .on(name)
     })
 }
