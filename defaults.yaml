@@ -46,12 +46,16 @@ services:
         SystemdCgroup: '{{ services.kubeadm_kubelet.cgroupDriver == "systemd" }}'
       plugins."io.containerd.grpc.v1.cri".registry: &registry
         config_path: /etc/containerd/certs.d
+      # Where pod networks put their plugins. Debian's build would look elsewhere.
+      plugins."io.containerd.grpc.v1.cri".cni: &cni
+        bin_dir: /opt/cni/bin
     # Takes the place of the above where the inventory's containerdConfig has `version: 3`.
     containerdConfigVersion3:
       version: 3
       plugins."io.containerd.cri.v1.runtime".containerd.runtimes.runc: *runc
       plugins."io.containerd.cri.v1.runtime".containerd.runtimes.runc.options: *runc-options
       plugins."io.containerd.cri.v1.images".registry: *registry
+      plugins."io.containerd.cri.v1.runtime".cni: *cni
 
   downloads:
     kubernetes: https://dl.k8s.io/release

@@ -1,0 +1,82 @@
+//! Offline plans of the examples, through the command line.
+
+use std::fs;
+
+use assert_cmd::Command;
+use serde_json::Value;
+
+fn kubelift(arguments: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_kubelift"));
+    // With no ssh to be found, nothing here can reach the examples' addresses.
+    command.args(arguments.split(' ')).env("PATH", "").env("HOME", "/home/operator").env("REGISTRY_PASSWORD", "planted-password");
+    command
+}
+
+fn stdout(arguments: &str) -> String {
+    String::from_utf8(kubelift(arguments).assert().success().get_output().stdout.clone()).unwrap()
+}
+
+#[test]
+fn deploy_plans() {
+    for example in ["cluster", "single-node", "virtual-ip", "air-gapped"] {
+        insta::assert_snapshot!(format!("deploy-{example}"), stdout(&format!("deploy --dry-run --offline -c examples/{example}.yaml")));
+    }
+}
+
+#[test]
+fn rendered_files() {
+    for (example, node) in [("cluster", "master-1"), ("cluster", "master-2"), ("virtual-ip", "balancer-1")] {
+        let folder = tempfile::tempdir().unwrap();
+        stdout(&format!("deploy --dry-run --offline -c examples/{example}.yaml --render-dir {}", folder.path().display()));
+        let mut files = Vec::new();
+        let mut unread = vec![folder.path().join(node)];
+        while let Some(path) = unread.pop() {
+            match fs::read_dir(&path) {
+                Ok(entries) => unread.extend(entries.map(|entry| entry.unwrap().path())),
+                Err(_) => files.push(format!("=== {}\n{}", path.strip_prefix(&folder).unwrap().display(), fs::read_to_string(&path).unwrap())),
+            }
+        }
+        files.sort();
+        // A joining node differs from the first only in kubeadm's file.
+        files.retain(|file| node != "master-2" || file.contains("JoinConfiguration"));
+        insta::assert_snapshot!(format!("files-{example}-{node}"), files.concat());
+    }
+}
+
+#[test]
+fn verbose_text_holds_every_script_and_file_of_the_json() {
+    let arguments = "deploy --dry-run --offline -c examples/air-gapped.yaml";
+    let (text, json) = (stdout(&format!("{arguments} -v")), stdout(&format!("{arguments} -o json")));
+    assert!(!text.contains("planted-password") && !json.contains("planted-password"));
+    let plan: Value = serde_json::from_str(&json).unwrap();
+    let mut earlier = Vec::new();
+    for job in plan["jobs"].as_array().unwrap() {
+        assert!(job["after"].as_array().unwrap().iter().all(|id| earlier.contains(&id)), "{job}");
+        earlier.push(&job["id"]);
+        for op in ["steps", "finally"].iter().flat_map(|list| job[list].as_array().unwrap()).map(|step| &step["op"]) {
+            let parts = [&op["content"], &op["script"]["prelude"]].into_iter().chain(op["script"]["commands"].as_array().into_iter().flatten());
+            for line in parts.filter_map(Value::as_str).flat_map(str::lines) {
+                assert!(text.contains(line), "-v leaves out {line:?}");
+            }
+        }
+    }
+    assert!(earlier.len() > 5);
+}
+
+#[test]
+fn exit_codes() {
+    kubelift("deploy --dry-run --offline --exit-code -c examples/cluster.yaml").assert().code(3);
+    kubelift("deploy --offline -c examples/cluster.yaml").assert().code(2);
+    kubelift("deploy --dry-run --offline -c examples/absent.yaml").assert().code(2);
+    let output = kubelift("deploy -y -c examples/cluster.yaml").assert().code(1).get_output().stderr.clone();
+    assert!(String::from_utf8(output).unwrap().contains("install the OpenSSH client"));
+}
+
+#[test]
+fn json_logs_are_one_object_a_line() {
+    let output = kubelift("config show -c examples/absent.yaml --log-format json").assert().code(2).get_output().stderr.clone();
+    let entry: Value = serde_json::from_slice(&output).unwrap();
+    assert_eq!(entry["level"], "error");
+    assert!(entry["time"].as_str().unwrap().parse::<jiff::Timestamp>().is_ok());
+    assert!(entry["message"].as_str().unwrap().contains("examples/absent.yaml"));
+}
