@@ -8,7 +8,11 @@ use serde_json::Value;
 fn kubelift(arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_kubelift"));
     // With no ssh to be found, nothing here can reach the examples' addresses.
-    command.args(arguments.split(' ')).env("PATH", "").env("HOME", "/home/operator").env("REGISTRY_PASSWORD", "planted-password");
+    command
+        .args(arguments.split(' '))
+        .env("PATH", "")
+        .env("HOME", "/home/operator")
+        .env("REGISTRY_PASSWORD", "planted-password");
     command
 }
 
@@ -19,7 +23,10 @@ fn stdout(arguments: &str) -> String {
 #[test]
 fn deploy_plans() {
     for example in ["cluster", "single-node", "virtual-ip", "air-gapped"] {
-        insta::assert_snapshot!(format!("deploy-{example}"), stdout(&format!("deploy --dry-run --offline -c examples/{example}.yaml")));
+        insta::assert_snapshot!(
+            format!("deploy-{example}"),
+            stdout(&format!("deploy --dry-run --offline -c examples/{example}.yaml"))
+        );
     }
 }
 
@@ -27,13 +34,20 @@ fn deploy_plans() {
 fn rendered_files() {
     for (example, node) in [("cluster", "master-1"), ("cluster", "master-2"), ("virtual-ip", "balancer-1")] {
         let folder = tempfile::tempdir().unwrap();
-        stdout(&format!("deploy --dry-run --offline -c examples/{example}.yaml --render-dir {}", folder.path().display()));
+        stdout(&format!(
+            "deploy --dry-run --offline -c examples/{example}.yaml --render-dir {}",
+            folder.path().display()
+        ));
         let mut files = Vec::new();
         let mut unread = vec![folder.path().join(node)];
         while let Some(path) = unread.pop() {
             match fs::read_dir(&path) {
                 Ok(entries) => unread.extend(entries.map(|entry| entry.unwrap().path())),
-                Err(_) => files.push(format!("=== {}\n{}", path.strip_prefix(&folder).unwrap().display(), fs::read_to_string(&path).unwrap())),
+                Err(_) => files.push(format!(
+                    "=== {}\n{}",
+                    path.strip_prefix(&folder).unwrap().display(),
+                    fs::read_to_string(&path).unwrap()
+                )),
             }
         }
         files.sort();
@@ -54,7 +68,9 @@ fn verbose_text_holds_every_script_and_file_of_the_json() {
         assert!(job["after"].as_array().unwrap().iter().all(|id| earlier.contains(&id)), "{job}");
         earlier.push(&job["id"]);
         for op in ["steps", "finally"].iter().flat_map(|list| job[list].as_array().unwrap()).map(|step| &step["op"]) {
-            let parts = [&op["content"], &op["script"]["prelude"]].into_iter().chain(op["script"]["commands"].as_array().into_iter().flatten());
+            let parts = [&op["content"], &op["script"]["prelude"]]
+                .into_iter()
+                .chain(op["script"]["commands"].as_array().into_iter().flatten());
             for line in parts.filter_map(Value::as_str).flat_map(str::lines) {
                 assert!(text.contains(line), "-v leaves out {line:?}");
             }
@@ -74,7 +90,8 @@ fn exit_codes() {
 
 #[test]
 fn json_logs_are_one_object_a_line() {
-    let output = kubelift("config show -c examples/absent.yaml --log-format json").assert().code(2).get_output().stderr.clone();
+    let output =
+        kubelift("config show -c examples/absent.yaml --log-format json").assert().code(2).get_output().stderr.clone();
     let entry: Value = serde_json::from_slice(&output).unwrap();
     assert_eq!(entry["level"], "error");
     assert!(entry["time"].as_str().unwrap().parse::<jiff::Timestamp>().is_ok());

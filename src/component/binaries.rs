@@ -15,7 +15,8 @@ pub struct Download {
     check: String,
     mode: u32,
     owner: String,
-    then: Option<Vec<String>>,
+    /// Commands that follow it.
+    then: Vec<Vec<String>>,
 }
 
 /// The programs that a node lacks. Those of a member are for `upgrade` to change.
@@ -55,7 +56,7 @@ pub fn helm(target: Target<'_>) -> Option<Download> {
     let url = format!("{}/helm-{}-linux-{arch}.tar.gz", downloads.helm, downloads.helm_version);
     let archive = "/var/lib/kubelift/helm.tar.gz";
     (target.host.program("helm") != Some(downloads.helm_version)).then(|| Download {
-        then: Some(["extract", "/usr/bin/helm", archive, &format!("linux-{arch}/helm")].map(String::from).into()),
+        then: vec![["extract", "/usr/bin/helm", archive, &format!("linux-{arch}/helm")].map(String::from).into()],
         ..Download::program(archive.into(), format!("{url}.sha256sum"), url)
     })
 }
@@ -63,7 +64,10 @@ pub fn helm(target: Target<'_>) -> Option<Download> {
 pub fn install(target: Target<'_>) -> Vec<Step> {
     let mut steps: Vec<Step> = download(target, "Download programs", programs(target)).into_iter().collect();
     for file in absent_files(target) {
-        steps.extend(download(target, &format!("Download {}", file.destination), vec![Download::of(file)]));
+        // A program that a power cut truncated is seen to be broken. Of a file there is only its receipt.
+        let mut durable = Download::of(file);
+        durable.then.push(vec!["sync".into(), "--file-system".into(), file.destination.clone()]);
+        steps.extend(download(target, &format!("Download {}", file.destination), vec![durable]));
         steps.extend(target.write(receipt(file)));
     }
     steps
@@ -109,7 +113,7 @@ fn arch(target: Target<'_>) -> &'static str {
 
 impl Download {
     fn program(destination: String, check: String, url: String) -> Self {
-        Self { destination, url, check, mode: 0o755, owner: "root".into(), then: None }
+        Self { destination, url, check, mode: 0o755, owner: "root".into(), then: Vec::new() }
     }
 
     fn of(file: &Thirdparty) -> Self {
@@ -123,7 +127,11 @@ impl Download {
             },
             mode: file.mode,
             owner: file.owner.clone(),
-            then: file.unpack.as_ref().map(|folder| vec!["unpack".into(), file.destination.clone(), folder.clone()]),
+            then: file
+                .unpack
+                .iter()
+                .map(|folder| vec!["unpack".into(), file.destination.clone(), folder.clone()])
+                .collect(),
         }
     }
 

@@ -11,7 +11,12 @@ pub fn pull(target: Target<'_>, kubeadm: &str, configuration: &Passthrough) -> [
     let version = target.cluster.kubernetes.version;
     let path = format!("/run/kubelift/images-{version}.yaml");
     let pattern = if target.node.control_plane { "." } else { "/(kube-proxy|pause|coredns):" };
-    let script = Script::new().include(template!("host/images.sh")).command(["pull_images", kubeadm, &path, pattern]);
+    let script = Script::new().include(template!("host/cri.sh")).include(template!("host/images.sh")).command([
+        "pull_images",
+        kubeadm,
+        &path,
+        pattern,
+    ]);
     [
         Step::write(target.name(), Write::new(path, kubeadm_config::for_phases(target, configuration))),
         target

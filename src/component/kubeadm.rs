@@ -1,10 +1,12 @@
 //! kubeadm init and join, and the credentials that a join needs.
 
-use super::kubeadm_config::{self, CA_HASH, PATCHES};
-use super::{Target, with_clients};
+use std::net::SocketAddr;
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
+use super::kubeadm_config::{self, API_PORT, CA_HASH, PATCHES};
+use super::{Target, with_clients};
 use crate::facts::marks::{self, TOKEN_DESCRIPTION};
 use crate::facts::{Standing, etcd_folder};
 use crate::inventory::Cluster;
@@ -27,7 +29,8 @@ pub fn write_patches(target: Target<'_>) -> impl Iterator<Item = Step> {
 /// Every phase of init keeps what it finds, so an unfinished one is run again and nothing is reset.
 pub fn init(target: Target<'_>) -> Vec<Step> {
     let ignore = ignore_flag(target.cluster);
-    let init = ["kubeadm", "init", "--config", INIT_FILE, &ignore, "--skip-token-print"];
+    let init =
+        ["kubeadm", "init", "--config", INIT_FILE, &ignore, "--skip-token-print", "--skip-certificate-key-print"];
     let (title, script) = match target.host.standing() {
         Standing::PartialInit => (
             "Finish creating the cluster",
@@ -90,9 +93,17 @@ pub fn revoke_token(driver: Target<'_>) -> Step {
 }
 
 pub fn join(target: Target<'_>) -> Vec<Step> {
-    let script = begin(target, "join")
-        .command(["kubeadm", "join", "--config", JOIN_FILE, &ignore_flag(target.cluster)])
-        .command(["rm", "-f", JOIN_FILE, &marks::pending("join")]);
+    let mut script = begin(target, "join");
+    if target.node.control_plane {
+        let own_server = SocketAddr::new(target.node.internal_address, API_PORT);
+        script = script.set("API_SERVER", own_server).include(template!("host/hasten-kubelet.sh"));
+    }
+    let script = script.command(["kubeadm", "join", "--config", JOIN_FILE, &ignore_flag(target.cluster)]).command([
+        "rm",
+        "-f",
+        JOIN_FILE,
+        &marks::pending("join"),
+    ]);
     let title = if target.node.control_plane { "Join the control plane" } else { "Join the cluster" };
     let file = Step::write(target.name(), Write::new(JOIN_FILE, kubeadm_config::join(target)));
     write_patches(target).chain([file, target.run(title, script).fix(KUBELET_FIX)]).collect()

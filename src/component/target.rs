@@ -66,7 +66,9 @@ impl<'a> Target<'a> {
         before: Script,
     ) -> Vec<Step> {
         let unit = self.host.unit(service);
-        let load = before.command(["systemctl", "enable", "--quiet", service]).command(["systemctl", reload, service]);
+        // Most packages enable their service themselves, and enabling it again reloads all of systemd.
+        let enable = "systemctl is-enabled --quiet \"$SERVICE\" || systemctl enable --quiet \"$SERVICE\"\n";
+        let load = before.set("SERVICE", service).include(enable).command(["systemctl", reload, service]);
         let title = format!("{} {service}", if unit.active { "Load the new settings of" } else { "Start" });
         let mut steps = self.configure(service, files, !unit.active || !unit.enabled, &title, load);
         if let Some(load) = steps.last_mut() {

@@ -50,10 +50,27 @@ struct Deploy<'a> {
     jobs: Jobs,
 }
 
+/// The last jobs of one host's preparation.
+#[derive(Default)]
+struct Prepared {
+    programs: Vec<JobId>,
+    images: Vec<JobId>,
+    services: Vec<JobId>,
+}
+
+impl Prepared {
+    fn all(self) -> Vec<JobId> {
+        [self.programs, self.images, self.services].concat()
+    }
+}
+
 impl<'a> Deploy<'a> {
     fn jobs(mut self) -> Jobs {
-        let prepared: BTreeMap<&NodeName, Vec<JobId>> =
-            self.targets().map(|target| (target.name(), self.prepare(target))).collect();
+        let first = self.prepare(self.driver, &Prepared::default());
+        let others = self.targets().filter(|target| target.name() != self.driver.name()).collect::<Vec<_>>();
+        let mut prepared: BTreeMap<&NodeName, Vec<JobId>> =
+            others.into_iter().map(|target| (target.name(), self.prepare(target, &first).all())).collect();
+        prepared.insert(self.driver.name(), first.all());
         let of = |target: Target<'_>| prepared.get(target.name()).cloned().unwrap_or_default();
         let balancers: Vec<JobId> = self.targets().filter(|target| target.node.balancer).flat_map(of).collect();
         let open = self.open(&[of(self.driver), balancers].concat());
@@ -72,8 +89,9 @@ impl<'a> Deploy<'a> {
         self.jobs
     }
 
-    /// Everything on one host up to kubeadm.
-    fn prepare(&mut self, target: Target<'_>) -> Vec<JobId> {
+    /// Everything on one host up to kubeadm. Its downloads follow those of the `first` node: all else waits for that
+    /// node's init, so it gets the mirrors to itself, and the others download while it runs.
+    fn prepare(&mut self, target: Target<'_>, first: &Prepared) -> Prepared {
         let name = target.name();
         let system = [
             os::mark(target).into_iter().collect(),
@@ -82,14 +100,15 @@ impl<'a> Deploy<'a> {
             os::sysctls(target),
         ];
         let system = self.jobs.add(Job::new("system", name, system.concat().into_iter().chain(os::swap(target))));
-        let programs = self.jobs.add(Job::new("programs", name, binaries::install(target)).after(&system));
+        let programs =
+            self.jobs.add(Job::new("programs", name, binaries::install(target)).after(&system).after(&first.programs));
 
         // On nodes that serve, a changed setting is loaded one node at a time, so that a bad one stops at the first.
         let window = |name| target.host.mark().and(Some(Budget { name, limit: 1 })).filter(|_| !is_new(target));
         let steps = [balancer::haproxy(target), balancer::keepalived(target), endpoint::hosts_block(target)].concat();
         let endpoint = self.jobs.add(Job::new("endpoint", name, steps).after(&system).within(window("endpoint")));
         if !target.node.runs_kubernetes() {
-            return [programs, endpoint].concat();
+            return Prepared { programs, services: endpoint, images: Vec::new() };
         }
         let restarts = target
             .host
@@ -98,10 +117,12 @@ impl<'a> Deploy<'a> {
         let runtime =
             Job::new("runtime", name, containerd::configure(target)).impact(restarts).within(window("runtime"));
         let runtime = self.jobs.add(runtime.after(&system));
+        let kubelet = self.jobs.add(Job::new("kubelet", name, kubelet::unit(target)).after(&runtime));
         let pull =
             is_new(target).then(|| images::pull(target, "kubeadm", &target.cluster.kubernetes.cluster_configuration));
-        let steps = kubelet::unit(target).into_iter().chain(pull.into_iter().flatten());
-        [self.jobs.add(Job::new("kubelet", name, steps).after(runtime.iter().chain(&programs))), endpoint].concat()
+        let pull =
+            Job::new("images", name, pull.into_iter().flatten()).after(&runtime).after(&programs).after(&first.images);
+        Prepared { images: self.jobs.add(pull), services: [endpoint, kubelet].concat(), programs }
     }
 
     /// Creates the cluster if there is none, and opens it to the nodes that are to join.

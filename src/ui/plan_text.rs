@@ -50,8 +50,9 @@ fn section(title: &str, body: String) -> String {
 
 fn heading(stage: &str, jobs: &[&Job]) -> String {
     let before = group(jobs.iter().flat_map(|job| &job.after).map(|id| (id.stage(), ())));
-    let (own, others): (Vec<&str>, Vec<&str>) = before.iter().map(|(stage, _)| *stage).partition(|name| *name == stage);
-    let limit = jobs.iter().find_map(|job| Some(job.budget.as_ref()?.limit)).or((!own.is_empty()).then_some(1));
+    let others: Vec<&str> = before.iter().map(|(name, _)| *name).filter(|name| *name != stage).collect();
+    let in_a_row = jobs.windows(2).all(|pair| matches!(pair, [a, b] if b.after.contains(&a.id)));
+    let limit = jobs.iter().find_map(|job| Some(job.budget.as_ref()?.limit)).or(in_a_row.then_some(1));
     let nodes = node_list(&jobs.iter().map(|job| &job.node).collect::<Vec<_>>());
     let pace =
         limit.filter(|limit| *limit < jobs.len()).map(|limit| format!(", {limit} at a time")).unwrap_or_default();

@@ -17,7 +17,6 @@ download() {
     elif [ "$check" = none ] || [ "$("${check%:*}sum" <"$part" | cut -d' ' -f1)" = "${check#*:}" ]; then
       chown "$4" "$part"
       chmod "$3" "$part"
-      sync "$part"
       mv -f "$part" "$1"
       if command -v restorecon >/dev/null; then restorecon "$1" || true; fi
       return

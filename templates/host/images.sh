@@ -1,9 +1,17 @@
 #!/bin/sh
+pull() {
+  [ ${#1} -lt 124 ] && { frame $((${#1} + 4)) && field $((${#1} + 2)) && field ${#1} && printf %s "$1"; } | cri ImageService/PullImage
+}
+
 # pull_images KUBEADM CONFIG PATTERN: those of kubeadm's images that match, all at once.
-# ctr does not know the credentials in containerd's CRI settings; where it fails, kubeadm pulls through the CRI.
+# If one fails, kubeadm pulls them itself: one by one, with retries, and saying what is wrong.
 pull_images() {
   images=$("$1" config images list --config "$2")
-  printf '%s\n' "$images" | grep -E "$3" |
-    xargs -n1 -P8 ctr --namespace k8s.io images pull --hosts-dir /etc/containerd/certs.d >/dev/null ||
-    "$1" config images pull --config "$2"
+  pulls='' failed=''
+  for image in $(printf '%s\n' "$images" | grep -E "$3"); do
+    pull "$image" &
+    pulls="$pulls $!"
+  done
+  for each in $pulls; do wait "$each" || failed=yes; done
+  [ -z "$failed" ] || "$1" config images pull --config "$2"
 }

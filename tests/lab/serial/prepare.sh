@@ -8,10 +8,10 @@ shift
 echo 'deb [trusted=yes] http://192.0.2.1:8080/debian ./' >/etc/apt/sources.list.d/lab.list
 apt-get -qq update
 DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends \
-  containerd runc iptables nftables conntrack ethtool socat iproute2 kmod procps curl ca-certificates haproxy
+  conntrack iptables iproute2 kmod curl ca-certificates openssl containerd haproxy
 
 echo 'net.ipv4.ip_forward = 1' >/etc/sysctl.d/k8s.conf
-sysctl -qp /etc/sysctl.d/k8s.conf
+echo 1 >/proc/sys/net/ipv4/ip_forward
 
 for binary in kubeadm kubelet kubectl; do
   url=http://192.0.2.1:8080/files/kubernetes/v$version/bin/linux/amd64/$binary
