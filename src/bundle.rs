@@ -1,6 +1,7 @@
 //! A file or folder of the operator's as bytes that depend on its content alone.
 
 use std::fs;
+use std::io::{Read, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -15,20 +16,20 @@ pub fn read(source: &Path) -> Result<Vec<u8>> {
             return read_file(source, 0);
         }
         let mut archive = tar::Builder::new(Vec::new());
-        append(&mut archive, source, Path::new(""))?;
+        append_folder(&mut archive, source, Path::new(""))?;
         Ok(archive.into_inner()?)
     };
     read().with_context(|| format!("cannot read {}", source.display()))
 }
 
-fn append(archive: &mut tar::Builder<Vec<u8>>, root: &Path, folder: &Path) -> Result<()> {
+fn append_folder(archive: &mut tar::Builder<Vec<u8>>, root: &Path, folder: &Path) -> Result<()> {
     ensure!(folder.components().count() < DEEPEST, "its folders nest more than {DEEPEST} deep");
     let mut names = fs::read_dir(root.join(folder))?.map(|entry| Ok(entry?.file_name())).collect::<Result<Vec<_>>>()?;
     names.sort();
     for name in names.into_iter().filter(|name| name != ".git") {
         let path = folder.join(name);
         if root.join(&path).is_dir() {
-            append(archive, root, &path)?;
+            append_folder(archive, root, &path)?;
         } else {
             let content = read_file(&root.join(&path), archive.get_ref().len() as u64)?;
             append_file(archive, &path, &content)?;
@@ -37,10 +38,14 @@ fn append(archive: &mut tar::Builder<Vec<u8>>, root: &Path, folder: &Path) -> Re
     Ok(())
 }
 
-pub fn append_file(archive: &mut tar::Builder<impl std::io::Write>, path: &Path, content: &[u8]) -> Result<()> {
+pub fn append_file(archive: &mut tar::Builder<impl Write>, path: &Path, content: &[u8]) -> Result<()> {
+    append(archive, path, 0o600, content.len() as u64, content)
+}
+
+pub fn append(archive: &mut tar::Builder<impl Write>, path: &Path, mode: u32, size: u64, content: impl Read) -> Result<()> {
     let mut header = tar::Header::new_gnu();
-    header.set_size(content.len() as u64);
-    header.set_mode(0o600);
+    header.set_size(size);
+    header.set_mode(mode);
     Ok(archive.append_data(&mut header, path, content)?)
 }
 

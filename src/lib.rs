@@ -9,10 +9,12 @@ pub mod inventory;
 #[doc(hidden)]
 pub mod yaml;
 
+mod backup;
 mod bundle;
 mod component;
 mod digest;
 mod facts;
+mod manifest;
 mod plan;
 mod procedure;
 mod run;

@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::fmt::{self, Display};
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use serde::Serialize;
 
 /// A file of `templates/`, compiled in.
@@ -52,6 +54,16 @@ impl Script {
     pub fn include(mut self, template: &'static str) -> Self {
         self.prelude += template.strip_prefix("#!/bin/sh\n").unwrap_or(template);
         self
+    }
+
+    /// Defines `payload`, which prints `content`. A here-document keeps it out of every process's arguments.
+    pub fn payload(mut self, content: &[u8]) -> Self {
+        self.prelude += &format!("payload() {{ base64 -d <<'PAYLOAD'\n{}\nPAYLOAD\n}}\n", BASE64_STANDARD.encode(content));
+        self
+    }
+
+    pub fn file(self, path: &str, content: &[u8]) -> Self {
+        self.payload(content).set("FILE", path).include("payload >\"$FILE\"\n")
     }
 
     pub fn command(mut self, words: impl IntoIterator<Item = impl AsRef<str>>) -> Self {

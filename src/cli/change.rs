@@ -6,11 +6,12 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
+use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::session::Session;
-use super::{Exit, Output, Usage, record};
+use super::{Exit, Output, Usage, record, tasks};
 use crate::component::kubeadm_config;
 use crate::facts::Facts;
 use crate::inventory::Cluster;
@@ -38,49 +39,59 @@ pub struct Change {
     yes: bool,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Outcome {
+    Done,
+    /// By a check, or by the operator.
+    Refused,
+    Failed,
+    /// Every step succeeded, but the plan left nodes out.
+    Incomplete,
+    Interrupted,
+}
+
 impl Change {
     pub async fn observe(&self, session: &Session<'_>) -> Result<Facts> {
         if self.dry_run { Ok(session.observe().await) } else { session.observe_at_rest().await }
     }
 
     /// `cluster` is the cluster as it will be afterwards.
-    pub async fn carry_out(&self, session: &Session<'_>, cluster: &Cluster, plan: &Plan) -> Result<Exit> {
+    pub async fn carry_out(&self, session: &Session<'_>, cluster: &Cluster, mut plan: Plan) -> Result<Exit> {
         let (log, as_json) = (session.log, session.common.output == Output::Json);
+        // Findings quote what hosts said.
+        let secrets = Holes::of_secrets(&cluster.secrets);
+        plan.findings.iter_mut().for_each(|finding| finding.message = secrets.mask(&finding.message));
         if plan.is_refused() {
             log.say(Level::Error, &(plan_text::findings(&plan.findings) + "Nothing was changed."));
         } else if !as_json {
-            ui::print(&plan_text::plan(plan, session.common.verbose > 0));
+            ui::print(&plan_text::plan(&plan, session.common.verbose > 0));
         }
         if self.dry_run {
-            return self.finish_dry_run(plan, as_json);
+            return self.finish_dry_run(&plan, as_json);
         }
+        let agreed = self.consent(session, &plan)?;
         let start = Instant::now();
-        let (exit, outcome, failures) = match self.consent(session, plan)? {
-            false => (Exit::Failed, "refused", Vec::new()),
-            true => execute(session, cluster, plan).await?,
-        };
+        let (outcome, failures) = if agreed { execute(session, cluster, &plan).await? } else { (Outcome::Refused, Vec::new()) };
         failures.iter().for_each(|failure| log.say(Level::Error, &failure::describe(failure, cluster)));
-        match outcome {
-            "done" => {
-                let kubeconfig = record::kubeconfig(session, cluster).await?;
-                log.info(&format!(
-                    "Done in {} s. The kubeconfig is {}",
-                    start.elapsed().as_secs(),
-                    kubeconfig.display()
-                ));
-            }
-            "refused" => {}
-            _ => log.info(&format!(
-                "To go on from here, run: {}",
-                shell::join(std::env::args_os().map(|word| word.to_string_lossy().into_owned()))
-            )),
+        if outcome == Outcome::Incomplete {
+            log.say(Level::Error, &format!("error: not done on {}", ui::node_list(&Vec::from_iter(&plan.left_out))));
+        }
+        if outcome == Outcome::Done {
+            let kubeconfig = record::kubeconfig(session, cluster).await?;
+            log.info(&format!("Done in {} s. The kubeconfig is {}", start.elapsed().as_secs(), kubeconfig.display()));
+        } else if agreed {
+            let command = shell::join(std::env::args_os().map(|word| word.to_string_lossy().into_owned()));
+            log.info(&format!("To go on from here, run: {command}"));
         }
         if as_json {
-            ui::print_json(
-                &json!({ "outcome": outcome, "failures": failures.iter().map(as_value).collect::<Vec<_>>(), "plan": plan }),
-            )?;
+            ui::print_json(&json!({ "outcome": outcome, "failures": failures.iter().map(as_value).collect::<Vec<_>>(), "plan": plan }))?;
         }
-        Ok(exit)
+        Ok(match outcome {
+            Outcome::Done => Exit::Done,
+            Outcome::Interrupted => Exit::Interrupted,
+            Outcome::Refused | Outcome::Failed | Outcome::Incomplete => Exit::Failed,
+        })
     }
 
     fn finish_dry_run(&self, plan: &Plan, as_json: bool) -> Result<Exit> {
@@ -93,7 +104,7 @@ impl Change {
         if let Some(folder) = &self.render_dir {
             record::render(plan, folder)?;
         }
-        Ok(if self.exit_code && !plan.jobs.is_empty() { Exit::ChangesDue } else { Exit::Done })
+        Ok(if self.exit_code && !(plan.jobs.is_empty() && plan.left_out.is_empty()) { Exit::ChangesDue } else { Exit::Done })
     }
 
     fn consent(&self, session: &Session<'_>, plan: &Plan) -> Result<bool> {
@@ -118,14 +129,16 @@ impl Change {
     }
 }
 
-async fn execute(session: &Session<'_>, cluster: &Cluster, plan: &Plan) -> Result<(Exit, &'static str, Vec<Failure>)> {
+async fn execute(session: &Session<'_>, cluster: &Cluster, plan: &Plan) -> Result<(Outcome, Vec<Failure>)> {
     let id = record::begin(session, cluster, plan)?;
     let mut holes = Holes::of_secrets(&cluster.secrets);
     kubeadm_config::fresh_secrets(&mut holes)
         .map_err(|error| anyhow::anyhow!("no random numbers for a token: {error}"))?;
     let (progress, stop) = (Progress::new(plan, session.log), Stop::default());
     let report = |job: &_, step: &_, event: crate::run::Event<'_>| progress.report(job, step, event);
-    let runner = Runner { id: &id, fleet: &session.fleet, holes: holes.into(), stop: &stop, report: &report };
+    let perform = |step: &_, task: &_, fetched: &mut dyn std::io::Read| tasks::perform(session, step, task, fetched);
+    let (folder, fleet) = (session.inventory.folder(), &session.fleet);
+    let runner = Runner { id: &id, folder, fleet, holes: holes.into(), stop: &stop, report: &report, perform: &perform };
 
     let mut interrupts = signal(SignalKind::interrupt()).context("cannot listen for Ctrl-C")?;
     let interrupted_twice = async {
@@ -142,11 +155,13 @@ async fn execute(session: &Session<'_>, cluster: &Cluster, plan: &Plan) -> Resul
         failures = runner.run(plan) => failures,
         () = interrupted_twice => Vec::new(),
     };
-    Ok(match failures.is_empty() {
-        _ if stop.is_set() => (Exit::Interrupted, "interrupted", failures),
-        true => (Exit::Done, "done", failures),
-        false => (Exit::Failed, "failed", failures),
-    })
+    let outcome = match (failures.is_empty(), plan.left_out.is_empty()) {
+        _ if stop.is_set() => Outcome::Interrupted,
+        (true, true) => Outcome::Done,
+        (true, false) => Outcome::Incomplete,
+        (false, _) => Outcome::Failed,
+    };
+    Ok((outcome, failures))
 }
 
 fn as_value(failure: &Failure) -> Value {

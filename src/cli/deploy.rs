@@ -33,6 +33,6 @@ impl Deploy {
         }
         let mut plan = deploy::plan(&cluster, &facts, asked);
         plan.assumptions.extend(offline.then(|| Facts::BARE.to_owned()));
-        self.change.carry_out(&session, &cluster, &plan).await
+        self.change.carry_out(&session, &cluster, plan).await
     }
 }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::session::Session;
 use super::{Common, Exit, Output};
-use crate::component::kubeadm_config::API_PORT;
+use crate::facts::API_PORT;
 use crate::inventory::{Cluster, HostPort, Node};
 use crate::shell::{Script, template};
 use crate::ui::{self, Log};

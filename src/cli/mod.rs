@@ -6,6 +6,9 @@ mod deploy;
 mod kubeconfig;
 mod record;
 mod session;
+mod status;
+mod tasks;
+mod upgrade;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -29,14 +32,19 @@ Examples:
   kubelift deploy --dry-run --offline   plan for bare hosts, without connecting
   kubelift deploy --dry-run -v          check the hosts and show every script and file
   kubelift deploy                       show the plan, ask, and run it
+  kubelift upgrade --to 1.34.3          check, back up, and upgrade
 
 Exit status: 0 done, 1 a check or a step failed, 2 bad usage or a bad inventory,
 3 changes are due (with --exit-code), 130 interrupted.";
 
 #[derive(Subcommand)]
 enum Command {
-    /// Make the cluster match the inventory: create it, add nodes, apply changed settings
+    /// Create the cluster, add nodes, and bring hosts, labels and add-ons in line with the inventory
     Deploy(deploy::Deploy),
+    /// Move the cluster to a later Kubernetes version, after a backup
+    Upgrade(upgrade::Upgrade),
+    /// Show each node's versions and health, and what a run left unfinished
+    Status,
     /// Print an administrator's kubeconfig that works from this machine
     Kubeconfig,
     /// Look at the inventory, without connecting
@@ -98,6 +106,8 @@ pub fn main() -> ExitCode {
     let run = async {
         match command {
             Command::Deploy(deploy) => deploy.run(&common, &log).await,
+            Command::Upgrade(upgrade) => upgrade.run(&common, &log).await,
+            Command::Status => status::run(&common, &log).await,
             Command::Kubeconfig => kubeconfig::run(&common, &log).await,
             Command::Config(config) => config.run(&common, &log),
         }

@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use serde_json::{Value, json};
 
-use super::kubeadm_config::API_PORT;
+use crate::facts::API_PORT;
 use super::{Target, render};
 use crate::inventory::{Route, VirtualIp, VrrpHost};
 use crate::plan::{Step, Write};

@@ -2,11 +2,11 @@
 
 use super::Target;
 use crate::facts::{Arch, Wanted, marks};
-use crate::inventory::{Checksum, Thirdparty};
+use crate::inventory::{Checksum, Thirdparty, Version};
 use crate::plan::{Step, Write};
 use crate::shell::{Script, template};
 
-pub const KUBERNETES: [&str; 3] = ["kubeadm", "kubelet", "kubectl"];
+const KUBERNETES: [&str; 3] = ["kubeadm", "kubelet", "kubectl"];
 
 pub struct Download {
     destination: String,
@@ -31,11 +31,34 @@ pub fn programs(target: Target<'_>) -> Vec<Download> {
 }
 
 /// The Kubernetes programs that a node runs. kubectl is of no use where there are no credentials.
-pub fn needed(target: Target<'_>) -> impl Iterator<Item = &'static str> {
+fn needed(target: Target<'_>) -> impl Iterator<Item = &'static str> {
     KUBERNETES.into_iter().filter(move |name| target.node.control_plane || (target.node.worker && *name != "kubectl"))
 }
 
-pub fn kubernetes(target: Target<'_>, name: &str, folder: &str) -> Download {
+/// For an upgrade. kubeadm takes its place at once; the others wait until the node is drained.
+pub fn next(target: Target<'_>, has_kubeadm: bool) -> Vec<Download> {
+    let folder = staging_folder(target.cluster.kubernetes.version);
+    let kubeadm = (!has_kubeadm).then(|| kubernetes(target, "kubeadm", &target.host.bin_folder));
+    kubeadm.into_iter().chain(staged(target).map(|(program, _)| kubernetes(target, program, &folder))).collect()
+}
+
+/// Each program that waits, and where.
+pub fn staged(target: Target<'_>) -> impl Iterator<Item = (&'static str, String)> {
+    let folder = staging_folder(target.cluster.kubernetes.version);
+    needed(target).filter(|name| *name != "kubeadm").map(move |name| (name, format!("{folder}/{name}")))
+}
+
+pub fn staging_folder(version: Version) -> String {
+    format!("/var/cache/kubelift/{version}")
+}
+
+/// The inventory's own sources that do not name the version, and so may be of another.
+pub fn unversioned_sources<'a>(target: Target<'a>) -> impl Iterator<Item = &'a Thirdparty> {
+    let version = target.cluster.kubernetes.version.to_string();
+    needed(target).filter_map(move |name| own_source(target, name)).filter(move |file| !file.source.contains(version.trim_start_matches('v')))
+}
+
+fn kubernetes(target: Target<'_>, name: &str, folder: &str) -> Download {
     let destination = format!("{folder}/{name}");
     if let Some(file) = own_source(target, name) {
         return Download { destination, ..Download::of(file) };
@@ -45,7 +68,7 @@ pub fn kubernetes(target: Target<'_>, name: &str, folder: &str) -> Download {
     Download::program(destination, format!("{url}.sha256"), url)
 }
 
-pub fn helm(target: Target<'_>) -> Option<Download> {
+fn helm(target: Target<'_>) -> Option<Download> {
     let (downloads, arch) = (&target.cluster.downloads, arch(target));
     if !target.node.control_plane || target.cluster.addons.is_empty() {
         return None;

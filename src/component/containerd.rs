@@ -22,6 +22,10 @@ pub fn configure(target: Target<'_>) -> Vec<Step> {
     mirrors.chain(target.service("containerd", [file(CONFIG.into(), &config)], "restart", Script::new())).collect()
 }
 
+pub fn is_ours(target: Target<'_>) -> bool {
+    target.host.mark().is_some() && target.host.content(CONFIG).is_none_or(|config| config.starts_with(HEADER))
+}
+
 /// The user's, or the one that kubeadm expects.
 pub fn pause_image(cluster: &Cluster) -> String {
     let config = Value::Table(cluster.containerd.config.clone());

@@ -8,8 +8,8 @@ use crate::facts::marks::DIGEST_LABEL;
 use crate::facts::{Facts, Kind, Release, Wanted};
 use crate::inventory::{Addon, Chart, Cluster};
 use crate::plan::{Holes, Op, Step, Write};
-use crate::shell::template;
-use crate::yaml;
+use crate::shell::{Script, template};
+use crate::{bundle, yaml};
 
 pub fn release<'a>(facts: &'a Facts, addon: &Addon) -> Option<&'a Release> {
     facts.api.as_ref()?.release(&addon.namespace, &addon.name)
@@ -83,6 +83,22 @@ pub fn install(driver: Target<'_>, facts: &Facts, addon: &Addon) -> Vec<Step> {
             .fix(format!("check plugins.{} and `kubectl -n {} get pods`", addon.name, addon.namespace)),
     );
     steps
+}
+
+/// A script that prints the add-on's objects for the cluster's version, and keeps nothing.
+pub fn render(cluster: &Cluster, addon: &Addon) -> anyhow::Result<Script> {
+    let folder = format!("/run/kubelift/render/{}", addon.name);
+    let (values, chart, upload) = (format!("{folder}/values.yaml"), format!("{folder}/chart"), format!("{folder}/upload"));
+    let filled = Holes::of_secrets(&cluster.secrets).fill(&yaml::emit(&addon.values.clone().into()))?;
+    let script = with_clients().set("FOLDER", &folder).include("umask 077\ntrap 'rm -rf \"$FOLDER\"' EXIT\n");
+    let script = script.set("CHART", &chart).include(template!("cluster/chart.sh")).file(&values, filled.as_bytes());
+    let script = match &addon.chart {
+        Chart::Local(source) => script.file(&upload, &bundle::read(source)?).command(["unpack_chart", &upload]),
+        remote => script.command(pull(cluster, addon, remote, &chart)).command(["lift_chart"]),
+    };
+    let version = cluster.kubernetes.version.to_string();
+    let arguments = ["--namespace", &addon.namespace, "--values", &values, "--include-crds", "--kube-version", &version];
+    Ok(script.command(["helm", "template", &addon.name, &chart].into_iter().chain(arguments)))
 }
 
 pub fn wanted(cluster: &Cluster, addon: &Addon) -> Option<Wanted> {

@@ -5,10 +5,10 @@ use std::net::SocketAddr;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
-use super::kubeadm_config::{self, API_PORT, CA_HASH, PATCHES};
+use super::kubeadm_config::{self, CA_HASH, PATCHES};
 use super::{Target, with_clients};
 use crate::facts::marks::{self, TOKEN_DESCRIPTION};
-use crate::facts::{Standing, etcd_folder};
+use crate::facts::{API_PORT, Standing, etcd_folder};
 use crate::inventory::Cluster;
 use crate::plan::{Op, Step, Write};
 use crate::shell::{Script, template};

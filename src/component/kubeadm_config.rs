@@ -5,17 +5,17 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::{Target, containerd};
+use crate::facts::API_PORT;
 use crate::facts::marks::TOKEN_DESCRIPTION;
-use crate::inventory::{Passthrough, Patch};
+use crate::inventory::Patch;
 use crate::plan::{Holes, Write, captured, secret};
 use crate::{digest, yaml};
 
-pub const API_PORT: u16 = 6443;
 pub const PATCHES: &str = "/etc/kubernetes/patches";
 pub const CA_HASH: &str = "ca-hash";
 const TOKEN: &str = "join-token";
 const CERTIFICATE_KEY: &str = "certificate-key";
-const API_VERSION: &str = "kubeadm.k8s.io/v1beta4";
+pub const API_VERSION: &str = "kubeadm.k8s.io/v1beta4";
 
 pub fn init(target: Target<'_>) -> String {
     let kubernetes = &target.cluster.kubernetes;
@@ -27,8 +27,8 @@ pub fn init(target: Target<'_>) -> String {
 }
 
 /// For kubeadm's phases that work on files alone.
-pub fn for_phases(target: Target<'_>, configuration: &Passthrough) -> String {
-    documents([init_configuration(target), configuration.clone().into()])
+pub fn for_phases(target: Target<'_>, configuration: Value) -> String {
+    documents([init_configuration(target), configuration])
 }
 
 pub fn join(target: Target<'_>) -> String {

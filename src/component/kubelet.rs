@@ -1,18 +1,99 @@
-//! The kubelet's systemd unit.
+//! The kubelet: its systemd unit, its settings and its upgrade.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{Target, endpoint, render};
+use super::kubeadm::ignore_flag;
+use super::kubeadm_config::PATCHES;
+use super::{Target, binaries, containerd, endpoint, minors, render, with_clients};
+use crate::facts::{ApiFacts, marks};
+use crate::inventory::{Passthrough, Patch};
 use crate::plan::{Step, Write};
 use crate::shell::{Script, template};
+use crate::yaml;
+
+pub const KUBEADM_FLAGS: &str = "/var/lib/kubelet/kubeadm-flags.env";
+/// kubeadm sets these for each node itself.
+const OF_THE_NODE: [&str; 2] = ["containerRuntimeEndpoint", "resolvConf"];
 
 pub fn unit(target: Target<'_>) -> Vec<Step> {
-    let values =
-        json!({ "bin_folder": target.host.bin_folder, "restores_hosts": endpoint::leads_to(target.cluster).is_some() });
+    let values = json!({ "bin_folder": target.host.bin_folder, "restores_hosts": endpoint::leads_to(target.cluster).is_some() });
     let file = Write::new("/etc/systemd/system/kubelet.service", render(template!("files/kubelet.service"), values));
     let unit = target.host.unit("kubelet");
     let stopped = target.host.is_member() && !unit.active;
+    // Enabling a unit reloads systemd too.
     let enable = ["systemctl", "enable", "--quiet"].into_iter().chain(stopped.then_some("--now")).chain(["kubelet"]);
-    let load = Script::new().command(["systemctl", "daemon-reload"]).command(enable);
-    target.configure("kubelet-unit", [file], stopped || !unit.enabled, "Enable the kubelet", load)
+    target.configure("kubelet-unit", [file], stopped || !unit.enabled, "Enable the kubelet", Script::new().command(enable))
+}
+
+/// Each flag in the kubelet's units and environment files: the file, its name and its value.
+pub fn flags<'a>(target: Target<'a>) -> impl Iterator<Item = (&'a str, &'a str, &'a str)> {
+    let files = target.host.files.iter().filter(|(path, _)| {
+        path.contains("/kubelet.service") || ["/etc/default/kubelet", "/etc/sysconfig/kubelet", KUBEADM_FLAGS].contains(&path.as_str())
+    });
+    files.flat_map(|(path, file)| {
+        let lines = file.content.lines().filter(|line| !line.trim_start().starts_with('#'));
+        let words = lines.flat_map(|line| line.split([' ', '\t', '"', '\''])).filter_map(|word| Some(word.split_once("--")?.1));
+        words.map(|word| word.split_once('=').unwrap_or((word, ""))).map(|(name, value)| (path.as_str(), name, value))
+    })
+}
+
+pub fn folder(target: Target<'_>) -> &str {
+    flags(target).find(|(_, name, value)| *name == "root-dir" && !value.is_empty()).map_or("/var/lib/kubelet", |(_, _, value)| value)
+}
+
+pub fn settings(target: Target<'_>) -> Passthrough {
+    target.host.content("/var/lib/kubelet/config.yaml").and_then(|text| serde_yaml::from_str(text).ok()).unwrap_or_default()
+}
+
+/// What this node's kubelet has that neither the cluster's stored configuration nor a patch would give it again.
+pub fn tuned(target: Target<'_>, api: &ApiFacts) -> Passthrough {
+    let on_host = target.host.files.iter().filter(|(path, _)| path.starts_with(&format!("{PATCHES}/kubeletconfiguration")) && **path != kept_file());
+    let on_host: Vec<&str> = on_host.map(|(_, file)| file.content.as_str()).collect();
+    let is_patched = |key: &String| {
+        let in_inventory = |patch: &Patch| matches!(patch, Patch::Kubelet(settings) if settings.contains_key(key));
+        target.node.select(&target.cluster.kubernetes.patches).any(in_inventory) || on_host.iter().any(|patch| patch.contains(key.as_str()))
+    };
+    let differs = |key: &String, value: &Value| api.kubelet.get(key) != Some(value) && *value != "0s" && !OF_THE_NODE.contains(&key.as_str());
+    // Once kubeadm has stored the next version's configuration, a difference no longer means that someone made it.
+    let comparable = target.host.program("kubelet").map(|version| version.minor) == api.live().version.map(|version| version.minor);
+    settings(target).into_iter().filter(|(key, value)| comparable && differs(key, value) && !is_patched(key)).collect()
+}
+
+/// kubeadm rewrites the kubelet's file at every upgrade. As a patch, a tuned setting outlives that.
+pub fn keep_tuned(target: Target<'_>, api: &ApiFacts) -> Option<Step> {
+    let tuned = tuned(target, api);
+    (!tuned.is_empty()).then(|| target.write(Write::new(kept_file(), yaml::emit(&tuned.into()))))?
+}
+
+pub fn kept_file() -> String {
+    format!("{PATCHES}/kubeletconfiguration-kept+merge.yaml")
+}
+
+pub fn check_with_kubeadm(target: Target<'_>) -> Step {
+    let script = Script::new().command(["kubeadm", "upgrade", "node", "phase", "preflight", &ignore_flag(target.cluster)]);
+    target.run("Run kubeadm's own checks", script)
+}
+
+pub fn upgrade(target: Target<'_>) -> Step {
+    let (cluster, version) = (target.cluster, target.cluster.kubernetes.version);
+    let phases = if version.minor >= minors::UPGRADE_PHASES_FROM { "control-plane,addon" } else { "control-plane" };
+    // The control plane and the add-ons are done by now, and kubeadm would put CoreDNS back to its own settings.
+    let skip = target.node.control_plane.then(|| format!("--skip-phases={phases}"));
+    let kubeadm = ["kubeadm", "upgrade", "node", &ignore_flag(cluster), "--patches", PATCHES].map(String::from);
+    let mut script = Script::new().set("MARKER", marks::pending("containerd")).include(template!("host/replace.sh"));
+    script = script.command(kubeadm.into_iter().chain(skip));
+    if containerd::is_ours(target) {
+        script = script.command(["set_pause_image", &containerd::pause_image(cluster)]);
+    }
+    for (program, staged) in binaries::staged(target) {
+        script = script.command(["replace", &format!("{}/{program}", target.host.bin_folder), &staged]);
+    }
+    let script = script.command(["systemctl", "restart", "kubelet"]).command(["rm", "-rf", &binaries::staging_folder(version)]);
+    target.run(format!("Upgrade the kubelet to {version}"), script)
+}
+
+pub fn is_upgraded(driver: Target<'_>, target: Target<'_>) -> Step {
+    let version = target.cluster.kubernetes.version;
+    let script = with_clients().set("NODE", target.name()).set("VERSION", version).include(template!("cluster/kubelet-upgraded.sh"));
+    Step::wait(format!("the node is Ready at {version}"), driver.name(), 300, script).fix("see `journalctl -u kubelet` on that node, which stays cordoned")
 }

@@ -1,8 +1,11 @@
 //! The steps for one thing each. A component looks at the facts and returns only what is still to do.
 
+pub mod backup;
 pub mod balancer;
 pub mod binaries;
 pub mod containerd;
+pub mod control_plane;
+pub mod drain;
 pub mod endpoint;
 pub mod etcd;
 pub mod helm;

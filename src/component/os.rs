@@ -1,7 +1,7 @@
 //! The operating system: our mark, kernel modules and parameters, swap.
 
 use super::Target;
-use crate::facts::marks::{MARK, MARK_FORMAT};
+use crate::facts::marks::{MARK, Mark};
 use crate::facts::sysctl_path;
 use crate::inventory::Cluster;
 use crate::plan::{Step, Write};
@@ -10,7 +10,7 @@ use crate::shell::{Script, template};
 pub const HEADER: &str = "# Written by kubelift.\n";
 
 pub fn mark(target: Target<'_>) -> Option<Step> {
-    let mark = serde_json::json!({ "format": MARK_FORMAT, "cluster": target.cluster.name.to_string() });
+    let mark = serde_json::json!(Mark::of(target.cluster));
     target.write(Write::new(MARK, format!("{mark}\n")))
 }
 

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::host::version_in;
-use super::marks::TOKEN_DESCRIPTION;
+use super::marks::{CORDON_ANNOTATION, DNS_BUDGET, TOKEN_DESCRIPTION};
 use super::records::Records;
 use super::release::Release;
 use crate::inventory::{Live, NodeName, Passthrough, Version};
@@ -30,6 +30,7 @@ pub struct ApiFacts {
     pub coredns: Option<Workload>,
     /// Whether a bootstrap token of ours is still there.
     pub has_token: bool,
+    pub has_dns_budget: bool,
     /// The latest revision of each.
     pub releases: Vec<Release>,
 }
@@ -41,8 +42,8 @@ pub struct NodeFacts {
     pub kubelet: Option<Version>,
     pub addresses: Vec<IpAddr>,
     pub labels: BTreeMap<String, String>,
-    #[serde(skip)]
-    pub annotations: BTreeMap<String, String>,
+    /// The cordon is kubelift's own.
+    pub held: bool,
     pub taints: Vec<LiveTaint>,
 }
 
@@ -58,8 +59,7 @@ pub struct LiveTaint {
 pub struct Workload {
     pub namespace: String,
     pub name: String,
-    /// Of its first container.
-    pub image: String,
+    pub replicas: u64,
 }
 
 #[derive(Deserialize)]
@@ -68,7 +68,7 @@ pub struct List {
 }
 
 pub fn probe() -> Script {
-    Records::script().include(template!("probe/cluster.sh"))
+    Records::script().set("DNS_BUDGET", DNS_BUDGET).include(template!("probe/cluster.sh"))
 }
 
 impl ApiFacts {
@@ -89,6 +89,7 @@ impl ApiFacts {
             daemon_sets: items("daemonsets")?.iter().map(workload).collect(),
             coredns: items("coredns")?.first().map(workload),
             has_token: items("tokens")?.iter().any(|token| token["data"]["description"] == *description),
+            has_dns_budget: !items("dns-budget")?.is_empty(),
             releases: Release::latest(&items("releases")?),
         })
     }
@@ -109,7 +110,7 @@ impl ApiFacts {
     }
 
     pub fn daemon_set(&self, name: &str) -> Option<&Workload> {
-        self.daemon_sets.iter().find(|set| set.name == name)
+        self.daemon_sets.iter().find(|set| set.namespace == "kube-system" && set.name == name)
     }
 
     pub fn release(&self, namespace: &str, name: &str) -> Option<&Release> {
@@ -134,7 +135,7 @@ fn node(object: &Value) -> Option<(NodeName, NodeFacts)> {
         kubelet: status["nodeInfo"]["kubeletVersion"].as_str().and_then(version_in),
         addresses: each(&status["addresses"]).filter_map(|entry| entry["address"].as_str()?.parse().ok()).collect(),
         labels: BTreeMap::deserialize(&metadata["labels"]).unwrap_or_default(),
-        annotations: BTreeMap::deserialize(&metadata["annotations"]).unwrap_or_default(),
+        held: metadata["annotations"][CORDON_ANNOTATION].is_string(),
         taints: Vec::deserialize(&spec["taints"]).unwrap_or_default(),
     };
     Some((metadata["name"].as_str()?.parse().ok()?, facts))
@@ -144,6 +145,6 @@ fn workload(object: &Value) -> Workload {
     Workload {
         namespace: text(&object["metadata"]["namespace"]),
         name: text(&object["metadata"]["name"]),
-        image: text(&object["spec"]["template"]["spec"]["containers"][0]["image"]),
+        replicas: object["spec"]["replicas"].as_u64().unwrap_or_default(),
     }
 }

@@ -13,7 +13,6 @@ pub struct Etcd {
     pub healthy: bool,
     pub leader: bool,
     pub version: Option<Version>,
-    pub database_bytes: u64,
     pub members: Vec<Member>,
 }
 
@@ -38,7 +37,6 @@ impl Etcd {
             healthy: health["health"] == "true",
             leader: status["leader"].is_string() && status["leader"] == status["header"]["member_id"],
             version: status["version"].as_str().and_then(|version| version.parse().ok()),
-            database_bytes: status["dbSize"].as_str().and_then(|size| size.parse().ok()).unwrap_or_default(),
             members: Vec::deserialize(&list["members"]).unwrap_or_default(),
         }
     }

@@ -1,16 +1,20 @@
 //! One host, as its probe found it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddr;
 
 use jiff::Timestamp;
 use serde::Serialize;
 
 use super::etcd::Etcd;
-use super::marks::{self, Mark};
+use super::marks::{self, Mark, SWAP_FOLDER};
 use super::network::Network;
 use super::records::Records;
 use crate::inventory::{Cluster, Node, OsFamily, Version};
+use crate::manifest::StaticPod;
 use crate::shell::{Script, template};
+
+pub const API_PORT: u16 = 6443;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -218,12 +222,31 @@ impl HostFacts {
         self.etcd_folder.iter().any(|entry| entry == "member")
     }
 
+    /// During a swap that was cut off, the manifest from before it.
+    pub fn static_pod(&self, component: &str) -> Option<StaticPod> {
+        let before = || self.content(&format!("{SWAP_FOLDER}/old/{component}.yaml")).filter(|_| self.is_pending(marks::SWAP));
+        StaticPod::parse(self.content(&manifest_path(component)).or_else(before)?)
+    }
+
+    pub fn api_address(&self, node: &Node) -> SocketAddr {
+        let server = self.static_pod("kube-apiserver").unwrap_or_default();
+        let address = server.flag("advertise-address").and_then(|address| address.parse().ok());
+        let port = server.flag("secure-port").and_then(|port| port.parse().ok());
+        SocketAddr::new(address.unwrap_or(node.internal_address), port.unwrap_or(API_PORT))
+    }
+
+    /// The work that a run began on this host and did not finish.
+    pub fn pending(&self) -> impl Iterator<Item = &str> {
+        let folder = marks::pending("");
+        self.files.keys().filter_map(move |path| path.strip_prefix(&folder))
+    }
+
     pub fn has_static_pod(&self, component: &str) -> bool {
         self.files.contains_key(&manifest_path(component))
     }
 }
 
-pub fn manifest_path(component: &str) -> String {
+fn manifest_path(component: &str) -> String {
     format!("/etc/kubernetes/manifests/{component}.yaml")
 }
 

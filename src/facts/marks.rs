@@ -9,12 +9,27 @@ pub const MARK_FORMAT: u32 = 1;
 pub const TOKEN_DESCRIPTION: &str = "kubelift";
 /// On a Helm release: a digest of its chart and values.
 pub const DIGEST_LABEL: &str = "kubelift/digest";
+/// On a Node that we cordoned, so that we lift no cordon but our own.
+pub const CORDON_ANNOTATION: &str = "kubelift/cordoned";
+/// The disruption budget that guards CoreDNS while nodes are drained.
+pub const DNS_BUDGET: &str = "kubelift-coredns";
+/// Pending work: replacing a node's static pods, and `kubeadm upgrade apply`.
+pub const SWAP: &str = "control-plane";
+pub const APPLY: &str = "upgrade-apply";
+/// Holds the manifests from before a swap in `old`, and those for after it in `new/manifests`.
+pub const SWAP_FOLDER: &str = "/var/lib/kubelift/swap";
 
 /// Says that a host was prepared for this cluster.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Mark {
     pub format: u32,
     pub cluster: String,
+}
+
+impl Mark {
+    pub fn of(cluster: &crate::inventory::Cluster) -> Self {
+        Self { format: MARK_FORMAT, cluster: cluster.name.to_string() }
+    }
 }
 
 /// Exists from just before a piece of work starts until it has succeeded.

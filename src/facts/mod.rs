@@ -1,6 +1,8 @@
 //! What is true of the hosts and the cluster right now. Observing changes nothing.
 
 mod api;
+pub mod api_uses;
+mod assumed;
 mod downloads;
 mod etcd;
 mod host;
@@ -9,24 +11,29 @@ mod network;
 mod records;
 mod release;
 mod standing;
+mod survey;
+mod workloads;
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use anyhow::Context;
 use futures_util::future::join_all;
 use serde::Serialize;
 
-pub use api::{ApiFacts, NodeFacts};
+pub use api::{ApiFacts, NodeFacts, Workload};
 pub use downloads::{Kind, Missing, Wanted};
 pub use etcd::Member;
-pub use host::{Arch, HostFacts, Platform, etcd_folder, sysctl_path};
+pub use host::{API_PORT, Arch, HostFacts, Platform, etcd_folder, sysctl_path, version_in};
 use records::Records;
 pub use release::Release;
 pub use standing::Standing;
+pub use survey::{Survey, with_generator};
+pub use workloads::{DisruptionBudget, Pod};
 
 use crate::digest::Digest;
-use crate::inventory::{Chart, Cluster, Live, Node, NodeName, OsFamily};
+use crate::inventory::{Chart, Cluster, Live, Node, NodeName};
 use crate::shell::Script;
 use crate::ssh::{Fleet, SshError};
 
@@ -41,6 +48,8 @@ pub struct Facts {
     pub api_error: Option<String>,
     #[serde(skip)]
     pub missing: Vec<Missing>,
+    #[serde(skip)]
+    pub survey: Survey,
     /// The content of the add-ons' charts that are on the operator's machine.
     pub charts: BTreeMap<PathBuf, Digest>,
 }
@@ -107,13 +116,10 @@ impl Facts {
         Ok(())
     }
 
-    pub const BARE: &str = "Every host is a bare Debian or Ubuntu machine: amd64, enough CPU and memory, no swap, \
-                            its address on eth0, and every download within reach.";
-
-    pub fn of_bare_hosts(cluster: &Cluster) -> Self {
-        let platform = Platform { family: OsFamily::Debian, arch: Arch::Amd64 };
-        let hosts = cluster.nodes.iter().map(|node| (node.name.clone(), HostFacts::bare(node, platform)));
-        Self { hosts: hosts.collect(), ..Self::default() }
+    /// Where the control-plane nodes' API servers listen: all of them, or only the ready ones.
+    pub fn api_servers(&self, cluster: &Cluster, only_ready: bool) -> Vec<SocketAddr> {
+        let hosts = cluster.masters().filter_map(|node| Some((node, self.hosts.get(&node.name)?)));
+        hosts.filter(|(_, host)| !only_ready || host.api_server.is_some()).map(|(node, host)| host.api_address(node)).collect()
     }
 
     pub fn live(&self) -> Live {

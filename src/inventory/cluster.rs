@@ -267,6 +267,11 @@ impl Node {
         self.control_plane || self.worker
     }
 
+    pub fn roles(&self) -> impl Iterator<Item = &'static str> {
+        let roles = [("control-plane", self.control_plane), ("worker", self.worker), ("balancer", self.balancer)];
+        roles.into_iter().filter_map(|(role, held)| held.then_some(role))
+    }
+
     /// Those of `settings` that apply to this node.
     pub fn select<'a, T>(&'a self, settings: &'a [Scoped<T>]) -> impl Iterator<Item = &'a T> {
         settings.iter().filter(|setting| setting.scope.holds(self)).map(|setting| &setting.item)

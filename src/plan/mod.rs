@@ -10,7 +10,7 @@ use serde::Serialize;
 
 pub use finding::{Finding, Findings, Severity};
 pub use holes::{Holes, captured, secret};
-pub use step::{Op, Step, Write};
+pub use step::{Edit, Op, Step, Task, Write};
 
 use crate::digest::Digest;
 use crate::inventory::NodeName;
@@ -26,6 +26,8 @@ pub struct Plan {
     /// What an offline plan takes for granted.
     pub assumptions: Vec<String>,
     pub findings: Vec<Finding>,
+    /// Nodes whose work this plan cannot do. A run that leaves any out has not succeeded.
+    pub left_out: Vec<NodeName>,
     /// Each job stands after those that it waits for.
     pub jobs: Vec<Job>,
 }
@@ -62,7 +64,7 @@ impl Plan {
     /// A plan that a check stops holds no jobs.
     pub fn new(summary: String, basis: Digest, findings: Findings, jobs: impl FnOnce() -> Jobs) -> Self {
         let jobs = if findings.stop() { Vec::new() } else { jobs().0 };
-        Self { format: FORMAT, summary, basis, assumptions: Vec::new(), findings: findings.folded(), jobs }
+        Self { format: FORMAT, summary, basis, assumptions: Vec::new(), left_out: Vec::new(), findings: findings.folded(), jobs }
     }
 
     pub fn is_refused(&self) -> bool {
@@ -119,10 +121,6 @@ impl Jobs {
         let id = job.id.clone();
         self.0.push(job);
         vec![id]
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use crate::digest::Digest;
-use crate::inventory::NodeName;
+use crate::inventory::{NodeName, Version};
 use crate::shell::Script;
 
 #[derive(Debug, Clone, Serialize)]
@@ -39,6 +39,28 @@ pub enum Op {
         digest: Digest,
         path: String,
     },
+    /// Runs a script that changes nothing, and does `task` on the operator's machine with what it prints.
+    Fetch { script: Script, task: Task },
+    Edit(Edit),
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[serde(tag = "type", rename_all = "kebab-case")]
+pub enum Task {
+    Backup { folder: PathBuf, version: Version },
+    /// Fails if anything uses an API that `version` does not serve.
+    RefuseRemovedApis { version: Version },
+}
+
+/// Replaces a file on the operator's machine. Only the lines that change are part of the printed plan.
+#[derive(Debug, Clone, Serialize)]
+pub struct Edit {
+    pub path: PathBuf,
+    pub diff: String,
+    #[serde(skip)]
+    pub before: Vec<u8>,
+    #[serde(skip)]
+    pub after: Vec<u8>,
 }
 
 /// Replaces a file atomically.
@@ -79,7 +101,7 @@ impl Step {
 
     pub fn script(&self) -> Option<&Script> {
         match &self.op {
-            Op::Run { script, .. } | Op::Wait { script, .. } => Some(script),
+            Op::Run { script, .. } | Op::Wait { script, .. } | Op::Fetch { script, .. } => Some(script),
             _ => None,
         }
     }

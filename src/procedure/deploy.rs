@@ -7,7 +7,7 @@ use crate::component::{
     Target, balancer, binaries, containerd, endpoint, etcd, helm, images, kubeadm, kubelet, node, os, packages,
 };
 use crate::facts::{Facts, Wanted};
-use crate::inventory::{Cluster, NodeName, Version};
+use crate::inventory::{Cluster, Node, NodeName, Version};
 use crate::plan::{Budget, Findings, Job, JobId, Jobs, Plan, Step};
 
 /// `asked` is the inventory's version. `cluster` has the one that runs, where that is another.
@@ -32,7 +32,6 @@ pub fn wanted(cluster: &Cluster, facts: &Facts) -> BTreeMap<NodeName, Vec<Wanted
         let mut wanted = [packages::wanted(target), binaries::wanted(target)].concat();
         if is_new(target) {
             wanted.extend(images::wanted(target, &cluster.kubernetes.cluster_configuration));
-            wanted.extend(images::image(cluster, &containerd::pause_image(cluster)));
         }
         let due = cluster
             .addons
@@ -119,7 +118,7 @@ impl<'a> Deploy<'a> {
         let runtime = self.jobs.add(runtime.after(&system));
         let kubelet = self.jobs.add(Job::new("kubelet", name, kubelet::unit(target)).after(&runtime));
         let pull =
-            is_new(target).then(|| images::pull(target, "kubeadm", &target.cluster.kubernetes.cluster_configuration));
+            is_new(target).then(|| images::pull(target, &target.cluster.kubernetes.cluster_configuration));
         let pull =
             Job::new("images", name, pull.into_iter().flatten()).after(&runtime).after(&programs).after(&first.images);
         Prepared { images: self.jobs.add(pull), services: [endpoint, kubelet].concat(), programs }
@@ -221,13 +220,7 @@ fn is_new(target: Target<'_>) -> bool {
 }
 
 fn roles(cluster: &Cluster) -> String {
-    let count = |holds: fn(&crate::inventory::Node) -> bool| cluster.nodes.iter().filter(|node| holds(node)).count();
-    let roles = [
-        ("control-plane", count(|n| n.control_plane)),
-        ("worker", count(|n| n.worker)),
-        ("balancer", count(|n| n.balancer)),
-    ];
-    let held: Vec<String> =
-        roles.iter().filter(|(_, count)| *count > 0).map(|(role, count)| format!("{count} {role}")).collect();
-    held.join(", ")
+    let mut counts = BTreeMap::<&str, usize>::new();
+    cluster.nodes.iter().flat_map(Node::roles).for_each(|role| *counts.entry(role).or_default() += 1);
+    counts.iter().map(|(role, count)| format!("{count} {role}")).collect::<Vec<_>>().join(", ")
 }

@@ -2,6 +2,10 @@
 
 mod checks;
 pub mod deploy;
+pub mod status;
+pub mod upgrade;
+
+pub use checks::upgrade::removed_apis;
 
 use crate::component::Target;
 use crate::facts::{Facts, Standing};

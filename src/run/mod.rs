@@ -4,16 +4,22 @@ mod schedule;
 mod wire;
 
 use std::cell::RefCell;
+use std::io::{Read, Seek};
+use std::path::Path;
 use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use tempfile::SpooledTempFile;
 
 pub use schedule::Stop;
 
-use crate::plan::{Holes, Job, Op, Plan, Step};
+use crate::plan::{Edit, Holes, Job, Op, Plan, Step, Task, captured};
 use crate::ssh::{Fleet, Output, SshError};
 
 /// How long a step's host may stay out of reach. The step goes on there meanwhile.
 const RECONNECT_TIME: Duration = Duration::from_secs(120);
 const RECONNECT_INTERVAL: Duration = Duration::from_secs(2);
+const KEPT_IN_MEMORY: usize = 16 << 20;
 
 /// What happens during a run. No text in it holds a secret.
 pub enum Event<'a> {
@@ -35,11 +41,17 @@ pub struct Failure {
 pub struct Runner<'a> {
     /// Names this run's logs and locks on the hosts.
     pub id: &'a str,
+    /// Has room for what a step fetches.
+    pub folder: &'a Path,
     pub fleet: &'a Fleet,
     pub holes: RefCell<Holes>,
     pub stop: &'a Stop,
     pub report: &'a dyn Fn(&Job, &Step, Event<'_>),
+    pub perform: &'a Perform<'a>,
 }
+
+/// Does a step's task with what the step fetched.
+pub type Perform<'a> = dyn Fn(&Step, &Task, &mut dyn Read) -> Result<()> + 'a;
 
 impl Runner<'_> {
     pub async fn run(&self, plan: &Plan) -> Vec<Failure> {
@@ -55,7 +67,7 @@ impl Runner<'_> {
                 return Ok(());
             }
             Ok(output) => (Some(output.status), output.last_lines),
-            Err(error) => (None, vec![format!("{error:#}")]),
+            Err(error) => (None, format!("{error:#}").lines().map(str::to_owned).collect()),
         };
         let last_lines = lines.iter().map(|line| self.holes.borrow().mask(line)).collect();
         let failure = Failure { step: step.clone(), status, last_lines };
@@ -63,21 +75,29 @@ impl Runner<'_> {
         Err(failure)
     }
 
-    async fn attempt(&self, job: &Job, step: &Step, number: usize) -> anyhow::Result<Output> {
+    async fn attempt(&self, job: &Job, step: &Step, number: usize) -> Result<Output> {
+        if let Op::Edit(edit) = &step.op {
+            return replace(edit).map(|()| Output::default());
+        }
         let script = wire::encode(step, self.id, number, &self.holes.borrow())?;
-        let output = self.send(job, step, &script).await?;
-        if let Op::Run { capture: Some(name), .. } = step.op {
-            self.holes.borrow_mut().set(crate::plan::captured(name), String::from_utf8_lossy(&output.stdout).trim());
+        let (output, mut stdout) = self.send(job, step, &script).await?;
+        stdout.rewind()?;
+        match &step.op {
+            _ if output.status != 0 => {}
+            Op::Run { capture: Some(name), .. } => self.holes.borrow_mut().set(captured(name), std::io::read_to_string(stdout)?.trim()),
+            Op::Fetch { task, .. } => (self.perform)(step, task, &mut stdout)?,
+            _ => {}
         }
         Ok(output)
     }
 
     /// Sending a step again is safe: a detached one is only followed, and the others can be repeated.
-    async fn send(&self, job: &Job, step: &Step, script: &str) -> Result<Output, SshError> {
+    async fn send(&self, job: &Job, step: &Step, script: &str) -> Result<(Output, SpooledTempFile), SshError> {
         let on_line = |line: &str| (self.report)(job, step, Event::Output(&self.holes.borrow().mask(line)));
         let mut lost_since = None;
         loop {
-            match self.fleet.run(&step.on, script, on_line).await {
+            let mut stdout = tempfile::spooled_tempfile_in(KEPT_IN_MEMORY, self.folder);
+            match self.fleet.run(&step.on, script, &mut stdout, on_line).await {
                 Err(error @ (SshError::Lost(_) | SshError::Connect(_))) => {
                     if lost_since.get_or_insert_with(Instant::now).elapsed() > RECONNECT_TIME || self.stop.is_set() {
                         return Err(error);
@@ -85,8 +105,13 @@ impl Runner<'_> {
                     (self.report)(job, step, Event::Reconnecting(&error));
                     tokio::time::sleep(RECONNECT_INTERVAL).await;
                 }
-                outcome => return outcome,
+                outcome => return Ok((outcome?, stdout)),
             }
         }
     }
+}
+
+fn replace(edit: &Edit) -> Result<()> {
+    ensure!(std::fs::read(&edit.path)? == edit.before, "{} has changed since the plan was made", edit.path.display());
+    crate::files::replace(&edit.path, &edit.after, None)
 }

@@ -1,8 +1,6 @@
 //! Turns a step into the script that is sent to its host.
 
-use anyhow::{Result, ensure};
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
+use anyhow::{Result, bail, ensure};
 
 use crate::digest::Digest;
 use crate::plan::{Holes, Op, Step};
@@ -21,7 +19,7 @@ pub fn encode(step: &Step, run: &str, number: usize, holes: &Holes) -> Result<St
             script.to_string().into_bytes(),
             Script::new()
                 .set("RUN", run)
-                .set("STEP", format_args!("{number:04}"))
+                .set("NUMBER", format_args!("{number:04}"))
                 .set("TITLE", &step.title)
                 .set("CAPTURE", capture.unwrap_or_default())
                 .include(template!("run/detach.sh")),
@@ -37,7 +35,8 @@ pub fn encode(step: &Step, run: &str, number: usize, holes: &Holes) -> Result<St
             ensure!(Digest::of(&bytes) == *digest, "{} has changed since the plan was made", source.display());
             (bytes, write(path, true, None))
         }
+        Op::Fetch { script, .. } => return Ok(script.to_string()),
+        Op::Edit(edit) => bail!("{} is not on a host", edit.path.display()),
     };
-    // A here-document keeps the payload out of every process's arguments.
-    Ok(format!("payload() {{ base64 -d <<'PAYLOAD'\n{}\nPAYLOAD\n}}\n{carrier}", BASE64_STANDARD.encode(payload)))
+    Ok(Script::new().payload(&payload).prelude + &carrier.to_string())
 }

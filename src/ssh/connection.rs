@@ -1,6 +1,7 @@
 //! One OpenSSH master process, and scripts run through it.
 
 use std::collections::VecDeque;
+use std::io::Write;
 use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
@@ -39,7 +40,6 @@ const LOGIN_TIME: Duration = Duration::from_secs(60);
 #[derive(Debug, Default)]
 pub struct Output {
     pub status: i32,
-    pub stdout: Vec<u8>,
     pub last_lines: Vec<String>,
 }
 
@@ -76,7 +76,8 @@ impl Connection {
             .spawn()
             .map_err(cannot_run)?;
         let lifeline = master.stdin.take();
-        let greeted = tokio::time::timeout(login.timeout.saturating_add(LOGIN_TIME), greeting(master.stdout.take()));
+        let mut stdout = master.stdout.take().map(BufReader::new).ok_or_else(|| SshError::Connect("no pipe from ssh".into()))?;
+        let greeted = tokio::time::timeout(login.timeout.saturating_add(LOGIN_TIME), begins(&mut stdout));
         if greeted.await != Ok(true) {
             let said = String::from_utf8_lossy(&std::fs::read(&log).unwrap_or_default()).trim().replace('\r', "");
             return Err(SshError::Connect(if said.is_empty() { "the login gave no shell".into() } else { said }));
@@ -85,30 +86,30 @@ impl Connection {
         Ok(Self { session, _lifeline: lifeline, _master: master, _folder: folder })
     }
 
-    pub async fn run(&self, script: &str, on_line: impl FnMut(&str)) -> Result<Output, SshError> {
+    pub async fn run(&self, script: &str, sink: &mut impl Write, on_line: impl FnMut(&str)) -> Result<Output, SshError> {
         let lost = |error: openssh::Error| SshError::Lost(error.to_string());
         let mut command = self.session.raw_command(AS_ROOT);
         command.stdin(openssh::Stdio::piped()).stdout(openssh::Stdio::piped()).stderr(openssh::Stdio::piped());
         let mut child = command.spawn().await.map_err(lost)?;
-        let (Some(mut stdin), Some(mut stdout), Some(stderr)) =
+        let (Some(mut stdin), Some(stdout), Some(stderr)) =
             (child.stdin().take(), child.stdout().take(), child.stderr().take())
         else {
             return Err(SshError::Lost("no pipes to the host".into()));
         };
         // In braces, a script that was cut off on its way is a syntax error, and none of it runs.
         let whole = format!("{{ {ENVIRONMENT}; echo {BEGIN}{script}\n}} </dev/null\n");
-        let mut received = Vec::new();
         let send = async move { stdin.write_all(whole.as_bytes()).await };
         // Broken pipes show in the exit status, with a better message.
-        let (_, _, last_lines) = tokio::join!(send, stdout.read_to_end(&mut received), follow(stderr, on_line));
+        let (_, began, last_lines) = tokio::join!(send, receive(stdout, sink), follow(stderr, on_line));
         let status = match child.wait().await {
             Ok(status) => status.code().unwrap_or(-1),
             Err(openssh::Error::Remote(_)) => 127,
             Err(error) => return Err(lost(error)),
         };
-        match received.windows(BEGIN.len()).position(|window| window == BEGIN.as_bytes()) {
-            Some(start) => Ok(Output { status, stdout: received.split_off(start + BEGIN.len()), last_lines }),
-            None => Err(SshError::Root(last_lines.join(" "))),
+        match began {
+            Ok(true) => Ok(Output { status, last_lines }),
+            Ok(false) => Err(SshError::Root(last_lines.join(" "))),
+            Err(error) => Err(SshError::Script(format!("cannot keep what the host sent: {error}"))),
         }
     }
 }
@@ -134,14 +135,25 @@ fn arguments(login: &Login) -> Vec<String> {
     given.flatten().chain([login.host.to_string()]).collect()
 }
 
-async fn greeting(stdout: Option<impl AsyncRead + Unpin>) -> bool {
-    let Some(mut lines) = stdout.map(|stdout| BufReader::new(stdout).split(b'\n')) else { return false };
-    while let Ok(Some(line)) = lines.next_segment().await {
-        if line.ends_with(BEGIN.trim_end().as_bytes()) {
+/// Reads up to and including `BEGIN`, if it comes.
+async fn begins(stdout: &mut BufReader<impl AsyncRead + Unpin>) -> bool {
+    let mut line = Vec::new();
+    while matches!(stdout.take(LONGEST_LINE).read_until(b'\n', &mut line).await, Ok(1..)) {
+        if std::mem::take(&mut line).ends_with(BEGIN.as_bytes()) {
             return true;
         }
     }
     false
+}
+
+async fn receive(stdout: impl AsyncRead + Unpin, sink: &mut impl Write) -> std::io::Result<bool> {
+    let (mut stdout, mut chunk) = (BufReader::new(stdout), Vec::with_capacity(64 << 10));
+    let began = begins(&mut stdout).await;
+    while stdout.read_buf(&mut chunk).await? > 0 {
+        sink.write_all(&chunk)?;
+        chunk.clear();
+    }
+    Ok(began)
 }
 
 async fn follow(stream: impl AsyncRead + Unpin, mut on_line: impl FnMut(&str)) -> Vec<String> {

@@ -4,6 +4,7 @@ mod connection;
 mod error;
 
 use std::collections::BTreeMap;
+use std::io::Write;
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
@@ -62,13 +63,13 @@ impl Fleet {
         })
     }
 
-    /// Runs `script` as root, and hands each line of its standard error to `on_line` as it comes.
-    pub async fn run(&self, node: &NodeName, script: &str, on_line: impl FnMut(&str)) -> Result<Output, SshError> {
+    /// Runs `script` as root. Its output goes to `sink`, and each line of its standard error to `on_line`.
+    pub async fn run(&self, node: &NodeName, script: &str, sink: &mut impl Write, on_line: impl FnMut(&str)) -> Result<Output, SshError> {
         let host = self.hosts.get(node).ok_or_else(|| SshError::Connect(format!("{node} is not in the inventory")))?;
         let _permits = (host.channels.acquire().await, self.channels.acquire().await);
         let connection = self.connect(host).await?;
-        let outcome = connection.run(script, on_line).await;
-        if outcome.is_err() {
+        let outcome = connection.run(script, sink, on_line).await;
+        if matches!(outcome, Err(SshError::Lost(_))) {
             host.connection.lock().await.take_if(|current| Rc::ptr_eq(current, &connection));
         }
         outcome
@@ -76,9 +77,10 @@ impl Fleet {
 
     /// The standard output of a script that has to succeed.
     pub async fn read(&self, node: &NodeName, script: &str) -> Result<Vec<u8>, SshError> {
-        let output = self.run(node, script, |_| {}).await?;
+        let mut stdout = Vec::new();
+        let output = self.run(node, script, &mut stdout, |_| {}).await?;
         match output.status {
-            0 => Ok(output.stdout),
+            0 => Ok(stdout),
             _ => Err(SshError::Script(output.last_lines.join("\n"))),
         }
     }

@@ -85,10 +85,10 @@ fn steps(jobs: &[&Job], of: fn(&Job) -> &Vec<Step>, verbose: bool) -> String {
 
 fn details(step: &Step, verbose: bool) -> String {
     match &step.op {
-        Op::Run { script, .. } | Op::Wait { script, .. } if verbose => script.to_string(),
+        Op::Run { script, .. } | Op::Wait { script, .. } | Op::Fetch { script, .. } if verbose => script.to_string(),
         Op::Run { script, .. } => {
             let is_bookkeeping =
-                |command: &&String| command.starts_with("rm -f /") || command.starts_with("rm -rf /run/");
+                |command: &&String| command.starts_with("rm -f /") || ["/run/kubelift/", "/var/cache/kubelift/"].iter().any(|ours| command.starts_with(&format!("rm -rf {ours}")));
             script
                 .commands
                 .iter()
@@ -104,11 +104,12 @@ fn details(step: &Step, verbose: bool) -> String {
                 change
             }
         }
-        Op::Wait { .. } | Op::Upload { .. } => String::new(),
+        Op::Edit(edit) => edit.diff.clone(),
+        Op::Wait { .. } | Op::Upload { .. } | Op::Fetch { .. } => String::new(),
     }
 }
 
-pub fn diff(old: &str, new: &str) -> String {
+fn diff(old: &str, new: &str) -> String {
     TextDiff::from_lines(old, new).unified_diff().context_radius(1).missing_newline_hint(false).to_string()
 }
 

@@ -10,9 +10,9 @@ api() {
   )"
 }
 
-# etcd PATH [BODY] [SERVER], through etcd's JSON gateway.
+# etcd PATH [BODY] [SERVER] [SECONDS], through etcd's JSON gateway.
 etcd() {
-  curl -fsS --max-time 5 --noproxy '*' --cacert /etc/kubernetes/pki/etcd/ca.crt \
+  curl -fsS --max-time "${4:-5}" --noproxy '*' --cacert /etc/kubernetes/pki/etcd/ca.crt \
     --cert /etc/kubernetes/pki/etcd/healthcheck-client.crt --key /etc/kubernetes/pki/etcd/healthcheck-client.key \
     ${2:+--data "$2"} "${3:-https://127.0.0.1:2379}$1"
 }

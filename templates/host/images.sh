@@ -1,17 +1,25 @@
 #!/bin/sh
+byte() { printf '%b' "\\0$(printf %o "$1")"; }
+
+# Pulls through the CRI, as the kubelet would: ctr knows nothing of its credentials, and a host has no crictl.
+# The request is a gRPC frame around two nested protobuf fields, each with a length of one byte.
 pull() {
-  [ ${#1} -lt 124 ] && { frame $((${#1} + 4)) && field $((${#1} + 2)) && field ${#1} && printf %s "$1"; } | cri ImageService/PullImage
+  [ ${#1} -lt 124 ] || return 1
+  { printf '\0\0\0\0' && byte $((${#1} + 4)) && printf '\n' && byte $((${#1} + 2)) && printf '\n' && byte ${#1} && printf %s "$1"; } |
+    curl -sS --http2-prior-knowledge --noproxy '*' --unix-socket /run/containerd/containerd.sock -D - -o /dev/null \
+      -H 'Content-Type: application/grpc' -H 'TE: trailers' --data-binary @- http://localhost/runtime.v1.ImageService/PullImage |
+    grep -aq '^grpc-status: 0'
 }
 
-# pull_images KUBEADM CONFIG PATTERN: those of kubeadm's images that match, all at once.
+# pull_images CONFIG PATTERN: those of kubeadm's images that match, all at once.
 # If one fails, kubeadm pulls them itself: one by one, with retries, and saying what is wrong.
 pull_images() {
-  images=$("$1" config images list --config "$2")
+  images=$(kubeadm config images list --config "$1")
   pulls='' failed=''
-  for image in $(printf '%s\n' "$images" | grep -E "$3"); do
+  for image in $(printf '%s\n' "$images" | grep -E "$2"); do
     pull "$image" &
     pulls="$pulls $!"
   done
   for each in $pulls; do wait "$each" || failed=yes; done
-  [ -z "$failed" ] || "$1" config images pull --config "$2"
+  [ -z "$failed" ] || kubeadm config images pull --config "$1"
 }

@@ -14,6 +14,7 @@ named kube-proxy-config /api/v1 configmaps kube-proxy
 record daemonsets
 api /apis/apps/v1/daemonsets
 named coredns /apis/apps/v1 deployments coredns
+named dns-budget /apis/policy/v1 poddisruptionbudgets "$DNS_BUDGET"
 record tokens
 api '/api/v1/namespaces/kube-system/secrets?fieldSelector=type=bootstrap.kubernetes.io/token'
 record releases

@@ -6,7 +6,7 @@ exec 2>/dev/null
 # First, so that a step which ends during the probe is not missed.
 record busy
 for run in /run/kubelift/runs/*; do
-  [ -e "$run/lock" ] && ! flock -w 0.2 "$run/lock" true || continue
+  if [ ! -e "$run/lock" ] || flock -w 0.2 "$run/lock" true; then continue; fi
   for step in "$run"/*/; do [ -e "$step/status" ] || cat "$step/title"; done
 done
 
@@ -53,9 +53,9 @@ record kubelet-path && command -v kubelet
 for file in /etc/hosts /etc/kubelift/* /etc/kubelift/*/* /var/lib/kubelift/*/* /etc/sysctl.d/*kubelift* \
   /etc/modules-load.d/kubelift* /etc/apt/sources.list.d/kubelift* /etc/yum.repos.d/kubelift* \
   /etc/containerd/config.toml /etc/containerd/certs.d/*/hosts.toml /etc/haproxy/haproxy.cfg /etc/keepalived/keepalived.conf \
-  /etc/systemd/system/kubelet.service /etc/systemd/system/kubelet.service.d/* /usr/lib/systemd/system/kubelet.service.d/* \
+  /etc/systemd/system/kubelet.service /etc/systemd/system/kubelet.service.d/* /usr/lib/systemd/system/kubelet.service /usr/lib/systemd/system/kubelet.service.d/* \
   /etc/default/kubelet /etc/sysconfig/kubelet /var/lib/kubelet/kubeadm-flags.env /var/lib/kubelet/config.yaml \
-  /etc/kubernetes/manifests/* /etc/kubernetes/patches/*; do
+  /etc/kubernetes/manifests/* /etc/kubernetes/patches/* /var/lib/kubelift/swap/old/*; do
   [ -f "$file" ] && record "file $(stat -L -c %a "$file") $file" && head -c 4194304 "$file" | tr -d '\0'
 done
 record present && printf '%s\n' "$PATHS" | while read -r path; do [ -e "$path" ] && printf '%s\n' "$path"; done

@@ -2,8 +2,8 @@
 # Starts the script that `payload` prints, apart from this session, and follows it to its end.
 # Sent again after a lost connection, it only follows.
 runs=/run/kubelift/runs
-step=$runs/$RUN/$STEP
-log=/var/log/kubelift/$RUN/$STEP.log
+step=$runs/$RUN/$NUMBER
+log=/var/log/kubelift/$RUN/$NUMBER.log
 umask 077
 mkdir -p "$step" "${log%/*}"
 
@@ -19,15 +19,14 @@ if flock -n 9 && [ ! -e "$step/title" ]; then
   flock -s 8
   payload >"$step/script"
   printf '%s\n' "$TITLE" | tee "$step/title" | sed 's/^/# /' >"$log"
-  out=$log
-  [ -z "$CAPTURE" ] || out=$step/out
   cat >"$step/keeper" <<'KEEPER'
-(umask 022 && exec sh "$1/script") >>"$2" 2>>"$3" 8>&- 9>&-
+[ -z "$2" ] || exec >"$1/out"
+(umask 022 && exec sh "$1/script") 8>&- 9>&-
 echo $? >"$1/status"
 rm -f "$1/script"
 KEEPER
   # The keeper inherits both locks. Its own scope keeps logind from ending it with the session.
-  setsid systemd-run --quiet --scope sh "$step/keeper" "$step" "$out" "$log" >>"$log" 2>&1 &
+  setsid systemd-run --quiet --scope sh "$step/keeper" "$step" "$CAPTURE" >>"$log" 2>&1 &
 fi
 exec 8>&- 9>&-
 

@@ -3,7 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use super::or_ignore;
-use crate::component::kubeadm_config::API_PORT;
+use crate::facts::API_PORT;
 use crate::component::os::{self, HEADER};
 use crate::component::{Target, balancer};
 use crate::facts::{Facts, Standing, etcd_folder};

@@ -9,6 +9,15 @@ const CLEAR_IT: &str =
     "if that cluster is no longer needed, run `kubeadm reset` on the host; kubelift never does that unasked";
 
 pub fn membership(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
+    check(cluster, facts, true)
+}
+
+/// An upgrade keeps a cluster's settings, so it may be one that kubelift did not make.
+pub fn for_upgrade(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
+    check(cluster, facts, false)
+}
+
+fn check(cluster: &Cluster, facts: &Facts, needs_mark: bool) -> Vec<Finding> {
     let holds_keys =
         |target: &Target<'_>| target.host.is_control_plane() || target.host.standing() == Standing::PartialInit;
     let answered = super::super::driver(cluster, facts).filter(holds_keys);
@@ -16,11 +25,11 @@ pub fn membership(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
         answered.or_else(|| Target::all(cluster, facts).find(holds_keys)).and_then(|target| target.host.ca.as_deref());
     let kubernetes_hosts = Target::all(cluster, facts).filter(|target| target.node.runs_kubernetes());
     kubernetes_hosts
-        .filter_map(|target| Some(foreign(target, ca).or_else(|| mismatch(target, facts))?.on(target.name())))
+        .filter_map(|target| Some(foreign(target, ca, needs_mark).or_else(|| mismatch(target, facts))?.on(target.name())))
         .collect()
 }
 
-fn foreign(target: Target<'_>, ca: Option<&str>) -> Option<Finding> {
+fn foreign(target: Target<'_>, ca: Option<&str>, needs_mark: bool) -> Option<Finding> {
     let (host, name) = (target.host, target.cluster.name.to_string());
     let marked_for = host.mark().map(|mark| mark.cluster);
     let message = match host.standing() {
@@ -29,8 +38,8 @@ fn foreign(target: Target<'_>, ca: Option<&str>) -> Option<Finding> {
             format!("{}/member holds the etcd data of another cluster", etcd_folder(target.cluster))
         }
         Standing::Foreign => "/etc/kubernetes holds the files of another cluster".to_owned(),
-        _ if marked_for.is_none() => "the host is part of another cluster, which kubelift did not deploy".to_owned(),
-        _ if marked_for != Some(name) => {
+        _ if marked_for.is_none() && needs_mark => "the host is part of another cluster, which kubelift did not deploy".to_owned(),
+        _ if marked_for.as_ref().is_some_and(|marked| *marked != name) => {
             format!("the host is part of another cluster, {}", marked_for.unwrap_or_default())
         }
         _ if host.ca.is_some() && ca.is_none() => {

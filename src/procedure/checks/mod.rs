@@ -3,6 +3,7 @@
 mod machine;
 mod membership;
 mod running;
+pub mod upgrade;
 
 pub use machine::machines;
 pub use membership::membership;

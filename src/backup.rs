@@ -1,0 +1,132 @@
+//! The backup archive: a gzipped tar that only its owner may read. docs/formats.md describes it.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use serde_json::{Value, json};
+use sha2::{Digest as _, Sha256};
+
+use crate::bundle::{append, append_file};
+use crate::digest::{Digest, hex};
+use crate::inventory::{NodeName, Version};
+
+const FORMAT: u32 = 1;
+const SNAPSHOT: &str = "etcd/snapshot.db";
+/// etcd sends 32 KiB at a time.
+const LONGEST_LINE: u64 = 16 << 20;
+
+pub struct Backup<'a> {
+    pub cluster: String,
+    pub version: Version,
+    pub node: &'a NodeName,
+    pub inventory: &'a [u8],
+}
+
+impl Backup<'_> {
+    /// Makes an archive in `folder` from what `templates/cluster/backup.sh` printed. It appears whole or not at all.
+    pub fn write(&self, received: impl Read, folder: &Path) -> Result<PathBuf> {
+        let mut received = BufReader::new(received);
+        let mut snapshot = tempfile::tempfile_in(folder)?;
+        let mut sums = BTreeMap::from([(SNAPSHOT.to_owned(), receive_snapshot(&mut received, &snapshot)?)]);
+
+        let draft = tempfile::NamedTempFile::new_in(folder)?;
+        let mut archive = tar::Builder::new(GzEncoder::new(draft.as_file(), Compression::fast()));
+        snapshot.rewind()?;
+        append(&mut archive, Path::new(SNAPSHOT), 0o600, snapshot.metadata()?.len(), &snapshot)?;
+        let mut add = |name: String, mode: u32, content: &[u8]| {
+            sums.insert(name.clone(), Digest::of(content).to_string());
+            append(&mut archive, Path::new(&name), mode, content.len() as u64, content)
+        };
+        add("cluster.yaml".into(), 0o600, self.inventory)?;
+        for entry in tar::Archive::new(received).entries()? {
+            let mut entry = entry?;
+            if entry.header().entry_type().is_file() {
+                let (path, mut content) = (entry.path()?.to_string_lossy().into_owned(), Vec::new());
+                entry.read_to_end(&mut content)?;
+                add(path.strip_prefix("./").map_or(path.clone(), |path| format!("files/{path}")), entry.header().mode()?, &content)?;
+            }
+        }
+        let now = jiff::Timestamp::now();
+        let index = json!({
+            "format": FORMAT, "cluster": self.cluster, "kubernetes": self.version, "node": self.node,
+            "created": format!("{now:.0}"), "sha256": sums,
+        });
+        append_file(&mut archive, Path::new("backup.json"), &serde_json::to_vec_pretty(&index)?)?;
+        archive.into_inner()?.finish()?.sync_all()?;
+
+        let path = folder.join(format!("{}-{}-{}.tar.gz", self.cluster, self.version, now.strftime("%Y%m%dT%H%M%SZ")));
+        draft.persist(&path)?;
+        File::open(folder)?.sync_all()?;
+        Ok(path)
+    }
+}
+
+/// etcd ends a snapshot with the SHA-256 of all that came before, which is what its own restore checks.
+fn receive_snapshot(received: &mut impl BufRead, file: &File) -> Result<String> {
+    let (mut file, mut hash, mut line) = (BufWriter::new(file), Sha256::new(), String::new());
+    let (mut last, mut size) = (Vec::new(), 0);
+    while line != "FILES\n" {
+        if !line.trim().is_empty() {
+            let message: Value = serde_json::from_str(&line).context("etcd's snapshot is damaged")?;
+            let Some(blob) = message["result"]["blob"].as_str() else { bail!("etcd broke off its snapshot: {}", message["error"]) };
+            hash.update(&last);
+            size += last.len();
+            last = BASE64_STANDARD.decode(blob).context("etcd's snapshot is damaged")?;
+            file.write_all(&last)?;
+        }
+        line.clear();
+        ensure!(received.take(LONGEST_LINE).read_line(&mut line)? > 0, "the backup was cut off");
+    }
+    ensure!(size > 0 && hash.clone().finalize()[..] == last, "etcd's snapshot does not have its own checksum");
+    hash.update(&last);
+    file.into_inner().map_err(io::IntoInnerError::into_error)?;
+    Ok(hex(&hash.finalize()))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    fn write(blobs: &[&[u8]], folder: &Path) -> Result<PathBuf> {
+        let lines = blobs.iter().map(|blob| format!("{}\n", json!({ "result": { "blob": BASE64_STANDARD.encode(blob) } })));
+        let mut files = tar::Builder::new((lines.collect::<String>() + "\nFILES\n").into_bytes());
+        append_file(&mut files, Path::new("stored/kubeadm-config.yaml"), b"stored").unwrap();
+        let backup = Backup { cluster: "k8s".into(), version: Version::new(1, 33, 4), node: &"m1".parse().unwrap(), inventory: b"nodes:" };
+        backup.write(files.into_inner().unwrap().as_slice(), folder)
+    }
+
+    #[test]
+    fn every_member_has_its_checksum() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = write(&[b"data", b"base", &Sha256::digest(b"database")], folder.path()).unwrap();
+        assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+        let mut members = BTreeMap::new();
+        for entry in tar::Archive::new(flate2::read::GzDecoder::new(File::open(path).unwrap())).entries().unwrap() {
+            let (mut entry, mut content) = (entry.unwrap(), Vec::new());
+            entry.read_to_end(&mut content).unwrap();
+            members.insert(entry.path().unwrap().display().to_string(), content);
+        }
+        let index: Value = serde_json::from_slice(&members.remove("backup.json").unwrap()).unwrap();
+        assert!(members[SNAPSHOT].starts_with(b"database"));
+        assert_eq!(members.len(), 3);
+        assert_eq!(index["sha256"], json!(members.iter().map(|(name, content)| (name, Digest::of(content))).collect::<BTreeMap<_, _>>()));
+    }
+
+    #[test]
+    fn a_damaged_or_short_snapshot_leaves_no_archive() {
+        let folder = tempfile::tempdir().unwrap();
+        assert!(write(&[b"data", b"bass", &Sha256::digest(b"database")], folder.path()).is_err());
+        assert!(write(&[b"data", b"base"], folder.path()).is_err());
+        assert!(write(&[], folder.path()).is_err());
+        assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+    }
+}

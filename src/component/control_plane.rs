@@ -1,0 +1,98 @@
+//! Replaces one node's control plane without an outage.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+
+use super::kubeadm::ignore_flag;
+use super::kubeadm_config::PATCHES;
+use super::{Target, etcd, images, minors, with_clients};
+use crate::facts::marks::{self, SWAP_FOLDER};
+use crate::facts::{ApiFacts, Facts, version_in, with_generator};
+use crate::inventory::Version;
+use crate::plan::Step;
+use crate::shell::{Script, template};
+
+/// The oldest of its Kubernetes components.
+pub fn version(target: Target<'_>) -> Option<Version> {
+    let tags = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"].map(|name| version_in(target.host.static_pod(name)?.tag()));
+    tags.into_iter().flatten().chain(target.host.api_server).min()
+}
+
+pub fn is_half_swapped(target: Target<'_>) -> bool {
+    target.host.is_pending(marks::SWAP)
+}
+
+/// Whether its API server fails /readyz for a while before it stops listening.
+pub fn withdraws_itself(target: Target<'_>) -> bool {
+    let delay = |server: crate::manifest::StaticPod| server.flag("shutdown-delay-duration").is_some_and(|delay| !matches!(delay, "0" | "0s"));
+    target.host.static_pod("kube-apiserver").is_none_or(delay)
+}
+
+/// Disturbs nothing, so every node can do it at once.
+pub fn prepare(target: Target<'_>) -> Step {
+    let (new, version) = (format!("{SWAP_FOLDER}/new"), target.cluster.kubernetes.version);
+    let script = with_generator(work(), target.name(), target.host.api_address(target.node))
+        .include(template!("cluster/next-manifests.sh"))
+        .command(["generate_manifests", &new, &version.to_string()])
+        .command(["keep_newer_etcd"])
+        .command(["kubeadm", "certs", "renew", "all", "--config", &format!("{new}/kubeadm.yaml")]);
+    target.run(format!("Have kubeadm make the manifests of {version} and renew the certificates"), script)
+}
+
+pub fn prepare_etcd(target: Target<'_>, version: Version) -> Step {
+    let image = target.host.static_pod("etcd").map(|pod| pod.image.replace(&format!(":{}", pod.tag()), ""));
+    let (image, tag) = (image.unwrap_or_else(|| format!("{}/etcd", target.cluster.kubernetes.image_repository)), etcd_tag(version));
+    let script = images::with_pull(work()).include(template!("cluster/next-manifests.sh"));
+    let script = script.command(["pull", &format!("{image}:{tag}")]).command(["raise_etcd", &tag]);
+    target.run(format!("Make manifests with etcd {tag} or later"), script).fix(format!("put {image}:{tag} in the registry"))
+}
+
+pub fn etcd_tag(version: Version) -> String {
+    format!("{}.{}.{}-0", version.major, version.minor, version.patch)
+}
+
+/// The waits are what keeps the quorum, so they stand right before the swap. A node that is down already skips them.
+pub fn swap(target: Target<'_>, facts: &Facts, is_down: bool) -> Vec<Step> {
+    let servers = facts.api_servers(target.cluster, false);
+    let ready = with_clients().set_lines("SERVERS", &servers).include(template!("cluster/servers-ready.sh"));
+    let gates = [etcd::is_healthy(target), Step::wait("every API server is ready", target.name(), 180, ready)];
+    let health = |component: &str, port: u16| {
+        let pod = target.host.static_pod(component).unwrap_or_default();
+        let address = pod.flag("bind-address").and_then(|address| address.parse::<IpAddr>().ok()).filter(|ip| !ip.is_unspecified());
+        SocketAddr::new(address.unwrap_or(Ipv4Addr::LOCALHOST.into()), pod.flag("secure-port").and_then(|port| port.parse().ok()).unwrap_or(port))
+    };
+    let script = work()
+        .set("API_SERVER", target.host.api_address(target.node))
+        .set("CONTROLLER_MANAGER", health("kube-controller-manager", 10257))
+        .set("SCHEDULER", health("kube-scheduler", 10259))
+        .set("KUBELET_FOLDER", super::kubelet::folder(target))
+        .include(template!("cluster/swap-manifests.sh"))
+        .command(["swap_manifests"]);
+    let swap = target.run("Withdraw the API server, and restart the control plane on the new manifests", script);
+    let fix = format!("see /var/log/pods on the node; the manifests from before and after are in {SWAP_FOLDER}");
+    gates.into_iter().filter(|_| !is_down).chain([swap.fix(fix)]).collect()
+}
+
+/// kubeadm finds every manifest as it would write it, so what is left for it is the stored configuration, its RBAC
+/// rules and kube-proxy.
+pub fn apply(driver: Target<'_>, api: &ApiFacts) -> Step {
+    let (version, marker) = (driver.cluster.kubernetes.version, marks::pending(marks::APPLY));
+    let mut script = with_clients().set("MARKER", &marker).include(template!("cluster/apply.sh"));
+    let mut words = ["kubeadm", "upgrade", "apply", &version.to_string(), "--yes", &ignore_flag(driver.cluster), "--patches", PATCHES]
+        .map(String::from)
+        .to_vec();
+    if version.minor >= minors::UPGRADE_PHASES_FROM {
+        // kubeadm would put CoreDNS back to its own settings, and may bring back a kube-proxy that was removed.
+        words.push(format!("--skip-phases={}", if api.daemon_set("kube-proxy").is_some() { "addon/coredns" } else { "addon" }));
+    } else if api.coredns.is_some() {
+        script = script.command(["keep_coredns"]);
+    }
+    script = script.command(words);
+    if api.coredns.is_some() {
+        script = script.command(["upgrade_coredns", &images::configuration_file(version)]);
+    }
+    driver.run(format!("Record {version} as the cluster's version, and upgrade kubeadm's add-ons"), script.command(["rm", "-f", &marker]))
+}
+
+fn work() -> Script {
+    with_clients().set("WORK", SWAP_FOLDER).set("MARKER", marks::pending(marks::SWAP))
+}

@@ -1,0 +1,60 @@
+//! Facts for offline plans.
+
+use super::{ApiFacts, Arch, Facts, HostFacts, NodeFacts, Platform, Workload, host, marks};
+use crate::inventory::{Cluster, Node, OsFamily};
+
+const PLATFORM: Platform = Platform { family: OsFamily::Debian, arch: Arch::Amd64 };
+
+impl Facts {
+    pub const BARE: &str = "Every host is a bare Debian or Ubuntu machine: amd64, enough CPU and memory, no swap, \
+                            its address on eth0, and every download within reach.";
+    pub const HEALTHY: &str = "kubelift deployed this inventory at the version that it names, on amd64. Every node and etcd \
+                               member is healthy, no removed API is in use, and no budget blocks a drain.";
+
+    pub fn of_bare_hosts(cluster: &Cluster) -> Self {
+        let hosts = cluster.nodes.iter().map(|node| (node.name.clone(), HostFacts::bare(node, PLATFORM)));
+        Self { hosts: hosts.collect(), ..Self::default() }
+    }
+
+    pub fn of_healthy_cluster(cluster: &Cluster) -> Self {
+        let kubernetes = &cluster.kubernetes;
+        let node = |node: &Node| NodeFacts {
+            ready: true,
+            kubelet: Some(kubernetes.version),
+            addresses: vec![node.internal_address],
+            labels: node.labels.clone(),
+            ..NodeFacts::default()
+        };
+        let workload = |name: &str| Workload { namespace: "kube-system".into(), name: name.into(), replicas: 2 };
+        let api = cluster.masters().next().map(|master| ApiFacts {
+            via: master.name.clone(),
+            nodes: cluster.kubernetes_nodes().map(|each| (each.name.clone(), node(each))).collect(),
+            cluster_configuration: kubernetes.cluster_configuration.clone(),
+            kubelet: kubernetes.kubelet.clone(),
+            kube_proxy: Some(kubernetes.kube_proxy.clone()),
+            daemon_sets: vec![workload("kube-proxy")],
+            coredns: Some(workload("coredns")),
+            has_token: false,
+            has_dns_budget: false,
+            releases: Vec::new(),
+        });
+        let hosts = cluster.nodes.iter().map(|node| (node.name.clone(), member(cluster, node)));
+        Self { hosts: hosts.collect(), api, ..Self::default() }
+    }
+}
+
+fn member(cluster: &Cluster, node: &Node) -> HostFacts {
+    let (mut host, version) = (HostFacts::bare(node, PLATFORM), cluster.kubernetes.version);
+    let mark = serde_json::json!(marks::Mark::of(cluster)).to_string();
+    host.files.insert(marks::MARK.into(), host::File { content: mark, private: false });
+    if node.runs_kubernetes() {
+        (host.ca, host.has_kubelet_conf, host.has_curl) = (Some("the cluster's".into()), true, true);
+        host.programs = ["kubeadm", "kubelet", "kubectl"].map(|name| (name.to_owned(), version)).into();
+    }
+    if node.control_plane {
+        let member = |node: &Node| super::Member { name: node.name.to_string(), ..Default::default() };
+        host.etcd = super::etcd::Etcd { healthy: true, members: cluster.masters().map(member).collect(), ..Default::default() };
+        (host.api_server, host.etcd_folder) = (Some(version), vec!["member".into()]);
+    }
+    host
+}

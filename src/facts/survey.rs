@@ -1,0 +1,84 @@
+//! The deeper look that an upgrade takes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddr;
+
+use anyhow::{Context, Result};
+use futures_util::future::join_all;
+
+use super::api::List;
+use super::api_uses::{self, ApiUse};
+use super::records::Records;
+use super::workloads::{DisruptionBudget, Pod};
+use super::{Facts, ask, host};
+use crate::inventory::{Cluster, NodeName, Version};
+use crate::manifest::StaticPod;
+use crate::shell::{Script, template};
+use crate::ssh::Fleet;
+
+#[derive(Debug, Clone, Default)]
+pub struct Survey {
+    pub pods: Vec<Pod>,
+    pub budgets: Vec<DisruptionBudget>,
+    pub api_uses: BTreeSet<ApiUse>,
+    /// The latest patch of each minor on the way, as the mirror has it.
+    pub stable: BTreeMap<u32, Version>,
+    /// What kubeadm would write today for each control-plane node. A hand edit shows against it.
+    pub generated: BTreeMap<NodeName, BTreeMap<&'static str, StaticPod>>,
+    /// What could not be looked at.
+    pub gaps: Vec<String>,
+}
+
+/// The start of a script that can have kubeadm make a node's manifests.
+pub fn with_generator(script: Script, node: &NodeName, server: SocketAddr) -> Script {
+    script.set("NODE", node).set("ADDRESS", server.ip()).set("PORT", server.port()).include(template!("cluster/manifests.sh"))
+}
+
+impl Facts {
+    /// Each of `addons` is a name, and a script that prints its objects for the `target` version.
+    pub async fn take_survey(&mut self, cluster: &Cluster, target: Version, addons: &[(String, Script)], fleet: &Fleet) {
+        let Some(api) = &self.api else { return };
+        let from = api.live().version.unwrap_or(target);
+        let (via, servers) = (&api.via, self.api_servers(cluster, true));
+
+        let workloads = async {
+            let script = Records::script().set("DOWNLOADS", &cluster.downloads.kubernetes).set_lines("MINORS", from.minor + 1..target.minor.min(from.minor + 20));
+            let records = ask(fleet, via, script.include(template!("probe/workloads.sh"))).await?;
+            let stable = records.under("stable ").filter_map(|(_, version)| host::version_in(version));
+            anyhow::Ok(Survey {
+                pods: records.text("pods").lines().filter_map(Pod::parse).collect(),
+                budgets: records.json::<List>("budgets")?.items.iter().map(DisruptionBudget::parse).collect(),
+                stable: stable.map(|version| (version.minor, version)).collect(),
+                ..Survey::default()
+            })
+        };
+        let uses = async { ApiUse::parse(&fleet.read(via, &api_uses::probe(&servers, target).to_string()).await?) };
+        let rendered = join_all(addons.iter().map(async |(name, script)| -> Result<Vec<ApiUse>> {
+            let objects = fleet.read(via, &script.to_string()).await.with_context(|| format!("the add-on {name} for {target}"))?;
+            Ok(ApiUse::in_manifest(&String::from_utf8_lossy(&objects), &format!("plugins.{name}")))
+        }));
+        // With a newer kubeadm in place an upgrade has begun, and had passed this check.
+        let untouched = cluster.masters().filter_map(|node| {
+            let host = self.hosts.get(&node.name).filter(|host| host.api_server == Some(from))?;
+            host.program("kubeadm").filter(|kubeadm| kubeadm.minor == from.minor).map(|_| (&node.name, host.api_address(node)))
+        });
+        let generated = join_all(untouched.map(async |(name, server)| -> Result<_> {
+            let script = with_generator(Records::script(), name, server).set("VERSION", from).include(template!("probe/manifests.sh"));
+            let records = ask(fleet, name, script).await.with_context(|| format!("kubeadm's manifests for {name}"))?;
+            let pods = StaticPod::COMPONENTS.into_iter().filter_map(|name| Some((name, StaticPod::parse(records.text(name))?)));
+            Ok((name.clone(), pods.collect()))
+        }));
+        let (workloads, uses, rendered, generated) = tokio::join!(workloads, uses, rendered, generated);
+
+        let mut gaps = Vec::new();
+        let mut survey = noting(workloads.context("pods and disruption budgets"), &mut gaps).unwrap_or_default();
+        survey.api_uses = noting(uses.context("the use of removed APIs"), &mut gaps).unwrap_or_default();
+        survey.api_uses.extend(rendered.into_iter().filter_map(|uses| noting(uses, &mut gaps)).flatten());
+        survey.generated = generated.into_iter().filter_map(|pods| noting(pods, &mut gaps)).collect();
+        self.survey = Survey { gaps, ..survey };
+    }
+}
+
+fn noting<T>(answer: Result<T>, gaps: &mut Vec<String>) -> Option<T> {
+    answer.map_err(|error| gaps.push(format!("{error:#}"))).ok()
+}

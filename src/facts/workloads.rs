@@ -1,0 +1,71 @@
+//! The pods and disruption budgets that a drain would meet.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::api::text;
+use crate::manifest::selector::{Labels, Selector};
+
+#[derive(Debug, Clone, Default)]
+pub struct Pod {
+    pub namespace: String,
+    pub name: String,
+    pub node: String,
+    /// The kind of its controller. Empty if nothing would replace it.
+    pub owner: String,
+    pub labels: Labels,
+    pub tolerates_control_plane: bool,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct DisruptionBudget {
+    pub namespace: String,
+    pub name: String,
+    /// `None` selects nothing.
+    pub selector: Option<Selector>,
+    /// How many of its pods may be missing when all else is well.
+    pub spare: i64,
+    pub allowed_now: i64,
+}
+
+impl Pod {
+    pub fn parse(line: &str) -> Option<Self> {
+        let mut fields = line.split('\t');
+        let [namespace, name, node, owner, labels, tolerations] = std::array::from_fn(|_| fields.next().unwrap_or_default());
+        let tolerations: Vec<Value> = serde_json::from_str(tolerations).unwrap_or_default();
+        let covers = |toleration: &Value| {
+            toleration["effect"] != "NoExecute"
+                && (toleration["key"] == "node-role.kubernetes.io/control-plane" || toleration["key"].is_null())
+        };
+        (!name.is_empty()).then(|| Self {
+            namespace: namespace.into(),
+            name: name.into(),
+            node: node.into(),
+            owner: owner.into(),
+            labels: serde_json::from_str(labels).unwrap_or_default(),
+            tolerates_control_plane: tolerations.iter().any(covers),
+        })
+    }
+
+    /// A drain leaves a DaemonSet's pods and static ones where they are.
+    pub fn is_evicted(&self) -> bool {
+        !matches!(self.owner.as_str(), "DaemonSet" | "Node")
+    }
+}
+
+impl DisruptionBudget {
+    pub fn parse(object: &Value) -> Self {
+        let number = |name: &str| object["status"][name].as_i64().unwrap_or_default();
+        Self {
+            namespace: text(&object["metadata"]["namespace"]),
+            name: text(&object["metadata"]["name"]),
+            selector: Option::deserialize(&object["spec"]["selector"]).unwrap_or_default(),
+            spare: number("expectedPods").saturating_sub(number("desiredHealthy")),
+            allowed_now: number("disruptionsAllowed"),
+        }
+    }
+
+    pub fn covers(&self, pod: &Pod) -> bool {
+        self.namespace == pod.namespace && self.selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels))
+    }
+}

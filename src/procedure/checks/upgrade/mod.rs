@@ -1,0 +1,33 @@
+//! What is checked before an upgrade.
+
+mod addons;
+mod apis;
+mod drains;
+mod health;
+mod settings;
+mod versions;
+
+pub use apis::removed_apis;
+
+use crate::plan::Finding;
+use crate::procedure::upgrade::Upgrade;
+
+pub fn all(upgrade: &Upgrade<'_>) -> Vec<Finding> {
+    let (goal, facts) = (upgrade.goal, upgrade.facts);
+    let mut findings = [health::hosts(upgrade), versions::skew(upgrade), super::running::fixed_settings(goal, facts)].concat();
+    let Some(api) = facts.api.as_ref().filter(|_| upgrade.has_work()) else { return findings };
+    findings.extend(health::control_plane(upgrade, api));
+    findings.extend(health::disks(upgrade));
+    findings.extend(super::downloads(facts));
+    findings.extend(versions::host_limits(upgrade));
+    findings.extend(settings::removed(upgrade, api));
+    findings.extend(settings::hand_edits(upgrade, api));
+    findings.extend(addons::support(upgrade, api));
+    findings.extend(drains::obstacles(upgrade));
+    // Once every API server is at the goal, what it removed is gone, and holding the kubelets back would not help.
+    if upgrade.origin() < Some(goal.kubernetes.version) {
+        findings.extend(removed_apis(&facts.survey.api_uses, goal.kubernetes.version, upgrade.options.allow_removed_apis));
+    }
+    findings.extend(facts.survey.gaps.iter().map(|gap| Finding::error(format!("cannot check {gap}"), "mend that, and run this again")));
+    findings
+}

@@ -1,0 +1,170 @@
+//! Moves a cluster to a later version, one minor at a time.
+
+mod hop;
+pub mod route;
+
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use hop::Hop;
+
+use super::{checks, driver};
+use crate::component::drain::{self, Drain};
+use crate::component::{Target, backup, control_plane};
+use crate::facts::{ApiFacts, Facts, Wanted};
+use crate::inventory::{Cluster, NodeName, Version};
+use crate::plan::{Edit, Findings, Job, Jobs, Op, Plan, Step};
+
+pub struct Upgrade<'a> {
+    /// The cluster as it is after each hop. Never empty; the last is `goal`.
+    pub hops: &'a [Cluster],
+    pub goal: &'a Cluster,
+    pub facts: &'a Facts,
+    pub options: &'a Options,
+}
+
+pub struct Options {
+    pub window: Window,
+    /// Upgraded before any other worker.
+    pub canaries: Vec<NodeName>,
+    /// If not empty, the only workers to upgrade.
+    pub only: Vec<NodeName>,
+    pub drain: Drain,
+    pub allow_removed_apis: bool,
+    pub backups: PathBuf,
+    /// Puts the new version in the inventory.
+    pub edit: Option<Edit>,
+}
+
+/// How many workers may be out of service at once.
+#[derive(Debug, Clone, Copy)]
+pub enum Window {
+    Count(NonZeroUsize),
+    Percent(u8),
+}
+
+impl FromStr for Window {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let window = match text.strip_suffix('%') {
+            Some(percent) => percent.parse().ok().filter(|percent| (1..=100).contains(percent)).map(Self::Percent),
+            None => text.parse().ok().map(Self::Count),
+        };
+        window.ok_or("expected a count such as 3, or a percentage from 1% to 100%")
+    }
+}
+
+impl Window {
+    fn of(self, workers: usize) -> usize {
+        match self {
+            Self::Count(count) => count.get(),
+            Self::Percent(percent) => (workers * usize::from(percent) / 100).max(1),
+        }
+    }
+}
+
+impl<'a> Upgrade<'a> {
+    pub fn plan(&self) -> Plan {
+        let (goal, facts) = (self.goal, self.facts);
+        let mut findings = Findings::default();
+        findings.add(checks::inventory(goal));
+        findings.add(checks::upgrade::all(self));
+        let versions = self.origin().into_iter().chain(self.hops.iter().map(|hop| hop.kubernetes.version));
+        let mut route: Vec<String> = versions.map(|version| version.to_string()).collect();
+        route.dedup();
+        let mut plan = Plan::new(format!("Upgrade {}: {}", goal.name, route.join(" to ")), facts.basis(goal), findings, || {
+            match (driver(goal, facts), &facts.api) {
+                (Some(driver), Some(api)) => self.jobs(driver, api),
+                _ => self.repair(),
+            }
+        });
+        plan.left_out = goal.kubernetes_nodes().map(|node| &node.name).filter(|name| self.is_left_out(name)).cloned().collect();
+        plan
+    }
+
+    /// What each host will have to download, over all hops.
+    pub fn wanted(&self) -> BTreeMap<NodeName, Vec<Wanted>> {
+        let mut wanted = BTreeMap::<NodeName, Vec<Wanted>>::new();
+        for (node, more) in self.each_hop().flat_map(|hop| hop.wanted()) {
+            wanted.entry(node.clone()).or_default().extend(more);
+        }
+        wanted
+    }
+
+    fn jobs(&self, driver: Target<'a>, api: &ApiFacts) -> Jobs {
+        let (facts, mut jobs) = (self.facts, Jobs::default());
+        let mut steps = Vec::new();
+        if self.has_work() {
+            steps.push(backup::take(driver, api.live().version.unwrap_or(self.goal.kubernetes.version), &self.options.backups));
+        }
+        let edit = |edit: &Edit| Step::new(format!("Edit {} on this machine", edit.path.display()), driver.name(), Op::Edit(edit.clone()));
+        steps.extend(self.options.edit.as_ref().map(edit));
+        let guard = drain::guard_dns(driver, facts).filter(|_| self.drained().next().is_some());
+        let unguard = (guard.is_some() || drain::has_dns_guard(facts)).then(|| drain::unguard_dns(driver));
+        let begun = jobs.add(Job::new("begin", driver.name(), steps.into_iter().chain(guard)).finally(unguard));
+        self.each_hop().fold(begun, |after, hop| hop.add_to(&mut jobs, &after));
+        jobs
+    }
+
+    /// With the API down there is one thing to be done: finishing a swap that was cut off.
+    fn repair(&self) -> Jobs {
+        let mut jobs = Jobs::default();
+        for target in self.masters().filter(|target| control_plane::is_half_swapped(*target)) {
+            jobs.add(Job::new("repair", target.name(), control_plane::swap(target, self.facts, true)));
+        }
+        jobs
+    }
+
+    fn each_hop(&self) -> impl Iterator<Item = Hop<'_>> {
+        let previous = std::iter::once(None).chain(self.hops.iter().map(|hop| Some(hop.kubernetes.version)));
+        self.hops.iter().zip(previous).filter_map(|(cluster, previous)| Hop::new(self, cluster, previous))
+    }
+
+    pub(super) fn has_work(&self) -> bool {
+        self.each_hop().any(|hop| hop.has_work())
+    }
+
+    /// The oldest version in the control plane.
+    pub(super) fn origin(&self) -> Option<Version> {
+        route::control_plane_versions(self.goal, self.facts).into_iter().min()
+    }
+
+    pub(super) fn masters(&self) -> impl Iterator<Item = Target<'a>> + Clone + use<'a> {
+        Target::all(self.goal, self.facts).filter(|target| target.node.control_plane)
+    }
+
+    /// The nodes whose kubelet is replaced in at least one hop.
+    pub(super) fn rolled(&self) -> impl Iterator<Item = Target<'a>> {
+        Target::all(self.goal, self.facts).filter(|target| self.is_chosen(*target) && self.is_behind(target.name()))
+    }
+
+    /// With no other node for its pods to go to, draining one would only stop them.
+    pub(super) fn drained(&self) -> impl Iterator<Item = Target<'a>> {
+        self.rolled().filter(|_| self.drains())
+    }
+
+    fn drains(&self) -> bool {
+        self.facts.api.as_ref().is_some_and(|api| api.nodes.len() > 1)
+    }
+
+    /// A node that we took out of service need not be Ready: that may be why the last run stopped.
+    fn is_chosen(&self, target: Target<'_>) -> bool {
+        let only = &self.options.only;
+        let is_well = target.host.is_member() && self.facts.node(target.name()).is_some_and(|node| node.ready || node.held);
+        target.node.control_plane || target.node.worker && is_well && (only.is_empty() || only.contains(target.name()))
+    }
+
+    fn is_behind(&self, name: &NodeName) -> bool {
+        self.facts.node(name).is_some_and(|node| node.held || node.kubelet < Some(self.goal.kubernetes.version))
+    }
+
+    /// Due for an upgrade, but unreachable or unhealthy.
+    pub(super) fn is_left_out(&self, name: &NodeName) -> bool {
+        let Some(node) = self.facts.node(name) else { return self.facts.api.is_none() };
+        let is_well = self.facts.hosts.get(name).is_some_and(|host| host.is_member() && (node.ready || node.held || host.is_control_plane()));
+        !is_well && self.is_behind(name) && (self.options.only.is_empty() || self.options.only.contains(name))
+    }
+}

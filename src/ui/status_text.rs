@@ -1,0 +1,43 @@
+//! The cluster's status as a table.
+
+use crate::procedure::status::{NodeStatus, Status};
+
+const HEADINGS: [&str; 8] = ["NODE", "ROLES", "STATE", "KUBELET", "API SERVER", "CONTAINERD", "ETCD", "CERTIFICATES EXPIRE"];
+
+pub fn status(status: &Status) -> String {
+    let rows: Vec<[String; 8]> = [HEADINGS.map(String::from)].into_iter().chain(status.nodes.iter().map(row)).collect();
+    let widths = rows.iter().fold([0; 8], |mut widths, row| {
+        widths.iter_mut().zip(row).for_each(|(width, cell)| *width = cell.len().max(*width));
+        widths
+    });
+    let line = |row: &[String; 8]| {
+        let cells: Vec<String> = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+        format!("{}\n", cells.join("  ").trim_end())
+    };
+    let version = status.version.map_or("no API server answers".to_owned(), |version| format!("Kubernetes {version}"));
+    let of_nodes = status.nodes.iter().flat_map(|node| {
+        let unfinished = node.unfinished.iter().map(|work| format!("unfinished: {work}"));
+        node.error.clone().into_iter().chain(unfinished).map(|note| format!("{}: {note}\n", node.name))
+    });
+    let notes: String = status.unfinished.iter().map(|work| format!("unfinished: {work}\n")).chain(of_nodes).collect();
+    let gap = if notes.is_empty() { "" } else { "\n" };
+    format!("{}: {version}\n\n{}{gap}{notes}", status.cluster, rows.iter().map(line).collect::<String>())
+}
+
+fn row(node: &NodeStatus) -> [String; 8] {
+    fn cell(value: Option<impl ToString>) -> String {
+        value.map_or("-".to_owned(), |value| value.to_string())
+    }
+    let state = node.ready.map(|ready| if ready { "Ready" } else { "NotReady" }).into_iter();
+    let state = state.chain(node.cordoned.filter(|cordoned| *cordoned).map(|_| "cordoned")).chain(node.error.as_ref().map(|_| "unreachable"));
+    [
+        node.name.to_string(),
+        node.roles.join(","),
+        cell(Some(state.collect::<Vec<_>>().join(",")).filter(|state| !state.is_empty())),
+        cell(node.kubelet),
+        cell(node.api_server),
+        cell(node.containerd),
+        cell(node.etcd_healthy.map(|healthy| if healthy { format!("{} healthy", cell(node.etcd)) } else { "unhealthy".to_owned() })),
+        cell(node.certificates_expire.as_deref().and_then(|time| time.split('T').next())),
+    ]
+}

@@ -1,0 +1,22 @@
+#!/bin/sh
+# kubectl names a pod that it cannot evict, but not the budget. The API server does, in the details of its refusal.
+explain() {
+  while IFS= read -r line; do
+    printf '%s\n' "$line"
+    case $line in *'disruption budget'*) ;; *) continue ;; esac
+    pod=$(printf '%s\n' "$line" | cut -d'"' -f2) namespace=$(printf '%s\n' "$line" | cut -d'"' -f4)
+    reason=$(printf '{"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "%s"}}' "$pod" |
+      command kubectl create -v=8 -f - --raw "/api/v1/namespaces/$namespace/pods/$pod/eviction?dryRun=All" 2>&1 |
+      grep -o -m1 'The disruption budget [^"\\]*') || continue
+    echo "waiting for pod $namespace/$pod. $reason"
+  done
+}
+
+# A node that cannot be drained goes back into service.
+kubectl() {
+  [ "$1" = drain ] || { command kubectl "$@"; return; }
+  { status=$({ { command kubectl "$@" 2>&1 && echo 0 >&3; } | explain >&4; } 3>&1); } 4>&1
+  [ "$status" != 0 ] || return 0
+  [ -z "$RELEASE" ] || command kubectl patch node "$2" --patch "$RELEASE"
+  return 1
+}
