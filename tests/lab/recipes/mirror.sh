@@ -1,6 +1,7 @@
 #!/bin/bash
 # Makes the root folder of the lab's two servers: their programs, www/ and registry/.
-# Arguments: the debian and addons cache entries, helm's version, etcd's tag, then VERSION=ENTRY for each Kubernetes.
+# Arguments: the debian and addons cache entries, helm's version, etcd's tag, then VERSION=ENTRY for each Kubernetes,
+# oldest first.
 set -euo pipefail
 shopt -s inherit_errexit
 debian=$1 addons=$2 helm=$3 etcd_tag=$4
@@ -100,6 +101,8 @@ for release in "$@"; do
   version=v${release%%=*} binaries=${release#*=}
   downloads=www/files/kubernetes/$version/bin/linux/amd64
   mkdir -p "$downloads"
+  stable=${version#v}
+  printf %s "$version" >"www/files/kubernetes/stable-${stable%.*}.txt"
   for binary in kubeadm kubelet kubectl; do
     ln "$binaries/$binary" "$downloads/"
     printf %s "$(digest "$downloads/$binary")" >"$downloads/$binary.sha256"

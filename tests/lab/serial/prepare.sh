@@ -13,12 +13,7 @@ DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends \
 echo 'net.ipv4.ip_forward = 1' >/etc/sysctl.d/k8s.conf
 echo 1 >/proc/sys/net/ipv4/ip_forward
 
-for binary in kubeadm kubelet kubectl; do
-  url=http://192.0.2.1:8080/files/kubernetes/v$version/bin/linux/amd64/$binary
-  curl -fsS -o "/usr/bin/$binary" "$url"
-  echo "$(curl -fsS "$url.sha256")  /usr/bin/$binary" | sha256sum --check --quiet
-  chmod +x "/usr/bin/$binary"
-done
+bash install.sh "$version" kubeadm kubelet kubectl
 
 pause=$(kubeadm config images list --kubernetes-version "v$version" --image-repository registry.lab.test | grep pause)
 sed "s|{pause}|$pause|" containerd.toml >/etc/containerd/config.toml

@@ -1,34 +1,72 @@
 //! kubelift against the serial procedure, on like hosts in one run.
 
-use crate::{Kubelift, Lab, Layout, serial};
+use crate::{Kubelift, Lab, Layout, NEXT_VERSION, Probes, Report, serial};
 use anyhow::Result;
 use std::process::Command;
 use std::time::Instant;
 
 pub fn deploy(lab: &Lab) -> Result<()> {
     let kubelift = Kubelift::build("release")?;
-    let layout = Layout::new(3, 2);
     let _reservation = lab.reserve()?;
 
-    let by_hand = on_fresh_lab(lab, &layout, || serial::deploy(lab, &layout.version))?;
+    let by_hand = time_deploy(lab, || serial::deploy(lab, crate::DEFAULT_VERSION))?;
     println!("serial   {by_hand:6.1} s");
-    let ours = on_fresh_lab(lab, &layout, || {
-        eprint!("{}", kubelift.expect(lab, "deploy -y", 0)?.stderr);
-        lab.wait_until_ready()
-    })?;
+    let ours = time_deploy(lab, || until_ready(&kubelift, lab, "deploy -y"))?;
     println!("kubelift {ours:6.1} s");
     println!("ratio {:.2}", ours / by_hand);
     Ok(())
 }
 
-/// The seconds that `work` takes. The lab is taken down whatever happens.
-fn on_fresh_lab(lab: &Lab, layout: &Layout, work: impl FnOnce() -> Result<()>) -> Result<f64> {
-    let seconds = lab.up(layout).and_then(|()| {
-        Command::new("sync").status()?; // neither side pays for what was written before it
+pub fn upgrade(lab: &Lab) -> Result<()> {
+    let kubelift = Kubelift::build("release")?;
+    let _reservation = lab.reserve()?;
+
+    let by_hand = time_upgrade(&kubelift, lab, || serial::upgrade(lab, NEXT_VERSION))?;
+    println!("serial   {by_hand}");
+    let arguments = format!("upgrade --to {NEXT_VERSION} -y");
+    let ours = time_upgrade(&kubelift, lab, || until_ready(&kubelift, lab, &arguments))?;
+    println!("kubelift {ours}");
+    println!("ratio {:.2} {}", ours.seconds / by_hand.seconds, ours.failures());
+    Ok(())
+}
+
+fn until_ready(kubelift: &Kubelift, lab: &Lab, arguments: &str) -> Result<()> {
+    eprint!("{}", kubelift.expect(lab, arguments, 0)?.stderr);
+    lab.wait_until_ready()
+}
+
+fn time_deploy(lab: &Lab, work: impl FnOnce() -> Result<()>) -> Result<f64> {
+    on_fresh_lab(lab, || {
+        sync()?;
         let start = Instant::now();
         work()?;
         Ok(start.elapsed().as_secs_f64())
-    });
+    })
+}
+
+fn time_upgrade(kubelift: &Kubelift, lab: &Lab, work: impl FnOnce() -> Result<()>) -> Result<Report> {
+    on_fresh_lab(lab, || {
+        kubelift.expect(lab, "deploy -y", 0)?;
+        lab.wait_until_ready()?;
+        let probes = Probes::install(lab)?;
+        sync()?;
+        let report = probes.during(work)?;
+        lab.check_version(NEXT_VERSION)?;
+        Ok(report)
+    })
+}
+
+/// Neither side pays for what was written before it.
+fn sync() -> Result<()> {
+    Ok(Command::new("sync").status().map(drop)?)
+}
+
+/// The lab is taken down afterwards, unless it failed and is to be kept.
+fn on_fresh_lab<T>(lab: &Lab, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let result = lab.up(&Layout::new(3, 2)).and_then(|()| work());
+    if result.is_err() && std::env::var_os("KUBELIFT_LAB_KEEP").is_some() {
+        return result;
+    }
     let down = lab.down();
-    seconds.and_then(|seconds| down.map(|()| seconds))
+    result.and_then(|value| down.map(|()| value))
 }

@@ -36,10 +36,37 @@ impl Host<'_> {
 }
 
 impl Lab {
+    /// The hosts that run a kubelet, masters first.
+    pub fn nodes(&self) -> Result<Vec<Host<'_>>> {
+        Ok(self.hosts("master")?.into_iter().chain(self.hosts("worker")?).collect())
+    }
+
+    /// Proves that every kubelet, kube-proxy and control-plane component runs `version`.
+    pub fn check_version(&self, version: &str) -> Result<()> {
+        let master = self.host("master-1")?;
+        let (nodes, masters) = (self.nodes()?.len(), self.hosts("master")?.len());
+        let images = |selector| {
+            format!("pods -n kube-system -l '{selector}' -o 'jsonpath={{.items[*].status.containerStatuses[*].image}}'")
+        };
+        let queries = [
+            ("nodes -o 'jsonpath={.items[*].status.nodeInfo.kubeletVersion}'".to_owned(), nodes),
+            (images("k8s-app=kube-proxy"), nodes),
+            (images("tier=control-plane,component!=etcd"), 3 * masters),
+        ];
+        // The API learns of a static pod some time after it has started.
+        eventually(&format!("everything to run {version}"), 60, || {
+            for (query, count) in &queries {
+                let found = master.kubectl(&format!("get {query}"))?;
+                let current: Vec<_> = found.split(' ').map(|word| word.ends_with(&format!("v{version}"))).collect();
+                ensure!(current == vec![true; *count], "expected {count} of that version in: {found}");
+            }
+            Ok(())
+        })
+    }
+
     /// Waits until every master and worker is a Ready node, and kube-proxy and CoreDNS are rolled out.
     pub fn wait_until_ready(&self) -> Result<()> {
-        let hosts = self.hosts("master")?.into_iter().chain(self.hosts("worker")?);
-        let nodes = hosts.map(|host| host.name).collect::<Vec<_>>().join(" ");
+        let nodes = self.nodes()?.into_iter().map(|host| host.name).collect::<Vec<_>>().join(" ");
         let master = self.host("master-1")?;
         master.kubectl(&format!("wait node {nodes} --for=condition=Ready --timeout=240s"))?;
         master.kubectl("rollout status -n kube-system daemonset/kube-proxy deployment/coredns --timeout=240s").map(drop)

@@ -2,7 +2,7 @@
 
 use crate::command::{Run, eventually};
 use crate::{GATEWAY, Lab, Node, container};
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -64,6 +64,13 @@ impl<'a> Host<'a> {
         let what = format!("{} to boot (see {})", self.name, self.folder().join("console.log").display());
         // Other users than root are kept out until /run/nologin is gone.
         eventually(&what, 90, || self.sh("systemctl is-active multi-user.target && test ! -e /run/nologin")).map(drop)
+    }
+
+    /// The network namespace of a process, by the id that it has on this host.
+    pub(crate) fn network_of(&self, pid: &str) -> Result<File> {
+        let init = fs::read_to_string(self.folder().join("pid"))?;
+        let path = format!("/proc/{}/root/proc/{pid}/ns/net", init.trim());
+        File::open(&path).with_context(|| format!("cannot open {path}"))
     }
 
     /// Cuts the power. The cable goes first, so that peers get no goodbye from closing sockets.

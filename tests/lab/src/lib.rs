@@ -9,6 +9,7 @@ mod host;
 mod inventory;
 mod lab;
 mod layout;
+mod probes;
 mod product;
 pub mod serial;
 mod teardown;
@@ -17,11 +18,14 @@ pub use command::{Run, eventually};
 pub use host::Host;
 pub use lab::Lab;
 pub use layout::{Layout, Node};
+pub use probes::{Count, Probes, Report};
 pub use product::{Kubelift, Outcome, Running};
 
-/// The Kubernetes versions that every lab serves.
+/// The Kubernetes versions that every lab serves, oldest first.
 pub const VERSIONS: [&str; 5] = ["1.31.4", "1.32.3", "1.33.4", "1.34.0", "1.34.3"];
 pub const DEFAULT_VERSION: &str = "1.33.4";
+/// Where upgrades go.
+pub const NEXT_VERSION: &str = "1.34.3";
 pub const HELM_VERSION: &str = "4.2.0";
 /// The one etcd that Debian has.
 pub const ETCD_TAG: &str = "3.5.16-0";

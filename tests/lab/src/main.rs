@@ -1,6 +1,6 @@
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Parser;
-use lab::{Lab, Layout};
+use lab::{Lab, Layout, Probes};
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 
@@ -12,6 +12,11 @@ enum Action {
     Up(Layout),
     /// Run a command on the lab's network
     Exec {
+        #[arg(required = true, trailing_var_arg = true)]
+        command: Vec<OsString>,
+    },
+    /// Run a command on the lab's network, and count the requests to the deployed cluster that fail meanwhile
+    Probe {
         #[arg(required = true, trailing_var_arg = true)]
         command: Vec<OsString>,
     },
@@ -41,6 +46,8 @@ enum Action {
 enum Bench {
     /// Bare hosts to a ready cluster of 3 masters and 2 workers
     Deploy,
+    /// Such a cluster to the next minor, counting failed requests
+    Upgrade,
 }
 
 fn main() -> Result<()> {
@@ -52,6 +59,7 @@ fn main() -> Result<()> {
             Ok(())
         }
         Action::Exec { command } => Err(Lab::running()?.command(&command[0]).args(&command[1..]).exec().into()),
+        Action::Probe { command } => probe(&Lab::running()?, &command),
         Action::Ssh { node, command } => {
             let line = match command.as_slice() {
                 [line] => line.clone(),
@@ -64,5 +72,16 @@ fn main() -> Result<()> {
         Action::Down => Lab::locate()?.down(),
         Action::Serial { version } => lab::serial::deploy(&Lab::running()?, &version),
         Action::Bench(Bench::Deploy) => lab::bench::deploy(&Lab::locate()?),
+        Action::Bench(Bench::Upgrade) => lab::bench::upgrade(&Lab::locate()?),
     }
+}
+
+fn probe(lab: &Lab, command: &[OsString]) -> Result<()> {
+    let report = Probes::install(lab)?.during(|| {
+        let status = lab.command(&command[0]).args(&command[1..]).status()?;
+        ensure!(status.success(), "the command ended with {status}");
+        Ok(())
+    })?;
+    println!("{report}\n{}", report.failures());
+    Ok(())
 }

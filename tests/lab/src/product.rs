@@ -97,6 +97,17 @@ impl Running {
 
     /// Sends SIGKILL as soon as a shell condition holds on one of `hosts`. Ending before that is an error.
     pub fn kill_when(mut self, hosts: &[Host], condition: &str) -> Result<Outcome> {
+        self.until(hosts, condition)?;
+        self.kill()
+    }
+
+    pub fn kill(mut self) -> Result<Outcome> {
+        self.child.kill()?;
+        self.outcome()
+    }
+
+    /// Waits until a shell condition holds on one of `hosts`, and returns its index. Ending before that is an error.
+    pub fn until(&mut self, hosts: &[Host], condition: &str) -> Result<usize> {
         // The watchers poll on the hosts, where it is cheap, and end with their connection.
         let watch = format!("until {{ {condition}; }} >/dev/null 2>&1; do echo || exit 1; sleep 0.1; done");
         let mut watchers = Vec::new();
@@ -104,11 +115,10 @@ impl Running {
             watchers.push(Watcher(host.ssh(&watch).stdin(Stdio::null()).stdout(Stdio::null()).spawn()?));
         }
         while self.is_running()? {
-            for Watcher(watcher) in &mut watchers {
+            for (index, Watcher(watcher)) in watchers.iter_mut().enumerate() {
                 if let Some(status) = watcher.try_wait()? {
                     ensure!(status.success(), "watching for `{condition}` ended with {status}");
-                    self.child.kill()?;
-                    return self.outcome();
+                    return Ok(index);
                 }
             }
             std::thread::sleep(Duration::from_millis(20));

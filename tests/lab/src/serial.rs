@@ -12,7 +12,8 @@ macro_rules! files {
     ($($file:literal),+) => { [$(($file, include_str!(concat!("../serial/", $file)))),+] };
 }
 
-const FILES: [(&str, &str); 7] = files!(
+const FILES: [(&str, &str); 8] = files!(
+    "install.sh",
     "prepare.sh",
     "network.sh",
     "containerd.toml",
@@ -21,6 +22,10 @@ const FILES: [(&str, &str); 7] = files!(
     "kubelet.service",
     "kubeadm.yaml"
 );
+
+/// What `kubeadm upgrade` must be told on a cluster that kubelift deployed.
+pub const UPGRADE_FLAGS: &str =
+    "--patches /etc/kubernetes/patches --ignore-preflight-errors=Port-6443,CoreDNSUnsupportedPlugins";
 
 /// Turns the lab's bare masters and workers into a ready cluster, with each step's time on stderr.
 pub fn deploy(lab: &Lab, version: &str) -> Result<()> {
@@ -50,6 +55,31 @@ pub fn deploy(lab: &Lab, version: &str) -> Result<()> {
     }
     if workers.is_empty() {
         first.kubectl("taint nodes --all node-role.kubernetes.io/control-plane-")?;
+    }
+    timed("ready", || lab.wait_until_ready())
+}
+
+/// Upgrades a cluster that kubelift deployed by one minor, with each step's time on stderr.
+pub fn upgrade(lab: &Lab, version: &str) -> Result<()> {
+    let first = lab.host("master-1")?;
+    for host in lab.nodes()? {
+        let name = &host.name;
+        let install = |programs: &str| {
+            let script = include_bytes!("../serial/install.sh");
+            timed(&format!("download {name}"), || host.ssh(&format!("bash -s {version} {programs}")).run_with(script))
+        };
+        install("kubeadm")?;
+        let verb = if *name == first.name { format!("apply v{version} -y") } else { "node".into() };
+        step("upgrade", &host, &format!("kubeadm upgrade {verb} {UPGRADE_FLAGS}"))?;
+        timed(&format!("drain {name}"), || first.kubectl(&format!("drain {name} --ignore-daemonsets --timeout=300s")))?;
+        install("kubelet kubectl")?;
+        timed(&format!("kubelet {name}"), || {
+            host.sh("systemctl daemon-reload && systemctl restart kubelet")?;
+            for state in [&format!("jsonpath={{.status.nodeInfo.kubeletVersion}}=v{version}"), "condition=Ready"] {
+                first.kubectl(&format!("wait node {name} '--for={state}' --timeout=300s"))?;
+            }
+            first.kubectl(&format!("uncordon {name}"))
+        })?;
     }
     timed("ready", || lab.wait_until_ready())
 }

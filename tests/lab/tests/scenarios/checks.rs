@@ -1,8 +1,10 @@
 //! Checks that hold for a cluster of any shape.
 
-use super::Scenario;
+use crate::scenario::Scenario;
 use anyhow::{Result, ensure};
 use lab::{Run, eventually};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
@@ -20,7 +22,7 @@ pub fn deploys(s: &Scenario) -> Result<()> {
     s.run("deploy -y", 0)?;
     let nodes = s.kubectl("get nodes --no-headers")?;
     let states: Vec<_> = nodes.lines().map(|line| line.split_whitespace().take(2).collect::<Vec<_>>()).collect();
-    let hosts: Vec<_> = s.lab.hosts("master")?.into_iter().chain(s.lab.hosts("worker")?).collect();
+    let hosts = s.lab.nodes()?;
     let expected: Vec<_> = hosts.iter().map(|host| [&*host.name, "Ready"]).collect();
     ensure!(states == expected, "the nodes are:\n{nodes}");
     s.lab.wait_until_ready()
@@ -72,4 +74,16 @@ pub fn finalized_ignores(s: &Scenario, merged: &str) -> Result<()> {
     let found = values.any(|value| value.trim_matches([' ', '"', '\'']) == merged);
     ensure!(found, "cluster_finalized.yaml does not ignore {merged}:\n{text}");
     Ok(())
+}
+
+pub fn sha256(bytes: &[u8]) -> String {
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+pub fn items(list: &Value) -> impl DoubleEndedIterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
 }

@@ -1,9 +1,8 @@
 //! A scenario is one lab and a list of named checks, each building on the ones before.
 
-pub mod checks;
-
 use anyhow::{Context, Result, ensure};
-use lab::{Kubelift, Lab, Layout, Outcome};
+use lab::{Kubelift, Lab, Layout, Outcome, Run};
+use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
@@ -48,8 +47,30 @@ impl Scenario {
         self.kubelift.expect(&self.lab, arguments, code)
     }
 
+    /// Runs kubelift, which must refuse with all of `naming`, and leave what `probe` prints as it was.
+    pub fn refused(&self, arguments: &str, probe: &str, naming: &[&str]) -> Result<String> {
+        let text = self.unchanged(probe, || self.run(arguments, 1))?.stderr;
+        ensure!(naming.iter().all(|word| text.contains(word)), "the refusal does not name {naming:?}:\n{text}");
+        Ok(text)
+    }
+
+    /// Runs kubelift, which must succeed and print JSON.
+    pub fn json(&self, arguments: &str) -> Result<serde_json::Value> {
+        Ok(serde_json::from_str(&self.run(arguments, 0)?.stdout)?)
+    }
+
     pub fn kubectl(&self, arguments: &str) -> Result<String> {
         self.lab.host("master-1")?.kubectl(arguments)
+    }
+
+    /// Does `work`, which must change nothing in the inventory's folder.
+    pub fn folder_unchanged<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let list = || Command::new("find").arg(self.lab.folder()).args(["-printf", "%p %s %C@\\n"]).run();
+        let before = list()?;
+        let result = work()?;
+        let after = list()?;
+        ensure!(before == after, "the inventory's folder changed from\n{before}to\n{after}");
+        Ok(result)
     }
 
     /// Does `work`, after which a shell line must print what it printed before, on every host.

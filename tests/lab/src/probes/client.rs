@@ -1,0 +1,108 @@
+//! The probes' requests. Each is tried once, on a new connection, within one deadline.
+
+use super::dns;
+use anyhow::{Context, Result, ensure};
+use rustls::pki_types::{CertificateDer, pem::PemObject};
+use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
+use std::io::{Read, Write};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpStream};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+const DEADLINE: Duration = Duration::from_secs(2);
+/// The haproxy that kubelift puts on every node.
+const BALANCER: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 6443);
+const API_NAME: &str = "kubernetes.default";
+const TARGET: &str = "/api/v1/namespaces/probes/configmaps/target";
+
+pub struct Client {
+    tls: Arc<ClientConfig>,
+    token: String,
+    resolver: IpAddr,
+    writes: AtomicU64,
+}
+
+impl Client {
+    pub fn new(ca: &str, token: String, resolver: IpAddr) -> Result<Self> {
+        let mut roots = RootCertStore::empty();
+        roots.add(CertificateDer::from_pem_slice(ca.as_bytes())?)?;
+        #[allow(deprecated, reason = "it lacks post-quantum key exchange, which would only cost the lab CPU")]
+        let builder = ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+        let mut tls =
+            builder.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth();
+        tls.resumption = rustls::client::Resumption::disabled();
+        Ok(Self { tls: tls.into(), token, resolver, writes: 0.into() })
+    }
+
+    pub fn read(&self) -> Result<()> {
+        self.api(BALANCER, "GET", "", Deadline::new())
+    }
+
+    pub fn write(&self) -> Result<()> {
+        // A patch that changes nothing would never reach etcd's log.
+        let patch = serde_json::json!({"data": {"count": self.writes.fetch_add(1, Ordering::Relaxed).to_string()}});
+        self.api(BALANCER, "PATCH", &patch.to_string(), Deadline::new())
+    }
+
+    pub fn read_in_cluster(&self) -> Result<()> {
+        let deadline = Deadline::new();
+        self.api(self.service(API_NAME, 443, deadline)?, "GET", "", deadline)
+    }
+
+    pub fn fetch_page(&self) -> Result<()> {
+        let deadline = Deadline::new();
+        let socket = connect(self.service("web.probes", 80, deadline)?, deadline)?;
+        exchange(socket, "GET / HTTP/1.0\r\n\r\n", "served", deadline)
+    }
+
+    fn service(&self, name: &str, port: u16, deadline: Deadline) -> Result<SocketAddr> {
+        let address = dns::resolve(&format!("{name}.svc.cluster.local"), self.resolver, deadline.left()?);
+        Ok((address.context("DNS")?, port).into())
+    }
+
+    fn api(&self, server: SocketAddr, method: &str, body: &str, deadline: Deadline) -> Result<()> {
+        let request = format!(
+            "{method} {TARGET} HTTP/1.0\r\nHost: {API_NAME}\r\nAuthorization: Bearer {}\r\n\
+             Content-Type: application/merge-patch+json\r\nContent-Length: {}\r\n\r\n{body}",
+            self.token,
+            body.len()
+        );
+        let mut socket = connect(server, deadline)?;
+        let mut tls = ClientConnection::new(self.tls.clone(), API_NAME.try_into()?)?;
+        tls.complete_io(&mut socket).context("TLS handshake")?;
+        exchange(StreamOwned::new(tls, socket), &request, "\"ConfigMap\"", deadline)
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Deadline(Instant);
+
+impl Deadline {
+    fn new() -> Self {
+        Self(Instant::now() + DEADLINE)
+    }
+
+    fn left(self) -> Result<Duration> {
+        self.0.checked_duration_since(Instant::now()).context("past the deadline")
+    }
+}
+
+fn connect(server: SocketAddr, deadline: Deadline) -> Result<TcpStream> {
+    let socket = TcpStream::connect_timeout(&server, deadline.left()?).context("connecting")?;
+    socket.set_nodelay(true)?;
+    socket.set_read_timeout(Some(deadline.left()?))?;
+    Ok(socket)
+}
+
+fn exchange(mut stream: impl Read + Write, request: &str, expected: &str, deadline: Deadline) -> Result<()> {
+    stream.write_all(request.as_bytes()).context("sending")?;
+    let mut answer = Vec::new();
+    // With HTTP/1.0 the answer ends with the connection.
+    stream.read_to_end(&mut answer).context("awaiting the answer")?;
+    let answer = String::from_utf8_lossy(&answer);
+    let (head, body) = answer.split_once("\r\n\r\n").context("closed without an answer")?;
+    let status = head.split(' ').nth(1).unwrap_or_default();
+    ensure!(status == "200" && body.contains(expected), "HTTP {status}: {:.300}", body.trim());
+    deadline.left().map(drop)
+}

@@ -1,0 +1,158 @@
+//! kubelift on real hosts: the list of scenarios. Run by tests/run.
+
+mod backup;
+mod checks;
+mod deploy;
+mod foreign;
+mod scenario;
+mod transport;
+mod upgrade;
+
+use anyhow::Result;
+use lab::Layout;
+use scenario::{Check, scenario};
+
+const DEFAULT_IGNORED: &str = "Port-6443,CoreDNSUnsupportedPlugins";
+const CUSTOM_IGNORED: &str = "Port-6443,CoreDNSUnsupportedPlugins,DirAvailable--var-lib-etcd,Swap,blah-blah-blah";
+
+#[test]
+#[ignore = "needs root and the lab"]
+fn three_masters_by_default() -> Result<()> {
+    scenario(
+        Layout::new(3, 1),
+        &[
+            ("a dry run changes no disk", deploy::dry_run_changes_nothing),
+            ("killed during init", |s| deploy::kill_during(s, "init", &["master-1"])),
+            ("killed during a master's join", |s| deploy::kill_during(s, "join", &["master-2", "master-3"])),
+            ("the same command finishes the job", checks::deploys),
+            ("every master votes in etcd", checks::every_master_votes),
+            ("no join secret is left", checks::no_join_secret_is_left),
+            ("the default errors are ignored", |s| checks::finalized_ignores(s, DEFAULT_IGNORED)),
+            ("pods reach each other by name", |s| s.lab.check_pod_network("worker-1", "master-2")),
+            ("the kubeconfig works", checks::kubeconfig_works),
+            ("a second deploy does nothing", checks::second_deploy_does_nothing),
+            ("a worker survives a reboot", deploy::worker_survives_reboot),
+            ("the API outlives a master", deploy::api_outlives_a_master),
+            ("CoreDNS and a kubelet are tuned by hand", upgrade::tune),
+            ("a budget that cannot be met stops an upgrade", upgrade::impossible_budget_is_refused),
+            ("an upgrade's dry run changes nothing", upgrade::dry_run_changes_nothing),
+            ("killed twice, the upgrade finishes and redoes nothing", upgrade::survives_kills),
+            ("all is upgraded, and nothing is left behind", upgrade::is_complete),
+            ("the tuning survived", upgrade::tuning_survived),
+            ("the backup is whole", backup::is_whole),
+            ("a second upgrade plans nothing", upgrade::nothing_is_due),
+            ("nor does a deploy", |s| s.run("deploy --dry-run --exit-code", 0).map(drop)),
+            ("the status is right", upgrade::status_is_right),
+            ("pods still reach each other", |s| s.lab.check_pod_network("worker-1", "master-2")),
+        ],
+    )
+}
+
+#[test]
+#[ignore = "needs root and the lab"]
+fn three_masters_with_custom_ignored_errors() -> Result<()> {
+    scenario(
+        Layout::new(3, 1),
+        &[
+            ("a stray file stops the run", deploy::stray_file_is_refused),
+            ("foreign etcd data is refused even with `all`", deploy::foreign_etcd_is_refused),
+            ("the setting lets it deploy", |s| deploy::ignore(s, CUSTOM_IGNORED).and_then(|()| checks::deploys(s))),
+            ("the merged list is recorded", |s| checks::finalized_ignores(s, CUSTOM_IGNORED)),
+            ("the stray files are still there", deploy::stray_files_remain),
+            ("every master votes in etcd", checks::every_master_votes),
+            ("pods reach each other by name", |s| s.lab.check_pod_network("worker-1", "master-2")),
+            ("the API outlives a master", deploy::api_outlives_a_master),
+            ("every kubeadm upgrade gets the list", |s| upgrade::kubeadm_ignores(s, CUSTOM_IGNORED)),
+            ("it upgrades", upgrade::upgrades),
+            ("a second upgrade plans nothing", upgrade::nothing_is_due),
+        ],
+    )
+}
+
+#[test]
+#[ignore = "needs root and the lab"]
+fn single_node() -> Result<()> {
+    scenario(
+        Layout { version: "1.31.4".into(), ..Layout::new(1, 0) },
+        &[
+            ("it deploys, and the host receives exactly the plan", transport::deploy_sends_the_plan),
+            ("it takes ordinary pods", deploy::takes_ordinary_pods),
+            ("pods reach each other by name", |s| s.lab.check_pod_network("master-1", "master-1")),
+            ("a second deploy does nothing", checks::second_deploy_does_nothing),
+            ("a stored use of a removed API stops an upgrade", upgrade::removed_api_is_refused),
+            ("one command goes up three minors", |s| upgrade::upgrades_with(s, "--allow-removed-apis")),
+            ("plain kubeadm can go on from there", upgrade::kubeadm_finds_nothing_to_restart),
+        ],
+    )
+}
+
+const KEEPALIVED: &[Check] = &[
+    ("it deploys", checks::deploys),
+    ("the kubeconfig works", checks::kubeconfig_works),
+    ("a second deploy does nothing", checks::second_deploy_does_nothing),
+    ("the virtual IP fails over", deploy::vip_fails_over),
+];
+
+#[test]
+#[ignore = "needs root and the lab"]
+fn keepalived_on_balancers() -> Result<()> {
+    scenario(Layout { balancers: 2, vip: true, ..Layout::new(1, 0) }, KEEPALIVED)
+}
+
+#[test]
+#[ignore = "needs root and the lab"]
+fn rendered_files_are_valid() -> Result<()> {
+    scenario(
+        Layout::new(3, 1),
+        &[
+            ("kubeadm 1.31 accepts them", |s| deploy::kubeadm_accepts(s, "1.31.4")),
+            ("kubeadm 1.32 accepts them", |s| deploy::kubeadm_accepts(s, "1.32.3")),
+            ("kubeadm 1.33 accepts them", |s| deploy::kubeadm_accepts(s, "1.33.4")),
+            ("kubeadm 1.34 accepts them", |s| deploy::kubeadm_accepts(s, "1.34.3")),
+        ],
+    )
+}
+
+/// Left out of CI, and run by `tests/run --long`.
+mod long {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs root and the lab"]
+    fn keepalived_on_masters() -> Result<()> {
+        scenario(Layout { vip: true, ..Layout::new(3, 0) }, KEEPALIVED)
+    }
+
+    #[test]
+    #[ignore = "needs root and the lab"]
+    fn plain_kubeadm() -> Result<()> {
+        scenario(
+            Layout::new(1, 2),
+            &[
+                ("kubeadm alone makes a cluster", |s| lab::serial::deploy(&s.lab, lab::DEFAULT_VERSION)),
+                ("a flag that an upgrade would drop stops it", foreign::hand_added_flag_is_refused),
+                ("it upgrades around a dead worker, and keeps its setup", foreign::upgrades_around_a_dead_worker),
+                ("a second upgrade plans nothing", upgrade::nothing_is_due),
+                ("pods reach each other by name", |s| s.lab.check_pod_network("worker-1", "worker-2")),
+                ("deploy refuses that cluster", |s| {
+                    upgrade::refused(s, "deploy -y", &["kubelift did not deploy"]).map(drop)
+                }),
+            ],
+        )
+    }
+
+    #[test]
+    #[ignore = "needs root and the lab"]
+    fn unfinished_join() -> Result<()> {
+        scenario(
+            Layout::new(2, 0),
+            &[
+                ("the power fails during init", |s| deploy::cut_power_during(s, "init", "master-1")),
+                ("the power fails during a master's join", |s| deploy::cut_power_during(s, "join", "master-2")),
+                ("the same command finishes the job", checks::deploys),
+                ("every master votes in etcd", checks::every_master_votes),
+                ("a second deploy does nothing", checks::second_deploy_does_nothing),
+            ],
+        )
+    }
+}
