@@ -15,6 +15,8 @@ services:
       podSubnet: '{{ "fd02::/48" if nodes[0].internal_address | isipv6 else "10.128.0.0/14" }}'
       serviceSubnet: '{{ "fd03::/112" if nodes[0].internal_address | isipv6 else "172.30.0.0/16" }}'
     imageRepository: registry.k8s.io
+    # Far quicker than RSA to generate and to use. Service account tokens are signed with RSA all the same.
+    encryptionAlgorithm: ECDSA-P256
     apiServer:
       # One cluster-wide configuration binds each API server to its own node's address.
       extraEnvs:

@@ -50,7 +50,11 @@ impl Backup<'_> {
             if entry.header().entry_type().is_file() {
                 let (path, mut content) = (entry.path()?.to_string_lossy().into_owned(), Vec::new());
                 entry.read_to_end(&mut content)?;
-                add(path.strip_prefix("./").map_or(path.clone(), |path| format!("files/{path}")), entry.header().mode()?, &content)?;
+                add(
+                    path.strip_prefix("./").map_or(path.clone(), |path| format!("files/{path}")),
+                    entry.header().mode()?,
+                    &content,
+                )?;
             }
         }
         let now = jiff::Timestamp::now();
@@ -75,7 +79,9 @@ fn receive_snapshot(received: &mut impl BufRead, file: &File) -> Result<String> 
     while line != "FILES\n" {
         if !line.trim().is_empty() {
             let message: Value = serde_json::from_str(&line).context("etcd's snapshot is damaged")?;
-            let Some(blob) = message["result"]["blob"].as_str() else { bail!("etcd broke off its snapshot: {}", message["error"]) };
+            let Some(blob) = message["result"]["blob"].as_str() else {
+                bail!("etcd broke off its snapshot: {}", message["error"])
+            };
             hash.update(&last);
             size += last.len();
             last = BASE64_STANDARD.decode(blob).context("etcd's snapshot is damaged")?;
@@ -97,10 +103,16 @@ mod tests {
     use super::*;
 
     fn write(blobs: &[&[u8]], folder: &Path) -> Result<PathBuf> {
-        let lines = blobs.iter().map(|blob| format!("{}\n", json!({ "result": { "blob": BASE64_STANDARD.encode(blob) } })));
+        let lines =
+            blobs.iter().map(|blob| format!("{}\n", json!({ "result": { "blob": BASE64_STANDARD.encode(blob) } })));
         let mut files = tar::Builder::new((lines.collect::<String>() + "\nFILES\n").into_bytes());
         append_file(&mut files, Path::new("stored/kubeadm-config.yaml"), b"stored").unwrap();
-        let backup = Backup { cluster: "k8s".into(), version: Version::new(1, 33, 4), node: &"m1".parse().unwrap(), inventory: b"nodes:" };
+        let backup = Backup {
+            cluster: "k8s".into(),
+            version: Version::new(1, 33, 4),
+            node: &"m1".parse().unwrap(),
+            inventory: b"nodes:",
+        };
         backup.write(files.into_inner().unwrap().as_slice(), folder)
     }
 
@@ -118,7 +130,10 @@ mod tests {
         let index: Value = serde_json::from_slice(&members.remove("backup.json").unwrap()).unwrap();
         assert!(members[SNAPSHOT].starts_with(b"database"));
         assert_eq!(members.len(), 3);
-        assert_eq!(index["sha256"], json!(members.iter().map(|(name, content)| (name, Digest::of(content))).collect::<BTreeMap<_, _>>()));
+        assert_eq!(
+            index["sha256"],
+            json!(members.iter().map(|(name, content)| (name, Digest::of(content))).collect::<BTreeMap<_, _>>())
+        );
     }
 
     #[test]

@@ -42,7 +42,13 @@ pub fn append_file(archive: &mut tar::Builder<impl Write>, path: &Path, content:
     append(archive, path, 0o600, content.len() as u64, content)
 }
 
-pub fn append(archive: &mut tar::Builder<impl Write>, path: &Path, mode: u32, size: u64, content: impl Read) -> Result<()> {
+pub fn append(
+    archive: &mut tar::Builder<impl Write>,
+    path: &Path,
+    mode: u32,
+    size: u64,
+    content: impl Read,
+) -> Result<()> {
     let mut header = tar::Header::new_gnu();
     header.set_size(size);
     header.set_mode(mode);

@@ -58,7 +58,8 @@ impl Script {
 
     /// Defines `payload`, which prints `content`. A here-document keeps it out of every process's arguments.
     pub fn payload(mut self, content: &[u8]) -> Self {
-        self.prelude += &format!("payload() {{ base64 -d <<'PAYLOAD'\n{}\nPAYLOAD\n}}\n", BASE64_STANDARD.encode(content));
+        self.prelude +=
+            &format!("payload() {{ base64 -d <<'PAYLOAD'\n{}\nPAYLOAD\n}}\n", BASE64_STANDARD.encode(content));
         self
     }
 

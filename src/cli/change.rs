@@ -72,7 +72,8 @@ impl Change {
         }
         let agreed = self.consent(session, &plan)?;
         let start = Instant::now();
-        let (outcome, failures) = if agreed { execute(session, cluster, &plan).await? } else { (Outcome::Refused, Vec::new()) };
+        let (outcome, failures) =
+            if agreed { execute(session, cluster, &plan).await? } else { (Outcome::Refused, Vec::new()) };
         failures.iter().for_each(|failure| log.say(Level::Error, &failure::describe(failure, cluster)));
         if outcome == Outcome::Incomplete {
             log.say(Level::Error, &format!("error: not done on {}", ui::node_list(&Vec::from_iter(&plan.left_out))));
@@ -85,7 +86,9 @@ impl Change {
             log.info(&format!("To go on from here, run: {command}"));
         }
         if as_json {
-            ui::print_json(&json!({ "outcome": outcome, "failures": failures.iter().map(as_value).collect::<Vec<_>>(), "plan": plan }))?;
+            ui::print_json(
+                &json!({ "outcome": outcome, "failures": failures.iter().map(as_value).collect::<Vec<_>>(), "plan": plan }),
+            )?;
         }
         Ok(match outcome {
             Outcome::Done => Exit::Done,
@@ -104,7 +107,11 @@ impl Change {
         if let Some(folder) = &self.render_dir {
             record::render(plan, folder)?;
         }
-        Ok(if self.exit_code && !(plan.jobs.is_empty() && plan.left_out.is_empty()) { Exit::ChangesDue } else { Exit::Done })
+        Ok(if self.exit_code && !(plan.jobs.is_empty() && plan.left_out.is_empty()) {
+            Exit::ChangesDue
+        } else {
+            Exit::Done
+        })
     }
 
     fn consent(&self, session: &Session<'_>, plan: &Plan) -> Result<bool> {
@@ -138,7 +145,8 @@ async fn execute(session: &Session<'_>, cluster: &Cluster, plan: &Plan) -> Resul
     let report = |job: &_, step: &_, event: crate::run::Event<'_>| progress.report(job, step, event);
     let perform = |step: &_, task: &_, fetched: &mut dyn std::io::Read| tasks::perform(session, step, task, fetched);
     let (folder, fleet) = (session.inventory.folder(), &session.fleet);
-    let runner = Runner { id: &id, folder, fleet, holes: holes.into(), stop: &stop, report: &report, perform: &perform };
+    let runner =
+        Runner { id: &id, folder, fleet, holes: holes.into(), stop: &stop, report: &report, perform: &perform };
 
     let mut interrupts = signal(SignalKind::interrupt()).context("cannot listen for Ctrl-C")?;
     let interrupted_twice = async {

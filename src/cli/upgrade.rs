@@ -46,7 +46,8 @@ impl Upgrade {
         let mut stops = procedure.as_ref().map_or(Vec::from_iter(self.to), |procedure| procedure.plan.clone());
         let options = self.options(&session, procedure.as_ref(), stops.last().copied())?;
 
-        let mut facts = if offline { Facts::of_healthy_cluster(described) } else { self.change.observe(&session).await? };
+        let mut facts =
+            if offline { Facts::of_healthy_cluster(described) } else { self.change.observe(&session).await? };
         let live = facts.live();
         if stops.is_empty() {
             let running = route::control_plane_versions(described, &facts).into_iter().max();
@@ -57,9 +58,10 @@ impl Upgrade {
         facts.read_charts(&goal).map_err(|error| Usage(format!("{error:#}")))?;
         if !offline {
             // An add-on that is installed as the inventory says shows in its release.
-            let has_helm = facts.api.as_ref().and_then(|api| facts.hosts.get(&api.via)?.program("helm")).is_some();
-            let changed = goal.addons.iter().filter(|addon| has_helm && !helm::is_current(&goal, &facts, addon));
-            let addons = changed.map(|addon| Ok((addon.name.clone(), helm::render(&goal, addon)?))).collect::<Result<Vec<_>>>()?;
+            let changed = goal.addons.iter().filter(|addon| !helm::is_current(&goal, &facts, addon));
+            let addons = changed
+                .map(|addon| Ok((addon.name.clone(), helm::render(&goal, addon)?)))
+                .collect::<Result<Vec<_>>>()?;
             facts.take_survey(&goal, goal.kubernetes.version, &addons, &session.fleet).await;
         }
         let hops = route::hops(&goal, &facts, &stops).into_iter().map(|version| inventory.enrich_at(&live, version));
@@ -73,7 +75,12 @@ impl Upgrade {
         self.change.carry_out(&session, &goal, plan).await
     }
 
-    fn options(&self, session: &Session<'_>, procedure: Option<&UpgradeProcedure>, to: Option<Version>) -> Result<Options> {
+    fn options(
+        &self,
+        session: &Session<'_>,
+        procedure: Option<&UpgradeProcedure>,
+        to: Option<Version>,
+    ) -> Result<Options> {
         let (inventory, cluster) = (&session.inventory, &session.described);
         let only = procedure.map(|procedure| procedure.nodes.clone()).unwrap_or_default();
         if let Some(name) = self.nodes.iter().find(|name| !cluster.node(name).is_some_and(|node| node.worker)) {
@@ -96,14 +103,21 @@ impl Upgrade {
             drain,
             allow_removed_apis: self.allow_removed_apis,
             backups: inventory.folder().join(".kubelift/backups"),
-            edit: new.map(|version| inventory.with_version(version)).transpose()?.map(|edited| edit(inventory, &edited, cluster)),
+            edit: new
+                .map(|version| inventory.with_version(version))
+                .transpose()?
+                .map(|edited| edit(inventory, &edited, cluster)),
         })
     }
 }
 
 /// With no context lines, because those may hold anything.
 fn edit(before: &Inventory, after: &Inventory, cluster: &Cluster) -> Edit {
-    let diff = TextDiff::from_lines(before.text(), after.text()).unified_diff().context_radius(0).missing_newline_hint(false).to_string();
+    let diff = TextDiff::from_lines(before.text(), after.text())
+        .unified_diff()
+        .context_radius(0)
+        .missing_newline_hint(false)
+        .to_string();
     let diff = Holes::of_secrets(&cluster.secrets).mask(&diff);
     Edit { path: before.path().into(), diff, before: before.bytes().into(), after: after.bytes().into() }
 }

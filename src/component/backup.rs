@@ -15,7 +15,9 @@ const SYSTEM: [&str; 4] = ["/etc/ssl/certs", "/etc/pki/ca-trust", "/etc/pki/tls/
 
 pub fn take(on: Target<'_>, version: Version, folder: &Path) -> Step {
     let referred = referred_to(&on.host.static_pod("kube-apiserver").unwrap_or_default());
-    let script = with_clients().set_lines("PATHS", ALWAYS.map(String::from).into_iter().chain(referred)).include(template!("cluster/backup.sh"));
+    let script = with_clients()
+        .set_lines("PATHS", ALWAYS.map(String::from).into_iter().chain(referred))
+        .include(template!("cluster/backup.sh"));
     let title = format!("Back up etcd, the keys and the configuration into {}", folder.display());
     Step::new(title, on.name(), Op::Fetch { script, task: Task::Backup { folder: folder.into(), version } })
 }
@@ -23,7 +25,10 @@ pub fn take(on: Target<'_>, version: Version, folder: &Path) -> Step {
 /// The files that the API server's flags name, and its read-only volumes, because those files name others.
 fn referred_to(server: &StaticPod) -> BTreeSet<String> {
     let named = server.flags.iter().filter(|(name, _)| name != "audit-log-path" && name != "log-file");
-    let mounted = server.mounts.iter().filter(|mount| mount.read_only && !SYSTEM.iter().any(|folder| mount.on_host.ends_with(folder)));
+    let mounted = server
+        .mounts
+        .iter()
+        .filter(|mount| mount.read_only && !SYSTEM.iter().any(|folder| mount.on_host.ends_with(folder)));
     let paths = named.filter_map(|(_, value)| server.on_host(value)).chain(mounted.map(|mount| mount.on_host.clone()));
     paths.filter(|path| !Path::new(path).starts_with("/etc/kubernetes") && Path::new(path).iter().count() > 2).collect()
 }
@@ -40,6 +45,9 @@ mod tests {
     command: [kube-apiserver, --encryption-provider-config=/keys/enc.yaml, --audit-log-path=/logs/audit.log]
     volumeMounts: [{name: k, mountPath: /keys}, {name: l, mountPath: /logs}, {name: c, mountPath: /etc/ssl/certs, readOnly: true}]
   volumes: [{name: k, hostPath: {path: /srv/secret}}, {name: l, hostPath: {path: /var/log/k}}, {name: c, hostPath: {path: /etc/ssl/certs}}]";
-        assert_eq!(referred_to(&StaticPod::parse(manifest).unwrap()), BTreeSet::from(["/srv/secret/enc.yaml".to_owned()]));
+        assert_eq!(
+            referred_to(&StaticPod::parse(manifest).unwrap()),
+            BTreeSet::from(["/srv/secret/enc.yaml".to_owned()])
+        );
     }
 }

@@ -4,8 +4,8 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use serde_json::{Value, json};
 
-use crate::facts::API_PORT;
 use super::{Target, render};
+use crate::facts::API_PORT;
 use crate::inventory::{Route, VirtualIp, VrrpHost};
 use crate::plan::{Step, Write};
 use crate::shell::{Script, template};
@@ -48,14 +48,22 @@ pub fn haproxy(target: Target<'_>) -> Vec<Step> {
     let values = json!({
         "binds": binds(target),
         "servers": servers,
-        "connections": if target.node.balancer { 50_000 } else { 1_000 },
+        "is_local": !target.node.balancer,
         "check_ms": check_ms,
         "recheck_ms": check_ms / 4,
     });
     let file = Write::new(HAPROXY_CONFIG, render(template!("files/haproxy.cfg"), values));
     let check =
         Script::new().include(template!("host/selinux.sh")).command(["haproxy", "-c", "-q", "-f", HAPROXY_CONFIG]);
-    target.service("haproxy", [file], "reload-or-restart", check)
+    let mut steps = target.service("haproxy", [file], "reload-or-restart", check);
+    if !steps.is_empty() {
+        let listening =
+            Script::new().set("PORT", cluster.endpoint.address.port).include(template!("host/listening.sh"));
+        steps.push(
+            Step::wait("haproxy listens", target.name(), 20, listening).fix("see `journalctl -u haproxy` on the node"),
+        );
+    }
+    steps
 }
 
 pub fn keepalived(target: Target<'_>) -> Vec<Step> {

@@ -20,14 +20,14 @@ pub struct Download {
 }
 
 /// The programs that a node lacks. Those of a member are for `upgrade` to change.
-pub fn programs(target: Target<'_>) -> Vec<Download> {
+fn programs(target: Target<'_>, runs_helm: bool) -> Vec<Download> {
     let (host, version) = (target.host, target.cluster.kubernetes.version);
     let lacks = |name: &&str| match host.program(name) {
         Some(installed) => installed != version && !host.is_member(),
         None => true,
     };
     let kubernetes = needed(target).filter(lacks).map(|name| kubernetes(target, name, &host.bin_folder));
-    kubernetes.chain(helm(target)).collect()
+    kubernetes.chain(helm(target).filter(|_| runs_helm)).collect()
 }
 
 /// The Kubernetes programs that a node runs. kubectl is of no use where there are no credentials.
@@ -55,7 +55,9 @@ pub fn staging_folder(version: Version) -> String {
 /// The inventory's own sources that do not name the version, and so may be of another.
 pub fn unversioned_sources<'a>(target: Target<'a>) -> impl Iterator<Item = &'a Thirdparty> {
     let version = target.cluster.kubernetes.version.to_string();
-    needed(target).filter_map(move |name| own_source(target, name)).filter(move |file| !file.source.contains(version.trim_start_matches('v')))
+    needed(target)
+        .filter_map(move |name| own_source(target, name))
+        .filter(move |file| !file.source.contains(version.trim_start_matches('v')))
 }
 
 fn kubernetes(target: Target<'_>, name: &str, folder: &str) -> Download {
@@ -70,9 +72,6 @@ fn kubernetes(target: Target<'_>, name: &str, folder: &str) -> Download {
 
 fn helm(target: Target<'_>) -> Option<Download> {
     let (downloads, arch) = (&target.cluster.downloads, arch(target));
-    if !target.node.control_plane || target.cluster.addons.is_empty() {
-        return None;
-    }
     if let Some(file) = own_source(target, "helm") {
         return target.host.program("helm").is_none().then(|| Download::of(file));
     }
@@ -84,8 +83,8 @@ fn helm(target: Target<'_>) -> Option<Download> {
     })
 }
 
-pub fn install(target: Target<'_>) -> Vec<Step> {
-    let mut steps: Vec<Step> = download(target, "Download programs", programs(target)).into_iter().collect();
+pub fn install(target: Target<'_>, runs_helm: bool) -> Vec<Step> {
+    let mut steps: Vec<Step> = download(target, "Download programs", programs(target, runs_helm)).into_iter().collect();
     for file in absent_files(target) {
         // A program that a power cut truncated is seen to be broken. Of a file there is only its receipt.
         let mut durable = Download::of(file);
@@ -106,8 +105,12 @@ pub fn download(target: Target<'_>, title: &str, downloads: Vec<Download>) -> Op
     (!script.commands.is_empty()).then(|| target.run(title, script).fix(fix))
 }
 
-pub fn wanted(target: Target<'_>) -> Vec<Wanted> {
-    programs(target).into_iter().chain(absent_files(target).map(Download::of)).flat_map(Download::wanted).collect()
+pub fn wanted(target: Target<'_>, runs_helm: bool) -> Vec<Wanted> {
+    programs(target, runs_helm)
+        .into_iter()
+        .chain(absent_files(target).map(Download::of))
+        .flat_map(Download::wanted)
+        .collect()
 }
 
 fn absent_files<'a>(target: Target<'a>) -> impl Iterator<Item = &'a Thirdparty> {

@@ -13,7 +13,8 @@ use crate::shell::{Script, template};
 
 /// The oldest of its Kubernetes components.
 pub fn version(target: Target<'_>) -> Option<Version> {
-    let tags = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"].map(|name| version_in(target.host.static_pod(name)?.tag()));
+    let tags = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"]
+        .map(|name| version_in(target.host.static_pod(name)?.tag()));
     tags.into_iter().flatten().chain(target.host.api_server).min()
 }
 
@@ -23,7 +24,9 @@ pub fn is_half_swapped(target: Target<'_>) -> bool {
 
 /// Whether its API server fails /readyz for a while before it stops listening.
 pub fn withdraws_itself(target: Target<'_>) -> bool {
-    let delay = |server: crate::manifest::StaticPod| server.flag("shutdown-delay-duration").is_some_and(|delay| !matches!(delay, "0" | "0s"));
+    let delay = |server: crate::manifest::StaticPod| {
+        server.flag("shutdown-delay-duration").is_some_and(|delay| !matches!(delay, "0" | "0s"))
+    };
     target.host.static_pod("kube-apiserver").is_none_or(delay)
 }
 
@@ -40,10 +43,13 @@ pub fn prepare(target: Target<'_>) -> Step {
 
 pub fn prepare_etcd(target: Target<'_>, version: Version) -> Step {
     let image = target.host.static_pod("etcd").map(|pod| pod.image.replace(&format!(":{}", pod.tag()), ""));
-    let (image, tag) = (image.unwrap_or_else(|| format!("{}/etcd", target.cluster.kubernetes.image_repository)), etcd_tag(version));
+    let (image, tag) =
+        (image.unwrap_or_else(|| format!("{}/etcd", target.cluster.kubernetes.image_repository)), etcd_tag(version));
     let script = images::with_pull(work()).include(template!("cluster/next-manifests.sh"));
     let script = script.command(["pull", &format!("{image}:{tag}")]).command(["raise_etcd", &tag]);
-    target.run(format!("Make manifests with etcd {tag} or later"), script).fix(format!("put {image}:{tag} in the registry"))
+    target
+        .run(format!("Make manifests with etcd {tag} or later"), script)
+        .fix(format!("put {image}:{tag} in the registry"))
 }
 
 pub fn etcd_tag(version: Version) -> String {
@@ -57,8 +63,14 @@ pub fn swap(target: Target<'_>, facts: &Facts, is_down: bool) -> Vec<Step> {
     let gates = [etcd::is_healthy(target), Step::wait("every API server is ready", target.name(), 180, ready)];
     let health = |component: &str, port: u16| {
         let pod = target.host.static_pod(component).unwrap_or_default();
-        let address = pod.flag("bind-address").and_then(|address| address.parse::<IpAddr>().ok()).filter(|ip| !ip.is_unspecified());
-        SocketAddr::new(address.unwrap_or(Ipv4Addr::LOCALHOST.into()), pod.flag("secure-port").and_then(|port| port.parse().ok()).unwrap_or(port))
+        let address = pod
+            .flag("bind-address")
+            .and_then(|address| address.parse::<IpAddr>().ok())
+            .filter(|ip| !ip.is_unspecified());
+        SocketAddr::new(
+            address.unwrap_or(Ipv4Addr::LOCALHOST.into()),
+            pod.flag("secure-port").and_then(|port| port.parse().ok()).unwrap_or(port),
+        )
     };
     let script = work()
         .set("API_SERVER", target.host.api_address(target.node))
@@ -77,12 +89,24 @@ pub fn swap(target: Target<'_>, facts: &Facts, is_down: bool) -> Vec<Step> {
 pub fn apply(driver: Target<'_>, api: &ApiFacts) -> Step {
     let (version, marker) = (driver.cluster.kubernetes.version, marks::pending(marks::APPLY));
     let mut script = with_clients().set("MARKER", &marker).include(template!("cluster/apply.sh"));
-    let mut words = ["kubeadm", "upgrade", "apply", &version.to_string(), "--yes", &ignore_flag(driver.cluster), "--patches", PATCHES]
-        .map(String::from)
-        .to_vec();
+    let mut words = [
+        "kubeadm",
+        "upgrade",
+        "apply",
+        &version.to_string(),
+        "--yes",
+        &ignore_flag(driver.cluster),
+        "--patches",
+        PATCHES,
+    ]
+    .map(String::from)
+    .to_vec();
     if version.minor >= minors::UPGRADE_PHASES_FROM {
         // kubeadm would put CoreDNS back to its own settings, and may bring back a kube-proxy that was removed.
-        words.push(format!("--skip-phases={}", if api.daemon_set("kube-proxy").is_some() { "addon/coredns" } else { "addon" }));
+        words.push(format!(
+            "--skip-phases={}",
+            if api.daemon_set("kube-proxy").is_some() { "addon/coredns" } else { "addon" }
+        ));
     } else if api.coredns.is_some() {
         script = script.command(["keep_coredns"]);
     }
@@ -90,7 +114,10 @@ pub fn apply(driver: Target<'_>, api: &ApiFacts) -> Step {
     if api.coredns.is_some() {
         script = script.command(["upgrade_coredns", &images::configuration_file(version)]);
     }
-    driver.run(format!("Record {version} as the cluster's version, and upgrade kubeadm's add-ons"), script.command(["rm", "-f", &marker]))
+    driver.run(
+        format!("Record {version} as the cluster's version, and upgrade kubeadm's add-ons"),
+        script.command(["rm", "-f", &marker]),
+    )
 }
 
 fn work() -> Script {

@@ -27,11 +27,14 @@ impl Default for Drain {
 impl Drain {
     /// The cordon and its annotation are one request, so that no cordon of ours can be taken for an operator's.
     pub fn begin(self, driver: Target<'_>, node: &NodeName, live: &NodeFacts) -> Step {
-        let mut script = with_clients().set("RELEASE", if is_ours(live) { patch(false) } else { String::new() }).include(template!("cluster/drain.sh"));
+        let mut script = with_clients()
+            .set("RELEASE", if is_ours(live) { patch(false) } else { String::new() })
+            .include(template!("cluster/drain.sh"));
         if is_ours(live) {
             script = script.command(["kubectl", "patch", "node", node.as_str(), "--patch", &patch(true)]);
         }
-        let fixed = ["kubectl", "drain", node.as_str(), "--ignore-daemonsets", "--delete-emptydir-data", "--force"].map(String::from);
+        let fixed = ["kubectl", "drain", node.as_str(), "--ignore-daemonsets", "--delete-emptydir-data", "--force"]
+            .map(String::from);
         let chosen = [
             Some(format!("--timeout={}s", self.timeout_seconds)),
             self.grace_seconds.map(|seconds| format!("--grace-period={seconds}")),
@@ -51,11 +54,24 @@ pub fn end(driver: Target<'_>, node: &NodeName, live: &NodeFacts) -> Option<Step
 /// kubeadm gives CoreDNS no budget, so drains could take all of its replicas at once.
 pub fn guard_dns(driver: Target<'_>, facts: &Facts) -> Option<Step> {
     let survey = &facts.survey;
-    let mut pods = survey.pods.iter().filter(|pod| pod.namespace == "kube-system" && pod.labels.get("k8s-app").is_some_and(|app| app == "kube-dns"));
+    let mut pods = survey
+        .pods
+        .iter()
+        .filter(|pod| pod.namespace == "kube-system" && pod.labels.get("k8s-app").is_some_and(|app| app == "kube-dns"));
     let guarded = pods.any(|pod| survey.budgets.iter().any(|budget| budget.covers(pod))) || has_dns_guard(facts);
     let replicated = facts.api.as_ref()?.coredns.as_ref()?.replicas > 1;
-    let create = ["kubectl", "-n", "kube-system", "create", "poddisruptionbudget", DNS_BUDGET, "--selector=k8s-app=kube-dns", "--max-unavailable=1"];
-    (replicated && !guarded).then(|| driver.run("Give CoreDNS a disruption budget for the duration", with_clients().command(create)))
+    let create = [
+        "kubectl",
+        "-n",
+        "kube-system",
+        "create",
+        "poddisruptionbudget",
+        DNS_BUDGET,
+        "--selector=k8s-app=kube-dns",
+        "--max-unavailable=1",
+    ];
+    (replicated && !guarded)
+        .then(|| driver.run("Give CoreDNS a disruption budget for the duration", with_clients().command(create)))
 }
 
 pub fn has_dns_guard(facts: &Facts) -> bool {
@@ -74,5 +90,6 @@ fn is_ours(live: &NodeFacts) -> bool {
 
 fn patch(cordoned: bool) -> String {
     let annotations = json!({ CORDON_ANNOTATION: cordoned.then_some("upgrade") });
-    json!({ "metadata": { "annotations": annotations }, "spec": { "unschedulable": cordoned.then_some(true) } }).to_string()
+    json!({ "metadata": { "annotations": annotations }, "spec": { "unschedulable": cordoned.then_some(true) } })
+        .to_string()
 }

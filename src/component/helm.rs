@@ -88,7 +88,8 @@ pub fn install(driver: Target<'_>, facts: &Facts, addon: &Addon) -> Vec<Step> {
 /// A script that prints the add-on's objects for the cluster's version, and keeps nothing.
 pub fn render(cluster: &Cluster, addon: &Addon) -> anyhow::Result<Script> {
     let folder = format!("/run/kubelift/render/{}", addon.name);
-    let (values, chart, upload) = (format!("{folder}/values.yaml"), format!("{folder}/chart"), format!("{folder}/upload"));
+    let (values, chart, upload) =
+        (format!("{folder}/values.yaml"), format!("{folder}/chart"), format!("{folder}/upload"));
     let filled = Holes::of_secrets(&cluster.secrets).fill(&yaml::emit(&addon.values.clone().into()))?;
     let script = with_clients().set("FOLDER", &folder).include("umask 077\ntrap 'rm -rf \"$FOLDER\"' EXIT\n");
     let script = script.set("CHART", &chart).include(template!("cluster/chart.sh")).file(&values, filled.as_bytes());
@@ -97,7 +98,8 @@ pub fn render(cluster: &Cluster, addon: &Addon) -> anyhow::Result<Script> {
         remote => script.command(pull(cluster, addon, remote, &chart)).command(["lift_chart"]),
     };
     let version = cluster.kubernetes.version.to_string();
-    let arguments = ["--namespace", &addon.namespace, "--values", &values, "--include-crds", "--kube-version", &version];
+    let arguments =
+        ["--namespace", &addon.namespace, "--values", &values, "--include-crds", "--kube-version", &version];
     Ok(script.command(["helm", "template", &addon.name, &chart].into_iter().chain(arguments)))
 }
 

@@ -16,7 +16,9 @@ pub fn pull(target: Target<'_>, configuration: &Passthrough) -> [Step; 2] {
     let content = kubeadm_config::for_phases(target, about_images(configuration, version));
     [
         Step::write(target.name(), Write::new(configuration_file(version), content)),
-        target.run(format!("Pull the images of {version}"), script).fix("check `registry` and services.kubeadm.imageRepository"),
+        target
+            .run(format!("Pull the images of {version}"), script)
+            .fix("check `registry` and services.kubeadm.imageRepository"),
     ]
 }
 
@@ -44,7 +46,8 @@ pub fn repository(configuration: &Passthrough) -> &str {
 pub fn image(cluster: &Cluster, image: &str) -> Option<Wanted> {
     let (registry, tagged) = image.split_once('/')?;
     let (name, tag) = tagged.split_once('@').or_else(|| tagged.rsplit_once(':'))?;
-    let urls = containerd::servers(cluster, registry).into_iter().map(|server| format!("{server}/{name}/manifests/{tag}"));
+    let urls =
+        containerd::servers(cluster, registry).into_iter().map(|server| format!("{server}/{name}/manifests/{tag}"));
     Some(Wanted { what: image.to_owned(), urls: urls.collect(), kind: Kind::Image })
 }
 

@@ -39,7 +39,7 @@ pub fn init(target: Target<'_>) -> Vec<Step> {
                 .include("rm -f /etc/kubernetes/pki/apiserver.crt /etc/kubernetes/pki/apiserver.key /etc/kubernetes/*.conf\n")
                 .command(init.into_iter().chain(["--skip-phases=preflight"])),
         ),
-        _ => ("Create the cluster", begin(target, "init").command(init)),
+        _ => ("Create the cluster", with_signing_key(target, begin(target, "init")).command(init)),
     };
     let run = target.run(title, script.command(["rm", "-f", &marks::pending("init")])).fix(KUBELET_FIX);
     write_patches(target).chain([init_file(target), run]).collect()
@@ -88,6 +88,7 @@ pub fn revoke_token(driver: Target<'_>) -> Step {
     let script = with_clients()
         .set("DESCRIPTION", BASE64_STANDARD.encode(TOKEN_DESCRIPTION))
         .set("FILE", INIT_FILE)
+        .set("INIT_MARKER", marks::pending("init"))
         .include(template!("cluster/revoke.sh"));
     driver.run("Revoke the join token and the shared CAs", script)
 }
@@ -131,4 +132,14 @@ fn begin(target: Target<'_>, work: &str) -> Script {
         .set("ETCD_FOLDER", etcd_folder(target.cluster))
         .set("PATCHES", PATCHES)
         .include(template!("host/begin.sh"))
+}
+
+fn with_signing_key(target: Target<'_>, script: Script) -> Script {
+    let algorithm =
+        target.cluster.kubernetes.cluster_configuration.get("encryptionAlgorithm").and_then(|name| name.as_str());
+    if algorithm.is_some_and(|name| name.starts_with("ECDSA")) {
+        script.include(template!("host/signing-key.sh"))
+    } else {
+        script
+    }
 }

@@ -16,46 +16,69 @@ pub const KUBEADM_FLAGS: &str = "/var/lib/kubelet/kubeadm-flags.env";
 const OF_THE_NODE: [&str; 2] = ["containerRuntimeEndpoint", "resolvConf"];
 
 pub fn unit(target: Target<'_>) -> Vec<Step> {
-    let values = json!({ "bin_folder": target.host.bin_folder, "restores_hosts": endpoint::leads_to(target.cluster).is_some() });
+    let values =
+        json!({ "bin_folder": target.host.bin_folder, "restores_hosts": endpoint::leads_to(target.cluster).is_some() });
     let file = Write::new("/etc/systemd/system/kubelet.service", render(template!("files/kubelet.service"), values));
     let unit = target.host.unit("kubelet");
     let stopped = target.host.is_member() && !unit.active;
     // Enabling a unit reloads systemd too.
     let enable = ["systemctl", "enable", "--quiet"].into_iter().chain(stopped.then_some("--now")).chain(["kubelet"]);
-    target.configure("kubelet-unit", [file], stopped || !unit.enabled, "Enable the kubelet", Script::new().command(enable))
+    target.configure(
+        "kubelet-unit",
+        [file],
+        stopped || !unit.enabled,
+        "Enable the kubelet",
+        Script::new().command(enable),
+    )
 }
 
 /// Each flag in the kubelet's units and environment files: the file, its name and its value.
 pub fn flags<'a>(target: Target<'a>) -> impl Iterator<Item = (&'a str, &'a str, &'a str)> {
     let files = target.host.files.iter().filter(|(path, _)| {
-        path.contains("/kubelet.service") || ["/etc/default/kubelet", "/etc/sysconfig/kubelet", KUBEADM_FLAGS].contains(&path.as_str())
+        path.contains("/kubelet.service")
+            || ["/etc/default/kubelet", "/etc/sysconfig/kubelet", KUBEADM_FLAGS].contains(&path.as_str())
     });
     files.flat_map(|(path, file)| {
         let lines = file.content.lines().filter(|line| !line.trim_start().starts_with('#'));
-        let words = lines.flat_map(|line| line.split([' ', '\t', '"', '\''])).filter_map(|word| Some(word.split_once("--")?.1));
+        let words =
+            lines.flat_map(|line| line.split([' ', '\t', '"', '\''])).filter_map(|word| Some(word.split_once("--")?.1));
         words.map(|word| word.split_once('=').unwrap_or((word, ""))).map(|(name, value)| (path.as_str(), name, value))
     })
 }
 
 pub fn folder(target: Target<'_>) -> &str {
-    flags(target).find(|(_, name, value)| *name == "root-dir" && !value.is_empty()).map_or("/var/lib/kubelet", |(_, _, value)| value)
+    flags(target)
+        .find(|(_, name, value)| *name == "root-dir" && !value.is_empty())
+        .map_or("/var/lib/kubelet", |(_, _, value)| value)
 }
 
 pub fn settings(target: Target<'_>) -> Passthrough {
-    target.host.content("/var/lib/kubelet/config.yaml").and_then(|text| serde_yaml::from_str(text).ok()).unwrap_or_default()
+    target
+        .host
+        .content("/var/lib/kubelet/config.yaml")
+        .and_then(|text| serde_yaml::from_str(text).ok())
+        .unwrap_or_default()
 }
 
 /// What this node's kubelet has that neither the cluster's stored configuration nor a patch would give it again.
 pub fn tuned(target: Target<'_>, api: &ApiFacts) -> Passthrough {
-    let on_host = target.host.files.iter().filter(|(path, _)| path.starts_with(&format!("{PATCHES}/kubeletconfiguration")) && **path != kept_file());
+    let on_host = target
+        .host
+        .files
+        .iter()
+        .filter(|(path, _)| path.starts_with(&format!("{PATCHES}/kubeletconfiguration")) && **path != kept_file());
     let on_host: Vec<&str> = on_host.map(|(_, file)| file.content.as_str()).collect();
     let is_patched = |key: &String| {
         let in_inventory = |patch: &Patch| matches!(patch, Patch::Kubelet(settings) if settings.contains_key(key));
-        target.node.select(&target.cluster.kubernetes.patches).any(in_inventory) || on_host.iter().any(|patch| patch.contains(key.as_str()))
+        target.node.select(&target.cluster.kubernetes.patches).any(in_inventory)
+            || on_host.iter().any(|patch| patch.contains(key.as_str()))
     };
-    let differs = |key: &String, value: &Value| api.kubelet.get(key) != Some(value) && *value != "0s" && !OF_THE_NODE.contains(&key.as_str());
+    let differs = |key: &String, value: &Value| {
+        api.kubelet.get(key) != Some(value) && *value != "0s" && !OF_THE_NODE.contains(&key.as_str())
+    };
     // Once kubeadm has stored the next version's configuration, a difference no longer means that someone made it.
-    let comparable = target.host.program("kubelet").map(|version| version.minor) == api.live().version.map(|version| version.minor);
+    let comparable =
+        target.host.program("kubelet").map(|version| version.minor) == api.live().version.map(|version| version.minor);
     settings(target).into_iter().filter(|(key, value)| comparable && differs(key, value) && !is_patched(key)).collect()
 }
 
@@ -70,7 +93,8 @@ pub fn kept_file() -> String {
 }
 
 pub fn check_with_kubeadm(target: Target<'_>) -> Step {
-    let script = Script::new().command(["kubeadm", "upgrade", "node", "phase", "preflight", &ignore_flag(target.cluster)]);
+    let script =
+        Script::new().command(["kubeadm", "upgrade", "node", "phase", "preflight", &ignore_flag(target.cluster)]);
     target.run("Run kubeadm's own checks", script)
 }
 
@@ -88,12 +112,17 @@ pub fn upgrade(target: Target<'_>) -> Step {
     for (program, staged) in binaries::staged(target) {
         script = script.command(["replace", &format!("{}/{program}", target.host.bin_folder), &staged]);
     }
-    let script = script.command(["systemctl", "restart", "kubelet"]).command(["rm", "-rf", &binaries::staging_folder(version)]);
+    let script =
+        script.command(["systemctl", "restart", "kubelet"]).command(["rm", "-rf", &binaries::staging_folder(version)]);
     target.run(format!("Upgrade the kubelet to {version}"), script)
 }
 
 pub fn is_upgraded(driver: Target<'_>, target: Target<'_>) -> Step {
     let version = target.cluster.kubernetes.version;
-    let script = with_clients().set("NODE", target.name()).set("VERSION", version).include(template!("cluster/kubelet-upgraded.sh"));
-    Step::wait(format!("the node is Ready at {version}"), driver.name(), 300, script).fix("see `journalctl -u kubelet` on that node, which stays cordoned")
+    let script = with_clients()
+        .set("NODE", target.name())
+        .set("VERSION", version)
+        .include(template!("cluster/kubelet-upgraded.sh"));
+    Step::wait(format!("the node is Ready at {version}"), driver.name(), 300, script)
+        .fix("see `journalctl -u kubelet` on that node, which stays cordoned")
 }

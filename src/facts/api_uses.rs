@@ -15,7 +15,8 @@ use crate::shell::{Script, template};
 /// Short-lived and very many. A client that makes them in an old version shows in the API servers' metrics.
 const NOT_LISTED: [&str; 4] = ["Event", "Lease", "ReplicaSet", "IPAddress"];
 /// These are upgraded with the cluster.
-const KUBERNETES_ITSELF: [&str; 5] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "api-priority-and-fairness"];
+const KUBERNETES_ITSELF: [&str; 5] =
+    ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "api-priority-and-fairness"];
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ApiUse {
@@ -45,8 +46,13 @@ impl ApiUse {
     pub fn parse(output: &[u8]) -> Result<BTreeSet<Self>> {
         let records = Records::parse(output);
         let mut uses: BTreeSet<Self> = records.text("objects").split('\u{1e}').flat_map(of_object).collect();
-        for release in Release::latest(&records.json::<List>("releases")?.items).iter().filter(|r| r.status != "uninstalled") {
-            uses.extend(Self::in_manifest(&release.manifest, &format!("the Helm release {}/{}", release.namespace, release.name)));
+        for release in
+            Release::latest(&records.json::<List>("releases")?.items).iter().filter(|r| r.status != "uninstalled")
+        {
+            uses.extend(Self::in_manifest(
+                &release.manifest,
+                &format!("the Helm release {}/{}", release.namespace, release.name),
+            ));
         }
         for (server, metrics) in records.under("metrics ") {
             uses.extend(metrics.lines().filter_map(|line| of_request(line, server)));
@@ -55,7 +61,10 @@ impl ApiUse {
     }
 
     pub fn in_manifest(manifest: &str, source: &str) -> Vec<Self> {
-        manifest::identities(manifest).iter().filter_map(|(api, kind, name)| Self::of(api, kind, name, source)).collect()
+        manifest::identities(manifest)
+            .iter()
+            .filter_map(|(api, kind, name)| Self::of(api, kind, name, source))
+            .collect()
     }
 
     fn of(api: &str, kind: &str, name: &str, source: &str) -> Option<Self> {
@@ -75,13 +84,16 @@ fn of_object(fields: &str) -> Vec<ApiUse> {
         ApiUse::of(api, kind, &name, &format!("the managedFields of {manager}")).filter(|_| !ours)
     });
     let applied = serde_json::from_str::<serde_json::Value>(last_applied).unwrap_or_default();
-    let applied = applied["apiVersion"].as_str().and_then(|api| ApiUse::of(api, kind, &name, "its last-applied annotation"));
+    let applied =
+        applied["apiVersion"].as_str().and_then(|api| ApiUse::of(api, kind, &name, "its last-applied annotation"));
     managed.chain(applied).collect()
 }
 
 /// The metric says itself when an API goes, so this also finds what our table lacks.
 fn of_request(line: &str, server: &str) -> Option<ApiUse> {
-    let label = |name: &str| line.split(['{', ',', '}']).find_map(|pair| pair.strip_prefix(name)?.strip_prefix("=\"")?.strip_suffix('"'));
+    let label = |name: &str| {
+        line.split(['{', ',', '}']).find_map(|pair| pair.strip_prefix(name)?.strip_prefix("=\"")?.strip_suffix('"'))
+    };
     let api = format!("{}/{}", label("group")?, label("version")?).trim_start_matches('/').to_owned();
     Some(ApiUse {
         removed_in: label("removed_release")?.strip_prefix("1.")?.parse().ok()?,
@@ -105,7 +117,8 @@ mod tests {
     #[test]
     fn finds_each_kind_of_use() {
         let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-        let stored = json!({ "manifest": "---\napiVersion: batch/v1beta1\nkind: CronJob\nmetadata: {name: nightly}\n" });
+        let stored =
+            json!({ "manifest": "---\napiVersion: batch/v1beta1\nkind: CronJob\nmetadata: {name: nightly}\n" });
         gzip.write_all(stored.to_string().as_bytes()).unwrap();
         let releases = json!({ "items": [{
             "metadata": { "namespace": "shop", "labels": { "name": "web", "version": "3", "status": "deployed" } },
@@ -121,7 +134,9 @@ mod tests {
         );
         let uses = ApiUse::parse(output.as_bytes()).unwrap();
         assert_eq!(
-            uses.iter().map(|found| format!("{} {} in {}", found.removed_in, found.object, found.source)).collect::<Vec<_>>(),
+            uses.iter()
+                .map(|found| format!("{} {} in {}", found.removed_in, found.object, found.source))
+                .collect::<Vec<_>>(),
             [
                 "22 Ingress shop/front in its last-applied annotation",
                 "25 CronJob nightly in the Helm release shop/web",

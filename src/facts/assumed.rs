@@ -53,7 +53,8 @@ fn member(cluster: &Cluster, node: &Node) -> HostFacts {
     }
     if node.control_plane {
         let member = |node: &Node| super::Member { name: node.name.to_string(), ..Default::default() };
-        host.etcd = super::etcd::Etcd { healthy: true, members: cluster.masters().map(member).collect(), ..Default::default() };
+        host.etcd =
+            super::etcd::Etcd { healthy: true, members: cluster.masters().map(member).collect(), ..Default::default() };
         (host.api_server, host.etcd_folder) = (Some(version), vec!["member".into()]);
     }
     host

@@ -224,7 +224,8 @@ impl HostFacts {
 
     /// During a swap that was cut off, the manifest from before it.
     pub fn static_pod(&self, component: &str) -> Option<StaticPod> {
-        let before = || self.content(&format!("{SWAP_FOLDER}/old/{component}.yaml")).filter(|_| self.is_pending(marks::SWAP));
+        let before =
+            || self.content(&format!("{SWAP_FOLDER}/old/{component}.yaml")).filter(|_| self.is_pending(marks::SWAP));
         StaticPod::parse(self.content(&manifest_path(component)).or_else(before)?)
     }
 

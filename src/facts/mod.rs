@@ -119,7 +119,10 @@ impl Facts {
     /// Where the control-plane nodes' API servers listen: all of them, or only the ready ones.
     pub fn api_servers(&self, cluster: &Cluster, only_ready: bool) -> Vec<SocketAddr> {
         let hosts = cluster.masters().filter_map(|node| Some((node, self.hosts.get(&node.name)?)));
-        hosts.filter(|(_, host)| !only_ready || host.api_server.is_some()).map(|(node, host)| host.api_address(node)).collect()
+        hosts
+            .filter(|(_, host)| !only_ready || host.api_server.is_some())
+            .map(|(node, host)| host.api_address(node))
+            .collect()
     }
 
     pub fn live(&self) -> Live {

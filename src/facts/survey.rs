@@ -31,18 +31,37 @@ pub struct Survey {
 
 /// The start of a script that can have kubeadm make a node's manifests.
 pub fn with_generator(script: Script, node: &NodeName, server: SocketAddr) -> Script {
-    script.set("NODE", node).set("ADDRESS", server.ip()).set("PORT", server.port()).include(template!("cluster/manifests.sh"))
+    script
+        .set("NODE", node)
+        .set("ADDRESS", server.ip())
+        .set("PORT", server.port())
+        .include(template!("cluster/manifests.sh"))
 }
 
 impl Facts {
+    pub fn with_helm<'a>(&self, cluster: &'a Cluster) -> Option<&'a NodeName> {
+        cluster
+            .masters()
+            .map(|node| &node.name)
+            .find(|name| self.hosts.get(name).is_some_and(|host| host.program("helm").is_some()))
+    }
+
     /// Each of `addons` is a name, and a script that prints its objects for the `target` version.
-    pub async fn take_survey(&mut self, cluster: &Cluster, target: Version, addons: &[(String, Script)], fleet: &Fleet) {
+    pub async fn take_survey(
+        &mut self,
+        cluster: &Cluster,
+        target: Version,
+        addons: &[(String, Script)],
+        fleet: &Fleet,
+    ) {
         let Some(api) = &self.api else { return };
         let from = api.live().version.unwrap_or(target);
         let (via, servers) = (&api.via, self.api_servers(cluster, true));
 
         let workloads = async {
-            let script = Records::script().set("DOWNLOADS", &cluster.downloads.kubernetes).set_lines("MINORS", from.minor + 1..target.minor.min(from.minor + 20));
+            let script = Records::script()
+                .set("DOWNLOADS", &cluster.downloads.kubernetes)
+                .set_lines("MINORS", from.minor + 1..target.minor.min(from.minor + 20));
             let records = ask(fleet, via, script.include(template!("probe/workloads.sh"))).await?;
             let stable = records.under("stable ").filter_map(|(_, version)| host::version_in(version));
             anyhow::Ok(Survey {
@@ -53,19 +72,31 @@ impl Facts {
             })
         };
         let uses = async { ApiUse::parse(&fleet.read(via, &api_uses::probe(&servers, target).to_string()).await?) };
-        let rendered = join_all(addons.iter().map(async |(name, script)| -> Result<Vec<ApiUse>> {
-            let objects = fleet.read(via, &script.to_string()).await.with_context(|| format!("the add-on {name} for {target}"))?;
-            Ok(ApiUse::in_manifest(&String::from_utf8_lossy(&objects), &format!("plugins.{name}")))
-        }));
+        let helm = self.with_helm(cluster);
+        let rendered = join_all(addons.iter().filter_map(|addon| Some((helm?, addon))).map(
+            async |(via, (name, script))| -> Result<Vec<ApiUse>> {
+                let objects = fleet
+                    .read(via, &script.to_string())
+                    .await
+                    .with_context(|| format!("the add-on {name} for {target}"))?;
+                Ok(ApiUse::in_manifest(&String::from_utf8_lossy(&objects), &format!("plugins.{name}")))
+            },
+        ));
         // With a newer kubeadm in place an upgrade has begun, and had passed this check.
         let untouched = cluster.masters().filter_map(|node| {
             let host = self.hosts.get(&node.name).filter(|host| host.api_server == Some(from))?;
-            host.program("kubeadm").filter(|kubeadm| kubeadm.minor == from.minor).map(|_| (&node.name, host.api_address(node)))
+            host.program("kubeadm")
+                .filter(|kubeadm| kubeadm.minor == from.minor)
+                .map(|_| (&node.name, host.api_address(node)))
         });
         let generated = join_all(untouched.map(async |(name, server)| -> Result<_> {
-            let script = with_generator(Records::script(), name, server).set("VERSION", from).include(template!("probe/manifests.sh"));
+            let script = with_generator(Records::script(), name, server)
+                .set("VERSION", from)
+                .include(template!("probe/manifests.sh"));
             let records = ask(fleet, name, script).await.with_context(|| format!("kubeadm's manifests for {name}"))?;
-            let pods = StaticPod::COMPONENTS.into_iter().filter_map(|name| Some((name, StaticPod::parse(records.text(name))?)));
+            let pods = StaticPod::COMPONENTS
+                .into_iter()
+                .filter_map(|name| Some((name, StaticPod::parse(records.text(name))?)));
             Ok((name.clone(), pods.collect()))
         }));
         let (workloads, uses, rendered, generated) = tokio::join!(workloads, uses, rendered, generated);

@@ -31,7 +31,8 @@ pub struct DisruptionBudget {
 impl Pod {
     pub fn parse(line: &str) -> Option<Self> {
         let mut fields = line.split('\t');
-        let [namespace, name, node, owner, labels, tolerations] = std::array::from_fn(|_| fields.next().unwrap_or_default());
+        let [namespace, name, node, owner, labels, tolerations] =
+            std::array::from_fn(|_| fields.next().unwrap_or_default());
         let tolerations: Vec<Value> = serde_json::from_str(tolerations).unwrap_or_default();
         let covers = |toleration: &Value| {
             toleration["effect"] != "NoExecute"

@@ -14,7 +14,8 @@ const fn gone(minor: u32, api: &'static str, kinds: &'static [&'static str], rep
 
 const FLOW_CONTROL: &[&str] = &["FlowSchema", "PriorityLevelConfiguration"];
 const DEVICES: &[&str] = &["DeviceClass", "ResourceClaim", "ResourceClaimTemplate", "ResourceSlice"];
-const REVIEWS: &[&str] = &["SubjectAccessReview", "LocalSubjectAccessReview", "SelfSubjectAccessReview", "SelfSubjectRulesReview"];
+const REVIEWS: &[&str] =
+    &["SubjectAccessReview", "LocalSubjectAccessReview", "SelfSubjectAccessReview", "SelfSubjectRulesReview"];
 
 /// From Kubernetes' deprecation guide and, after 1.32, the lifecycle markers in its API types.
 #[rustfmt::skip]

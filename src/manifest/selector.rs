@@ -37,7 +37,8 @@ impl Selector {
             (Operator::Exists, value) => value.is_some(),
             (Operator::DoesNotExist, value) => value.is_none(),
         };
-        self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value)) && self.match_expressions.iter().all(holds)
+        self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
+            && self.match_expressions.iter().all(holds)
     }
 }
 
@@ -47,7 +48,8 @@ mod tests {
 
     #[test]
     fn every_part_must_hold() {
-        let matches = |selector| serde_yaml::from_str::<Selector>(selector).unwrap().matches(&[("a".into(), "1".into())].into());
+        let matches =
+            |selector| serde_yaml::from_str::<Selector>(selector).unwrap().matches(&[("a".into(), "1".into())].into());
         assert!(matches("{}"));
         assert!(matches("{matchLabels: {a: '1'}, matchExpressions: [{key: b, operator: NotIn, values: [x]}]}"));
         assert!(!matches("{matchLabels: {a: '1'}, matchExpressions: [{key: b, operator: Exists}]}"));

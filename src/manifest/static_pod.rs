@@ -27,7 +27,9 @@ impl StaticPod {
         }
         let pod: Value = serde_yaml::from_str(manifest).ok()?;
         let container = &pod["spec"]["containers"][0];
-        let words = each(&container["command"]).chain(each(&container["args"])).filter_map(|word| word.as_str()?.strip_prefix("--"));
+        let words = each(&container["command"])
+            .chain(each(&container["args"]))
+            .filter_map(|word| word.as_str()?.strip_prefix("--"));
         let mount = |mount: &Value| {
             let volume = each(&pod["spec"]["volumes"]).find(|volume| volume["name"] == mount["name"])?;
             Some(Mount {
@@ -38,7 +40,10 @@ impl StaticPod {
         };
         Some(Self {
             image: container["image"].as_str()?.into(),
-            flags: words.map(|word| word.split_once('=').unwrap_or((word, "true"))).map(|(name, value)| (name.into(), value.into())).collect(),
+            flags: words
+                .map(|word| word.split_once('=').unwrap_or((word, "true")))
+                .map(|(name, value)| (name.into(), value.into()))
+                .collect(),
             variables: each(&container["env"]).filter_map(|variable| Some(variable["name"].as_str()?.into())).collect(),
             mounts: each(&container["volumeMounts"]).filter_map(mount).collect(),
         })
@@ -57,7 +62,9 @@ impl StaticPod {
     /// Where a path in the pod is on the host.
     pub fn on_host(&self, path: &str) -> Option<String> {
         let inside = |mount: &Mount| {
-            let rest = path.strip_prefix(mount.in_pod.trim_end_matches('/')).filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
+            let rest = path
+                .strip_prefix(mount.in_pod.trim_end_matches('/'))
+                .filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
             Some((mount.in_pod.len(), format!("{}{rest}", mount.on_host.trim_end_matches('/'))))
         };
         self.mounts.iter().filter_map(inside).max().map(|(_, path)| path)

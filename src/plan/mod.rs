@@ -64,7 +64,15 @@ impl Plan {
     /// A plan that a check stops holds no jobs.
     pub fn new(summary: String, basis: Digest, findings: Findings, jobs: impl FnOnce() -> Jobs) -> Self {
         let jobs = if findings.stop() { Vec::new() } else { jobs().0 };
-        Self { format: FORMAT, summary, basis, assumptions: Vec::new(), left_out: Vec::new(), findings: findings.folded(), jobs }
+        Self {
+            format: FORMAT,
+            summary,
+            basis,
+            assumptions: Vec::new(),
+            left_out: Vec::new(),
+            findings: findings.folded(),
+            jobs,
+        }
     }
 
     pub fn is_refused(&self) -> bool {

@@ -40,16 +40,24 @@ pub enum Op {
         path: String,
     },
     /// Runs a script that changes nothing, and does `task` on the operator's machine with what it prints.
-    Fetch { script: Script, task: Task },
+    Fetch {
+        script: Script,
+        task: Task,
+    },
     Edit(Edit),
 }
 
 #[derive(Debug, Clone, Serialize)]
 #[serde(tag = "type", rename_all = "kebab-case")]
 pub enum Task {
-    Backup { folder: PathBuf, version: Version },
+    Backup {
+        folder: PathBuf,
+        version: Version,
+    },
     /// Fails if anything uses an API that `version` does not serve.
-    RefuseRemovedApis { version: Version },
+    RefuseRemovedApis {
+        version: Version,
+    },
 }
 
 /// Replaces a file on the operator's machine. Only the lines that change are part of the printed plan.

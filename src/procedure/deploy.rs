@@ -7,7 +7,7 @@ use crate::component::{
     Target, balancer, binaries, containerd, endpoint, etcd, helm, images, kubeadm, kubelet, node, os, packages,
 };
 use crate::facts::{Facts, Wanted};
-use crate::inventory::{Cluster, Node, NodeName, Version};
+use crate::inventory::{Addon, Cluster, Node, NodeName, Version};
 use crate::plan::{Budget, Findings, Job, JobId, Jobs, Plan, Step};
 
 /// `asked` is the inventory's version. `cluster` has the one that runs, where that is another.
@@ -27,17 +27,13 @@ pub fn plan(cluster: &Cluster, facts: &Facts, asked: Version) -> Plan {
 
 /// What each host will have to download.
 pub fn wanted(cluster: &Cluster, facts: &Facts) -> BTreeMap<NodeName, Vec<Wanted>> {
-    let driver = driver(cluster, facts).map(Target::name);
     let of_host = |target: Target<'_>| {
-        let mut wanted = [packages::wanted(target), binaries::wanted(target)].concat();
+        let addons = addons_to_install(target, facts);
+        let mut wanted = [packages::wanted(target), binaries::wanted(target, !addons.is_empty())].concat();
         if is_new(target) {
             wanted.extend(images::wanted(target, &cluster.kubernetes.cluster_configuration));
         }
-        let due = cluster
-            .addons
-            .iter()
-            .filter(|addon| driver == Some(target.name()) && !helm::is_current(cluster, facts, addon));
-        wanted.extend(due.filter_map(|addon| helm::wanted(cluster, addon)));
+        wanted.extend(addons.into_iter().filter_map(|addon| helm::wanted(cluster, addon)));
         (target.name().clone(), wanted)
     };
     Target::all(cluster, facts).map(of_host).collect()
@@ -52,6 +48,7 @@ struct Deploy<'a> {
 /// The last jobs of one host's preparation.
 #[derive(Default)]
 struct Prepared {
+    system: Vec<JobId>,
     programs: Vec<JobId>,
     images: Vec<JobId>,
     services: Vec<JobId>,
@@ -91,23 +88,26 @@ impl<'a> Deploy<'a> {
     /// Everything on one host up to kubeadm. Its downloads follow those of the `first` node: all else waits for that
     /// node's init, so it gets the mirrors to itself, and the others download while it runs.
     fn prepare(&mut self, target: Target<'_>, first: &Prepared) -> Prepared {
-        let name = target.name();
+        let (name, runs_helm) = (target.name(), !addons_to_install(target, self.facts).is_empty());
         let system = [
             os::mark(target).into_iter().collect(),
             packages::install(target),
             os::modules(target),
             os::sysctls(target),
         ];
-        let system = self.jobs.add(Job::new("system", name, system.concat().into_iter().chain(os::swap(target))));
-        let programs =
-            self.jobs.add(Job::new("programs", name, binaries::install(target)).after(&system).after(&first.programs));
+        let system = self
+            .jobs
+            .add(Job::new("system", name, system.concat().into_iter().chain(os::swap(target))).after(&first.system));
+        let programs = self.jobs.add(
+            Job::new("programs", name, binaries::install(target, runs_helm)).after(&system).after(&first.programs),
+        );
 
         // On nodes that serve, a changed setting is loaded one node at a time, so that a bad one stops at the first.
         let window = |name| target.host.mark().and(Some(Budget { name, limit: 1 })).filter(|_| !is_new(target));
         let steps = [balancer::haproxy(target), balancer::keepalived(target), endpoint::hosts_block(target)].concat();
         let endpoint = self.jobs.add(Job::new("endpoint", name, steps).after(&system).within(window("endpoint")));
         if !target.node.runs_kubernetes() {
-            return Prepared { programs, services: endpoint, images: Vec::new() };
+            return Prepared { system, programs, services: endpoint, images: Vec::new() };
         }
         let restarts = target
             .host
@@ -117,11 +117,10 @@ impl<'a> Deploy<'a> {
             Job::new("runtime", name, containerd::configure(target)).impact(restarts).within(window("runtime"));
         let runtime = self.jobs.add(runtime.after(&system));
         let kubelet = self.jobs.add(Job::new("kubelet", name, kubelet::unit(target)).after(&runtime));
-        let pull =
-            is_new(target).then(|| images::pull(target, &target.cluster.kubernetes.cluster_configuration));
+        let pull = is_new(target).then(|| images::pull(target, &target.cluster.kubernetes.cluster_configuration));
         let pull =
             Job::new("images", name, pull.into_iter().flatten()).after(&runtime).after(&programs).after(&first.images);
-        Prepared { images: self.jobs.add(pull), services: [endpoint, kubelet].concat(), programs }
+        Prepared { images: self.jobs.add(pull), services: [endpoint, kubelet].concat(), system, programs }
     }
 
     /// Creates the cluster if there is none, and opens it to the nodes that are to join.
@@ -213,6 +212,14 @@ impl<'a> Deploy<'a> {
         let driver = self.driver.name();
         self.targets().filter(move |target| is_new(*target) && target.name() != driver)
     }
+}
+
+/// Those that are installed from this node.
+fn addons_to_install<'a>(target: Target<'a>, facts: &Facts) -> Vec<&'a Addon> {
+    let cluster = target.cluster;
+    let is_driver =
+        target.node.control_plane && driver(cluster, facts).is_some_and(|driver| driver.name() == target.name());
+    cluster.addons.iter().filter(|addon| is_driver && !helm::is_current(cluster, facts, addon)).collect()
 }
 
 fn is_new(target: Target<'_>) -> bool {

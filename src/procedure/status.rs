@@ -38,10 +38,22 @@ pub fn of(cluster: &Cluster, facts: &Facts) -> Status {
     let nodes: Vec<NodeStatus> = cluster.nodes.iter().map(|node| of_node(node, facts)).collect();
     let mut versions = route::control_plane_versions(cluster, facts);
     versions.extend(nodes.iter().filter_map(|node| node.kubelet));
-    let upgrading = versions.iter().max().filter(|newest| versions.iter().any(|version| version != *newest) || drain::has_dns_guard(facts));
+    let upgrading = versions
+        .iter()
+        .max()
+        .filter(|newest| versions.iter().any(|version| version != *newest) || drain::has_dns_guard(facts));
     let upgrade = upgrading.map(|newest| format!("an upgrade to {newest}: run `kubelift upgrade`"));
-    let deploy = facts.api.as_ref().filter(|api| api.has_token).map(|_| "a deploy, whose join token is still there: run `kubelift deploy`".to_owned());
-    Status { cluster: cluster.name.to_string(), version: facts.live().version, nodes, unfinished: upgrade.into_iter().chain(deploy).collect() }
+    let deploy = facts
+        .api
+        .as_ref()
+        .filter(|api| api.has_token)
+        .map(|_| "a deploy, whose join token is still there: run `kubelift deploy`".to_owned());
+    Status {
+        cluster: cluster.name.to_string(),
+        version: facts.live().version,
+        nodes,
+        unfinished: upgrade.into_iter().chain(deploy).collect(),
+    }
 }
 
 fn of_node(node: &Node, facts: &Facts) -> NodeStatus {

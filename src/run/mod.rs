@@ -84,7 +84,9 @@ impl Runner<'_> {
         stdout.rewind()?;
         match &step.op {
             _ if output.status != 0 => {}
-            Op::Run { capture: Some(name), .. } => self.holes.borrow_mut().set(captured(name), std::io::read_to_string(stdout)?.trim()),
+            Op::Run { capture: Some(name), .. } => {
+                self.holes.borrow_mut().set(captured(name), std::io::read_to_string(stdout)?.trim())
+            }
             Op::Fetch { task, .. } => (self.perform)(step, task, &mut stdout)?,
             _ => {}
         }

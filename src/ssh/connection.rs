@@ -76,7 +76,8 @@ impl Connection {
             .spawn()
             .map_err(cannot_run)?;
         let lifeline = master.stdin.take();
-        let mut stdout = master.stdout.take().map(BufReader::new).ok_or_else(|| SshError::Connect("no pipe from ssh".into()))?;
+        let mut stdout =
+            master.stdout.take().map(BufReader::new).ok_or_else(|| SshError::Connect("no pipe from ssh".into()))?;
         let greeted = tokio::time::timeout(login.timeout.saturating_add(LOGIN_TIME), begins(&mut stdout));
         if greeted.await != Ok(true) {
             let said = String::from_utf8_lossy(&std::fs::read(&log).unwrap_or_default()).trim().replace('\r', "");
@@ -86,7 +87,12 @@ impl Connection {
         Ok(Self { session, _lifeline: lifeline, _master: master, _folder: folder })
     }
 
-    pub async fn run(&self, script: &str, sink: &mut impl Write, on_line: impl FnMut(&str)) -> Result<Output, SshError> {
+    pub async fn run(
+        &self,
+        script: &str,
+        sink: &mut impl Write,
+        on_line: impl FnMut(&str),
+    ) -> Result<Output, SshError> {
         let lost = |error: openssh::Error| SshError::Lost(error.to_string());
         let mut command = self.session.raw_command(AS_ROOT);
         command.stdin(openssh::Stdio::piped()).stdout(openssh::Stdio::piped()).stderr(openssh::Stdio::piped());

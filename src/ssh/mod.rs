@@ -64,7 +64,13 @@ impl Fleet {
     }
 
     /// Runs `script` as root. Its output goes to `sink`, and each line of its standard error to `on_line`.
-    pub async fn run(&self, node: &NodeName, script: &str, sink: &mut impl Write, on_line: impl FnMut(&str)) -> Result<Output, SshError> {
+    pub async fn run(
+        &self,
+        node: &NodeName,
+        script: &str,
+        sink: &mut impl Write,
+        on_line: impl FnMut(&str),
+    ) -> Result<Output, SshError> {
         let host = self.hosts.get(node).ok_or_else(|| SshError::Connect(format!("{node} is not in the inventory")))?;
         let _permits = (host.channels.acquire().await, self.channels.acquire().await);
         let connection = self.connect(host).await?;

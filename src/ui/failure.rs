@@ -17,7 +17,7 @@ pub fn describe(failure: &Failure, cluster: &Cluster) -> String {
     let step = &failure.step;
     let status = failure.status.map_or("no result".to_owned(), |status| format!("exit status {status}"));
     let mut text = format!("error: {}: {} failed ({status})\n", step.on, step.title);
-    for command in step.script().iter().flat_map(|script| &script.commands) {
+    for command in step.script().into_iter().flat_map(super::plan_text::commands) {
         text += &indent(&format!("$ {command}"), 2);
     }
     text += &failure.last_lines.iter().map(|line| format!("  | {line}\n")).collect::<String>();

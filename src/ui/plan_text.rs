@@ -8,6 +8,7 @@ use similar::TextDiff;
 use super::{count, indent, node_list};
 use crate::inventory::NodeName;
 use crate::plan::{Finding, Job, Op, Plan, Severity, Step, Write};
+use crate::shell::Script;
 
 pub fn plan(plan: &Plan, verbose: bool) -> String {
     let mut text = format!("{}\n", plan.summary);
@@ -86,16 +87,7 @@ fn steps(jobs: &[&Job], of: fn(&Job) -> &Vec<Step>, verbose: bool) -> String {
 fn details(step: &Step, verbose: bool) -> String {
     match &step.op {
         Op::Run { script, .. } | Op::Wait { script, .. } | Op::Fetch { script, .. } if verbose => script.to_string(),
-        Op::Run { script, .. } => {
-            let is_bookkeeping =
-                |command: &&String| command.starts_with("rm -f /") || ["/run/kubelift/", "/var/cache/kubelift/"].iter().any(|ours| command.starts_with(&format!("rm -rf {ours}")));
-            script
-                .commands
-                .iter()
-                .filter(|command| !is_bookkeeping(command))
-                .map(|command| format!("$ {command}\n"))
-                .collect()
-        }
+        Op::Run { script, .. } => commands(script).map(|command| format!("$ {command}\n")).collect(),
         Op::Write(Write { previous, content, .. }) => {
             let change = previous.as_ref().map(|previous| diff(previous, content)).unwrap_or_default();
             if verbose {
@@ -107,6 +99,18 @@ fn details(step: &Step, verbose: bool) -> String {
         Op::Edit(edit) => edit.diff.clone(),
         Op::Wait { .. } | Op::Upload { .. } | Op::Fetch { .. } => String::new(),
     }
+}
+
+/// All but the removal of kubelift's own markers and scratch files.
+pub fn commands(script: &Script) -> impl Iterator<Item = &String> {
+    let is_ours = |word: &str| {
+        word.starts_with('-')
+            || ["/run", "/var/lib", "/var/cache"].iter().any(|top| word.starts_with(&format!("{top}/kubelift/")))
+    };
+    script
+        .commands
+        .iter()
+        .filter(move |command| !command.strip_prefix("rm ").is_some_and(|words| words.split(' ').all(is_ours)))
 }
 
 fn diff(old: &str, new: &str) -> String {

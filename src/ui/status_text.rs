@@ -2,7 +2,8 @@
 
 use crate::procedure::status::{NodeStatus, Status};
 
-const HEADINGS: [&str; 8] = ["NODE", "ROLES", "STATE", "KUBELET", "API SERVER", "CONTAINERD", "ETCD", "CERTIFICATES EXPIRE"];
+const HEADINGS: [&str; 8] =
+    ["NODE", "ROLES", "STATE", "KUBELET", "API SERVER", "CONTAINERD", "ETCD", "CERTIFICATES EXPIRE"];
 
 pub fn status(status: &Status) -> String {
     let rows: Vec<[String; 8]> = [HEADINGS.map(String::from)].into_iter().chain(status.nodes.iter().map(row)).collect();
@@ -29,7 +30,9 @@ fn row(node: &NodeStatus) -> [String; 8] {
         value.map_or("-".to_owned(), |value| value.to_string())
     }
     let state = node.ready.map(|ready| if ready { "Ready" } else { "NotReady" }).into_iter();
-    let state = state.chain(node.cordoned.filter(|cordoned| *cordoned).map(|_| "cordoned")).chain(node.error.as_ref().map(|_| "unreachable"));
+    let state = state
+        .chain(node.cordoned.filter(|cordoned| *cordoned).map(|_| "cordoned"))
+        .chain(node.error.as_ref().map(|_| "unreachable"));
     [
         node.name.to_string(),
         node.roles.join(","),
@@ -37,7 +40,10 @@ fn row(node: &NodeStatus) -> [String; 8] {
         cell(node.kubelet),
         cell(node.api_server),
         cell(node.containerd),
-        cell(node.etcd_healthy.map(|healthy| if healthy { format!("{} healthy", cell(node.etcd)) } else { "unhealthy".to_owned() })),
+        cell(
+            node.etcd_healthy
+                .map(|healthy| if healthy { format!("{} healthy", cell(node.etcd)) } else { "unhealthy".to_owned() }),
+        ),
         cell(node.certificates_expire.as_deref().and_then(|time| time.split('T').next())),
     ]
 }

@@ -3,9 +3,9 @@
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use super::or_ignore;
-use crate::facts::API_PORT;
 use crate::component::os::{self, HEADER};
 use crate::component::{Target, balancer};
+use crate::facts::API_PORT;
 use crate::facts::{Facts, Standing, etcd_folder};
 use crate::inventory::Cluster;
 use crate::plan::Finding;

@@ -25,7 +25,9 @@ fn check(cluster: &Cluster, facts: &Facts, needs_mark: bool) -> Vec<Finding> {
         answered.or_else(|| Target::all(cluster, facts).find(holds_keys)).and_then(|target| target.host.ca.as_deref());
     let kubernetes_hosts = Target::all(cluster, facts).filter(|target| target.node.runs_kubernetes());
     kubernetes_hosts
-        .filter_map(|target| Some(foreign(target, ca, needs_mark).or_else(|| mismatch(target, facts))?.on(target.name())))
+        .filter_map(|target| {
+            Some(foreign(target, ca, needs_mark).or_else(|| mismatch(target, facts))?.on(target.name()))
+        })
         .collect()
 }
 
@@ -38,7 +40,9 @@ fn foreign(target: Target<'_>, ca: Option<&str>, needs_mark: bool) -> Option<Fin
             format!("{}/member holds the etcd data of another cluster", etcd_folder(target.cluster))
         }
         Standing::Foreign => "/etc/kubernetes holds the files of another cluster".to_owned(),
-        _ if marked_for.is_none() && needs_mark => "the host is part of another cluster, which kubelift did not deploy".to_owned(),
+        _ if marked_for.is_none() && needs_mark => {
+            "the host is part of another cluster, which kubelift did not deploy".to_owned()
+        }
         _ if marked_for.as_ref().is_some_and(|marked| *marked != name) => {
             format!("the host is part of another cluster, {}", marked_for.unwrap_or_default())
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::component::Target;
-use crate::facts::Facts;
+use crate::facts::{Facts, Standing};
 use crate::inventory::{Cluster, NodeName, Version};
 use crate::plan::Finding;
 
@@ -11,6 +11,18 @@ pub fn running_cluster(cluster: &Cluster, facts: &Facts, asked: Version) -> Vec<
     let mut findings = Vec::from_iter(api_is_down(cluster, facts));
     findings.extend(fixed_settings(cluster, facts));
     findings.extend(unlisted_nodes(cluster, facts));
+    // Without the list of members, the data of one that still counts for the quorum could be cleared.
+    let rejoins = Target::all(cluster, facts)
+        .find(|target| target.host.standing() == Standing::PartialJoin && target.host.has_etcd_data());
+    if let Some(target) = rejoins.filter(|_| facts.etcd_members().is_empty()) {
+        findings.push(
+            Finding::error(
+                "its join is unfinished, and no healthy etcd member answers",
+                "try again when etcd is healthy",
+            )
+            .on(target.name()),
+        );
+    }
     let version = cluster.kubernetes.version;
     if asked != version {
         let message = format!("the cluster runs {version} and the inventory says {asked}; deploy keeps {version}");

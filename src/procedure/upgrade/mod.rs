@@ -75,13 +75,17 @@ impl<'a> Upgrade<'a> {
         let versions = self.origin().into_iter().chain(self.hops.iter().map(|hop| hop.kubernetes.version));
         let mut route: Vec<String> = versions.map(|version| version.to_string()).collect();
         route.dedup();
-        let mut plan = Plan::new(format!("Upgrade {}: {}", goal.name, route.join(" to ")), facts.basis(goal), findings, || {
-            match (driver(goal, facts), &facts.api) {
+        let mut plan = Plan::new(
+            format!("Upgrade {}: {}", goal.name, route.join(" to ")),
+            facts.basis(goal),
+            findings,
+            || match (driver(goal, facts), &facts.api) {
                 (Some(driver), Some(api)) => self.jobs(driver, api),
                 _ => self.repair(),
-            }
-        });
-        plan.left_out = goal.kubernetes_nodes().map(|node| &node.name).filter(|name| self.is_left_out(name)).cloned().collect();
+            },
+        );
+        plan.left_out =
+            goal.kubernetes_nodes().map(|node| &node.name).filter(|name| self.is_left_out(name)).cloned().collect();
         plan
     }
 
@@ -98,9 +102,15 @@ impl<'a> Upgrade<'a> {
         let (facts, mut jobs) = (self.facts, Jobs::default());
         let mut steps = Vec::new();
         if self.has_work() {
-            steps.push(backup::take(driver, api.live().version.unwrap_or(self.goal.kubernetes.version), &self.options.backups));
+            steps.push(backup::take(
+                driver,
+                api.live().version.unwrap_or(self.goal.kubernetes.version),
+                &self.options.backups,
+            ));
         }
-        let edit = |edit: &Edit| Step::new(format!("Edit {} on this machine", edit.path.display()), driver.name(), Op::Edit(edit.clone()));
+        let edit = |edit: &Edit| {
+            Step::new(format!("Edit {} on this machine", edit.path.display()), driver.name(), Op::Edit(edit.clone()))
+        };
         steps.extend(self.options.edit.as_ref().map(edit));
         let guard = drain::guard_dns(driver, facts).filter(|_| self.drained().next().is_some());
         let unguard = (guard.is_some() || drain::has_dns_guard(facts)).then(|| drain::unguard_dns(driver));
@@ -153,7 +163,8 @@ impl<'a> Upgrade<'a> {
     /// A node that we took out of service need not be Ready: that may be why the last run stopped.
     fn is_chosen(&self, target: Target<'_>) -> bool {
         let only = &self.options.only;
-        let is_well = target.host.is_member() && self.facts.node(target.name()).is_some_and(|node| node.ready || node.held);
+        let is_well =
+            target.host.is_member() && self.facts.node(target.name()).is_some_and(|node| node.ready || node.held);
         target.node.control_plane || target.node.worker && is_well && (only.is_empty() || only.contains(target.name()))
     }
 
@@ -164,7 +175,11 @@ impl<'a> Upgrade<'a> {
     /// Due for an upgrade, but unreachable or unhealthy.
     pub(super) fn is_left_out(&self, name: &NodeName) -> bool {
         let Some(node) = self.facts.node(name) else { return self.facts.api.is_none() };
-        let is_well = self.facts.hosts.get(name).is_some_and(|host| host.is_member() && (node.ready || node.held || host.is_control_plane()));
+        let is_well = self
+            .facts
+            .hosts
+            .get(name)
+            .is_some_and(|host| host.is_member() && (node.ready || node.held || host.is_control_plane()));
         !is_well && self.is_behind(name) && (self.options.only.is_empty() || self.options.only.contains(name))
     }
 }

@@ -18,7 +18,8 @@ pub fn control_plane_versions(cluster: &Cluster, facts: &Facts) -> Vec<Version> 
 pub fn hops(cluster: &Cluster, facts: &Facts, stops: &[Version]) -> Vec<Version> {
     let versions = control_plane_versions(cluster, facts);
     let (Some(&target), Some(&newest)) = (stops.last(), versions.iter().max()) else { return stops.to_vec() };
-    let nodes = Target::all(cluster, facts).filter_map(|target| facts.node(target.name()).filter(|node| node.ready || node.held));
+    let nodes = Target::all(cluster, facts)
+        .filter_map(|target| facts.node(target.name()).filter(|node| node.ready || node.held));
     let unfinished = versions.iter().any(|version| *version != newest)
         || facts.hosts.values().any(|host| host.is_pending(marks::SWAP) || host.is_pending(marks::APPLY))
         || nodes.into_iter().any(|node| node.held || node.kubelet.is_some_and(|kubelet| kubelet.minor < newest.minor));
@@ -28,7 +29,11 @@ pub fn hops(cluster: &Cluster, facts: &Facts, stops: &[Version]) -> Vec<Version>
         let first_patch = Version::new(target.major, minor, 0);
         asked.unwrap_or(if minors::is_known(first_patch) { minors::of(first_patch).patch } else { first_patch })
     };
-    let asked_patch = stops.iter().copied().filter(|stop| stop.minor == newest.minor && newest < *stop && stop.minor < target.minor).max();
+    let asked_patch = stops
+        .iter()
+        .copied()
+        .filter(|stop| stop.minor == newest.minor && newest < *stop && stop.minor < target.minor)
+        .max();
     let between = (newest.minor + 1..target.minor.min(newest.minor + MOST_MINORS)).map(stop_in);
     asked_patch.or(first).into_iter().chain(between).chain([target]).collect()
 }

@@ -1,5 +1,6 @@
 //! Whether the installed charts support the target.
 
+use crate::component::helm;
 use crate::component::minors::TESTED_ADDONS;
 use crate::facts::{ApiFacts, Release, version_in};
 use crate::inventory::Version;
@@ -9,16 +10,34 @@ use crate::procedure::upgrade::Upgrade;
 pub fn support(upgrade: &Upgrade<'_>, api: &ApiFacts) -> Vec<Finding> {
     let goal = upgrade.goal.kubernetes.version;
     let finding = |release: &Release| {
-        let name = format!("the Helm release {}/{} ({} {})", release.namespace, release.name, release.chart, release.chart_version);
-        let fix = "upgrade that chart first; for an add-on, change its version under `plugins` and run `kubelift deploy`";
+        let name = format!(
+            "the Helm release {}/{} ({} {})",
+            release.namespace, release.name, release.chart, release.chart_version
+        );
+        let fix =
+            "upgrade that chart first; for an add-on, change its version under `plugins` and run `kubelift deploy`";
         if admits(&release.kube_version, goal) == Some(false) {
             return Some(Finding::error(format!("{name} needs Kubernetes {}, not {goal}", release.kube_version), fix));
         }
         let version = version_in(&release.chart_version)?;
-        let tested = TESTED_ADDONS.iter().find(|tested| tested.chart == release.chart && tested.series == (version.major, version.minor))?;
-        (goal.minor > tested.up_to).then(|| Finding::warning(format!("{name} is tested only up to Kubernetes 1.{}", tested.up_to)).fix(fix))
+        let tested = TESTED_ADDONS
+            .iter()
+            .find(|tested| tested.chart == release.chart && tested.series == (version.major, version.minor))?;
+        (goal.minor > tested.up_to)
+            .then(|| Finding::warning(format!("{name} is tested only up to Kubernetes 1.{}", tested.up_to)).fix(fix))
     };
-    api.releases.iter().filter(|release| release.status != "uninstalled").filter_map(finding).collect()
+    let (cluster, facts) = (upgrade.goal, upgrade.facts);
+    let unseen = cluster
+        .addons
+        .iter()
+        .filter(|addon| facts.with_helm(cluster).is_none() && helm::release(facts, addon).is_none());
+    let unseen = unseen.map(|addon| {
+        Finding::warning(format!(
+            "plugins.{} is not installed, and no node has Helm to check its chart with",
+            addon.name
+        ))
+    });
+    api.releases.iter().filter(|release| release.status != "uninstalled").filter_map(finding).chain(unseen).collect()
 }
 
 /// A chart's `kubeVersion`, in Helm's syntax. `None` where it cannot be read.
@@ -32,7 +51,8 @@ fn admits(constraint: &str, version: Version) -> Option<bool> {
             let number = word.trim_start_matches(['<', '>', '=', '~', '^', '!']);
             operator += word.strip_suffix(number)?;
             if !number.is_empty() {
-                let operator = Some(std::mem::take(&mut operator)).filter(|operator| !operator.is_empty()).unwrap_or("=".into());
+                let operator =
+                    Some(std::mem::take(&mut operator)).filter(|operator| !operator.is_empty()).unwrap_or("=".into());
                 comparisons.push(operator + number.trim_start_matches('v').split('-').next()?);
             }
         }

@@ -16,16 +16,28 @@ pub fn obstacles(upgrade: &Upgrade<'_>) -> Vec<Finding> {
     }
     let unowned = evicted.values().flatten().filter(|pod| pod.owner.is_empty());
     let mut findings: Vec<Finding> = unowned
-        .map(|pod| Finding::warning(format!("the pod {}/{} has no controller, so nothing replaces it once it is evicted", pod.namespace, pod.name)))
+        .map(|pod| {
+            Finding::warning(format!(
+                "the pod {}/{} has no controller, so nothing replaces it once it is evicted",
+                pod.namespace, pod.name
+            ))
+        })
         .collect();
     if upgrade.options.drain.bypass_budgets {
-        findings.push(Finding::warning("the procedure file sets disable-eviction, so disruption budgets are not honoured"));
+        findings
+            .push(Finding::warning("the procedure file sets disable-eviction, so disruption budgets are not honoured"));
         return findings;
     }
     let only_worker = upgrade.goal.nodes.iter().filter(|node| node.worker).count() == 1;
     let mut first_budget = BTreeMap::new();
     for budget in survey.budgets.iter().filter(|budget| budget.name != DNS_BUDGET) {
-        let pods: Vec<&Pod> = evicted.get(budget.namespace.as_str()).into_iter().flatten().copied().filter(|pod| budget.covers(pod)).collect();
+        let pods: Vec<&Pod> = evicted
+            .get(budget.namespace.as_str())
+            .into_iter()
+            .flatten()
+            .copied()
+            .filter(|pod| budget.covers(pod))
+            .collect();
         let other = pods.iter().filter_map(|pod| first_budget.insert((&pod.namespace, &pod.name), &budget.name)).last();
         findings.extend(obstacle(budget, &pods, other, only_worker));
     }
@@ -37,13 +49,24 @@ fn obstacle(budget: &DisruptionBudget, pods: &[&Pod], other: Option<&String>, on
     let stranded = pods.iter().filter(|pod| only_worker && !pod.tolerates_control_plane).count();
     let never = |reason: String| format!("{name} can never allow a drain: {reason}");
     Some(if let Some(other) = other {
-        Finding::error(never(format!("the budget {other} covers some of its pods too, and Kubernetes evicts no such pod")), "remove one of them")
+        Finding::error(
+            never(format!("the budget {other} covers some of its pods too, and Kubernetes evicts no such pod")),
+            "remove one of them",
+        )
     } else if budget.spare <= 0 {
-        Finding::error(never(format!("it spares none of its pods, such as {pod}")), "add a replica, or loosen the budget")
+        Finding::error(
+            never(format!("it spares none of its pods, such as {pod}")),
+            "add a replica, or loosen the budget",
+        )
     } else if i64::try_from(stranded).is_ok_and(|stranded| stranded > budget.spare) {
-        Finding::error(never(format!("{stranded} of its pods are on the only worker, and it spares {}", budget.spare)), "add a worker, or loosen the budget")
+        Finding::error(
+            never(format!("{stranded} of its pods are on the only worker, and it spares {}", budget.spare)),
+            "add a worker, or loosen the budget",
+        )
     } else if budget.allowed_now <= 0 {
-        Finding::warning(format!("{name} allows no eviction at present, so a drain will wait for its pods to be healthy"))
+        Finding::warning(format!(
+            "{name} allows no eviction at present, so a drain will wait for its pods to be healthy"
+        ))
     } else {
         return None;
     })

@@ -14,7 +14,8 @@ use crate::procedure::upgrade::Upgrade;
 
 pub fn all(upgrade: &Upgrade<'_>) -> Vec<Finding> {
     let (goal, facts) = (upgrade.goal, upgrade.facts);
-    let mut findings = [health::hosts(upgrade), versions::skew(upgrade), super::running::fixed_settings(goal, facts)].concat();
+    let mut findings =
+        [health::hosts(upgrade), versions::skew(upgrade), super::running::fixed_settings(goal, facts)].concat();
     let Some(api) = facts.api.as_ref().filter(|_| upgrade.has_work()) else { return findings };
     findings.extend(health::control_plane(upgrade, api));
     findings.extend(health::disks(upgrade));
@@ -26,8 +27,18 @@ pub fn all(upgrade: &Upgrade<'_>) -> Vec<Finding> {
     findings.extend(drains::obstacles(upgrade));
     // Once every API server is at the goal, what it removed is gone, and holding the kubelets back would not help.
     if upgrade.origin() < Some(goal.kubernetes.version) {
-        findings.extend(removed_apis(&facts.survey.api_uses, goal.kubernetes.version, upgrade.options.allow_removed_apis));
+        findings.extend(removed_apis(
+            &facts.survey.api_uses,
+            goal.kubernetes.version,
+            upgrade.options.allow_removed_apis,
+        ));
     }
-    findings.extend(facts.survey.gaps.iter().map(|gap| Finding::error(format!("cannot check {gap}"), "mend that, and run this again")));
+    findings.extend(
+        facts
+            .survey
+            .gaps
+            .iter()
+            .map(|gap| Finding::error(format!("cannot check {gap}"), "mend that, and run this again")),
+    );
     findings
 }

@@ -13,11 +13,17 @@ pub fn skew(upgrade: &Upgrade<'_>) -> Vec<Finding> {
     let (Some(oldest), Some(newest)) = (versions.iter().min(), versions.iter().max()) else { return Vec::new() };
     if goal < *newest {
         let message = format!("the control plane is at {newest}, and kubeadm cannot downgrade it to {goal}");
-        return vec![Finding::error(message, format!("set services.kubeadm.kubernetesVersion to {newest} or later, or pass --to"))];
+        return vec![Finding::error(
+            message,
+            format!("set services.kubeadm.kubernetesVersion to {newest} or later, or pass --to"),
+        )];
     }
     let mut findings = Vec::new();
     if oldest.minor < minors::OLDEST {
-        findings.push(Finding::error(format!("the cluster runs {oldest}"), format!("bring it to 1.{} with kubeadm first", minors::OLDEST)));
+        findings.push(Finding::error(
+            format!("the cluster runs {oldest}"),
+            format!("bring it to 1.{} with kubeadm first", minors::OLDEST),
+        ));
     }
     let mut reached = *oldest;
     for hop in upgrade.hops.iter().map(|hop| hop.kubernetes.version) {
@@ -27,12 +33,20 @@ pub fn skew(upgrade: &Upgrade<'_>) -> Vec<Finding> {
         reached = hop;
     }
     let rolled: BTreeSet<_> = upgrade.rolled().map(Target::name).collect();
-    for (name, kubelet) in facts.api.iter().flat_map(|api| &api.nodes).filter_map(|(name, node)| Some((name, node.kubelet?))) {
+    for (name, kubelet) in
+        facts.api.iter().flat_map(|api| &api.nodes).filter_map(|(name, node)| Some((name, node.kubelet?)))
+    {
         if kubelet.minor > goal.minor {
-            findings.push(Finding::error(format!("its kubelet, {kubelet}, is newer than {goal}"), "choose a later version").on(name));
+            findings.push(
+                Finding::error(format!("its kubelet, {kubelet}, is newer than {goal}"), "choose a later version")
+                    .on(name),
+            );
         } else if kubelet.minor.saturating_add(minors::KUBELET_LAG) < goal.minor && !rolled.contains(name) {
-            let message = format!("its kubelet would stay at {kubelet}, more than {} minors behind {goal}", minors::KUBELET_LAG);
-            findings.push(Finding::error(message, "upgrade or remove that node first, or choose an earlier version").on(name));
+            let message =
+                format!("its kubelet would stay at {kubelet}, more than {} minors behind {goal}", minors::KUBELET_LAG);
+            findings.push(
+                Finding::error(message, "upgrade or remove that node first, or choose an earlier version").on(name),
+            );
         }
     }
     findings
@@ -51,18 +65,36 @@ pub fn host_limits(upgrade: &Upgrade<'_>) -> Vec<Finding> {
             ));
         }
         let (deprecated, removed) = minors::CONTAINERD_2_FROM;
-        if let Some(containerd) = target.host.program("containerd").filter(|version| version.major < 2 && goal.minor >= deprecated) {
-            let (message, fix) = (format!("its containerd is {containerd}, and 1.x does not work from Kubernetes 1.{removed}"), "install containerd 2");
-            found.push(if goal.minor >= removed { Finding::error(message, fix) } else { Finding::warning(message).fix(fix) });
+        if let Some(containerd) =
+            target.host.program("containerd").filter(|version| version.major < 2 && goal.minor >= deprecated)
+        {
+            let (message, fix) = (
+                format!("its containerd is {containerd}, and 1.x does not work from Kubernetes 1.{removed}"),
+                "install containerd 2",
+            );
+            found.push(if goal.minor >= removed {
+                Finding::error(message, fix)
+            } else {
+                Finding::warning(message).fix(fix)
+            });
         }
         if target.host.packages.contains("kubelet") {
-            let message = "its kubelet came from a package, whose files will be replaced without the package manager's knowledge";
+            let message =
+                "its kubelet came from a package, whose files will be replaced without the package manager's knowledge";
             found.push(Finding::warning(message).fix("hold the packages kubeadm, kubelet and kubectl"));
         }
-        let pinned = upgrade.hops.iter().flat_map(|cluster| binaries::unversioned_sources(Target { cluster, ..target }).map(|file| (file, cluster.kubernetes.version)));
+        let pinned = upgrade.hops.iter().flat_map(|cluster| {
+            binaries::unversioned_sources(Target { cluster, ..target }).map(|file| (file, cluster.kubernetes.version))
+        });
         found.extend(pinned.map(|(file, version)| {
-            let message = format!("services.thirdparties gets {} from {}, which does not name {version}", file.destination, file.source);
-            Finding::error(message, "write {{ services.kubeadm.kubernetesVersion }} in that source, or use registry.thirdparties")
+            let message = format!(
+                "services.thirdparties gets {} from {}, which does not name {version}",
+                file.destination, file.source
+            );
+            Finding::error(
+                message,
+                "write {{ services.kubeadm.kubernetesVersion }} in that source, or use registry.thirdparties",
+            )
         }));
         findings.extend(found.into_iter().map(|finding| finding.on(target.name())));
     }
@@ -70,7 +102,12 @@ pub fn host_limits(upgrade: &Upgrade<'_>) -> Vec<Finding> {
 }
 
 fn accepts_cgroup_v1(target: Target<'_>) -> bool {
-    let opts_in = |settings: &crate::inventory::Passthrough| settings.get("failCgroupV1").is_some_and(|fail| *fail == false);
-    let patched = target.node.select(&target.cluster.kubernetes.patches).any(|patch| matches!(patch, Patch::Kubelet(settings) if opts_in(settings)));
-    (patched || opts_in(&kubelet::settings(target))) && target.cluster.kubernetes.ignored_checks.covers("SystemVerification")
+    let opts_in =
+        |settings: &crate::inventory::Passthrough| settings.get("failCgroupV1").is_some_and(|fail| *fail == false);
+    let patched = target
+        .node
+        .select(&target.cluster.kubernetes.patches)
+        .any(|patch| matches!(patch, Patch::Kubelet(settings) if opts_in(settings)));
+    (patched || opts_in(&kubelet::settings(target)))
+        && target.cluster.kubernetes.ignored_checks.covers("SystemVerification")
 }
