@@ -24,7 +24,7 @@ pub async fn run(common: &Common, log: &Log) -> Result<Exit> {
 /// admin.conf of the first control-plane node that serves, with addresses that work from outside.
 pub async fn fetch(session: &Session<'_>, cluster: &Cluster) -> Result<Value> {
     let script =
-        Script::new().include(template!("cluster/clients.sh")).include("api /readyz 5s >&2\ncat \"$KUBECONFIG\"\n");
+        Script::new().include(template!("cluster/clients.sh")).include("api /readyz 5 >&2\ncat \"$KUBECONFIG\"\n");
     let mut reasons = String::new();
     for master in cluster.masters() {
         match session.fleet.read(&master.name, &script.to_string()).await {

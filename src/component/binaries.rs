@@ -36,16 +36,20 @@ fn needed(target: Target<'_>) -> impl Iterator<Item = &'static str> {
 }
 
 /// For an upgrade. kubeadm takes its place at once; the others wait until the node is drained.
-pub fn next(target: Target<'_>, has_kubeadm: bool) -> Vec<Download> {
+pub fn next(target: Target<'_>, kubeadm: bool, others: bool) -> Vec<Download> {
     let folder = staging_folder(target.cluster.kubernetes.version);
-    let kubeadm = (!has_kubeadm).then(|| kubernetes(target, "kubeadm", &target.host.bin_folder));
-    kubeadm.into_iter().chain(staged(target).map(|(program, _)| kubernetes(target, program, &folder))).collect()
+    let kubeadm = kubeadm.then(|| kubernetes(target, "kubeadm", &target.host.bin_folder));
+    let downloads = kubeadm.into_iter().chain(
+        needed(target).filter(|name| others && *name != "kubeadm").map(|name| kubernetes(target, name, &folder)),
+    );
+    // Written out one by one, so that etcd's own writes never queue behind all of them.
+    downloads
+        .map(|download| Download { then: vec![vec!["sync".into(), download.destination.clone()]], ..download })
+        .collect()
 }
 
-/// Each program that waits, and where.
-pub fn staged(target: Target<'_>) -> impl Iterator<Item = (&'static str, String)> {
-    let folder = staging_folder(target.cluster.kubernetes.version);
-    needed(target).filter(|name| *name != "kubeadm").map(move |name| (name, format!("{folder}/{name}")))
+pub fn staged(version: Version, program: &str) -> String {
+    format!("{}/{program}", staging_folder(version))
 }
 
 pub fn staging_folder(version: Version) -> String {

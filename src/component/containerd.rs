@@ -9,7 +9,7 @@ use crate::plan::{Step, Write};
 use crate::shell::Script;
 
 pub const SOCKET: &str = "unix:///run/containerd/containerd.sock";
-pub const CONFIG: &str = "/etc/containerd/config.toml";
+const CONFIG: &str = "/etc/containerd/config.toml";
 
 pub fn configure(target: Target<'_>) -> Vec<Step> {
     let file = |path: String, table: &Table| Write::new(path, format!("{HEADER}{table}"));
@@ -18,23 +18,26 @@ pub fn configure(target: Target<'_>) -> Vec<Step> {
     let mirrors = mirrors
         .filter_map(|(name, hosts)| target.write(file(format!("/etc/containerd/certs.d/{name}/hosts.toml"), hosts)));
     let mut config = target.cluster.containerd.config.clone();
-    set_unless_given(&mut config, pause_key(target.cluster), pause_image(target.cluster).into());
+    set_unless_given(&mut config, pause_key(target.cluster), pause_image(target).into());
     mirrors.chain(target.service("containerd", [file(CONFIG.into(), &config)], "restart", Script::new())).collect()
 }
 
-pub fn is_ours(target: Target<'_>) -> bool {
-    target.host.mark().is_some() && target.host.content(CONFIG).is_none_or(|config| config.starts_with(HEADER))
+/// The one that kubeadm expects. A member keeps the one it has: a newer pause is not worth a restart of containerd.
+fn pause_image(target: Target<'_>) -> String {
+    let kubernetes = &target.cluster.kubernetes;
+    let untagged = format!("{}/pause:", kubernetes.image_repository);
+    let present = on_host(target, pause_key(target.cluster))
+        .filter(|image| target.host.is_member() && image.starts_with(&untagged));
+    present.unwrap_or(untagged + minors::of(kubernetes.version).pause)
 }
 
-/// The user's, or the one that kubeadm expects.
-pub fn pause_image(cluster: &Cluster) -> String {
-    let config = Value::Table(cluster.containerd.config.clone());
-    let given = pause_key(cluster).iter().try_fold(&config, |table, key| table.get(key)).and_then(Value::as_str);
-    let kubernetes = &cluster.kubernetes;
-    given.map_or_else(
-        || format!("{}/pause:{}", kubernetes.image_repository, minors::of(kubernetes.version).pause),
-        str::to_owned,
-    )
+pub fn state_folder(target: Target<'_>) -> String {
+    on_host(target, &["state"]).unwrap_or("/run/containerd".into())
+}
+
+fn on_host(target: Target<'_>, path: &[&str]) -> Option<String> {
+    let config = Value::Table(target.host.content(CONFIG)?.parse().ok()?);
+    Some(path.iter().try_fold(&config, |table, key| table.get(key))?.as_str()?.to_owned())
 }
 
 /// The servers that containerd asks for the images of `registry`, in order.

@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use super::kubeadm::ignore_flag;
 use super::kubeadm_config::PATCHES;
-use super::{Target, etcd, images, minors, with_clients};
+use super::{Target, binaries, containerd, etcd, images, minors, with_clients};
 use crate::facts::marks::{self, SWAP_FOLDER};
 use crate::facts::{ApiFacts, Facts, version_in, with_generator};
 use crate::inventory::Version;
@@ -56,11 +56,18 @@ pub fn etcd_tag(version: Version) -> String {
     format!("{}.{}.{}-0", version.major, version.minor, version.patch)
 }
 
+/// Waits until the control plane can spare a node.
+pub fn is_whole(on: Target<'_>, facts: &Facts) -> [Step; 2] {
+    let members = Target::all(on.cluster, facts).filter(|target| target.host.is_control_plane());
+    let servers = members.map(|target| target.host.api_address(target.node));
+    let ready = with_clients().set_lines("SERVERS", servers).include(template!("cluster/servers-ready.sh"));
+    [etcd::is_healthy(on), Step::wait("every API server is ready", on.name(), 180, ready)]
+}
+
 /// The waits are what keeps the quorum, so they stand right before the swap. A node that is down already skips them.
-pub fn swap(target: Target<'_>, facts: &Facts, is_down: bool) -> Vec<Step> {
-    let servers = facts.api_servers(target.cluster, false);
-    let ready = with_clients().set_lines("SERVERS", &servers).include(template!("cluster/servers-ready.sh"));
-    let gates = [etcd::is_healthy(target), Step::wait("every API server is ready", target.name(), 180, ready)];
+/// `programs` is the version of the staged kubelet and kubectl, if those are to be replaced too.
+pub fn swap(target: Target<'_>, facts: &Facts, is_down: bool, programs: Option<Version>) -> Vec<Step> {
+    let folder = &target.host.bin_folder;
     let health = |component: &str, port: u16| {
         let pod = target.host.static_pod(component).unwrap_or_default();
         let address = pod
@@ -76,12 +83,21 @@ pub fn swap(target: Target<'_>, facts: &Facts, is_down: bool) -> Vec<Step> {
         .set("API_SERVER", target.host.api_address(target.node))
         .set("CONTROLLER_MANAGER", health("kube-controller-manager", 10257))
         .set("SCHEDULER", health("kube-scheduler", 10259))
-        .set("KUBELET_FOLDER", super::kubelet::folder(target))
-        .include(template!("cluster/swap-manifests.sh"))
-        .command(["swap_manifests"]);
-    let swap = target.run("Withdraw the API server, and restart the control plane on the new manifests", script);
+        .set("NODE", target.name())
+        .set("KUBELET", format!("{folder}/kubelet"))
+        .set("CONTAINERD_STATE", containerd::state_folder(target))
+        .include(template!("host/replace.sh"))
+        .include(template!("cluster/swap-manifests.sh"));
+    let script = match programs {
+        None => script.command(["swap_manifests"]),
+        Some(version) => script
+            .command(["replace", &format!("{folder}/kubectl"), &binaries::staged(version, "kubectl")])
+            .command(["swap_manifests", &binaries::staged(version, "kubelet")])
+            .command(["rm", "-rf", &binaries::staging_folder(version)]),
+    };
+    let swap = target.run("Withdraw the API server, and restart the control plane and the kubelet", script);
     let fix = format!("see /var/log/pods on the node; the manifests from before and after are in {SWAP_FOLDER}");
-    gates.into_iter().filter(|_| !is_down).chain([swap.fix(fix)]).collect()
+    is_whole(target, facts).into_iter().filter(|_| !is_down).chain([swap.fix(fix)]).collect()
 }
 
 /// kubeadm finds every manifest as it would write it, so what is left for it is the stored configuration, its RBAC
@@ -102,9 +118,10 @@ pub fn apply(driver: Target<'_>, api: &ApiFacts) -> Step {
     .map(String::from)
     .to_vec();
     if version.minor >= minors::UPGRADE_PHASES_FROM {
+        // Its checks ran on every node before the first change, and are of no use after the last.
         // kubeadm would put CoreDNS back to its own settings, and may bring back a kube-proxy that was removed.
         words.push(format!(
-            "--skip-phases={}",
+            "--skip-phases=preflight,{}",
             if api.daemon_set("kube-proxy").is_some() { "addon/coredns" } else { "addon" }
         ));
     } else if api.coredns.is_some() {

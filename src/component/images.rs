@@ -12,7 +12,8 @@ use crate::shell::{Script, template};
 pub fn pull(target: Target<'_>, configuration: &Passthrough) -> [Step; 2] {
     let version = target.cluster.kubernetes.version;
     let pattern = if target.node.control_plane { "." } else { "/(kube-proxy|pause|coredns):" };
-    let script = with_pull(Script::new()).command(["pull_images", &configuration_file(version), pattern]);
+    let pace = if target.host.is_member() { "pull_gently" } else { "pull_images" };
+    let script = with_pull(Script::new()).command([pace, &configuration_file(version), pattern]);
     let content = kubeadm_config::for_phases(target, about_images(configuration, version));
     [
         Step::write(target.name(), Write::new(configuration_file(version), content)),

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::kubeadm::ignore_flag;
 use super::kubeadm_config::PATCHES;
-use super::{Target, binaries, containerd, endpoint, minors, render, with_clients};
-use crate::facts::{ApiFacts, marks};
+use super::{Target, binaries, endpoint, minors, render, with_clients};
+use crate::facts::ApiFacts;
 use crate::inventory::{Passthrough, Patch};
 use crate::plan::{Step, Write};
 use crate::shell::{Script, template};
@@ -44,12 +44,6 @@ pub fn flags<'a>(target: Target<'a>) -> impl Iterator<Item = (&'a str, &'a str, 
             lines.flat_map(|line| line.split([' ', '\t', '"', '\''])).filter_map(|word| Some(word.split_once("--")?.1));
         words.map(|word| word.split_once('=').unwrap_or((word, ""))).map(|(name, value)| (path.as_str(), name, value))
     })
-}
-
-pub fn folder(target: Target<'_>) -> &str {
-    flags(target)
-        .find(|(_, name, value)| *name == "root-dir" && !value.is_empty())
-        .map_or("/var/lib/kubelet", |(_, _, value)| value)
 }
 
 pub fn settings(target: Target<'_>) -> Passthrough {
@@ -98,23 +92,31 @@ pub fn check_with_kubeadm(target: Target<'_>) -> Step {
     target.run("Run kubeadm's own checks", script)
 }
 
-pub fn upgrade(target: Target<'_>) -> Step {
-    let (cluster, version) = (target.cluster, target.cluster.kubernetes.version);
-    let phases = if version.minor >= minors::UPGRADE_PHASES_FROM { "control-plane,addon" } else { "control-plane" };
-    // The control plane and the add-ons are done by now, and kubeadm would put CoreDNS back to its own settings.
-    let skip = target.node.control_plane.then(|| format!("--skip-phases={phases}"));
-    let kubeadm = ["kubeadm", "upgrade", "node", &ignore_flag(cluster), "--patches", PATCHES].map(String::from);
-    let mut script = Script::new().set("MARKER", marks::pending("containerd")).include(template!("host/replace.sh"));
-    script = script.command(kubeadm.into_iter().chain(skip));
-    if containerd::is_ours(target) {
-        script = script.command(["set_pause_image", &containerd::pause_image(cluster)]);
-    }
-    for (program, staged) in binaries::staged(target) {
-        script = script.command(["replace", &format!("{}/{program}", target.host.bin_folder), &staged]);
-    }
-    let script =
-        script.command(["systemctl", "restart", "kubelet"]).command(["rm", "-rf", &binaries::staging_folder(version)]);
-    target.run(format!("Upgrade the kubelet to {version}"), script)
+/// Has kubeadm bring the kubelet's settings up to date. The kubelet itself runs on.
+pub fn reconfigure(target: Target<'_>) -> Step {
+    let has_addon_phase = target.cluster.kubernetes.version.minor >= minors::UPGRADE_PHASES_FROM;
+    // The swap and `upgrade apply` see to these.
+    let skip = target
+        .node
+        .control_plane
+        .then(|| format!("--skip-phases=control-plane{}", if has_addon_phase { ",addon" } else { "" }));
+    let kubeadm = ["kubeadm", "upgrade", "node", &ignore_flag(target.cluster), "--patches", PATCHES].map(String::from);
+    let script = Script::new()
+        .set("PATCHES", PATCHES)
+        .include("mkdir -p \"$PATCHES\"\n")
+        .command(kubeadm.into_iter().chain(skip));
+    target.run("Bring the kubelet's settings up to date", script)
+}
+
+/// For a worker. A control plane's kubelet is replaced together with its static pods.
+pub fn replace(target: Target<'_>) -> Step {
+    let version = target.cluster.kubernetes.version;
+    let script = Script::new()
+        .include(template!("host/replace.sh"))
+        .command(["replace", &format!("{}/kubelet", target.host.bin_folder), &binaries::staged(version, "kubelet")])
+        .command(["systemctl", "restart", "kubelet"])
+        .command(["rm", "-rf", &binaries::staging_folder(version)]);
+    target.run(format!("Restart the kubelet at {version}"), script)
 }
 
 pub fn is_upgraded(driver: Target<'_>, target: Target<'_>) -> Step {
@@ -122,6 +124,7 @@ pub fn is_upgraded(driver: Target<'_>, target: Target<'_>) -> Step {
     let script = with_clients()
         .set("NODE", target.name())
         .set("VERSION", version)
+        .set("ENDPOINT", super::node::any_server(driver))
         .include(template!("cluster/kubelet-upgraded.sh"));
     Step::wait(format!("the node is Ready at {version}"), driver.name(), 300, script)
         .fix("see `journalctl -u kubelet` on that node, which stays cordoned")

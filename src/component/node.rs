@@ -81,3 +81,13 @@ pub fn system_workloads(driver: Target<'_>, facts: &Facts) -> Vec<Step> {
         [(proxy, "daemonset/kube-proxy"), (dns, "deployment/coredns")].into_iter().filter(|(present, _)| *present);
     present.map(|(_, workload)| is_rolled_out(driver, "kube-system", workload)).collect()
 }
+
+/// The balanced address, which answers also while the driver's own API server restarts.
+pub fn any_server(driver: Target<'_>) -> String {
+    let cluster = driver.cluster;
+    if cluster.masters().count() > 1 {
+        cluster.endpoint.address.to_string()
+    } else {
+        driver.host.api_address(driver.node).to_string()
+    }
+}

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use super::{checks, driver};
 use crate::component::{
-    Target, balancer, binaries, containerd, endpoint, etcd, helm, images, kubeadm, kubelet, node, os, packages,
+    Target, balancer, binaries, containerd, control_plane, endpoint, etcd, helm, images, kubeadm, kubelet, node, os,
+    packages,
 };
 use crate::facts::{Facts, Wanted};
 use crate::inventory::{Addon, Cluster, Node, NodeName, Version};
@@ -112,9 +113,12 @@ impl<'a> Deploy<'a> {
         let restarts = target
             .host
             .is_member()
-            .then(|| "containerd restarts, one node at a time; containers keep running".to_owned());
-        let runtime =
-            Job::new("runtime", name, containerd::configure(target)).impact(restarts).within(window("runtime"));
+            .then(|| "containerd restarts, one node at a time; containers normally keep running".to_owned());
+        let mut steps = containerd::configure(target);
+        if target.host.is_control_plane() && !steps.is_empty() {
+            steps.extend(control_plane::is_whole(target, self.facts));
+        }
+        let runtime = Job::new("runtime", name, steps).impact(restarts).within(window("runtime"));
         let runtime = self.jobs.add(runtime.after(&system));
         let kubelet = self.jobs.add(Job::new("kubelet", name, kubelet::unit(target)).after(&runtime));
         let pull = is_new(target).then(|| images::pull(target, &target.cluster.kubernetes.cluster_configuration));
@@ -126,12 +130,14 @@ impl<'a> Deploy<'a> {
     /// Creates the cluster if there is none, and opens it to the nodes that are to join.
     fn open(&mut self, after: &[JobId]) -> Vec<JobId> {
         let (driver, anyone_joins) = (self.driver, self.joiners().next().is_some());
-        let mut steps = Vec::new();
+        let (mut steps, has_token) = (Vec::new(), self.facts.api.as_ref().is_some_and(|api| api.has_token));
         if is_new(driver) {
             steps.extend(kubeadm::init(driver));
             steps.push(endpoint::answers(driver));
             steps.extend(node::label_and_taint(driver, driver.node, None));
         } else if anyone_joins {
+            // A second upload of the CAs would leave the token that kubeadm made for the first with nothing to find it by.
+            steps.extend(has_token.then(|| kubeadm::revoke_token(driver)));
             steps.extend(kubeadm::create_token(driver));
         }
         if self.joiners().any(|target| target.node.control_plane) {
@@ -140,7 +146,7 @@ impl<'a> Deploy<'a> {
         if anyone_joins {
             steps.extend([kubeadm::read_ca_hash(driver), kubeadm::token_is_signed(driver)]);
         }
-        let leaves_token = !steps.is_empty() || self.facts.api.as_ref().is_some_and(|api| api.has_token);
+        let leaves_token = !steps.is_empty() || has_token;
         let stage = if is_new(driver) { "init" } else { "admit" };
         let revoke = leaves_token.then(|| kubeadm::revoke_token(driver));
         self.jobs.add(Job::new(stage, driver.name(), steps).after(after).finally(revoke))

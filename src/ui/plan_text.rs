@@ -61,27 +61,40 @@ fn heading(stage: &str, jobs: &[&Job]) -> String {
     format!("{stage} on {nodes}{pace}{after}")
 }
 
-/// The same step in several jobs is shown once. Steps are listed in an order that holds for every job.
+/// The same step in several jobs is shown once.
 fn steps(jobs: &[&Job], of: fn(&Job) -> &Vec<Step>, verbose: bool) -> String {
-    let longest = jobs.iter().map(|job| of(job).len()).max().unwrap_or_default();
-    let from_the_end = |job: &&Job| longest - of(job).len();
-    let all = jobs.iter().flat_map(|job| {
-        of(job).iter().enumerate().map(move |(index, step)| {
-            let elsewhere = (step.on != job.node).then_some(&step.on);
-            ((&step.title, elsewhere, details(step, verbose)), (from_the_end(job) + index, &job.node))
-        })
-    });
-    let mut folded = group(all);
-    folded.sort_by_key(|(_, uses)| uses.iter().map(|(position, _)| *position).min());
-    let show =
-        |((title, elsewhere, details), uses): &((&String, Option<&NodeName>, String), Vec<(usize, &NodeName)>)| {
-            let nodes =
-                (uses.len() != jobs.len()).then(|| node_list(&uses.iter().map(|(_, node)| *node).collect::<Vec<_>>()));
-            let notes: Vec<String> = nodes.into_iter().chain(elsewhere.map(|node| format!("from {node}"))).collect();
-            let notes = if notes.is_empty() { String::new() } else { format!("  [{}]", notes.join("; ")) };
-            format!("- {title}{notes}\n{}", indent(details, 4))
-        };
+    let all = jobs
+        .iter()
+        .flat_map(|job| of(job).iter().map(move |step| ((&step.title, details(step, verbose)), (&job.node, &step.on))));
+    let (mut folded, order) = (group(all), titles_in_order(jobs.iter().map(|job| of(job))));
+    folded.sort_by_key(|((title, _), _)| order.iter().position(|each| each == title));
+    let show = |((title, details), uses): &((&String, String), Vec<(&NodeName, &NodeName)>)| {
+        let (nodes, hosts): (Vec<&NodeName>, Vec<&NodeName>) = uses.iter().copied().unzip();
+        let notes = [
+            (nodes.len() != jobs.len()).then(|| node_list(&nodes)),
+            (hosts != nodes).then(|| format!("from {}", node_list(&hosts))),
+        ];
+        let notes: Vec<String> = notes.into_iter().flatten().collect();
+        let notes = if notes.is_empty() { String::new() } else { format!("  [{}]", notes.join("; ")) };
+        format!("- {title}{notes}\n{}", indent(details, 4))
+    };
     folded.iter().map(show).collect()
+}
+
+/// One order that holds for every job: a title that only some have goes right after the one before it there.
+fn titles_in_order<'a>(jobs: impl Iterator<Item = &'a Vec<Step>>) -> Vec<&'a String> {
+    let mut order = Vec::new();
+    for steps in jobs {
+        let mut next = 0;
+        for Step { title, .. } in steps {
+            let known = order.iter().position(|each| *each == title);
+            if known.is_none() {
+                order.insert(next, title);
+            }
+            next = known.unwrap_or(next) + 1;
+        }
+    }
+    order
 }
 
 fn details(step: &Step, verbose: bool) -> String {

@@ -1,18 +1,24 @@
 #!/bin/sh
-# Clients for a control-plane node. Their caches stay off its disk.
+# Clients for a control-plane node. What they keep stays in memory.
 export KUBECONFIG=/etc/kubernetes/admin.conf KUBECACHEDIR=/run/kubelift/cache/kubectl HELM_CACHE_HOME=/run/kubelift/cache/helm
 
-# GET from this node's own API server, whatever the balancer thinks of it.
-api() {
-  kubectl --request-timeout="${2:-30s}" get --raw "$1" --server "https://$(
-    sed -n 's/^ *kubeadm.kubernetes.io\/kube-apiserver.advertise-address.endpoint: *//p' \
-      /etc/kubernetes/manifests/kube-apiserver.yaml | tr -d "'\""
-  )"
-}
+# api PATH [SECONDS] [SERVER]: a GET, by default from this node's own API server, whatever the balancer thinks of it.
+# curl costs a tenth of kubectl, which counts in polls.
+api() (
+  server=https://${3:-$(sed -n 's/^ *kubeadm.kubernetes.io\/kube-apiserver.advertise-address.endpoint: *//p' \
+    /etc/kubernetes/manifests/kube-apiserver.yaml | tr -d "'\"")}
+  if ! command -v curl >/dev/null || ! grep -q client-key-data "$KUBECONFIG"; then
+    exec kubectl --server "$server" --request-timeout="${2:-30}s" get --raw "$1"
+  fi
+  identity=$(mktemp /run/kubelift-XXXXXX)
+  trap 'rm -f "$identity"' EXIT
+  for part in certificate key; do sed -n "s/^ *client-$part-data: *//p" "$KUBECONFIG" | base64 -d; done >"$identity"
+  curl -fsSg --noproxy '*' --max-time "${2:-30}" --cacert /etc/kubernetes/pki/ca.crt --cert "$identity" "$server$1"
+)
 
 # etcd PATH [BODY] [SERVER] [SECONDS], through etcd's JSON gateway.
 etcd() {
-  curl -fsS --max-time "${4:-5}" --noproxy '*' --cacert /etc/kubernetes/pki/etcd/ca.crt \
+  curl -fsSg --max-time "${4:-5}" --noproxy '*' --cacert /etc/kubernetes/pki/etcd/ca.crt \
     --cert /etc/kubernetes/pki/etcd/healthcheck-client.crt --key /etc/kubernetes/pki/etcd/healthcheck-client.key \
     ${2:+--data "$2"} "${3:-https://127.0.0.1:2379}$1"
 }

@@ -1,4 +1,5 @@
 #!/bin/sh
 # Succeeds when NODE is Ready with the kubelet of VERSION.
-state=$(kubectl get node "$NODE" -o 'jsonpath={.status.nodeInfo.kubeletVersion} Ready={.status.conditions[?(@.type=="Ready")].status}')
-case $state in "$VERSION Ready=True" | "$VERSION"[+-]*' Ready=True') ;; *) echo "$NODE reports $state" && exit 1 ;; esac
+node=$(api "/api/v1/nodes/$NODE?pretty=false" 5 "$ENDPOINT")
+case $node in *"\"kubeletVersion\":\"$VERSION"[\"+-]*) ;; *) echo "$NODE does not report $VERSION yet" && exit 1 ;; esac
+case $node in *'"type":"Ready","status":"True"'*) ;; *) echo "$NODE is not Ready" && exit 1 ;; esac

@@ -1,5 +1,5 @@
 #!/bin/sh
 # Succeeds when each of SERVERS is ready, and so can take over.
 for server in $SERVERS; do
-  kubectl --server "https://$server" --request-timeout=3s get --raw /readyz >/dev/null || { echo "$server is not ready"; exit 1; }
+  api /readyz 3 "$server" >/dev/null 2>&1 || { echo "$server is not ready"; exit 1; }
 done

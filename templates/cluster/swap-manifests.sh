@@ -1,85 +1,88 @@
 #!/bin/sh
 # Replaces this node's control plane with $WORK/new/manifests, and puts back $WORK/old if that does not come up.
 #
-# A manifest is removed and then added, never overwritten: the kubelet makes a pod wait 10 s if one of the same name is
-# still ending. The API server leaves first, while its etcd still serves it.
+# The kubelet is replaced in the same gap, because one of another minor restarts every static pod. A kubelet that has
+# just started also spares them the 10 s that a pod otherwise waits for its namesake.
 live=/etc/kubernetes/manifests
 new=$WORK/new/manifests
-kubernetes='kube-apiserver kube-controller-manager kube-scheduler'
 
 within() {
   end=$(($(date +%s) + $1))
   shift
   until "$@" >/dev/null 2>&1; do
     [ "$(date +%s)" -lt "$end" ] || return 1
-    sleep 0.2
+    sleep 0.3
   done
 }
 
-# The kubelet keeps a pod's folder until it is quite done with it. A static pod's has no dashes in its name.
-has_ended() {
-  for folder in "$KUBELET_FOLDER"/pods/*/containers/"$1"; do
-    pod=${folder%/containers/*}
-    case ${pod##*/} in *-*) ;; *) [ ! -e "$folder" ] || return 1 ;; esac
-  done
-}
+# containerd keeps a bundle for each container that runs.
+has_exited() { ! grep -qsF "\"$1-$NODE\"" "$CONTAINERD_STATE"/io.containerd.runtime.v2.task/k8s.io/*/config.json; }
 
-answers() { curl -fsgk --noproxy '*' --max-time 2 "$1"; }
+answers() { curl -fsgk --noproxy '*' --max-time 2 "https://$1/healthz"; }
 is_up() {
   case $1 in
     etcd) etcd /health ;;
-    # kubectl is costly, so it is asked only where anonymous requests are refused.
-    kube-apiserver)
-      status=$(curl -sgk --noproxy '*' --max-time 2 -o /dev/null -w '%{http_code}' "https://$API_SERVER/readyz")
-      [ "$status" = 200 ] || { [ "$status" = 401 ] && api /readyz 3s; }
-      ;;
-    kube-controller-manager) answers "https://$CONTROLLER_MANAGER/healthz" ;;
-    kube-scheduler) answers "https://$SCHEDULER/healthz" ;;
+    kube-apiserver) api /readyz 2 "$API_SERVER" ;;
+    kube-controller-manager) answers "$CONTROLLER_MANAGER" ;;
+    kube-scheduler) answers "$SCHEDULER" ;;
   esac
 }
 
 stop() {
   for component; do rm -f "$live/$component.yaml"; done
   for component; do
-    within 90 has_ended "$component" || { echo "$component does not stop: is the kubelet running?"; return 1; }
+    within 90 has_exited "$component" || { echo "$component does not stop: is the kubelet running?"; return 1; }
   done
+  echo "stopped: $*"
 }
 
-# start FOLDER COMPONENT…. The kubelet passes over files whose names start with a dot.
-start() {
-  from=$1
-  shift
-  for component; do
-    cp -p "$from/$component.yaml" "$live/.$component" && sync "$live/.$component" &&
-      mv "$live/.$component" "$live/$component.yaml" || return 1
+# The API server leaves first, while its etcd still serves it.
+stop_all() { stop kube-apiserver kube-controller-manager kube-scheduler && stop etcd; }
+
+# start_all FOLDER ETCD-FOLDER KUBELET. The kubelet passes over files whose names start with a dot.
+start_all() {
+  systemctl stop kubelet
+  for manifest in "$1"/kube-*.yaml "$2/etcd.yaml"; do
+    cp -p "$manifest" "$live/.next" && mv "$live/.next" "$live/${manifest##*/}" || return 1
   done
-  for component; do
-    within 240 is_up "$component" && continue
-    echo "$component does not come up. Its last words:"
-    cat /var/log/pods/kube-system_"$component"-*/"$component"/*.log | tail -n 8 | cut -c1-400
-    return 1
+  if [ -n "$3" ]; then replace "$KUBELET" "$3" || return 1; fi
+  systemctl start kubelet && sync "$live"/*.yaml "$live" || return 1
+  for component in etcd kube-apiserver kube-controller-manager kube-scheduler; do
+    if ! within 240 is_up "$component"; then
+      echo "$component does not come up. Its last words:"
+      cat /var/log/pods/kube-system_"$component"-*/"$component"/*.log | tail -n 8 | cut -c1-400
+      return 1
+    fi
+    echo "up: $component"
   done
 }
-
-same() { [ "$(cat "$live/$1.yaml" 2>/dev/null)" = "$(cat "$new/$1.yaml")" ]; }
 
 put_back() {
-  echo "putting the previous manifests back"
-  stop "$@" || true
-  start "$WORK/old" "$@" && rm -f "$MARKER"
+  echo "putting the previous control plane back"
+  # Once the new etcd is healthy it stays: the last member's upgrade makes the data unfit for an older one.
+  etcd_from=$WORK/old
+  if is_up etcd >/dev/null 2>&1 && [ "$(cat "$live/etcd.yaml")" = "$(cat "$new/etcd.yaml")" ]; then etcd_from=$new; fi
+  stop_all || true
+  start_all "$WORK/old" "$etcd_from" "${1:+$WORK/kubelet}" && rm -f "$MARKER"
   exit 1
 }
 
+# swap_manifests [NEW-KUBELET]
 swap_manifests() {
-  for component in etcd $kubernetes; do [ -s "$new/$component.yaml" ] && [ -s "$WORK/old/$component.yaml" ] || exit 1; done
-  if [ ! -e "$MARKER" ] && same etcd && same kube-apiserver && same kube-controller-manager && same kube-scheduler; then return; fi
-  mkdir -p "${MARKER%/*}"
-  : >"$MARKER"
-  sync "$MARKER" "$new"/* "$WORK"/old/*
-  set -- kube-apiserver kube-controller-manager kube-scheduler
-  stop "$@" || put_back "$@"
-  # Once the new etcd is healthy it stays: the last member's upgrade makes the data unfit for an older one.
-  same etcd || { stop etcd && start "$new" etcd; } || put_back etcd "$@"
-  start "$new" "$@" || put_back "$@"
-  rm -f "$MARKER"
+  for component in etcd kube-apiserver kube-controller-manager kube-scheduler; do
+    [ -s "$new/$component.yaml" ] && [ -s "$WORK/old/$component.yaml" ] && continue
+    echo "$WORK lacks the manifest of $component"
+    exit 1
+  done
+  if [ ! -e "$MARKER" ]; then
+    [ $# -gt 0 ] || [ "$(cat "$new"/*.yaml)" != "$(cat "$WORK"/old/*.yaml)" ] || return 0
+    if has_exited etcd; then echo "cannot find etcd's container under $CONTAINERD_STATE" && exit 1; fi
+    ln -f "$KUBELET" "$WORK/kubelet" 2>/dev/null || cp -p "$KUBELET" "$WORK/kubelet"
+    mkdir -p "${MARKER%/*}"
+    : >"$MARKER"
+    sync "$MARKER" "$new"/* "$WORK"/old/*
+  fi
+  # A kubelet must not be newer than an API server that it talks to, and the others may still be older.
+  [ $# -eq 0 ] || sed -i "s|^\( *server:\).*|\1 https://$API_SERVER|" /etc/kubernetes/kubelet.conf
+  if stop_all && start_all "$new" "$new" "${1:-}"; then rm -f "$MARKER" "$WORK/kubelet"; else put_back "$@"; fi
 }

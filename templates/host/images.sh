@@ -23,3 +23,12 @@ pull_images() {
   for each in $pulls; do wait "$each" || failed=yes; done
   [ -z "$failed" ] || kubeadm config images pull --config "$1"
 }
+
+# pull_gently CONFIG PATTERN, on a node that serves: much unwritten data at once would stall etcd's own writes.
+pull_gently() {
+  images=$(kubeadm config images list --config "$1")
+  for image in $(printf '%s\n' "$images" | grep -E "$2"); do
+    pull "$image" || kubeadm config images pull --config "$1"
+    sync --file-system /var/lib/containerd 2>/dev/null || true
+  done
+}

@@ -6,9 +6,9 @@ record objects
 kubectl get "$(printf '%s\n' "$served" | grep -xF "$RESOURCES" | paste -sd,)" --all-namespaces --show-managed-fields -o \
   'jsonpath={range .items[*]}{"\u001e"}{.kind}{"\t"}{.metadata.namespace}{"\t"}{.metadata.name}{"\t"}{range .metadata.managedFields[*]}{.apiVersion},{.subresource},{.manager};{end}{"\t"}{.metadata.annotations.kubectl\.kubernetes\.io/last-applied-configuration}{end}'
 record releases
-kubectl get --raw '/api/v1/secrets?labelSelector=owner=helm,status!=superseded'
+api '/api/v1/secrets?labelSelector=owner%3Dhelm,status!%3Dsuperseded'
 for server in $SERVERS; do
   record "metrics $server"
-  metrics=$(kubectl --server "https://$server" --request-timeout=30s get --raw /metrics)
+  metrics=$(api /metrics 30 "$server")
   printf '%s\n' "$metrics" | grep '^apiserver_requested_deprecated_apis{' || true
 done

@@ -18,4 +18,4 @@ named dns-budget /apis/policy/v1 poddisruptionbudgets "$DNS_BUDGET"
 record tokens
 api '/api/v1/namespaces/kube-system/secrets?fieldSelector=type=bootstrap.kubernetes.io/token'
 record releases
-api '/api/v1/secrets?labelSelector=owner=helm,status!=superseded'
+api '/api/v1/secrets?labelSelector=owner%3Dhelm,status!%3Dsuperseded'

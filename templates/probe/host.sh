@@ -69,7 +69,7 @@ if [ -e /etc/kubernetes/manifests/etcd.yaml ]; then
   record etcd-members && etcd /v3/cluster/member/list '{}'
 fi
 if [ -e /etc/kubernetes/admin.conf ]; then
-  record api-ready && api /readyz 3s && record api-version && api /version 3s
+  record api-ready && api /readyz 3 && record api-version && api /version 3
   record expiry
   for certificate in /etc/kubernetes/pki/*.crt /etc/kubernetes/pki/etcd/*.crt; do openssl x509 -noout -enddate -in "$certificate"; done
 fi

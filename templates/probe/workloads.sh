@@ -1,7 +1,7 @@
 #!/bin/sh
 # Reads what a drain would meet.
 record budgets
-kubectl get --raw /apis/policy/v1/poddisruptionbudgets
+api /apis/policy/v1/poddisruptionbudgets
 record pods
 kubectl get pods --all-namespaces --field-selector status.phase!=Succeeded,status.phase!=Failed -o \
   'jsonpath={range .items[*]}{.metadata.namespace}{"\t"}{.metadata.name}{"\t"}{.spec.nodeName}{"\t"}{.metadata.ownerReferences[?(@.controller==true)].kind}{"\t"}{.metadata.labels}{"\t"}{.spec.tolerations}{"\n"}{end}'

@@ -1,250 +1,180 @@
-//! One step of an upgrade: every API server first, and only then the kubelets, as the skew policy asks.
+//! One step of an upgrade: every control plane first, and only then the workers, as the skew policy asks.
 
 use super::Upgrade;
+use super::due::Due;
 use crate::component::{Target, binaries, control_plane, drain, images, kubeadm, kubelet, minors, node};
-use crate::facts::{ApiFacts, Facts, Wanted, api_uses, marks, version_in};
-use crate::inventory::{Cluster, NodeName, Version};
+use crate::facts::{Wanted, api_uses};
+use crate::inventory::NodeName;
 use crate::plan::{Budget, Job, JobId, Jobs, Op, Step, Task};
-use crate::procedure::driver;
 
 pub struct Hop<'a> {
-    upgrade: &'a Upgrade<'a>,
-    facts: &'a Facts,
-    api: &'a ApiFacts,
-    driver: Target<'a>,
-    version: Version,
-    /// The hop before this one in the same run. What a killed run left matters to the first hop only.
-    previous: Option<Version>,
+    pub upgrade: &'a Upgrade<'a>,
+    pub due: Due<'a>,
 }
 
 impl<'a> Hop<'a> {
-    pub fn new(upgrade: &'a Upgrade<'a>, cluster: &'a Cluster, previous: Option<Version>) -> Option<Self> {
-        let (facts, version) = (upgrade.facts, cluster.kubernetes.version);
-        // An unfinished `upgrade apply` is finished where it began, because its marker is there.
-        let applying = Target::all(cluster, facts).find(|target| target.host.is_pending(marks::APPLY));
-        Some(Self {
-            upgrade,
-            facts,
-            api: facts.api.as_ref()?,
-            driver: applying.or_else(|| driver(cluster, facts))?,
-            version,
-            previous,
-        })
-    }
-
     pub fn add_to(&self, jobs: &mut Jobs, after: &[JobId]) -> Vec<JobId> {
-        let open = jobs.add(self.job("gate", self.driver, self.gate()).after(after));
+        let (due, driver) = (&self.due, self.due.driver);
+        let open = jobs.add(self.job("gate", driver, self.gate()).after(after));
         let open = self.raise_etcd(jobs, open);
-        let staged: Vec<(Target<'a>, Vec<JobId>)> = self
-            .staged()
-            .map(|target| (target, jobs.add(self.job("stage", target, self.stage(target)).after(&open))))
-            .collect();
+        let stage = |target| (target, jobs.add(self.job("stage", target, self.stage(target)).after(&open)));
+        let (masters, workers): (Vec<_>, Vec<_>) =
+            due.nodes(self.upgrade).map(stage).partition(|(target, _)| target.node.control_plane);
         // A control plane is only touched once all of them have passed kubeadm's checks and have their images.
-        let masters = staged.iter().filter(|(target, _)| target.node.control_plane).flat_map(|(_, staged)| staged);
-        let swapped =
-            self.swap_each(jobs, "control-plane", self.swapped(), masters.chain(&open).cloned().collect(), |_| None);
-        let impact = "kube-proxy and CoreDNS pods are replaced, one at a time".to_owned();
-        let applied = jobs.add(self.job("apply", self.driver, self.apply()).impact(impact).after(&swapped));
-        let rolled = staged.into_iter().filter(|(target, _)| self.needs_kubelet(*target));
-        [self.roll(jobs, rolled.collect(), &applied), applied].concat()
+        let swapped = self.roll_masters(jobs, masters.into_iter().flat_map(|(_, staged)| staged).chain(open).collect());
+        let apply = self.job("apply", driver, due.apply().then(|| control_plane::apply(driver, due.api)));
+        let applied = jobs
+            .add(apply.impact("kube-proxy and CoreDNS pods are replaced, one at a time".to_owned()).after(&swapped));
+        let rolled = self.roll_workers(jobs, workers, &applied);
+        [rolled, jobs.add(self.job("add-ons", driver, self.addons_are_ready()).after(&applied))].concat()
     }
 
     pub fn has_work(&self) -> bool {
-        self.staged().next().is_some()
+        self.due.nodes(self.upgrade).next().is_some()
     }
 
     pub fn wanted(&self) -> Vec<(&'a NodeName, Vec<Wanted>)> {
+        let configuration = &self.due.api.cluster_configuration;
+        let etcd =
+            format!("{}/etcd:{}", images::repository(configuration), control_plane::etcd_tag(minors::LAST_ETCD_3_5));
         let of_node = |target: Target<'a>| {
-            let files =
-                binaries::next(target, self.has_kubeadm(target)).into_iter().flat_map(binaries::Download::wanted);
-            let configuration = &self.api.cluster_configuration;
-            let etcd = format!(
-                "{}/etcd:{}",
-                images::repository(configuration),
-                control_plane::etcd_tag(minors::LAST_ETCD_3_5)
-            );
-            let etcd = self.needs_late_etcd(target).then(|| images::image(target.cluster, &etcd)).flatten();
+            let files = self.downloads(target).into_iter().flat_map(binaries::Download::wanted);
+            let etcd = self.due.late_etcd(target).then(|| images::image(target.cluster, &etcd)).flatten();
             (target.name(), files.chain(images::wanted(target, configuration)).chain(etcd).collect())
         };
-        self.staged().map(of_node).collect()
+        self.due.nodes(self.upgrade).map(of_node).collect()
     }
 
     /// The checks before the plan are the first hop's gate. By a later hop, time has passed.
     fn gate(&self) -> Option<Step> {
-        let script = api_uses::probe(&self.facts.api_servers(self.driver.cluster, false), self.version);
-        let gate = Op::Fetch { script, task: Task::RefuseRemovedApis { version: self.version } };
-        (self.previous.is_some() && !self.upgrade.options.allow_removed_apis).then(|| {
-            Step::new(
-                format!("Check that nothing uses an API that {} does not serve", self.version),
-                self.driver.name(),
-                gate,
-            )
-            .fix("move those to the newer APIs, or pass --allow-removed-apis")
+        let Due { driver, facts, version, .. } = self.due;
+        let script = api_uses::probe(&facts.api_servers(driver.cluster, false), version);
+        (!self.due.is_first() && !self.upgrade.options.allow_removed_apis).then(|| {
+            let gate = Op::Fetch { script, task: Task::RefuseRemovedApis { version } };
+            Step::new(format!("Check that nothing uses an API that {version} does not serve"), driver.name(), gate)
+                .fix("move those to the newer APIs, or pass --allow-removed-apis")
         })
     }
 
     fn raise_etcd(&self, jobs: &mut Jobs, after: Vec<JobId>) -> Vec<JobId> {
-        let old = self.swapped().into_iter().filter(|target| self.needs_late_etcd(*target)).collect();
-        self.swap_each(jobs, "etcd", old, after, |target| {
-            Some(control_plane::prepare_etcd(target, minors::LAST_ETCD_3_5))
+        self.due.masters().into_iter().filter(|target| self.due.late_etcd(*target)).fold(after, |after, target| {
+            let prepare = control_plane::prepare_etcd(target, minors::LAST_ETCD_3_5);
+            let steps = [prepare].into_iter().chain(control_plane::swap(target, self.due.facts, false, None));
+            jobs.add(self.job("etcd", target, steps).impact(self.swap_impact()).after(&after))
         })
     }
 
     fn stage(&self, target: Target<'a>) -> Vec<Step> {
-        let mut steps = Vec::new();
-        steps.extend(binaries::download(target, "Download programs", binaries::next(target, self.has_kubeadm(target))));
-        steps.extend(images::pull(target, &self.api.cluster_configuration));
-        if self.previous.is_none() {
-            steps.extend(kubeadm::write_patches(target).chain(kubelet::keep_tuned(target, self.api)));
+        let mut steps = Vec::from_iter(binaries::download(target, "Download programs", self.downloads(target)));
+        steps.extend(images::pull(target, &self.due.api.cluster_configuration));
+        if self.due.is_first() {
+            steps.extend(kubeadm::write_patches(target).chain(kubelet::keep_tuned(target, self.due.api)));
         }
-        if self.needs_swap(target) {
+        if self.due.swap(target) {
             steps.extend([kubelet::check_with_kubeadm(target), control_plane::prepare(target)]);
         }
         steps
     }
 
-    fn swap_each(
+    fn downloads(&self, target: Target<'_>) -> Vec<binaries::Download> {
+        binaries::next(target, self.due.kubeadm(target), self.due.swap(target) || self.due.worker_kubelet(target))
+    }
+
+    fn roll_masters(&self, jobs: &mut Jobs, mut previous: Vec<JobId>) -> Vec<JobId> {
+        let mut all = Vec::new();
+        for target in self.due.masters() {
+            let (mut steps, is_down) = (Vec::new(), self.due.is_half_swapped(target));
+            if self.due.swap(target) {
+                steps.extend(self.drain(target).filter(|_| !is_down));
+                steps.push(kubelet::reconfigure(target));
+                steps.extend(control_plane::swap(target, self.due.facts, is_down, Some(self.due.version)));
+            }
+            let swapped =
+                jobs.add(self.job("control-plane", target, steps).impact(self.swap_impact()).after(&previous));
+            let released =
+                jobs.add(self.job("ready", target, self.release(target)).impact(self.drain_impact()).after(&swapped));
+            all.extend(released.clone());
+            // The next needs this one's API server and etcd. Its room for pods matters only if it is a worker too.
+            previous = if target.node.worker { released } else { swapped };
+        }
+        [all, previous].concat()
+    }
+
+    /// A sliding window, held from the cordon until the node is Ready again.
+    fn roll_workers(
         &self,
         jobs: &mut Jobs,
-        stage: &str,
-        masters: Vec<Target<'a>>,
-        after: Vec<JobId>,
-        prepare: impl Fn(Target<'a>) -> Option<Step>,
+        mut workers: Vec<(Target<'a>, Vec<JobId>)>,
+        applied: &[JobId],
     ) -> Vec<JobId> {
-        let impact = match self.driver.cluster.masters().count() {
+        let options = self.upgrade.options;
+        let count = self.due.driver.cluster.nodes.iter().filter(|node| node.worker).count();
+        let window = Budget { name: "workers", limit: options.window.of(count) };
+        // Nodes that a killed run left cordoned are out of service already, so they go before any other.
+        let wave = |target: Target<'_>| match (self.due.is_held(target), options.canaries.contains(target.name())) {
+            (true, _) => (0, "cordoned-worker"),
+            (false, true) => (1, "canary"),
+            (false, false) => (2, "worker"),
+        };
+        workers.sort_by_key(|(target, _)| wave(*target));
+        workers.chunk_by(|(a, _), (b, _)| wave(*a) == wave(*b)).fold(applied.to_vec(), |before, workers| {
+            let upgrade = |(target, staged): &(Target<'a>, Vec<JobId>)| {
+                let mut steps = Vec::new();
+                if self.due.worker_kubelet(*target) {
+                    steps.extend(
+                        self.drain(*target)
+                            .into_iter()
+                            .chain([kubelet::reconfigure(*target), kubelet::replace(*target)]),
+                    );
+                }
+                let job = self
+                    .job(wave(*target).1, *target, [steps, self.release(*target)].concat())
+                    .impact(self.drain_impact());
+                jobs.add(job.within(window.clone()).after(&before).after(staged))
+            };
+            workers.iter().flat_map(upgrade).collect()
+        })
+    }
+
+    /// Pods cannot end on a node that is not Ready. If we hold it, it was drained before it got so.
+    fn drain(&self, target: Target<'_>) -> Option<Step> {
+        let live = self
+            .due
+            .facts
+            .node(target.name())
+            .filter(|live| self.upgrade.drains() && (live.ready || !self.due.is_held(target)))?;
+        Some(self.upgrade.options.drain.begin(self.due.driver, target.name(), live))
+    }
+
+    fn release(&self, target: Target<'_>) -> Vec<Step> {
+        let (driver, live) = (self.due.driver, self.due.facts.node(target.name()).filter(|_| self.upgrade.drains()));
+        [kubelet::is_upgraded(driver, target)]
+            .into_iter()
+            .chain(live.and_then(|live| drain::end(driver, target.name(), live)))
+            .collect()
+    }
+
+    /// With a node down, kube-proxy's rollout does not end until it is back.
+    fn addons_are_ready(&self) -> Vec<Step> {
+        let Due { driver, facts, api, .. } = self.due;
+        let all_up = api.nodes.values().all(|node| node.ready || node.held) && facts.unusable.is_empty();
+        if self.has_work() && all_up { node::system_workloads(driver, facts) } else { Vec::new() }
+    }
+
+    fn swap_impact(&self) -> String {
+        String::from(match self.due.driver.cluster.masters().count() {
             1 | 2 => {
                 "the API is down for about half a minute each time: it takes three control-plane nodes to spare one"
             }
             _ => "watches on the API reconnect, and controllers may pause for 15 s while another takes the lead",
-        };
-        masters.into_iter().fold(after, |after, target| {
-            let swap = control_plane::swap(target, self.facts, self.is_half_swapped(target));
-            jobs.add(
-                self.job(stage, target, prepare(target).into_iter().chain(swap))
-                    .impact(impact.to_owned())
-                    .after(&after),
-            )
         })
     }
 
-    fn apply(&self) -> Vec<Step> {
-        let mut steps = Vec::from_iter(self.needs_apply().then(|| control_plane::apply(self.driver, self.api)));
-        // A kube-proxy that is restarting does not see the endpoints that a drain removes. With a node down its
-        // rollout never ends.
-        let all_up = self.api.nodes.values().all(|node| node.ready) && self.facts.unusable.is_empty();
-        if self.has_work() && all_up {
-            steps.extend(node::system_workloads(self.driver, self.facts));
-        }
-        steps
-    }
-
-    /// Workers share a window. Control-plane nodes go one at a time beside them, or in the window if they are workers too.
-    fn roll(&self, jobs: &mut Jobs, mut nodes: Vec<(Target<'a>, Vec<JobId>)>, applied: &[JobId]) -> Vec<JobId> {
-        let options = &self.upgrade.options;
-        let workers = self.driver.cluster.nodes.iter().filter(|node| node.worker).count();
-        let window = Budget { name: "workers", limit: options.window.of(workers) };
-        // Nodes that a killed run left cordoned are out of service already, so they go before any other.
-        let wave = |target: Target<'_>| (!self.is_held(target), !options.canaries.contains(target.name()));
-        nodes.sort_by_key(|(target, _)| wave(*target));
-        nodes.chunk_by(|(a, _), (b, _)| wave(*a) == wave(*b)).fold(applied.to_vec(), |before, nodes| {
-            let (mut done, mut last_master) = (Vec::new(), Vec::new());
-            for (target, staged) in nodes {
-                let stage = match wave(*target) {
-                    (false, _) => "resumed-node",
-                    (_, false) => "canary",
-                    _ if target.node.control_plane => "control-plane-node",
-                    _ => "worker",
-                };
-                let impact = self
-                    .upgrade
-                    .drains()
-                    .then(|| "pods are evicted, and lose what they keep in emptyDir volumes".to_owned());
-                let job =
-                    self.job(stage, *target, self.replace_kubelet(*target)).impact(impact).after(&before).after(staged);
-                let job = job.within(target.node.worker.then(|| window.clone()));
-                let id = jobs.add(if target.node.control_plane { job.after(&last_master) } else { job });
-                if target.node.control_plane {
-                    last_master.clone_from(&id);
-                }
-                done.extend(id);
-            }
-            done
-        })
-    }
-
-    fn replace_kubelet(&self, target: Target<'a>) -> Vec<Step> {
-        let Some(live) = self.facts.node(target.name()) else { return Vec::new() };
-        let mut steps = Vec::new();
-        if live.kubelet < Some(self.version) {
-            // Pods cannot end on a node that is not Ready, and it was drained before it got so.
-            let drains = self.upgrade.drains() && (live.ready || !self.is_held(target));
-            steps.extend(drains.then(|| self.upgrade.options.drain.begin(self.driver, target.name(), live)));
-            steps.push(kubelet::upgrade(target));
-        }
-        steps.push(kubelet::is_upgraded(self.driver, target));
-        steps.extend(drain::end(self.driver, target.name(), live).filter(|_| self.upgrade.drains()));
-        steps
+    fn drain_impact(&self) -> Option<String> {
+        self.upgrade.drains().then(|| "pods are evicted, and lose what they keep in emptyDir volumes".to_owned())
     }
 
     fn job(&self, stage: &str, target: Target<'_>, steps: impl IntoIterator<Item = Step>) -> Job {
-        Job::new(&format!("{}/{stage}", self.version), target.name(), steps)
-    }
-
-    fn staged(&self) -> impl Iterator<Item = Target<'a>> {
-        Target::all(self.driver.cluster, self.facts).filter(|target| {
-            self.needs_swap(*target)
-                || self.needs_kubelet(*target)
-                || target.name() == self.driver.name() && self.needs_apply()
-        })
-    }
-
-    /// One that is down already comes first. etcd's leader comes last, so that the lead moves only once.
-    fn swapped(&self) -> Vec<Target<'a>> {
-        let mut masters: Vec<_> =
-            Target::all(self.driver.cluster, self.facts).filter(|target| self.needs_swap(*target)).collect();
-        masters.sort_by_key(|target| (!self.is_half_swapped(*target), target.host.etcd.leader));
-        masters
-    }
-
-    fn needs_swap(&self, target: Target<'_>) -> bool {
-        target.node.control_plane
-            && (self.is_half_swapped(target) || control_plane::version(target) < Some(self.version))
-    }
-
-    fn needs_apply(&self) -> bool {
-        self.api.live().version < Some(self.version)
-            || self.previous.is_none() && self.driver.host.is_pending(marks::APPLY)
-    }
-
-    fn needs_kubelet(&self, target: Target<'_>) -> bool {
-        let is_old = self.facts.node(target.name()).is_some_and(|node| node.kubelet < Some(self.version));
-        self.upgrade.is_chosen(target) && (is_old || self.is_held(target))
-    }
-
-    /// Whether this hop takes the node's etcd to 3.6 from a 3.5 that may be too early.
-    fn needs_late_etcd(&self, target: Target<'_>) -> bool {
-        let pinned =
-            self.api.cluster_configuration.get("etcd").and_then(|etcd| version_in(etcd["local"]["imageTag"].as_str()?));
-        let from = self.previous.or(self.api.live().version).map_or(0, |version| version.minor);
-        let brings_3_6 = match pinned {
-            Some(tag) => self.previous.is_none() && (tag.major, tag.minor) >= (3, 6),
-            None => from < minors::ETCD_3_6_FROM && self.version.minor >= minors::ETCD_3_6_FROM,
-        };
-        brings_3_6
-            && self.needs_swap(target)
-            && target.host.etcd.version < Some(minors::LAST_ETCD_3_5)
-            && !self.is_half_swapped(target)
-    }
-
-    fn has_kubeadm(&self, target: Target<'_>) -> bool {
-        self.previous.is_none() && target.host.program("kubeadm") == Some(self.version)
-    }
-
-    fn is_half_swapped(&self, target: Target<'_>) -> bool {
-        self.previous.is_none() && control_plane::is_half_swapped(target)
-    }
-
-    fn is_held(&self, target: Target<'_>) -> bool {
-        self.previous.is_none() && self.facts.node(target.name()).is_some_and(|node| node.held)
+        Job::new(&format!("{}/{stage}", self.due.version), target.name(), steps)
     }
 }

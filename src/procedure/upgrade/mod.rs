@@ -1,5 +1,6 @@
 //! Moves a cluster to a later version, one minor at a time.
 
+mod due;
 mod hop;
 pub mod route;
 
@@ -8,6 +9,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::str::FromStr;
 
+use due::Due;
 use hop::Hop;
 
 use super::{checks, driver};
@@ -123,14 +125,16 @@ impl<'a> Upgrade<'a> {
     fn repair(&self) -> Jobs {
         let mut jobs = Jobs::default();
         for target in self.masters().filter(|target| control_plane::is_half_swapped(*target)) {
-            jobs.add(Job::new("repair", target.name(), control_plane::swap(target, self.facts, true)));
+            jobs.add(Job::new("repair", target.name(), control_plane::swap(target, self.facts, true, None)));
         }
         jobs
     }
 
     fn each_hop(&self) -> impl Iterator<Item = Hop<'_>> {
         let previous = std::iter::once(None).chain(self.hops.iter().map(|hop| Some(hop.kubernetes.version)));
-        self.hops.iter().zip(previous).filter_map(|(cluster, previous)| Hop::new(self, cluster, previous))
+        self.hops.iter().zip(previous).filter_map(|(cluster, previous)| {
+            Some(Hop { upgrade: self, due: Due::new(cluster, self.facts, previous)? })
+        })
     }
 
     pub(super) fn has_work(&self) -> bool {

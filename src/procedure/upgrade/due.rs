@@ -1,0 +1,91 @@
+//! What one hop still has to do. Each answer compares a version with the hop's, so it holds for later hops too.
+
+use super::Upgrade;
+use crate::component::{Target, control_plane, minors};
+use crate::facts::{ApiFacts, Facts, marks, version_in};
+use crate::inventory::{Cluster, Version};
+use crate::procedure::driver;
+
+#[derive(Clone, Copy)]
+pub struct Due<'a> {
+    pub facts: &'a Facts,
+    pub api: &'a ApiFacts,
+    pub driver: Target<'a>,
+    pub version: Version,
+    /// The hop before this one in the same run. What a killed run left matters to the first hop only.
+    previous: Option<Version>,
+}
+
+impl<'a> Due<'a> {
+    pub fn new(cluster: &'a Cluster, facts: &'a Facts, previous: Option<Version>) -> Option<Self> {
+        // An unfinished `upgrade apply` is finished where it began, because its marker is there.
+        let applying = Target::all(cluster, facts).find(|target| target.host.is_pending(marks::APPLY));
+        let driver = applying.or_else(|| driver(cluster, facts))?;
+        Some(Self { facts, api: facts.api.as_ref()?, driver, version: cluster.kubernetes.version, previous })
+    }
+
+    pub fn is_first(self) -> bool {
+        self.previous.is_none()
+    }
+
+    /// The nodes that have any work.
+    pub fn nodes(self, upgrade: &Upgrade<'_>) -> impl Iterator<Item = Target<'a>> {
+        Target::all(self.driver.cluster, self.facts).filter(move |target| {
+            let applies = target.name() == self.driver.name() && self.apply();
+            upgrade.is_chosen(*target)
+                && (self.swap(*target) || self.worker_kubelet(*target) || self.is_held(*target) || applies)
+        })
+    }
+
+    /// One that is out of service comes first. etcd's leader comes last, so that the lead moves only once.
+    pub fn masters(self) -> Vec<Target<'a>> {
+        let has_work = |target: &Target<'_>| target.node.control_plane && (self.swap(*target) || self.is_held(*target));
+        let mut masters: Vec<_> = Target::all(self.driver.cluster, self.facts).filter(has_work).collect();
+        masters.sort_by_key(|target| (!self.is_half_swapped(*target), !self.is_held(*target), target.host.etcd.leader));
+        masters
+    }
+
+    pub fn kubeadm(self, target: Target<'_>) -> bool {
+        !self.is_first() || target.host.program("kubeadm") != Some(self.version)
+    }
+
+    pub fn swap(self, target: Target<'_>) -> bool {
+        let is_old = || control_plane::version(target).min(target.host.program("kubelet")) < Some(self.version);
+        target.node.control_plane && (self.is_half_swapped(target) || is_old())
+    }
+
+    pub fn apply(self) -> bool {
+        self.api.live().version < Some(self.version) || self.is_first() && self.driver.host.is_pending(marks::APPLY)
+    }
+
+    pub fn worker_kubelet(self, target: Target<'_>) -> bool {
+        !target.node.control_plane
+            && self.facts.node(target.name()).is_some_and(|node| node.kubelet < Some(self.version))
+    }
+
+    /// Whether this hop takes the node's etcd to 3.6 from a 3.5 that may be too early.
+    pub fn late_etcd(self, target: Target<'_>) -> bool {
+        if !self.swap(target) || self.is_half_swapped(target) || target.host.etcd.version >= Some(minors::LAST_ETCD_3_5)
+        {
+            return false;
+        }
+        let from = self.previous.or(self.api.live().version).map_or(0, |version| version.minor);
+        match self
+            .api
+            .cluster_configuration
+            .get("etcd")
+            .and_then(|etcd| version_in(etcd["local"]["imageTag"].as_str()?))
+        {
+            Some(pinned) => self.is_first() && (pinned.major, pinned.minor) >= (3, 6),
+            None => from < minors::ETCD_3_6_FROM && self.version.minor >= minors::ETCD_3_6_FROM,
+        }
+    }
+
+    pub fn is_half_swapped(self, target: Target<'_>) -> bool {
+        self.is_first() && control_plane::is_half_swapped(target)
+    }
+
+    pub fn is_held(self, target: Target<'_>) -> bool {
+        self.is_first() && self.facts.node(target.name()).is_some_and(|node| node.held)
+    }
+}
