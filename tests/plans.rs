@@ -31,6 +31,19 @@ fn deploy_plans() {
 }
 
 #[test]
+fn upgrade_plans() {
+    let text = fs::read_to_string("examples/cluster.yaml").unwrap();
+    for (name, from, flags) in [("canary", "v1.33.4", " --nodes worker-2"), ("three-hops", "v1.31.4", "")] {
+        let folder = tempfile::tempdir().unwrap();
+        let (path, before) = (folder.path().join("cluster.yaml"), text.replace("v1.34.3", from));
+        fs::write(&path, &before).unwrap();
+        let plan = stdout(&format!("upgrade --to 1.34.3 --dry-run --offline -c {}{flags}", path.display()));
+        insta::assert_snapshot!(format!("upgrade-{name}"), plan.replace(folder.path().to_str().unwrap(), "."));
+        assert_eq!((fs::read_to_string(&path).unwrap(), folder.path().read_dir().unwrap().count()), (before, 1));
+    }
+}
+
+#[test]
 fn rendered_files() {
     for (example, node) in [("cluster", "master-1"), ("cluster", "master-2"), ("virtual-ip", "balancer-1")] {
         let folder = tempfile::tempdir().unwrap();

@@ -102,7 +102,9 @@ pub fn swap(target: Target<'_>, facts: &Facts, is_down: bool, programs: Option<V
 
 /// kubeadm finds every manifest as it would write it, so what is left for it is the stored configuration, its RBAC
 /// rules and kube-proxy.
-pub fn apply(driver: Target<'_>, api: &ApiFacts) -> Step {
+///
+/// While a node's kube-proxy restarts, its rules go stale. So no pod is replaced or evicted until that `rollout` ends.
+pub fn apply(driver: Target<'_>, api: &ApiFacts, rollout: Option<Step>) -> Vec<Step> {
     let (version, marker) = (driver.cluster.kubernetes.version, marks::pending(marks::APPLY));
     let mut script = with_clients().set("MARKER", &marker).include(template!("cluster/apply.sh"));
     let mut words = [
@@ -127,14 +129,13 @@ pub fn apply(driver: Target<'_>, api: &ApiFacts) -> Step {
     } else if api.coredns.is_some() {
         script = script.command(["keep_coredns"]);
     }
-    script = script.command(words);
+    let title = format!("Record {version} as the cluster's version, and upgrade kubeadm's add-ons");
+    let mut finish = with_clients().include(template!("cluster/coredns-image.sh"));
     if api.coredns.is_some() {
-        script = script.command(["upgrade_coredns", &images::configuration_file(version)]);
+        finish = finish.command(["upgrade_coredns", &images::configuration_file(version)]);
     }
-    driver.run(
-        format!("Record {version} as the cluster's version, and upgrade kubeadm's add-ons"),
-        script.command(["rm", "-f", &marker]),
-    )
+    let finish = driver.run("Move CoreDNS to kubeadm's image", finish.command(["rm", "-f", &marker]));
+    [Some(driver.run(title, script.command(words))), rollout, Some(finish)].into_iter().flatten().collect()
 }
 
 fn work() -> Script {

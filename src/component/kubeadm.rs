@@ -26,6 +26,12 @@ pub fn write_patches(target: Target<'_>) -> impl Iterator<Item = Step> {
     kubeadm_config::patches(target).into_iter().filter_map(move |file| target.write(file))
 }
 
+/// A new control plane also gets CoreDNS's, which an upgrade never adds to a cluster that lacks it.
+fn first_patches(target: Target<'_>) -> impl Iterator<Item = Step> {
+    let dns = Write::new(format!("{PATCHES}/corednsdeployment-0-kubelift.yaml"), template!("files/coredns-patch.yaml"));
+    write_patches(target).chain(target.write(dns).filter(|_| target.node.control_plane))
+}
+
 /// Every phase of init keeps what it finds, so an unfinished one is run again and nothing is reset.
 pub fn init(target: Target<'_>) -> Vec<Step> {
     let ignore = ignore_flag(target.cluster);
@@ -42,7 +48,7 @@ pub fn init(target: Target<'_>) -> Vec<Step> {
         _ => ("Create the cluster", with_signing_key(target, begin(target, "init")).command(init)),
     };
     let run = target.run(title, script.command(["rm", "-f", &marks::pending("init")])).fix(KUBELET_FIX);
-    write_patches(target).chain([init_file(target), run]).collect()
+    first_patches(target).chain([init_file(target), run]).collect()
 }
 
 /// Lets nodes join a cluster that runs already. A new one has its token from init.
@@ -107,7 +113,7 @@ pub fn join(target: Target<'_>) -> Vec<Step> {
     ]);
     let title = if target.node.control_plane { "Join the control plane" } else { "Join the cluster" };
     let file = Step::write(target.name(), Write::new(JOIN_FILE, kubeadm_config::join(target)));
-    write_patches(target).chain([file, target.run(title, script).fix(KUBELET_FIX)]).collect()
+    first_patches(target).chain([file, target.run(title, script).fix(KUBELET_FIX)]).collect()
 }
 
 /// Not a whole `kubeadm reset`, which would also take files that are not ours out of etcd's folder.

@@ -6,6 +6,8 @@ use crate::inventory::{Node, NodeName, Taint};
 use crate::plan::Step;
 use crate::shell::template;
 
+pub const PROXY: &str = "daemonset/kube-proxy";
+pub const DNS: &str = "deployment/coredns";
 const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
 
 /// The user's, and kubeadm's own on a control-plane node that is not a worker too.
@@ -65,7 +67,9 @@ pub fn spread_dns(driver: Target<'_>) -> Step {
 /// `workload` is as kubectl names it, such as `deployment/coredns`.
 pub fn is_rolled_out(driver: Target<'_>, namespace: &str, workload: &str) -> Step {
     let script = with_clients().command(["kubectl", "-n", namespace, "rollout", "status", workload, "--timeout=20s"]);
-    Step::wait(format!("{workload} is rolled out"), driver.name(), 600, script)
+    // A DaemonSet may go one node at a time.
+    let seconds = 600 + 15 * u32::try_from(driver.cluster.nodes.len()).unwrap_or_default();
+    Step::wait(format!("{workload} is rolled out"), driver.name(), seconds, script)
         .fix(format!("see `kubectl -n {namespace} get pods` and their events"))
 }
 
@@ -77,8 +81,7 @@ pub fn system_workloads(driver: Target<'_>, facts: &Facts) -> Vec<Step> {
         Some(api) => (api.daemon_set("kube-proxy").is_some(), api.coredns.is_some()),
         None => (wanted("proxy"), wanted("dns")),
     };
-    let present =
-        [(proxy, "daemonset/kube-proxy"), (dns, "deployment/coredns")].into_iter().filter(|(present, _)| *present);
+    let present = [(proxy, PROXY), (dns, DNS)].into_iter().filter(|(present, _)| *present);
     present.map(|(_, workload)| is_rolled_out(driver, "kube-system", workload)).collect()
 }
 

@@ -25,6 +25,8 @@ use serde::Serialize;
 pub use api::{ApiFacts, NodeFacts, Workload};
 pub use downloads::{Kind, Missing, Wanted};
 pub use etcd::Member;
+#[cfg(test)]
+pub use host::File;
 pub use host::{API_PORT, Arch, HostFacts, Platform, etcd_folder, sysctl_path, version_in};
 use records::Records;
 pub use release::Release;

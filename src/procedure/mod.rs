@@ -2,6 +2,8 @@
 
 mod checks;
 pub mod deploy;
+#[cfg(test)]
+mod fixture;
 pub mod status;
 pub mod upgrade;
 

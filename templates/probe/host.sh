@@ -50,14 +50,13 @@ for program in 'kubeadm version -o short' 'kubelet --version' 'kubectl version -
 done
 record kubelet-path && command -v kubelet
 
-for file in /etc/hosts /etc/kubelift/* /etc/kubelift/*/* /var/lib/kubelift/*/* /etc/sysctl.d/*kubelift* \
+find -L /etc/hosts /etc/kubelift/* /etc/kubelift/*/* /var/lib/kubelift/*/* /etc/sysctl.d/*kubelift* \
   /etc/modules-load.d/kubelift* /etc/apt/sources.list.d/kubelift* /etc/yum.repos.d/kubelift* \
   /etc/containerd/config.toml /etc/containerd/certs.d/*/hosts.toml /etc/haproxy/haproxy.cfg /etc/keepalived/keepalived.conf \
   /etc/systemd/system/kubelet.service /etc/systemd/system/kubelet.service.d/* /usr/lib/systemd/system/kubelet.service /usr/lib/systemd/system/kubelet.service.d/* \
   /etc/default/kubelet /etc/sysconfig/kubelet /var/lib/kubelet/kubeadm-flags.env /var/lib/kubelet/config.yaml \
-  /etc/kubernetes/manifests/* /etc/kubernetes/patches/* /var/lib/kubelift/swap/old/*; do
-  [ -f "$file" ] && record "file $(stat -L -c %a "$file") $file" && head -c 4194304 "$file" | tr -d '\0'
-done
+  /etc/kubernetes/manifests/* /etc/kubernetes/patches/* /var/lib/kubelift/swap/old/* \
+  -maxdepth 0 -type f -size -4097k -printf '\0file %m %p\0' -exec sed 's/\x00//g' {} ';'
 record present && printf '%s\n' "$PATHS" | while read -r path; do [ -e "$path" ] && printf '%s\n' "$path"; done
 
 record ca && sha256sum </etc/kubernetes/pki/ca.crt
@@ -71,7 +70,8 @@ fi
 if [ -e /etc/kubernetes/admin.conf ]; then
   record api-ready && api /readyz 3 && record api-version && api /version 3
   record expiry
-  for certificate in /etc/kubernetes/pki/*.crt /etc/kubernetes/pki/etcd/*.crt; do openssl x509 -noout -enddate -in "$certificate"; done
+  cat /etc/kubernetes/pki/*.crt /etc/kubernetes/pki/etcd/*.crt | openssl crl2pkcs7 -nocrl -certfile /dev/stdin |
+    openssl pkcs7 -print_certs -text -noout | sed -n 's/^ *Not After *: /notAfter=/p'
 fi
 
 record clock && date +%s

@@ -3,6 +3,7 @@
 mod machine;
 mod membership;
 mod running;
+mod stored;
 pub mod upgrade;
 
 pub use machine::machines;

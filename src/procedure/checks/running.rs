@@ -11,6 +11,7 @@ pub fn running_cluster(cluster: &Cluster, facts: &Facts, asked: Version) -> Vec<
     let mut findings = Vec::from_iter(api_is_down(cluster, facts));
     findings.extend(fixed_settings(cluster, facts));
     findings.extend(unlisted_nodes(cluster, facts));
+    findings.extend(facts.api.as_ref().and_then(|api| super::stored::unapplied(cluster, api)));
     // Without the list of members, the data of one that still counts for the quorum could be cleared.
     let rejoins = Target::all(cluster, facts)
         .find(|target| target.host.standing() == Standing::PartialJoin && target.host.has_etcd_data());

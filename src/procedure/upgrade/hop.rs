@@ -22,11 +22,12 @@ impl<'a> Hop<'a> {
             due.nodes(self.upgrade).map(stage).partition(|(target, _)| target.node.control_plane);
         // A control plane is only touched once all of them have passed kubeadm's checks and have their images.
         let swapped = self.roll_masters(jobs, masters.into_iter().flat_map(|(_, staged)| staged).chain(open).collect());
-        let apply = self.job("apply", driver, due.apply().then(|| control_plane::apply(driver, due.api)));
+        let apply = due.apply().then(|| control_plane::apply(driver, due.api, self.proxy_is_ready()));
+        let apply = self.job("apply", driver, apply.into_iter().flatten());
         let applied = jobs
             .add(apply.impact("kube-proxy and CoreDNS pods are replaced, one at a time".to_owned()).after(&swapped));
         let rolled = self.roll_workers(jobs, workers, &applied);
-        [rolled, jobs.add(self.job("add-ons", driver, self.addons_are_ready()).after(&applied))].concat()
+        [rolled, jobs.add(self.job("dns", driver, self.dns_is_ready()).after(&applied))].concat()
     }
 
     pub fn has_work(&self) -> bool {
@@ -154,11 +155,16 @@ impl<'a> Hop<'a> {
             .collect()
     }
 
-    /// With a node down, kube-proxy's rollout does not end until it is back.
-    fn addons_are_ready(&self) -> Vec<Step> {
+    /// With a node down, kube-proxy's rollout stands still until it is back.
+    fn proxy_is_ready(&self) -> Option<Step> {
         let Due { driver, facts, api, .. } = self.due;
-        let all_up = api.nodes.values().all(|node| node.ready || node.held) && facts.unusable.is_empty();
-        if self.has_work() && all_up { node::system_workloads(driver, facts) } else { Vec::new() }
+        let all_up = api.nodes.values().all(|node| node.ready) && facts.unusable.is_empty();
+        api.daemon_set("kube-proxy").filter(|_| all_up).map(|_| node::is_rolled_out(driver, "kube-system", node::PROXY))
+    }
+
+    fn dns_is_ready(&self) -> Option<Step> {
+        let moved = self.due.api.coredns.is_some() && self.due.apply();
+        moved.then(|| node::is_rolled_out(self.due.driver, "kube-system", node::DNS))
     }
 
     fn swap_impact(&self) -> String {

@@ -3,6 +3,8 @@
 mod due;
 mod hop;
 pub mod route;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;

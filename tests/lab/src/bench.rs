@@ -9,10 +9,8 @@ pub fn deploy(lab: &Lab) -> Result<()> {
     let kubelift = Kubelift::build("release")?;
     let _reservation = lab.reserve()?;
 
-    let by_hand = time_deploy(lab, || serial::deploy(lab, crate::DEFAULT_VERSION))?;
-    println!("serial   {by_hand:6.1} s");
-    let ours = time_deploy(lab, || until_ready(&kubelift, lab, "deploy -y"))?;
-    println!("kubelift {ours:6.1} s");
+    let by_hand = time_deploy("serial", lab, || serial::deploy(lab, crate::DEFAULT_VERSION))?;
+    let ours = time_deploy("kubelift", lab, || until_ready(&kubelift, lab, "deploy -y"))?;
     println!("ratio {:.2}", ours / by_hand);
     Ok(())
 }
@@ -35,12 +33,14 @@ fn until_ready(kubelift: &Kubelift, lab: &Lab, arguments: &str) -> Result<()> {
     lab.wait_until_ready()
 }
 
-fn time_deploy(lab: &Lab, work: impl FnOnce() -> Result<()>) -> Result<f64> {
+fn time_deploy(name: &str, lab: &Lab, work: impl FnOnce() -> Result<()>) -> Result<f64> {
     on_fresh_lab(lab, || {
         sync()?;
-        let start = Instant::now();
+        let (start, busy_before) = (Instant::now(), busy_seconds()?);
         work()?;
-        Ok(start.elapsed().as_secs_f64())
+        let (seconds, busy) = (start.elapsed().as_secs_f64(), busy_seconds()? - busy_before);
+        println!("{name:8} {seconds:6.1} s, {busy:.0} core-seconds on {} cores", std::thread::available_parallelism()?);
+        Ok(seconds)
     })
 }
 
@@ -54,6 +54,14 @@ fn time_upgrade(kubelift: &Kubelift, lab: &Lab, work: impl FnOnce() -> Result<()
         lab.check_version(NEXT_VERSION)?;
         Ok(report)
     })
+}
+
+/// The processor time that the whole machine has used. The hosts share it, so it bounds what parallel work can save.
+fn busy_seconds() -> Result<f64> {
+    let stat = std::fs::read_to_string("/proc/stat")?;
+    let hundredths = stat.split_whitespace().skip(1).take(7).map(str::parse).collect::<Result<Vec<f64>, _>>()?;
+    // The fourth and fifth are idle and waiting for the disk.
+    Ok((hundredths.iter().sum::<f64>() - hundredths[3] - hundredths[4]) / 100.0)
 }
 
 /// Neither side pays for what was written before it.

@@ -1,5 +1,8 @@
 //! Makes the cluster match the inventory.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeMap;
 
 use super::{checks, driver};
@@ -49,7 +52,6 @@ struct Deploy<'a> {
 /// The last jobs of one host's preparation.
 #[derive(Default)]
 struct Prepared {
-    system: Vec<JobId>,
     programs: Vec<JobId>,
     images: Vec<JobId>,
     services: Vec<JobId>,
@@ -64,10 +66,11 @@ impl Prepared {
 impl<'a> Deploy<'a> {
     fn jobs(mut self) -> Jobs {
         let first = self.prepare(self.driver, &Prepared::default());
-        let others = self.targets().filter(|target| target.name() != self.driver.name()).collect::<Vec<_>>();
+        let driver = self.driver.name();
+        let others = self.targets().filter(|target| target.name() != driver);
         let mut prepared: BTreeMap<&NodeName, Vec<JobId>> =
-            others.into_iter().map(|target| (target.name(), self.prepare(target, &first).all())).collect();
-        prepared.insert(self.driver.name(), first.all());
+            others.map(|target| (target.name(), self.prepare(target, &first).all())).collect();
+        prepared.insert(driver, first.all());
         let of = |target: Target<'_>| prepared.get(target.name()).cloned().unwrap_or_default();
         let balancers: Vec<JobId> = self.targets().filter(|target| target.node.balancer).flat_map(of).collect();
         let open = self.open(&[of(self.driver), balancers].concat());
@@ -96,9 +99,7 @@ impl<'a> Deploy<'a> {
             os::modules(target),
             os::sysctls(target),
         ];
-        let system = self
-            .jobs
-            .add(Job::new("system", name, system.concat().into_iter().chain(os::swap(target))).after(&first.system));
+        let system = self.jobs.add(Job::new("system", name, system.concat().into_iter().chain(os::swap(target))));
         let programs = self.jobs.add(
             Job::new("programs", name, binaries::install(target, runs_helm)).after(&system).after(&first.programs),
         );
@@ -108,7 +109,7 @@ impl<'a> Deploy<'a> {
         let steps = [balancer::haproxy(target), balancer::keepalived(target), endpoint::hosts_block(target)].concat();
         let endpoint = self.jobs.add(Job::new("endpoint", name, steps).after(&system).within(window("endpoint")));
         if !target.node.runs_kubernetes() {
-            return Prepared { system, programs, services: endpoint, images: Vec::new() };
+            return Prepared { programs, services: endpoint, images: Vec::new() };
         }
         let restarts = target
             .host
@@ -124,7 +125,7 @@ impl<'a> Deploy<'a> {
         let pull = is_new(target).then(|| images::pull(target, &target.cluster.kubernetes.cluster_configuration));
         let pull =
             Job::new("images", name, pull.into_iter().flatten()).after(&runtime).after(&programs).after(&first.images);
-        Prepared { images: self.jobs.add(pull), services: [endpoint, kubelet].concat(), system, programs }
+        Prepared { images: self.jobs.add(pull), services: [endpoint, kubelet].concat(), programs }
     }
 
     /// Creates the cluster if there is none, and opens it to the nodes that are to join.

@@ -1,0 +1,72 @@
+use super::*;
+use crate::facts::{Arch, HostFacts, Platform, marks};
+use crate::inventory::OsFamily;
+use crate::plan::Severity::{Error, Warning};
+use crate::procedure::fixture::{self, at, commands, host, put, said};
+
+fn plan_with(services: &str, facts: fn(&Cluster) -> Facts, arrange: impl FnOnce(&Cluster, &mut Facts)) -> Plan {
+    let cluster = at(&fixture::inventory(1, services), "1.33.4");
+    let mut facts = facts(&at(&fixture::inventory(1, ""), "1.33.4"));
+    arrange(&cluster, &mut facts);
+    plan(&cluster, &facts, cluster.kubernetes.version)
+}
+
+#[test]
+fn each_host_gets_its_own_packages_and_architecture() {
+    let plan = plan_with("", Facts::of_bare_hosts, |cluster, facts| {
+        let platform = Platform { family: OsFamily::Rhel, arch: Arch::Arm64 };
+        *host(facts, "w1") = HostFacts::bare(&cluster.nodes[3], platform);
+    });
+    let (rhel, debian) = (commands(&plan, "w1"), commands(&plan, "m2"));
+    assert!(
+        rhel.contains("dnf_install conntrack-tools iptables-nft") && rhel.contains("/linux/arm64/kubelet"),
+        "{rhel}"
+    );
+    assert!(debian.contains("apt_install conntrack iptables") && debian.contains("/linux/amd64/kubelet"), "{debian}");
+}
+
+#[test]
+fn all_faults_are_reported_together_and_nothing_is_planned() {
+    let plan = plan_with("", Facts::of_bare_hosts, |_, facts| {
+        host(facts, "m1").cpus = 1;
+        host(facts, "m2").clock_offset = 90;
+        host(facts, "m3").etcd_folder = vec!["member".into()];
+        host(facts, "w1").network.addresses.clear();
+    });
+    assert_eq!(
+        said(&plan, Error),
+        [
+            "m1: it has 1 CPU, and a control plane needs 2",
+            "m2: its clock is 90 s ahead of the other hosts'",
+            "w1: the host does not have the address 203.0.113.11",
+            "m3: /var/lib/etcd/member holds the etcd data of another cluster",
+        ]
+    );
+    assert!(plan.jobs.is_empty());
+}
+
+#[test]
+fn a_member_of_another_cluster_is_refused_whatever_is_ignored() {
+    let plan = plan_with("kubeadm_flags: {ignorePreflightErrors: all}", Facts::of_healthy_cluster, |_, facts| {
+        host(facts, "m3").ca = Some("another".into());
+        put(facts, "w1", marks::MARK, r#"{"format": 1, "cluster": "other.example.com"}"#);
+    });
+    assert_eq!(
+        said(&plan, Error),
+        [
+            "m3: the host is part of another cluster of the same name",
+            "w1: the host is part of another cluster, other.example.com"
+        ]
+    );
+}
+
+#[test]
+fn a_setting_that_deploy_does_not_change_is_named() {
+    let warnings = |services| said(&plan_with(services, Facts::of_healthy_cluster, |_, _| {}), Warning);
+    assert_eq!(warnings(""), [""; 0]);
+    assert_eq!(
+        warnings("kubeadm: {apiServer: {extraArgs: {profiling: 'false'}}}, kubeadm_kubelet: {maxPods: 50}"),
+        [": these differ from the cluster's stored configuration, and are not applied: \
+          services.kubeadm.apiServer.extraArgs, services.kubeadm_kubelet.maxPods"]
+    );
+}

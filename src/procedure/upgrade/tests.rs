@@ -1,0 +1,156 @@
+use super::*;
+use crate::facts::{DisruptionBudget, Pod, marks};
+use crate::plan::Severity::{Error, Warning};
+use crate::procedure::fixture::{self, at, host, live, name, put, said, stage};
+
+/// The plan for three masters and four workers at `from`, once `arrange` has had its way.
+fn plan(from: &str, to: &str, arrange: impl FnOnce(&mut Facts, &mut Options)) -> Plan {
+    let inventory = fixture::inventory(4, "");
+    let mut facts = Facts::of_healthy_cluster(&at(&inventory, from));
+    let mut options = Options {
+        window: "10%".parse().unwrap(),
+        canaries: Vec::new(),
+        only: Vec::new(),
+        drain: Drain::default(),
+        allow_removed_apis: false,
+        backups: "backups".into(),
+        edit: None,
+    };
+    arrange(&mut facts, &mut options);
+    let goal = at(&inventory, to);
+    let hops = route::hops(&goal, &facts, &[goal.kubernetes.version]);
+    let hops: Vec<Cluster> = hops.iter().map(|hop| at(&inventory, &hop.to_string())).collect();
+    Upgrade { hops: &hops, goal: &goal, facts: &facts, options: &options }.plan()
+}
+
+fn next(arrange: impl FnOnce(&mut Facts, &mut Options)) -> Plan {
+    plan("1.32.3", "1.33.4", arrange)
+}
+
+fn finish(facts: &mut Facts, node: &str) {
+    let version = Version::new(1, 33, 4);
+    live(facts, node).kubelet = Some(version);
+    let host = host(facts, node);
+    host.programs.values_mut().for_each(|program| *program = version);
+    host.api_server = host.api_server.and(Some(version));
+}
+
+#[test]
+fn a_window_is_never_empty() {
+    let of = |window: &str, workers| window.parse::<Window>().map(|window| window.of(workers)).ok();
+    assert_eq!([of("10%", 4), of("10%", 59), of("100%", 7), of("3", 2)], [1, 5, 7, 3].map(Some));
+    assert_eq!(["0", "0%", "101%", "-1", "1.5", ""].map(|window| of(window, 10)), [None; 6]);
+}
+
+#[test]
+fn the_same_version_is_no_work_and_an_older_one_is_refused() {
+    assert!(plan("1.33.4", "1.33.4", |_, _| {}).jobs.is_empty());
+    assert_eq!(
+        said(&plan("1.33.4", "1.33.1", |_, _| {}), Error),
+        [": the control plane is at v1.33.4, and kubeadm cannot downgrade it to v1.33.1"]
+    );
+}
+
+#[test]
+fn no_minor_is_skipped_and_each_later_hop_opens_with_the_gate() {
+    let plan = plan("1.31.4", "1.34.3", |facts, _| facts.survey.stable = [(32, Version::new(1, 32, 3))].into());
+    assert!(plan.summary.ends_with("v1.31.4 to v1.32.3 to v1.33.7 to v1.34.3"), "{}", plan.summary);
+    assert_eq!(stage(&plan, "/gate").len(), 2);
+}
+
+#[test]
+fn a_begun_hop_is_finished_before_the_next() {
+    let plan = plan("1.32.3", "1.34.3", |facts, _| finish(facts, "m2"));
+    assert!(plan.summary.ends_with("v1.32.3 to v1.33.4 to v1.34.3"), "{}", plan.summary);
+    assert_eq!(stage(&plan, "v1.33.4/control-plane"), ["m1", "m3"]);
+}
+
+#[test]
+fn etcds_leader_goes_last_and_a_half_swapped_node_first() {
+    let plan = next(|facts, _| {
+        host(facts, "m1").etcd.leader = true;
+        finish(facts, "m3");
+        put(facts, "m3", &marks::pending(marks::SWAP), "");
+    });
+    assert_eq!(stage(&plan, "/control-plane"), ["m3", "m2", "m1"]);
+}
+
+#[test]
+fn etcd_is_raised_before_3_6_only_where_it_is_early() {
+    let plan = plan("1.33.4", "1.34.3", |facts, _| host(facts, "m2").etcd.version = Some(Version::new(3, 5, 26)));
+    assert_eq!(stage(&plan, "/etcd"), ["m1", "m3"]);
+    assert!(stage(&next(|_, _| {}), "/etcd").is_empty());
+}
+
+#[test]
+fn our_cordon_goes_first_then_the_canaries_and_an_operators_cordon_stays() {
+    let plan = next(|facts, options| {
+        options.canaries = vec![name("w4")];
+        ["m1", "m2", "m3"].into_iter().for_each(|master| finish(facts, master));
+        (live(facts, "w3").held, live(facts, "w3").cordoned, live(facts, "w2").cordoned) = (true, true, true);
+    });
+    assert_eq!([stage(&plan, "/cordoned-worker"), stage(&plan, "/canary")], [["w3"], ["w4"]]);
+    assert_eq!(stage(&plan, "/worker"), ["w1", "w2"]);
+    let commands = fixture::commands(&plan, "m1");
+    assert!(commands.contains("kubectl drain w2") && !commands.contains("kubectl patch node w2"), "{commands}");
+}
+
+#[test]
+fn a_sick_worker_is_left_out_and_a_sick_master_stops_all() {
+    let plan = next(|facts, _| live(facts, "w2").ready = false);
+    assert_eq!((stage(&plan, "/worker"), &plan.left_out), (vec!["w1", "w3", "w4"], &vec![name("w2")]));
+    let plan = next(|facts, _| (host(facts, "m2").etcd.healthy, live(facts, "m3").ready) = (false, false));
+    assert_eq!(said(&plan, Error), ["m2: its etcd is not healthy", "m3: the node is not Ready"]);
+    assert!(plan.jobs.is_empty());
+}
+
+#[test]
+fn a_left_out_kubelet_may_not_fall_too_far_behind() {
+    let plan = plan("1.31.4", "1.35.0", |facts, _| live(facts, "w2").ready = false);
+    assert_eq!(said(&plan, Error), ["w2: its kubelet would stay at v1.31.4, more than 3 minors behind v1.35.0"]);
+}
+
+#[test]
+fn what_the_target_asks_of_hosts_is_reported_together() {
+    let plan = plan("1.34.3", "1.35.0", |facts, _| {
+        host(facts, "w1").cgroup_v2 = false;
+        host(facts, "w2").free_mib = 100;
+        host(facts, "w3").programs.insert("containerd".into(), Version::new(1, 7, 24));
+        put(facts, "w3", "/etc/default/kubelet", "KUBELET_EXTRA_ARGS=\"--v=2 --pod-infra-container-image=pause\"");
+        put(facts, "w4", "/var/lib/kubelet/config.yaml", "featureGates: {SizeMemoryBackedVolumes: true}");
+    });
+    assert_eq!(
+        said(&plan, Error),
+        [
+            "w2: it has 100 MiB of free disk space, and the new programs and images need 512",
+            "w1: it uses cgroup v1, which Kubernetes refuses from 1.35",
+            "w3: kubelet 1.35 no longer takes the flag --pod-infra-container-image",
+            "w4: kubelet 1.35 no longer takes the feature gate SizeMemoryBackedVolumes",
+        ]
+    );
+    assert!(said(&plan, Warning).iter().any(|warning| warning.starts_with("w3: its containerd is v1.7.24")));
+}
+
+#[test]
+fn only_a_budget_that_can_never_be_met_stops_the_upgrade() {
+    let with = |spare, allowed_now| {
+        next(|facts, _| {
+            let (namespace, owner) = (String::from("shop"), "ReplicaSet".into());
+            let selector = Some(serde_json::from_str("{}").unwrap());
+            facts.survey.pods = vec![Pod {
+                namespace: namespace.clone(),
+                name: "web".into(),
+                node: "w1".into(),
+                owner,
+                ..Pod::default()
+            }];
+            facts.survey.budgets =
+                vec![DisruptionBudget { namespace, name: "all".into(), selector, spare, allowed_now }];
+        })
+    };
+    assert_eq!(
+        said(&with(0, 0), Error),
+        [": the disruption budget shop/all can never allow a drain: it spares none of its pods, such as web"]
+    );
+    assert_eq!([with(1, 0), with(1, 1)].map(|plan| (plan.is_refused(), plan.findings.len())), [(false, 1), (false, 0)]);
+}
