@@ -73,7 +73,7 @@ impl Received {
             self.payload == format!("set -eu\n{}{commands}", text(&op["script"]["prelude"])).as_bytes()
         };
         match text(&op["type"]) {
-            "run" => script() && self.variable("STEP").is_some(),
+            "run" => script() && self.variable("NUMBER").is_some(),
             "wait" => script() && self.variable("DEADLINE") == Some(op["seconds"].to_string()),
             "write" => to_path() && fills(&String::from_utf8_lossy(&self.payload), text(&op["content"])),
             "upload" => to_path() && sha256(&self.payload) == text(&op["digest"]),
