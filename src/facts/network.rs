@@ -75,7 +75,7 @@ mod tests {
     fn reads_proc() {
         let network = Network::parse(&Records::parse(
             b"\0ipv4\0 |-- 203.0.113.5\n /32 host LOCAL\n--\n\
-              \0ipv6\020010db8000000000000000000000005 02 40 00 80 eth1\n\
+              \0ipv6\x0020010db8000000000000000000000005 02 40 00 80 eth1\n\
               \0routes\0Iface Destination Gateway Flags RefCnt Use Metric Mask\n\
               eth9 00000000 017100CB 0003 0 0 0 00000000 0 0 0\neth0 007100CB 00000000 0001 0 0 0 00FFFFFF 0 0 0\n\
               \0listeners\0 0: 0100007F:192B 00000000:0000 0A\n 1: 00000000000000000000000000000000:280A 0:0 0A\n",
