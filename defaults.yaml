@@ -62,6 +62,7 @@ services:
   downloads:
     kubernetes: https://dl.k8s.io/release
     helm: https://get.helm.sh
+    cni-plugins: https://github.com/containernetworking/plugins/releases/download
   helm:
     version: v4.2.0
 
@@ -108,4 +109,5 @@ services:
       - {modulename: nf_conntrack, groups: *kubernetes}
     rhel: *modules
 
+# With no pod network named here, a new cluster gets Cilium.
 plugins: {}

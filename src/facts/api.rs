@@ -10,10 +10,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::host::version_in;
-use super::marks::{CORDON_ANNOTATION, DNS_BUDGET, TOKEN_DESCRIPTION};
+use super::marks::{CORDON_ANNOTATION, DNS_BUDGET, MIGRATION, PROVED_ANNOTATION, TOKEN_DESCRIPTION};
+use super::migration::Migration;
 use super::records::Records;
 use super::release::Release;
-use crate::inventory::{Live, NodeName, Passthrough, Version};
+use crate::inventory::{Cni, Live, LiveNetwork, NodeName, Passthrough, Version};
 use crate::shell::{Script, template};
 
 #[derive(Debug, Clone, Serialize)]
@@ -31,6 +32,7 @@ pub struct ApiFacts {
     /// Whether a bootstrap token of ours is still there.
     pub has_token: bool,
     pub has_dns_budget: bool,
+ pub migration: Option<Migration>,
     /// The latest revision of each.
     pub releases: Vec<Release>,
 }
@@ -44,6 +46,7 @@ pub struct NodeFacts {
     pub labels: BTreeMap<String, String>,
     /// The cordon is kubelift's own.
     pub held: bool,
+ pub proved: Option<String>,
     pub taints: Vec<LiveTaint>,
 }
 
@@ -68,7 +71,7 @@ pub struct List {
 }
 
 pub fn probe() -> Script {
-    Records::script().set("DNS_BUDGET", DNS_BUDGET).include(template!("probe/cluster.sh"))
+    Records::script().set("DNS_BUDGET", DNS_BUDGET).set("MIGRATION", MIGRATION).include(template!("probe/cluster.sh"))
 }
 
 impl ApiFacts {
@@ -90,6 +93,7 @@ impl ApiFacts {
             coredns: items("coredns")?.first().map(workload),
             has_token: items("tokens")?.iter().any(|token| token["data"]["description"] == *description),
             has_dns_budget: !items("dns-budget")?.is_empty(),
+            migration: stored("migration", "migration")?.map(|record| Migration::deserialize(Value::Object(record))).transpose().context("cannot read the record of a migration; a newer kubelift may have written it")?,
             releases: Release::latest(&items("releases")?),
         })
     }
@@ -106,6 +110,11 @@ impl ApiFacts {
             pod_subnets: subnets("podSubnet"),
             service_subnets: subnets("serviceSubnet"),
             endpoint: stored["controlPlaneEndpoint"].as_str().and_then(|endpoint| endpoint.parse().ok()),
+            network: Some(LiveNetwork {
+                cni: self.cni(),
+                has_kube_proxy: self.daemon_set("kube-proxy").is_some(),
+                egress_gateway: self.release_of(Cni::Cilium).is_some_and(|cilium| cilium.values["egressGateway"]["enabled"] == true),
+            }),
         }
     }
 
@@ -136,7 +145,8 @@ fn node(object: &Value) -> Option<(NodeName, NodeFacts)> {
         addresses: each(&status["addresses"]).filter_map(|entry| entry["address"].as_str()?.parse().ok()).collect(),
         labels: BTreeMap::deserialize(&metadata["labels"]).unwrap_or_default(),
         held: metadata["annotations"][CORDON_ANNOTATION].is_string(),
-        taints: Vec::deserialize(&spec["taints"]).unwrap_or_default(),
+        proved: metadata["annotations"][PROVED_ANNOTATION].as_str().map(str::to_owned),
+ taints: Vec::deserialize(&spec["taints"]).unwrap_or_default(),
     };
     Some((metadata["name"].as_str()?.parse().ok()?, facts))
 }

@@ -1,7 +1,7 @@
 //! Facts for offline plans.
 
 use super::{ApiFacts, Arch, Facts, HostFacts, NodeFacts, Platform, Workload, host, marks};
-use crate::inventory::{Cluster, Node, OsFamily};
+use crate::inventory::{Cluster, Cni, Node, OsFamily};
 
 const PLATFORM: Platform = Platform { family: OsFamily::Debian, arch: Arch::Amd64 };
 
@@ -10,6 +10,21 @@ impl Facts {
                             its address on eth0, and every download within reach.";
     pub const HEALTHY: &str = "kubelift deployed this inventory at the version that it names, on amd64. Every node and etcd \
                                member is healthy, no removed API is in use, and no budget blocks a drain.";
+
+    pub const ON_CALICO: &str = "Unless the inventory names Flannel, the cluster runs Calico from its operator, with kube-proxy, \
+                                 and has no network policy and no BGP peer.";
+
+    pub fn of_cluster_to_migrate(cluster: &Cluster) -> Self {
+        let (mut facts, is_flannel) = (Self::of_healthy_cluster(cluster), cluster.network.cni == Some(Cni::Flannel));
+        let (namespace, agents) = if is_flannel { ("kube-flannel", "kube-flannel-ds") } else { ("calico-system", "calico-node") };
+        if let Some(api) = &mut facts.api {
+            let sets = [(namespace, agents), ("kube-system", "kube-proxy")];
+            api.daemon_sets = sets.map(|(namespace, name)| Workload { namespace: namespace.into(), name: name.into(), replicas: 0 }).into();
+            ["proxy", "controllerManager"].into_iter().for_each(|key| drop(api.cluster_configuration.shift_remove(key)));
+        }
+        facts.survey.old_network.installation = (!is_flannel).then(|| serde_json::json!({}));
+        facts
+    }
 
     pub fn of_bare_hosts(cluster: &Cluster) -> Self {
         let hosts = cluster.nodes.iter().map(|node| (node.name.clone(), HostFacts::bare(node, PLATFORM)));
@@ -26,13 +41,20 @@ impl Facts {
             ..NodeFacts::default()
         };
         let workload = |name: &str| Workload { namespace: "kube-system".into(), name: name.into(), replicas: 2 };
+        let agents = match cluster.network.cni {
+            Some(Cni::Cilium) => Some("cilium"),
+            Some(Cni::Calico) => Some("calico-node"),
+            Some(Cni::Flannel) => Some("kube-flannel-ds"),
+            Some(Cni::Other) | None => None,
+        };
         let api = cluster.masters().next().map(|master| ApiFacts {
             via: master.name.clone(),
             nodes: cluster.kubernetes_nodes().map(|each| (each.name.clone(), node(each))).collect(),
             cluster_configuration: kubernetes.cluster_configuration.clone(),
             kubelet: kubernetes.kubelet.clone(),
             kube_proxy: Some(kubernetes.kube_proxy.clone()),
-            daemon_sets: vec![workload("kube-proxy")],
+            daemon_sets: agents.into_iter().chain((!cluster.network.cilium.replaces_kube_proxy).then_some("kube-proxy")).map(workload).collect(),
+            migration: None,
             coredns: Some(workload("coredns")),
             has_token: false,
             has_dns_budget: false,
@@ -50,12 +72,14 @@ fn member(cluster: &Cluster, node: &Node) -> HostFacts {
     if node.runs_kubernetes() {
         (host.ca, host.has_kubelet_conf, host.has_curl) = (Some("the cluster's".into()), true, true);
         host.programs = ["kubeadm", "kubelet", "kubectl"].map(|name| (name.to_owned(), version)).into();
+        host.cni_plugins.insert("portmap".into());
     }
     if node.control_plane {
         let member = |node: &Node| super::Member { name: node.name.to_string(), ..Default::default() };
         host.etcd =
             super::etcd::Etcd { healthy: true, members: cluster.masters().map(member).collect(), ..Default::default() };
-        (host.api_server, host.etcd_folder) = (Some(version), vec!["member".into()]);
+        host.programs.insert("helm".into(), cluster.downloads.helm_version);
+(host.api_server, host.etcd_folder) = (Some(version), vec!["member".into()]);
     }
     host
 }

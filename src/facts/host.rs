@@ -57,6 +57,11 @@ pub struct HostFacts {
     /// The digest of the cluster's CA certificate.
     pub ca: Option<String>,
     pub has_kubelet_conf: bool,
+    /// File names. The first is the one that containerd uses.
+    pub cni_configs: Vec<String>,
+    pub cni_plugins: BTreeSet<String>,
+    /// New links drop what arrives by another way than its answer would leave.
+    pub strict_rp_filter: bool,
     pub etcd_folder: Vec<String>,
     /// The version of its API server, if that is ready.
     pub api_server: Option<Version>,
@@ -181,6 +186,9 @@ impl HostFacts {
             present: lines("present").collect(),
             ca: records.text("ca").split_whitespace().next().map(str::to_owned),
             has_kubelet_conf: records.has("kubelet-conf"),
+            cni_configs: lines("cni-configs").filter(|name| [".conf", ".conflist", ".json"].iter().any(|ending| name.ends_with(ending))).collect(),
+            cni_plugins: lines("cni-plugins").collect(),
+            strict_rp_filter: records.text("rp-filter") == "1",
             etcd_folder: lines("etcd-folder").collect(),
             api_server: records
                 .json::<serde_json::Value>("api-version")

@@ -13,6 +13,10 @@ pub const DIGEST_LABEL: &str = "kubelift/digest";
 pub const CORDON_ANNOTATION: &str = "kubelift/cordoned";
 /// The disruption budget that guards CoreDNS while nodes are drained.
 pub const DNS_BUDGET: &str = "kubelift-coredns";
+/// On a Node, during a migration: the stage whose proof it has passed.
+pub const PROVED_ANNOTATION: &str = "kubelift/proved";
+/// The ConfigMap in kube-system that exists while a migration is under way.
+pub const MIGRATION: &str = "kubelift-migration";
 /// Pending work: replacing a node's static pods, and `kubeadm upgrade apply`.
 pub const SWAP: &str = "control-plane";
 pub const APPLY: &str = "upgrade-apply";

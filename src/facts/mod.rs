@@ -7,7 +7,9 @@ mod downloads;
 mod etcd;
 mod host;
 pub mod marks;
+mod migration;
 mod network;
+mod old_network;
 mod records;
 mod release;
 mod standing;
@@ -28,6 +30,10 @@ pub use etcd::Member;
 #[cfg(test)]
 pub use host::File;
 pub use host::{API_PORT, Arch, HostFacts, Platform, etcd_folder, sysctl_path, version_in};
+pub use migration::{Migration, Stage};
+pub use old_network::OldNetwork;
+#[cfg(test)]
+pub use old_network::{Policy, Pool};
 use records::Records;
 pub use release::Release;
 pub use standing::Standing;
@@ -35,7 +41,7 @@ pub use survey::{Survey, with_generator};
 pub use workloads::{DisruptionBudget, Pod};
 
 use crate::digest::Digest;
-use crate::inventory::{Chart, Cluster, Live, Node, NodeName};
+use crate::inventory::{Chart, Cluster, Cni, Live, Node, NodeName};
 use crate::shell::Script;
 use crate::ssh::{Fleet, SshError};
 
@@ -109,9 +115,10 @@ impl Facts {
     }
 
     pub fn read_charts(&mut self, cluster: &Cluster) -> anyhow::Result<()> {
-        for addon in &cluster.addons {
-            if let Chart::Local(source) = &addon.chart {
-                let content = crate::bundle::read(source).with_context(|| format!("plugins.{}.chart", addon.name))?;
+        let of_network = Cni::KNOWN.into_iter().filter_map(|cni| Some((cni.key(), &cluster.network.chart(cni)?.chart)));
+        for (name, chart) in cluster.addons.iter().map(|addon| (addon.name.as_str(), &addon.chart)).chain(of_network) {
+            if let Chart::Local(source) = chart {
+                let content = crate::bundle::read(source).with_context(|| format!("plugins.{name}.chart"))?;
                 self.charts.insert(source.clone(), Digest::of(content));
             }
         }
@@ -128,7 +135,13 @@ impl Facts {
     }
 
     pub fn live(&self) -> Live {
-        self.api.as_ref().map(ApiFacts::live).unwrap_or_default()
+        let mut live = self.api.as_ref().map(ApiFacts::live).unwrap_or_default();
+        // A pod network whose nodes are all NotReady just now is still there.
+        let is_configured = self.hosts.values().any(|host| host.is_member() && !host.cni_configs.is_empty());
+        if let Some(network) = live.network.as_mut().filter(|network| network.cni.is_none() && is_configured) {
+            network.cni = Some(Cni::Other);
+        }
+        live
     }
 
     pub fn node(&self, name: &NodeName) -> Option<&NodeFacts> {

@@ -11,6 +11,9 @@ use super::records::Records;
 pub struct Network {
     pub addresses: BTreeSet<IpAddr>,
     pub listeners: BTreeSet<SocketAddr>,
+    pub udp_ports: BTreeSet<u16>,
+    /// Of IPv4, without the default route.
+    pub routes: Vec<IpNet>,
     /// The networks that are reached without a gateway, and through which interface.
     pub links: Vec<(IpNet, String)>,
 }
@@ -19,10 +22,12 @@ impl Network {
     pub fn parse(records: &Records) -> Self {
         let ipv6: Vec<_> = records.text("ipv6").lines().filter_map(ipv6_link).collect();
         let ipv4 = records.text("ipv4").split_whitespace().filter_map(|word| word.parse().ok());
-        Self {
-            addresses: ipv4.chain(ipv6.iter().map(|(network, _)| network.addr())).collect(),
+        let routes = records.text("routes").lines().filter_map(ipv4_route);
+ Self { addresses: ipv4.chain(ipv6.iter().map(|(network, _)| network.addr())).collect(),
             listeners: records.text("listeners").lines().filter_map(listener).collect(),
-            links: records.text("routes").lines().filter_map(ipv4_link).chain(ipv6).collect(),
+            udp_ports: records.text("udp").lines().filter_map(listener).map(|address| address.port()).collect(),
+            routes: routes.clone().map(|(network, _)| network).filter(|network| network.prefix_len() > 0).collect(),
+            links: routes.filter_map(|(network, direct)| Some((network, direct?))).chain(ipv6).collect(),
         }
     }
 
@@ -52,13 +57,13 @@ fn listener(line: &str) -> Option<SocketAddr> {
     Some(SocketAddr::new(address.to_canonical(), u16::from_str_radix(port, 16).ok()?))
 }
 
-fn ipv4_link(line: &str) -> Option<(IpNet, String)> {
-    let [interface, destination, "00000000", _, _, _, _, mask, ..] = line.split_whitespace().collect::<Vec<_>>()[..]
+/// With its interface, if it needs no gateway.
+fn ipv4_route(line: &str) -> Option<(IpNet, Option<String>)> { let [interface, destination, gateway, _, _, _, _, mask, ..] = line.split_whitespace().collect::<Vec<_>>()[..]
     else {
         return None;
     };
     let network = Ipv4Net::with_netmask(Ipv4Addr::from(octets::<4>(destination)?), Ipv4Addr::from(octets::<4>(mask)?));
-    Some((network.ok()?.into(), interface.to_owned()))
+    Some((network.ok()?.into(), (gateway == "00000000").then(|| interface.to_owned())))
 }
 
 fn ipv6_link(line: &str) -> Option<(IpNet, String)> {

@@ -1,4 +1,4 @@
-//! The deeper look that an upgrade takes.
+//! The deeper look that an upgrade takes, and the part of it that any drain needs.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
@@ -25,6 +25,7 @@ pub struct Survey {
     pub stable: BTreeMap<u32, Version>,
     /// What kubeadm would write today for each control-plane node. A hand edit shows against it.
     pub generated: BTreeMap<NodeName, BTreeMap<&'static str, StaticPod>>,
+    pub old_network: super::OldNetwork,
     /// What could not be looked at.
     pub gaps: Vec<String>,
 }
@@ -58,19 +59,10 @@ impl Facts {
         let from = api.live().version.unwrap_or(target);
         let (via, servers) = (&api.via, self.api_servers(cluster, true));
 
-        let workloads = async {
-            let script = Records::script()
-                .set("DOWNLOADS", &cluster.downloads.kubernetes)
-                .set_lines("MINORS", from.minor + 1..target.minor.min(from.minor + 20));
-            let records = ask(fleet, via, script.include(template!("probe/workloads.sh"))).await?;
-            let stable = records.under("stable ").filter_map(|(_, version)| host::version_in(version));
-            anyhow::Ok(Survey {
-                pods: records.text("pods").lines().filter_map(Pod::parse).collect(),
-                budgets: records.json::<List>("budgets")?.items.iter().map(DisruptionBudget::parse).collect(),
-                stable: stable.map(|version| (version.minor, version)).collect(),
-                ..Survey::default()
-            })
-        };
+        let on_the_way = Records::script()
+            .set("DOWNLOADS", &cluster.downloads.kubernetes)
+            .set_lines("MINORS", from.minor + 1..target.minor.min(from.minor + 20));
+        let workloads = workloads(fleet, via, on_the_way);
         let uses = async { ApiUse::parse(&fleet.read(via, &api_uses::probe(&servers, target).to_string()).await?) };
         let helm = self.with_helm(cluster);
         let rendered = join_all(addons.iter().filter_map(|addon| Some((helm?, addon))).map(
@@ -108,6 +100,17 @@ impl Facts {
         survey.generated = generated.into_iter().filter_map(|pods| noting(pods, &mut gaps)).collect();
         self.survey = Survey { gaps, ..survey };
     }
+}
+
+pub(super) async fn workloads(fleet: &Fleet, via: &NodeName, start: Script) -> Result<Survey> {
+    let records = ask(fleet, via, start.include(template!("probe/workloads.sh"))).await?;
+    let stable = records.under("stable ").filter_map(|(_, version)| host::version_in(version));
+    Ok(Survey {
+        pods: records.text("pods").lines().filter_map(Pod::parse).collect(),
+        budgets: records.json::<List>("budgets")?.items.iter().map(DisruptionBudget::parse).collect(),
+        stable: stable.map(|version| (version.minor, version)).collect(),
+        ..Survey::default()
+    })
 }
 
 fn noting<T>(answer: Result<T>, gaps: &mut Vec<String>) -> Option<T> {

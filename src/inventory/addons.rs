@@ -4,14 +4,14 @@ use std::path::Path;
 
 use super::field::{Field, is_word};
 use super::names::is_dns_name;
-use super::{Addon, Chart};
+use super::{Addon, Chart, Cni};
 
 const DEFAULT_PRIORITY: i64 = 100;
 const LONGEST_RELEASE_NAME: usize = 53;
 
 pub fn read(section: &Field, folder: &Path) -> Vec<Addon> {
-    let mut addons: Vec<_> =
-        section.entries().into_iter().filter_map(|(name, field)| addon(name, field, folder)).collect();
+    let own = section.entries().into_iter().filter(|(name, _)| Cni::KNOWN.iter().all(|cni| cni.key() != *name));
+    let mut addons: Vec<_> = own.filter_map(|(name, field)| addon(name, field, folder)).collect();
     addons.sort_by(|a, b| (a.priority, &a.name).cmp(&(b.priority, &b.name)));
     addons
 }
@@ -27,13 +27,12 @@ fn addon(name: &str, field: Field, folder: &Path) -> Option<Addon> {
     if !is_dns_name(name) || name.len() > LONGEST_RELEASE_NAME {
         field.fail_key("a release's name is up to 53 of a-z and 0-9, with `-` or `.` between them");
     }
-    let field = field.keys(&["install", "chart", "version", "namespace", "values", "installation"], &[]);
+    let field = field.keys(&["install", "chart", "version", "namespace", "values", "installation", "cni"], &[]);
+    let is_cni = field.get("cni").flag() == Some(true);
     let installation = field.get("installation").keys(&["priority"], &["registry", "procedures"]);
-    let priority = installation.get("priority").number(-1_000_000..=1_000_000).unwrap_or(DEFAULT_PRIORITY);
+    let priority = installation.get("priority").number(-1_000_000..=1_000_000).unwrap_or(if is_cni { 0 } else { DEFAULT_PRIORITY });
     let version = field.get("version").text_if(|text| is_word(text, ".+-_^~*<>=, |"), "a chart's version");
-    let is_namespace = |text: &str| is_dns_name(text) && !text.contains('.');
-    let namespace = field.get("namespace").text_if(is_namespace, "up to 63 of a-z and 0-9, with `-` between them");
-    let namespace = namespace.map_or_else(|| name.replace('.', "-"), str::to_owned);
+    let namespace = namespace(&field).map_or_else(|| name.replace('.', "-"), str::to_owned);
     let values = field.get("values").passthrough();
     let chart = chart(&field.get("chart"), folder)?;
 
@@ -41,10 +40,15 @@ fn addon(name: &str, field: Field, folder: &Path) -> Option<Addon> {
     field.get("namespace").finalize(namespace.as_str());
     installation.get("priority").finalize(priority);
     let version = version.map(str::to_owned);
-    install.then(|| Addon { name: name.to_owned(), chart, version, namespace, values, priority })
+    install.then(|| Addon { name: name.to_owned(), chart, version, namespace, values, priority, is_cni })
 }
 
-fn chart(field: &Field, folder: &Path) -> Option<Chart> {
+pub fn namespace<'a>(addon: &Field<'a>) -> Option<&'a str> {
+    let is_namespace = |text: &str| is_dns_name(text) && !text.contains('.');
+    addon.get("namespace").text_if(is_namespace, "up to 63 of a-z and 0-9, with `-` between them")
+}
+
+pub fn chart(field: &Field, folder: &Path) -> Option<Chart> {
     let text = field.text()?;
     match text.split_once("://") {
         None => field.local_path(folder).map(Chart::Local),

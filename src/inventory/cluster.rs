@@ -8,7 +8,7 @@ use std::time::Duration;
 use ipnet::IpNet;
 use serde_json::{Map, Value};
 
-use super::{Host, HostPort, IgnoredChecks, NodeName, Taint, Version};
+use super::{Host, HostPort, IgnoredChecks, Network, NodeName, Taint, Version};
 
 /// Settings that kubelift hands to another program without knowing each key.
 pub type Passthrough = Map<String, Value>;
@@ -27,7 +27,10 @@ pub struct Cluster {
     pub sysctls: Vec<Scoped<Sysctl>>,
     /// Kernel modules by OS family.
     pub modules: BTreeMap<OsFamily, Vec<Scoped<String>>>,
-    /// Those with `install: true`, by priority and then name.
+    pub network: Network,
+    /// What image names start with, where `registry` stands in for the public ones.
+    pub mirror: Option<String>,
+    /// Those with `install: true`, by priority and then name. Cilium, Calico and Flannel are in `network`.
     pub addons: Vec<Addon>,
     /// Values by name. Wherever one was written, the fields above hold `<secret:NAME>` instead.
     pub secrets: BTreeMap<String, String>,
@@ -152,6 +155,8 @@ pub struct Downloads {
     /// Holds `helm-VERSION-linux-ARCH.tar.gz`. No trailing slash.
     pub helm: String,
     pub helm_version: Version,
+    /// Holds `VERSION/cni-plugins-linux-ARCH-VERSION.tgz`. No trailing slash.
+    pub cni_plugins: String,
     /// `services.thirdparties`. An entry for `/usr/bin/kubeadm`, `kubelet`, `kubectl` or `helm` replaces our source.
     pub files: Vec<Scoped<Thirdparty>>,
 }
@@ -221,6 +226,7 @@ pub struct Addon {
     pub namespace: String,
     pub values: Passthrough,
     pub priority: i64,
+    pub is_cni: bool,
 }
 
 #[derive(Debug, Clone)]

@@ -6,11 +6,12 @@ use super::scope::Roster;
 use super::{Checksum, Downloads, Scope, Scoped, Thirdparty};
 
 const KEYS: [&str; 10] = ["source", "sha1", "sha256", "owner", "mode", "unpack", "groups", "group", "nodes", "node"];
+const BASES: [&str; 3] = ["kubernetes", "helm", "cni-plugins"];
 const PATH_RULE: &str = "an absolute path without `.`, `..` or a trailing slash";
 
 pub fn read(services: &Field, registry: &Registry, roster: &Roster) -> Option<Downloads> {
-    let bases = services.get("downloads").keys(&["kubernetes", "helm"], &[]);
-    let [kubernetes, helm] = ["kubernetes", "helm"].map(|name| {
+    let bases = services.get("downloads").keys(&BASES, &[]);
+    let [kubernetes, helm, cni_plugins] = BASES.map(|name| {
         let field = bases.get(name);
         let mirrored = registry.files.as_ref().filter(|_| !field.is_written()).map(|base| format!("{base}/{name}"));
         mirrored.or_else(|| field.url().map(str::to_owned)).inspect(|url| field.finalize(url.as_str()))
@@ -18,7 +19,7 @@ pub fn read(services: &Field, registry: &Registry, roster: &Roster) -> Option<Do
     let helm_version = services.get("helm").keys(&["version"], &[]).get("version").parse();
     let entries = services.get("thirdparties").entries();
     let files = entries.into_iter().filter_map(|(destination, field)| thirdparty(destination, field, roster)).collect();
-    Some(Downloads { kubernetes: kubernetes?, helm: helm?, helm_version: helm_version?, files })
+    Some(Downloads { kubernetes: kubernetes?, helm: helm?, helm_version: helm_version?, cni_plugins: cni_plugins?, files })
 }
 
 fn thirdparty(destination: &str, field: Field, roster: &Roster) -> Option<Scoped<Thirdparty>> {

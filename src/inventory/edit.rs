@@ -34,7 +34,7 @@ pub fn set(file: &Path, text: &str, root: &Tree, path: &[&str], word: &str) -> R
         return Err(refuse(tree, "it is a template, so its value comes from elsewhere"));
     }
     let mut wanted = root.clone();
-    wanted.set(path, Tree::text(word));
+    wanted.set(path, parse::document(file, word)?);
     let (wanted, is_root) = (wanted.to_json(), missing.len() == path.len());
     let edits = splices(text, tree, is_root, missing, word).unwrap_or_default().into_iter();
     edits

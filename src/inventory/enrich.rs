@@ -9,9 +9,9 @@ use super::registry::Registry;
 use super::scope::Roster;
 use super::secrets::Secrets;
 use super::tree::{Kind, Tree};
-use super::{Cluster, IgnoredChecks, Inventory, Live, Mistakes, VERSION_PATH};
+use super::{Cluster, Cni, IgnoredChecks, Inventory, Live, Mistakes, VERSION_PATH};
 use super::{
-    addons, containerd, downloads, endpoint, kernel, kubeadm, merge, nodes, packages, parse, secrets, template,
+    addons, containerd, downloads, endpoint, kernel, kubeadm, merge, network, nodes, packages, parse, secrets, template,
 };
 
 const DEFAULTS: &str = include_str!("../../defaults.yaml");
@@ -71,7 +71,7 @@ pub fn cluster(inventory: &Inventory, user: Tree, live: &Live) -> Result<Cluster
     notes.mistakes.borrow_mut().extend(mistakes);
     notes.finalized.replace(tree.to_json());
     let root = Field::root(&tree, &notes);
-    let cluster = read(root, inventory.folder(), default_checks.as_text().unwrap_or_default(), secrets);
+    let cluster = read(root, inventory.folder(), default_checks.as_text().unwrap_or_default(), secrets, live);
     // A default's template fails because of a mistake in the file, which says it better.
     if notes.mistakes.borrow().is_empty() {
         notes.mistakes.borrow_mut().extend(in_defaults);
@@ -116,7 +116,7 @@ fn defaults(user: &Tree, live: &Live) -> Result<Tree, Mistakes> {
 }
 
 /// Every section is read before any failure counts, so that all mistakes are found.
-fn read(root: Field, folder: &Path, default_checks: &str, secrets: Secrets) -> Option<Cluster> {
+fn read(root: Field, folder: &Path, default_checks: &str, secrets: Secrets, live: &Live) -> Option<Cluster> {
     let root = root.keys(&SECTIONS, &UNAPPLIED_SECTIONS);
     let services = root.get("services").keys(&SERVICES, &UNAPPLIED_SERVICES);
     let name = endpoint::cluster_name(&root);
@@ -124,7 +124,10 @@ fn read(root: Field, folder: &Path, default_checks: &str, secrets: Secrets) -> O
     let roster = Roster::new(&root.get("nodes"));
     let registry = Registry::read(root.get("registry"));
     let (endpoint, endpoint_names) = endpoint::read(&root, name.as_ref(), &nodes, &roster, &secrets);
+    let network = network::read(&root, folder, &nodes, live.network.as_ref());
     let context = kubeadm::Context {
+        cilium: network.as_ref().filter(|network| network.cni == Some(Cni::Cilium)).map(|network| &network.cilium),
+        is_live: live.network.is_some(),
         nodes: &nodes,
         roster: &roster,
         route: endpoint.as_ref().map(|endpoint| endpoint.route),
@@ -140,7 +143,9 @@ fn read(root: Field, folder: &Path, default_checks: &str, secrets: Secrets) -> O
         sysctls: kernel::sysctls(&services.get("sysctl"), &roster),
         modules: kernel::modules(services.get("modprobe"), &roster),
         addons: addons::read(&root.get("plugins"), folder),
-        name: name?,
+        network: network?,
+ mirror: registry.name,
+ name: name?,
         endpoint: endpoint?,
         kubernetes: kubernetes?,
         downloads: downloads?,

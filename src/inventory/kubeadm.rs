@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::field::{Field, is_word};
 use super::names::is_dns_name;
 use super::scope::Roster;
-use super::{Host, HostPort, IgnoredChecks, Kubernetes, Node, Patch, Route, Scope, Scoped, version};
+use super::{Cilium, Host, HostPort, IgnoredChecks, Kubernetes, Node, Patch, Route, Scope, Scoped, version};
 
 const API_VERSION: &str = "kubeadm.k8s.io/v1beta4";
 const KEYS: [&str; 18] = [
@@ -43,6 +43,9 @@ const SHUTDOWN_DELAY: &str = "shutdown-delay-duration";
 
 /// What the other sections contribute.
 pub struct Context<'a> {
+    /// Where that is the pod network.
+    pub cilium: Option<&'a Cilium>,
+    pub is_live: bool,
     pub nodes: &'a [Node],
     pub roster: &'a Roster<'a>,
     pub route: Option<Route>,
@@ -63,11 +66,16 @@ pub fn read(services: &Field, context: Context) -> Option<Kubernetes> {
     let address = section.get("controlPlaneEndpoint");
     address.finalize(address.parse::<HostPort>().map(|address| address.to_string()));
 
-    let (pod_subnets, service_subnets) = networking(section.get("networking"), context.nodes);
+    let (pod_subnets, service_subnets) = networking(section.get("networking"), &context);
     let image_repository = image_repository(&section, context.mirror);
     api_server(section.get("apiServer"), &context);
-    for key in ["controllerManager", "scheduler"] {
-        component(&section.get(key).keys(&COMPONENT_KEYS, &[]), None);
+    let no_ranges = context.cilium.filter(|cilium| cilium.allocates_ranges()).map(|_| ("allocate-node-cidrs", "false"));
+    for (key, derived) in [("controllerManager", no_ranges), ("scheduler", None)] {
+        component(&section.get(key).keys(&COMPONENT_KEYS, &[]), derived);
+    }
+    let proxy_disabled = section.get("proxy").keys(&["disabled"], &[]).get("disabled");
+    if context.cilium.is_some_and(|cilium| cilium.replaces_kube_proxy) {
+        proxy_disabled.finalize(true);
     }
     let etcd = section.get("etcd").keys(&["local", "external"], &[]);
     if etcd.get("external").is_set() {
@@ -99,11 +107,18 @@ pub fn join_subnets(subnets: &[IpNet]) -> String {
     subnets.iter().map(IpNet::to_string).collect::<Vec<_>>().join(",")
 }
 
-fn networking(section: Field, nodes: &[Node]) -> (Vec<IpNet>, Vec<IpNet>) {
+fn networking(section: Field, context: &Context) -> (Vec<IpNet>, Vec<IpNet>) {
     let section = section.keys(&["podSubnet", "serviceSubnet", "dnsDomain"], &[]);
     section.get("dnsDomain").text_if(is_dns_name, "a DNS name in lower case");
     let (pod_field, service_field) = (section.get("podSubnet"), section.get("serviceSubnet"));
-    let (pods, services) = (subnets(&pod_field, nodes), subnets(&service_field, nodes));
+    let services = subnets(&service_field, context.nodes);
+    let pods = match context.cilium.map(|cilium| &cilium.pod_subnets).filter(|own| !own.is_empty() && !context.is_live) {
+        Some(own) if !pod_field.is_written() => {
+            pod_field.finalize(join_subnets(own));
+            own.clone()
+        }
+        _ => subnets(&pod_field, context.nodes),
+    };
     for (pod, service) in pods.iter().flat_map(|pod| services.iter().map(move |service| (pod, service))) {
         if pod.contains(service) || service.contains(pod) {
             let field = if service_field.is_written() { &service_field } else { &pod_field };
@@ -113,7 +128,7 @@ fn networking(section: Field, nodes: &[Node]) -> (Vec<IpNet>, Vec<IpNet>) {
     (pods, services)
 }
 
-fn subnets(field: &Field, nodes: &[Node]) -> Vec<IpNet> {
+pub fn subnets(field: &Field, nodes: &[Node]) -> Vec<IpNet> {
     let Some(text) = field.text() else { return Vec::new() };
     let parsed: Option<Vec<IpNet>> = text.split(',').map(|part| part.trim().parse().ok()).collect();
     let subnets = match parsed.as_deref() {

@@ -2,6 +2,7 @@
 
 mod addons;
 mod cluster;
+mod cni;
 mod containerd;
 mod downloads;
 mod edit;
@@ -15,6 +16,7 @@ mod labels;
 mod merge;
 mod mistake;
 mod names;
+mod network;
 mod nodes;
 mod packages;
 mod parse;
@@ -32,6 +34,7 @@ use std::path::{Path, PathBuf};
 use ipnet::IpNet;
 
 pub use cluster::*;
+pub use cni::{Cilium, Cni, CniChart, LiveNetwork, Network};
 pub use labels::Taint;
 pub use mistake::{Invalid, Mistakes};
 pub use names::{Host, HostPort, NodeName};
@@ -63,6 +66,7 @@ pub struct Live {
     pub pod_subnets: Option<Vec<IpNet>>,
     pub service_subnets: Option<Vec<IpNet>>,
     pub endpoint: Option<HostPort>,
+    pub network: Option<LiveNetwork>,
 }
 
 impl Inventory {
@@ -99,8 +103,10 @@ impl Inventory {
     }
 
     pub fn sets_version(&self) -> bool {
-        !self.tree.find(&VERSION_PATH).is_null()
-    }
+        self.sets(&VERSION_PATH) }
+
+    pub fn sets(&self, path: &[&str]) -> bool { !self.tree.find(path).is_null() }
+
 
     pub fn enrich(&self, live: &Live) -> Result<Cluster, Mistakes> {
         enrich::cluster(self, self.tree.clone(), live)
@@ -115,7 +121,12 @@ impl Inventory {
 
     /// The same file, in which nothing but the Kubernetes version differs.
     pub fn with_version(&self, version: Version) -> Result<Inventory, Mistakes> {
-        let edited = edit::set(&self.path, &self.text, &self.tree, &VERSION_PATH, &version.to_string())?;
+        self.with(&VERSION_PATH, &version.to_string())
+    }
+
+    /// The same file with one value set to `word`, which must need no quotes.
+    pub fn with(&self, path: &[&str], word: &str) -> Result<Inventory, Mistakes> {
+        let edited = edit::set(&self.path, &self.text, &self.tree, path, word)?;
         Inventory::parse(&self.path, &self.encoding.encode(&edited))
     }
 }

@@ -15,6 +15,7 @@ record daemonsets
 api /apis/apps/v1/daemonsets
 named coredns /apis/apps/v1 deployments coredns
 named dns-budget /apis/policy/v1 poddisruptionbudgets "$DNS_BUDGET"
+named migration /api/v1 configmaps "$MIGRATION"
 record tokens
 api '/api/v1/namespaces/kube-system/secrets?fieldSelector=type=bootstrap.kubernetes.io/token'
 record releases

@@ -22,6 +22,7 @@ record ipv4 && grep -B1 'host LOCAL' /proc/net/fib_trie
 record ipv6 && cat /proc/net/if_inet6
 record routes && cat /proc/net/route
 record listeners && grep -h ' 0A ' /proc/net/tcp /proc/net/tcp6
+record udp && grep -h ' 07 ' /proc/net/udp /proc/net/udp6
 record free && df -Pk /var/lib/containerd /var/lib /usr/bin
 record curl && command -v curl
 
@@ -61,6 +62,9 @@ record present && printf '%s\n' "$PATHS" | while read -r path; do [ -e "$path" ]
 
 record ca && sha256sum </etc/kubernetes/pki/ca.crt
 record kubelet-conf && ls /etc/kubernetes/kubelet.conf
+record cni-configs && ls /etc/cni/net.d
+record cni-plugins && ls /opt/cni/bin
+record rp-filter && cat /proc/sys/net/ipv4/conf/default/rp_filter
 record etcd-folder && ls -A "$ETCD_FOLDER"
 if [ -e /etc/kubernetes/manifests/etcd.yaml ]; then
   record etcd-health && etcd /health

@@ -1,0 +1,103 @@
+//! The deeper look that a migration takes: the network that is to go, and what relies on it.
+
+use std::net::IpAddr;
+
+use anyhow::{Context, Result};
+use ipnet::IpNet;
+use serde_json::Value;
+
+use super::api::{List, each, text};
+use super::records::Records;
+use super::{Facts, ask};
+use crate::shell::template;
+use crate::ssh::Fleet;
+
+#[derive(Debug, Clone, Default)]
+pub struct OldNetwork {
+    /// The spec of Calico's Installation, where its operator runs it.
+    pub installation: Option<Value>,
+    /// `IP_AUTODETECTION_METHOD` of a calico-node that came from a manifest.
+    pub detection: Option<String>,
+    pub pools: Vec<Pool>,
+    /// Of Calico's BGPPeers.
+    pub peers: Vec<IpAddr>,
+    pub policies: Vec<Policy>,
+    /// Pods that have a hostPort.
+    pub host_ports: Vec<String>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Pool {
+    pub name: String,
+    pub range: IpNet,
+    pub is_tunnelled: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct Policy {
+    /// Its kind, namespace and name.
+    pub name: String,
+    /// Of Calico's own kinds, which Cilium does not read.
+    pub is_calicos: bool,
+    pub blocks: Vec<IpNet>,
+}
+
+impl Facts {
+    pub async fn survey_network(&mut self, fleet: &Fleet) {
+        let Some(api) = &self.api else { return };
+        let script = Records::script().include(template!("probe/old-network.sh"));
+        let old = async { OldNetwork::parse(&ask(fleet, &api.via, script).await?) };
+        let (old, workloads) = tokio::join!(old, super::survey::workloads(fleet, &api.via, Records::script()));
+        match workloads.and_then(|survey| Ok((survey, old?))).context("the pod network") {
+            Ok((survey, old)) => self.survey = super::Survey { old_network: old, ..survey },
+            Err(error) => self.survey.gaps.push(format!("{error:#}")),
+        }
+    }
+}
+
+impl OldNetwork {
+    fn parse(records: &Records) -> Result<Self> {
+        let items = |name: &str| records.json::<List>(name).map(|list| list.items);
+        let mut policies = Vec::new();
+        for (kind, _) in records.under("policies ") {
+            let objects = items(&format!("policies {kind}"))?;
+            policies.extend(objects.iter().filter_map(|object| Policy::parse(kind, object)));
+        }
+        let pool = |object: &Value| {
+            let spec = &object["spec"];
+            let is_tunnelled = ["ipipMode", "vxlanMode"].iter().any(|mode| spec[mode] == "Always");
+            Some(Pool { name: text(&object["metadata"]["name"]), range: spec["cidr"].as_str()?.parse().ok()?, is_tunnelled })
+        };
+        let peer = |object: &Value| {
+            let address = object["spec"]["peerIP"].as_str()?;
+            address.parse().ok().or_else(|| Some(address.parse::<std::net::SocketAddr>().ok()?.ip()))
+        };
+        let agents = items("calico-node")?;
+        let mut variables = agents.iter().flat_map(|set| each(&set["spec"]["template"]["spec"]["containers"][0]["env"]));
+        let with_port = records.text("host-ports").lines().filter_map(|line| match line.split('\t').collect::<Vec<_>>()[..] {
+            [pod, "", ports] if !ports.is_empty() => Some(pod.to_owned()),
+            _ => None,
+        });
+        Ok(Self {
+            installation: items("installations")?.first().map(|installation| installation["spec"].clone()),
+            detection: variables.find(|variable| variable["name"] == "IP_AUTODETECTION_METHOD").map(|variable| text(&variable["value"])),
+            pools: items("pools")?.iter().filter_map(pool).collect(),
+            peers: items("peers")?.iter().filter_map(peer).collect(),
+            policies,
+            host_ports: with_port.collect(),
+        })
+    }
+}
+
+impl Policy {
+    /// `None` for those with which Calico guards itself.
+    fn parse(kind: &str, object: &Value) -> Option<Self> {
+        let (namespace, name) = (text(&object["metadata"]["namespace"]), text(&object["metadata"]["name"]));
+        let rules = ["ingress", "egress"].into_iter().flat_map(|side| each(&object["spec"][side]));
+        let peers = rules.flat_map(|rule| each(&rule["from"]).chain(each(&rule["to"])));
+        let blocks = peers.filter_map(|peer| peer["ipBlock"]["cidr"].as_str()?.parse().ok()).collect();
+        let is_own = ["calico-system", "calico-apiserver", "tigera-operator"].contains(&namespace.as_str());
+        let name = if namespace.is_empty() { name } else { format!("{namespace}/{name}") };
+        (!is_own).then(|| Self { name: format!("{kind} {name}"), is_calicos: kind != "networkpolicies.networking.k8s.io", blocks })
+    }
+}

@@ -1,0 +1,103 @@
+//! The typed pod network of a cluster.
+
+use std::fmt;
+
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+
+use super::{Chart, Passthrough, Version};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Cni {
+    Cilium,
+    Calico,
+    Flannel,
+    /// An add-on of the user's, or whatever else runs.
+    Other,
+}
+
+#[derive(Debug, Clone)]
+pub struct Network {
+    /// The one that runs, else the wanted one.
+    pub cni: Option<Cni>,
+    /// The one that the inventory names, else Cilium unless that is declined.
+    pub wanted: Option<Cni>,
+    pub is_named: bool,
+    pub cilium: Cilium,
+    pub calico: CniChart,
+    pub flannel: CniChart,
+}
+
+#[derive(Debug, Clone)]
+pub struct CniChart {
+    pub chart: Chart,
+    /// `None` leaves it to kubelift.
+    pub version: Option<Version>,
+    pub namespace: String,
+    pub values: Passthrough,
+}
+
+#[derive(Debug, Clone)]
+pub struct Cilium {
+    pub chart: CniChart,
+    /// Empty where the inventory gives it no range of its own.
+    pub pod_subnets: Vec<IpNet>,
+    /// As the cluster has it, or will have it after a deploy.
+    pub replaces_kube_proxy: bool,
+    pub egress_gateway: bool,
+    /// As the inventory has it.
+    pub asked_replacement: Option<bool>,
+    pub asked_egress: Option<bool>,
+}
+
+#[derive(Debug, Clone)]
+pub struct LiveNetwork {
+    /// During a migration, the old one.
+    pub cni: Option<Cni>,
+    pub has_kube_proxy: bool,
+    pub egress_gateway: bool,
+}
+
+impl Cni {
+    pub const KNOWN: [Self; 3] = [Self::Cilium, Self::Calico, Self::Flannel];
+
+    /// Its key under `plugins`, and its release's name.
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::Cilium => "cilium",
+            Self::Calico => "calico",
+            Self::Flannel => "flannel",
+            Self::Other => "other",
+        }
+    }
+}
+
+impl fmt::Display for Cni {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Cilium => "Cilium",
+            Self::Calico => "Calico",
+            Self::Flannel => "Flannel",
+            Self::Other => "another pod network",
+        })
+    }
+}
+
+impl Network {
+    pub fn chart(&self, cni: Cni) -> Option<&CniChart> {
+        match cni {
+            Cni::Cilium => Some(&self.cilium.chart),
+            Cni::Calico => Some(&self.calico),
+            Cni::Flannel => Some(&self.flannel),
+            Cni::Other => None,
+        }
+    }
+}
+
+impl Cilium {
+    /// Whether Cilium gives each node its range, so that the controller manager need not.
+    pub fn allocates_ranges(&self) -> bool {
+        self.chart.values.get("ipam").and_then(|ipam| ipam["mode"].as_str()).is_none_or(|mode| mode == "cluster-pool")
+    }
+}
