@@ -36,10 +36,3 @@ services:
 plugins:
   cilium:
     chart: 'oci://{{ values.mirror }}:5000/charts/cilium'
-    version: 1.19.6
-    namespace: kube-system
-    installation:
-      priority: 0
-    values:
-      ipam:
-        mode: kubernetes

@@ -17,14 +17,4 @@ services:
   kubeadm:
     kubernetesVersion: v1.34.3
 
-# Add-ons are Helm charts. The pod network is one of them, and goes first.
-plugins:
-  cilium:
-    chart: https://helm.cilium.io/cilium
-    version: 1.19.6
-    namespace: kube-system
-    installation:
-      priority: 0
-    values:
-      ipam:
-        mode: kubernetes
+# The pod network is Cilium, in place of kube-proxy too, unless `plugins` names another.

@@ -6,14 +6,3 @@ nodes:
     internal_address: 203.0.113.11
     roles: [control-plane, worker]
     username: ubuntu
-
-plugins:
-  cilium:
-    chart: https://helm.cilium.io/cilium
-    version: 1.19.6
-    namespace: kube-system
-    installation:
-      priority: 0
-    values:
-      ipam:
-        mode: kubernetes

@@ -18,12 +18,5 @@ nodes:
   - {name: worker-2, internal_address: 203.0.113.22, roles: [worker]}
 
 plugins:
-  cilium:
-    chart: https://helm.cilium.io/cilium
-    version: 1.19.6
-    namespace: kube-system
-    installation:
-      priority: 0
-    values:
-      ipam:
-        mode: kubernetes
+  calico:
+    install: true

@@ -44,6 +44,17 @@ fn upgrade_plans() {
 }
 
 #[test]
+fn migration_plan() {
+    let text = fs::read_to_string("examples/cluster.yaml").unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("cluster.yaml");
+    fs::write(&path, text + "plugins:\n  calico:\n    install: true\n  cilium:\n    egressGateway: true\n").unwrap();
+    let flags = "--stage all --pod-subnet 10.132.0.0/14 --dry-run --offline";
+    let plan = stdout(&format!("migrate-cni {flags} -c {}", path.display()));
+    insta::assert_snapshot!("migrate-cni", plan.replace(folder.path().to_str().unwrap(), "."));
+}
+
+#[test]
 fn rendered_files() {
     for (example, node) in [("cluster", "master-1"), ("cluster", "master-2"), ("virtual-ip", "balancer-1")] {
         let folder = tempfile::tempdir().unwrap();

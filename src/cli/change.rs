@@ -81,6 +81,7 @@ impl Change {
         if outcome == Outcome::Done {
             let kubeconfig = record::kubeconfig(session, cluster).await?;
             log.info(&format!("Done in {} s. The kubeconfig is {}", start.elapsed().as_secs(), kubeconfig.display()));
+            plan.next.iter().for_each(|next| log.info(next));
         } else if agreed {
             let command = shell::join(std::env::args_os().map(|word| word.to_string_lossy().into_owned()));
             log.info(&format!("To go on from here, run: {command}"));

@@ -4,6 +4,7 @@ mod change;
 mod config;
 mod deploy;
 mod kubeconfig;
+mod migrate_cni;
 mod record;
 mod session;
 mod status;
@@ -43,6 +44,8 @@ enum Command {
     Deploy(deploy::Deploy),
     /// Move the cluster to a later Kubernetes version, after a backup
     Upgrade(upgrade::Upgrade),
+    /// Move a running cluster from Calico or Flannel to Cilium, in stages
+    MigrateCni(migrate_cni::MigrateCni),
     /// Show each node's versions and health, and what a run left unfinished
     Status,
     /// Print an administrator's kubeconfig that works from this machine
@@ -107,6 +110,7 @@ pub fn main() -> ExitCode {
         match command {
             Command::Deploy(deploy) => deploy.run(&common, &log).await,
             Command::Upgrade(upgrade) => upgrade.run(&common, &log).await,
+            Command::MigrateCni(migrate) => migrate.run(&common, &log).await,
             Command::Status => status::run(&common, &log).await,
             Command::Kubeconfig => kubeconfig::run(&common, &log).await,
             Command::Config(config) => config.run(&common, &log),

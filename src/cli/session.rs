@@ -1,12 +1,15 @@
 //! What every command that connects starts from: the inventory, and the hosts as they are.
 
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
+use similar::TextDiff;
 
 use super::Common;
 use crate::facts::Facts;
 use crate::inventory::{Cluster, Inventory, Live};
+use crate::plan::{Edit, Holes};
 use crate::ssh::{Fleet, HostKeys};
 use crate::ui::Log;
 
@@ -30,6 +33,19 @@ impl<'a> Session<'a> {
         let host_keys = if common.accept_new_host_keys { HostKeys::AcceptNew } else { HostKeys::Verify };
         let fleet = Fleet::new(&described.nodes, host_keys)?;
         Ok(Self { common, log, inventory, described, fleet })
+    }
+
+    pub fn backups(&self) -> PathBuf {
+        self.inventory.folder().join(".kubelift/backups")
+    }
+
+    /// With no context lines, because those may hold anything.
+    pub fn edit(&self, after: &Inventory) -> Edit {
+        let before = &self.inventory;
+        let diff = TextDiff::from_lines(before.text(), after.text());
+        let diff = diff.unified_diff().context_radius(0).missing_newline_hint(false).to_string();
+        let diff = Holes::of_secrets(&self.described.secrets).mask(&diff);
+        Edit { path: before.path().into(), diff, before: before.bytes().into(), after: after.bytes().into() }
     }
 
     pub async fn observe(&self) -> Facts {

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use clap::Args;
-use similar::TextDiff;
 
 use super::change::Change;
 use super::session::Session;
@@ -12,9 +11,9 @@ use super::{Common, Exit, Usage};
 use crate::component::drain::Drain;
 use crate::component::helm;
 use crate::facts::Facts;
-use crate::inventory::{Cluster, Inventory, NodeName, UpgradeProcedure, Version};
-use crate::plan::{Edit, Holes};
-use crate::procedure::upgrade::{self, Options, Window, route};
+use crate::inventory::{Cluster, NodeName, UpgradeProcedure, Version};
+use crate::procedure::Window;
+use crate::procedure::upgrade::{self, Options, route};
 use crate::ui::Log;
 
 #[derive(Args)]
@@ -46,8 +45,7 @@ impl Upgrade {
         let mut stops = procedure.as_ref().map_or(Vec::from_iter(self.to), |procedure| procedure.plan.clone());
         let options = self.options(&session, procedure.as_ref(), stops.last().copied())?;
 
-        let mut facts =
-            if offline { Facts::of_healthy_cluster(described) } else { self.change.observe(&session).await? };
+        let mut facts = if offline { upgrade::assumed(described) } else { self.change.observe(&session).await? };
         let live = facts.live();
         if stops.is_empty() {
             let running = route::control_plane_versions(described, &facts).into_iter().max();
@@ -102,22 +100,8 @@ impl Upgrade {
             only,
             drain,
             allow_removed_apis: self.allow_removed_apis,
-            backups: inventory.folder().join(".kubelift/backups"),
-            edit: new
-                .map(|version| inventory.with_version(version))
-                .transpose()?
-                .map(|edited| edit(inventory, &edited, cluster)),
+            backups: session.backups(),
+            edit: new.map(|version| inventory.with_version(version)).transpose()?.map(|edited| session.edit(&edited)),
         })
     }
-}
-
-/// With no context lines, because those may hold anything.
-fn edit(before: &Inventory, after: &Inventory, cluster: &Cluster) -> Edit {
-    let diff = TextDiff::from_lines(before.text(), after.text())
-        .unified_diff()
-        .context_radius(0)
-        .missing_newline_hint(false)
-        .to_string();
-    let diff = Holes::of_secrets(&cluster.secrets).mask(&diff);
-    Edit { path: before.path().into(), diff, before: before.bytes().into(), after: after.bytes().into() }
 }

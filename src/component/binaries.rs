@@ -6,6 +6,7 @@ use crate::inventory::{Checksum, Thirdparty, Version};
 use crate::plan::{Step, Write};
 use crate::shell::{Script, template};
 
+const CNI_PLUGINS: Version = Version::new(1, 7, 1);
 const KUBERNETES: [&str; 3] = ["kubeadm", "kubelet", "kubectl"];
 
 pub struct Download {
@@ -27,7 +28,19 @@ fn programs(target: Target<'_>, runs_helm: bool) -> Vec<Download> {
         None => true,
     };
     let kubernetes = needed(target).filter(lacks).map(|name| kubernetes(target, name, &host.bin_folder));
-    kubernetes.chain(helm(target).filter(|_| runs_helm)).collect()
+    let plugins = super::cni::reference_plugin(target.cluster).and_then(|needed| cni_plugins(target, needed));
+    kubernetes.chain(helm(target).filter(|_| runs_helm)).chain(plugins).collect()
+}
+
+/// The reference CNI plugins, where the host lacks the `needed` one. Those that it has stay as they are.
+pub fn cni_plugins(target: Target<'_>, needed: &str) -> Option<Download> {
+    let base = &target.cluster.downloads.cni_plugins;
+    let url = format!("{base}/{CNI_PLUGINS}/cni-plugins-linux-{}-{CNI_PLUGINS}.tgz", arch(target));
+    let archive = "/var/lib/kubelift/cni-plugins.tgz";
+    (target.node.runs_kubernetes() && !target.host.cni_plugins.contains(needed)).then(|| Download {
+        then: vec![["add_absent", archive, "/opt/cni/bin"].map(String::from).into()],
+        ..Download::program(archive.into(), format!("{url}.sha256"), url)
+    })
 }
 
 /// The Kubernetes programs that a node runs. kubectl is of no use where there are no credentials.
@@ -74,7 +87,7 @@ fn kubernetes(target: Target<'_>, name: &str, folder: &str) -> Download {
     Download::program(destination, format!("{url}.sha256"), url)
 }
 
-fn helm(target: Target<'_>) -> Option<Download> {
+pub fn helm(target: Target<'_>) -> Option<Download> {
     let (downloads, arch) = (&target.cluster.downloads, arch(target));
     if let Some(file) = own_source(target, "helm") {
         return target.host.program("helm").is_none().then(|| Download::of(file));

@@ -9,6 +9,8 @@ use crate::inventory::NodeName;
 use crate::plan::Step;
 use crate::shell::template;
 
+pub const IMPACT: &str = "pods are evicted, and lose what they keep in emptyDir volumes";
+
 #[derive(Debug, Clone, Copy)]
 pub struct Drain {
     pub timeout_seconds: u32,
@@ -89,7 +91,7 @@ fn is_ours(live: &NodeFacts) -> bool {
 }
 
 fn patch(cordoned: bool) -> String {
-    let annotations = json!({ CORDON_ANNOTATION: cordoned.then_some("upgrade") });
+    let annotations = json!({ CORDON_ANNOTATION: cordoned.then_some("true") });
     json!({ "metadata": { "annotations": annotations }, "spec": { "unschedulable": cordoned.then_some(true) } })
         .to_string()
 }

@@ -27,8 +27,10 @@ pub fn install(driver: Target<'_>, facts: &Facts, addon: &Addon) -> Vec<Step> {
     }
     let folder = format!("/run/kubelift/addons/{}", addon.name);
     let (values, chart) = (format!("{folder}/values.yaml"), format!("{folder}/chart"));
-    let mut steps =
-        vec![Step::write(driver.name(), Write::new(&values, yaml::emit(&addon.values.clone().into())).private())];
+    let wanted = Value::from(addon.values.clone());
+    let previous = release(facts, addon).map(|release| yaml::emit(&comparable(&release.values, &wanted, false)));
+    let file = Write { previous, ..Write::new(&values, yaml::emit(&wanted)).private() };
+    let mut steps = vec![Step::write(driver.name(), file)];
     let mut script = with_clients().set("CHART", &chart).include(template!("cluster/chart.sh"));
     match &addon.chart {
         Chart::Local(source) => {
@@ -85,6 +87,20 @@ pub fn install(driver: Target<'_>, facts: &Facts, addon: &Addon) -> Vec<Step> {
     steps
 }
 
+/// The release as it will be once `addon` is installed.
+pub fn projected(facts: &Facts, addon: &Addon, chart: &str) -> Release {
+    Release {
+        namespace: addon.namespace.clone(),
+        name: addon.name.clone(),
+        status: "deployed".into(),
+        digest: Some(digest(facts, addon)),
+        chart: chart.into(),
+        chart_version: addon.version.clone().unwrap_or_default(),
+        values: addon.values.clone().into(),
+        ..Release::default()
+    }
+}
+
 /// A script that prints the add-on's objects for the cluster's version, and keeps nothing.
 pub fn render(cluster: &Cluster, addon: &Addon) -> anyhow::Result<Script> {
     let folder = format!("/run/kubelift/render/{}", addon.name);
@@ -121,7 +137,7 @@ pub fn wanted(cluster: &Cluster, addon: &Addon) -> Option<Wanted> {
     }
 }
 
-fn pull<'a>(cluster: &Cluster, addon: &'a Addon, chart: &'a Chart, folder: &'a str) -> Vec<&'a str> {
+pub fn pull<'a>(cluster: &Cluster, addon: &'a Addon, chart: &'a Chart, folder: &'a str) -> Vec<&'a str> {
     let mut words = vec!["helm", "pull"];
     match chart {
         Chart::Repository { url, name } => words.extend([name, "--repo", url]),
@@ -166,4 +182,42 @@ fn has_secrets(cluster: &Cluster, addon: &Addon, release: &Release) -> bool {
         }
     }
     agree(&Holes::of_secrets(&cluster.secrets), &addon.values.clone().into(), &release.values)
+}
+
+/// A release's values for a diff: in the order of the `wanted` ones, and without what may be a secret.
+fn comparable(stored: &Value, wanted: &Value, is_sensitive: bool) -> Value {
+    match stored {
+        Value::Object(map) => {
+            let ordered = wanted.as_object().into_iter().flat_map(|wanted| wanted.keys()).chain(map.keys());
+            let entry = |key: &String| {
+                let word = key.to_lowercase();
+                let names_a_secret = ["pass", "auth", "token", "secret", "key"].iter().any(|part| word.contains(part));
+                Some((key.clone(), comparable(map.get(key)?, &wanted[key], is_sensitive || names_a_secret)))
+            };
+            Value::Object(ordered.filter_map(entry).collect())
+        }
+        Value::Array(items) => {
+            items.iter().enumerate().map(|(index, item)| comparable(item, &wanted[index], is_sensitive)).collect()
+        }
+        _ if stored == wanted || wanted.as_str().is_some_and(|text| text.starts_with("<secret:")) => wanted.clone(),
+        Value::String(text) if is_sensitive || text.contains(['\n', '@']) => "(hidden)".into(),
+        Value::Number(_) if is_sensitive => "(hidden)".into(),
+        _ => stored.clone(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_diff_of_values_gives_no_old_secret_away() {
+        let stored =
+            json!({ "a": 1, "db": { "password": "old" }, "tokens": ["gone"], "url": "https://u:p@h", "b": "x" });
+        let wanted = json!({ "b": "y", "db": { "password": "<secret:db>" } });
+        assert_eq!(
+            comparable(&stored, &wanted, false).to_string(),
+            r#"{"b":"x","db":{"password":"<secret:db>"},"a":1,"tokens":["(hidden)"],"url":"(hidden)"}"#
+        );
+    }
 }

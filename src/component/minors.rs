@@ -1,7 +1,7 @@
 //! What differs between Kubernetes minors. Supporting a new one is a new entry here, and its lines in
 //! `manifest/removed_apis.rs`.
 
-use crate::inventory::Version;
+use crate::inventory::{Cni, Version};
 
 pub struct Minor {
     /// The patch that an upgrade passes through where the mirror does not say which is the latest.
@@ -47,6 +47,27 @@ pub const TESTED_ADDONS: &[Tested] = &[
     Tested { chart: "tigera-operator", series: (3, 32), up_to: 36 },
     Tested { chart: "ingress-nginx", series: (4, 15), up_to: 35 },
 ];
+
+/// The release that kubelift takes from each series of a pod network, and the Kubernetes minor from which that is the
+/// default. Its makers also test it on the minor before, so an upgrade moves it first.
+pub const CNI_SERIES: &[(Cni, Version, u32)] = &[
+    (Cni::Cilium, Version::new(1, 17, 18), 30),
+    (Cni::Cilium, Version::new(1, 18, 12), 31),
+    (Cni::Cilium, Version::new(1, 19, 6), 31),
+    (Cni::Cilium, Version::new(1, 20, 0), 35),
+    (Cni::Calico, Version::new(3, 30, 7), 31),
+    (Cni::Calico, Version::new(3, 31, 7), 33),
+    (Cni::Calico, Version::new(3, 32, 1), 36),
+    (Cni::Flannel, Version::new(0, 28, 9), 31),
+];
+
+/// Oldest first. The last is the default.
+pub fn cni_series(cni: Cni, kubernetes: Version) -> impl Iterator<Item = Version> {
+    CNI_SERIES
+        .iter()
+        .filter(move |(of, _, from)| *of == cni && *from <= kubernetes.minor)
+        .map(|(_, version, _)| *version)
+}
 
 const OLDER: [Minor; 5] = [
     Minor { patch: Version::new(1, 31, 14), pause: "3.10", removed_flags: &[], removed_gates: &[] },

@@ -3,6 +3,7 @@
 pub mod backup;
 pub mod balancer;
 pub mod binaries;
+pub mod cni;
 pub mod containerd;
 pub mod control_plane;
 pub mod drain;
@@ -10,13 +11,16 @@ pub mod endpoint;
 pub mod etcd;
 pub mod helm;
 pub mod images;
+pub mod kube_proxy;
 pub mod kubeadm;
 pub mod kubeadm_config;
 pub mod kubelet;
 pub mod minors;
 pub mod node;
+mod objects;
 pub mod os;
 pub mod packages;
+pub mod stored;
 mod target;
 
 pub use target::Target;

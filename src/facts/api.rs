@@ -32,7 +32,7 @@ pub struct ApiFacts {
     /// Whether a bootstrap token of ours is still there.
     pub has_token: bool,
     pub has_dns_budget: bool,
- pub migration: Option<Migration>,
+    pub migration: Option<Migration>,
     /// The latest revision of each.
     pub releases: Vec<Release>,
 }
@@ -46,7 +46,7 @@ pub struct NodeFacts {
     pub labels: BTreeMap<String, String>,
     /// The cordon is kubelift's own.
     pub held: bool,
- pub proved: Option<String>,
+    pub proved: Option<String>,
     pub taints: Vec<LiveTaint>,
 }
 
@@ -93,7 +93,10 @@ impl ApiFacts {
             coredns: items("coredns")?.first().map(workload),
             has_token: items("tokens")?.iter().any(|token| token["data"]["description"] == *description),
             has_dns_budget: !items("dns-budget")?.is_empty(),
-            migration: stored("migration", "migration")?.map(|record| Migration::deserialize(Value::Object(record))).transpose().context("cannot read the record of a migration; a newer kubelift may have written it")?,
+            migration: stored("migration", "migration")?
+                .map(|record| Migration::deserialize(Value::Object(record)))
+                .transpose()
+                .context("cannot read the record of a migration; a newer kubelift may have written it")?,
             releases: Release::latest(&items("releases")?),
         })
     }
@@ -113,7 +116,9 @@ impl ApiFacts {
             network: Some(LiveNetwork {
                 cni: self.cni(),
                 has_kube_proxy: self.daemon_set("kube-proxy").is_some(),
-                egress_gateway: self.release_of(Cni::Cilium).is_some_and(|cilium| cilium.values["egressGateway"]["enabled"] == true),
+                egress_gateway: self
+                    .release_of(Cni::Cilium)
+                    .is_some_and(|cilium| cilium.values["egressGateway"]["enabled"] == true),
             }),
         }
     }
@@ -146,7 +151,7 @@ fn node(object: &Value) -> Option<(NodeName, NodeFacts)> {
         labels: BTreeMap::deserialize(&metadata["labels"]).unwrap_or_default(),
         held: metadata["annotations"][CORDON_ANNOTATION].is_string(),
         proved: metadata["annotations"][PROVED_ANNOTATION].as_str().map(str::to_owned),
- taints: Vec::deserialize(&spec["taints"]).unwrap_or_default(),
+        taints: Vec::deserialize(&spec["taints"]).unwrap_or_default(),
     };
     Some((metadata["name"].as_str()?.parse().ok()?, facts))
 }

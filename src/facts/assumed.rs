@@ -14,15 +14,11 @@ impl Facts {
     pub const ON_CALICO: &str = "Unless the inventory names Flannel, the cluster runs Calico from its operator, with kube-proxy, \
                                  and has no network policy and no BGP peer.";
 
+    /// `cluster` is enriched as one that runs Calico or Flannel.
     pub fn of_cluster_to_migrate(cluster: &Cluster) -> Self {
-        let (mut facts, is_flannel) = (Self::of_healthy_cluster(cluster), cluster.network.cni == Some(Cni::Flannel));
-        let (namespace, agents) = if is_flannel { ("kube-flannel", "kube-flannel-ds") } else { ("calico-system", "calico-node") };
-        if let Some(api) = &mut facts.api {
-            let sets = [(namespace, agents), ("kube-system", "kube-proxy")];
-            api.daemon_sets = sets.map(|(namespace, name)| Workload { namespace: namespace.into(), name: name.into(), replicas: 0 }).into();
-            ["proxy", "controllerManager"].into_iter().for_each(|key| drop(api.cluster_configuration.shift_remove(key)));
-        }
-        facts.survey.old_network.installation = (!is_flannel).then(|| serde_json::json!({}));
+        let mut facts = Self::of_healthy_cluster(cluster);
+        facts.survey.old_network.installation =
+            (cluster.network.cni == Some(Cni::Calico)).then(|| serde_json::json!({}));
         facts
     }
 
@@ -42,9 +38,9 @@ impl Facts {
         };
         let workload = |name: &str| Workload { namespace: "kube-system".into(), name: name.into(), replicas: 2 };
         let agents = match cluster.network.cni {
-            Some(Cni::Cilium) => Some("cilium"),
-            Some(Cni::Calico) => Some("calico-node"),
-            Some(Cni::Flannel) => Some("kube-flannel-ds"),
+            Some(Cni::Cilium) => Some(workload("cilium")),
+            Some(Cni::Calico) => Some(Workload { namespace: "calico-system".into(), ..workload("calico-node") }),
+            Some(Cni::Flannel) => Some(Workload { namespace: "kube-flannel".into(), ..workload("kube-flannel-ds") }),
             Some(Cni::Other) | None => None,
         };
         let api = cluster.masters().next().map(|master| ApiFacts {
@@ -53,7 +49,10 @@ impl Facts {
             cluster_configuration: kubernetes.cluster_configuration.clone(),
             kubelet: kubernetes.kubelet.clone(),
             kube_proxy: Some(kubernetes.kube_proxy.clone()),
-            daemon_sets: agents.into_iter().chain((!cluster.network.cilium.replaces_kube_proxy).then_some("kube-proxy")).map(workload).collect(),
+            daemon_sets: agents
+                .into_iter()
+                .chain((!cluster.network.cilium.replaces_kube_proxy).then(|| workload("kube-proxy")))
+                .collect(),
             migration: None,
             coredns: Some(workload("coredns")),
             has_token: false,
@@ -72,14 +71,14 @@ fn member(cluster: &Cluster, node: &Node) -> HostFacts {
     if node.runs_kubernetes() {
         (host.ca, host.has_kubelet_conf, host.has_curl) = (Some("the cluster's".into()), true, true);
         host.programs = ["kubeadm", "kubelet", "kubectl"].map(|name| (name.to_owned(), version)).into();
-        host.cni_plugins.insert("portmap".into());
+        host.cni_plugins = ["bridge", "portmap"].map(String::from).into();
     }
     if node.control_plane {
         let member = |node: &Node| super::Member { name: node.name.to_string(), ..Default::default() };
         host.etcd =
             super::etcd::Etcd { healthy: true, members: cluster.masters().map(member).collect(), ..Default::default() };
         host.programs.insert("helm".into(), cluster.downloads.helm_version);
-(host.api_server, host.etcd_folder) = (Some(version), vec!["member".into()]);
+        (host.api_server, host.etcd_folder) = (Some(version), vec!["member".into()]);
     }
     host
 }

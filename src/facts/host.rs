@@ -10,7 +10,7 @@ use super::etcd::Etcd;
 use super::marks::{self, Mark, SWAP_FOLDER};
 use super::network::Network;
 use super::records::Records;
-use crate::inventory::{Cluster, Node, OsFamily, Version};
+use crate::inventory::{Cluster, Cni, Node, OsFamily, Version};
 use crate::manifest::StaticPod;
 use crate::shell::{Script, template};
 
@@ -186,7 +186,9 @@ impl HostFacts {
             present: lines("present").collect(),
             ca: records.text("ca").split_whitespace().next().map(str::to_owned),
             has_kubelet_conf: records.has("kubelet-conf"),
-            cni_configs: lines("cni-configs").filter(|name| [".conf", ".conflist", ".json"].iter().any(|ending| name.ends_with(ending))).collect(),
+            cni_configs: lines("cni-configs")
+                .filter(|name| [".conf", ".conflist", ".json"].iter().any(|ending| name.ends_with(ending)))
+                .collect(),
             cni_plugins: lines("cni-plugins").collect(),
             strict_rp_filter: records.text("rp-filter") == "1",
             etcd_folder: lines("etcd-folder").collect(),
@@ -224,6 +226,12 @@ impl HostFacts {
 
     pub fn program(&self, name: &str) -> Option<Version> {
         self.programs.get(name).copied()
+    }
+
+    /// The pod network that a new pod gets here, by the name of its configuration.
+    pub fn cni(&self) -> Option<Cni> {
+        let file = self.cni_configs.first()?;
+        Some(Cni::KNOWN.into_iter().find(|cni| file.contains(cni.key())).unwrap_or(Cni::Other))
     }
 
     pub fn has_etcd_data(&self) -> bool {

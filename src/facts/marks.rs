@@ -15,6 +15,8 @@ pub const CORDON_ANNOTATION: &str = "kubelift/cordoned";
 pub const DNS_BUDGET: &str = "kubelift-coredns";
 /// On a Node, during a migration: the stage whose proof it has passed.
 pub const PROVED_ANNOTATION: &str = "kubelift/proved";
+/// The namespace and the DaemonSet of the pods with which a migration proves each node.
+pub const PROBE: &str = "kubelift-probe";
 /// The ConfigMap in kube-system that exists while a migration is under way.
 pub const MIGRATION: &str = "kubelift-migration";
 /// Pending work: replacing a node's static pods, and `kubeadm upgrade apply`.

@@ -6,7 +6,7 @@ use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{ApiFacts, NodeFacts};
+use super::{ApiFacts, NodeFacts, marks};
 use crate::inventory::Cni;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -44,6 +44,14 @@ impl Stage {
             Self::Rollback => "rollback",
         }
     }
+
+    /// The Node label that switches a node's agent over in this stage. The names are those of Cilium's guides.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Ebpf => "io.cilium.migration/kube-proxy-replacement",
+            _ => "io.cilium.migration/cilium-default",
+        }
+    }
 }
 
 impl fmt::Display for Stage {
@@ -58,8 +66,12 @@ impl fmt::Display for Stage {
 }
 
 impl NodeFacts {
+    pub fn is_switched(&self, stage: Stage) -> bool {
+        self.labels.get(stage.label()).is_some_and(|value| value == "true")
+    }
+
     pub fn has_passed(&self, stage: Stage) -> bool {
-        self.proved.as_deref() == Some(stage.name()) && !self.held
+        self.proved.as_deref() == Some(stage.name()) && self.is_switched(stage) && !self.held
     }
 }
 
@@ -67,7 +79,10 @@ impl ApiFacts {
     /// The stage that was begun and is not complete. Between stages 1 and 2 there is none.
     pub fn unfinished_stage(&self) -> Option<Stage> {
         let stage = self.migration.as_ref()?.stage;
-        (stage != Stage::Beside || !self.nodes.values().all(|node| node.has_passed(stage))).then_some(stage)
+        let has_probes = self.daemon_sets.iter().any(|set| set.namespace == marks::PROBE);
+        let is_complete =
+            stage == Stage::Beside && !has_probes && self.nodes.values().all(|node| node.has_passed(stage));
+        (!is_complete).then_some(stage)
     }
 
     /// The DaemonSet of that pod network's agents.
@@ -82,8 +97,7 @@ impl ApiFacts {
     }
 
     pub fn release_of(&self, cni: Cni) -> Option<&super::Release> {
-        let chart = if cni == Cni::Calico { "tigera-operator" } else { cni.key() };
-        self.releases.iter().find(|release| release.chart == chart && release.status != "uninstalled")
+        self.releases.iter().find(|release| release.chart == cni.chart_name() && release.status != "uninstalled")
     }
 
     /// `None` where the cluster has no pod network yet.

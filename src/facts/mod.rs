@@ -33,7 +33,7 @@ pub use host::{API_PORT, Arch, HostFacts, Platform, etcd_folder, sysctl_path, ve
 pub use migration::{Migration, Stage};
 pub use old_network::OldNetwork;
 #[cfg(test)]
-pub use old_network::{Policy, Pool};
+pub use old_network::Policy;
 use records::Records;
 pub use release::Release;
 pub use standing::Standing;

@@ -23,7 +23,8 @@ impl Network {
         let ipv6: Vec<_> = records.text("ipv6").lines().filter_map(ipv6_link).collect();
         let ipv4 = records.text("ipv4").split_whitespace().filter_map(|word| word.parse().ok());
         let routes = records.text("routes").lines().filter_map(ipv4_route);
- Self { addresses: ipv4.chain(ipv6.iter().map(|(network, _)| network.addr())).collect(),
+        Self {
+            addresses: ipv4.chain(ipv6.iter().map(|(network, _)| network.addr())).collect(),
             listeners: records.text("listeners").lines().filter_map(listener).collect(),
             udp_ports: records.text("udp").lines().filter_map(listener).map(|address| address.port()).collect(),
             routes: routes.clone().map(|(network, _)| network).filter(|network| network.prefix_len() > 0).collect(),
@@ -58,7 +59,8 @@ fn listener(line: &str) -> Option<SocketAddr> {
 }
 
 /// With its interface, if it needs no gateway.
-fn ipv4_route(line: &str) -> Option<(IpNet, Option<String>)> { let [interface, destination, gateway, _, _, _, _, mask, ..] = line.split_whitespace().collect::<Vec<_>>()[..]
+fn ipv4_route(line: &str) -> Option<(IpNet, Option<String>)> {
+    let [interface, destination, gateway, _, _, _, _, mask, ..] = line.split_whitespace().collect::<Vec<_>>()[..]
     else {
         return None;
     };

@@ -66,21 +66,29 @@ impl OldNetwork {
         let pool = |object: &Value| {
             let spec = &object["spec"];
             let is_tunnelled = ["ipipMode", "vxlanMode"].iter().any(|mode| spec[mode] == "Always");
-            Some(Pool { name: text(&object["metadata"]["name"]), range: spec["cidr"].as_str()?.parse().ok()?, is_tunnelled })
+            Some(Pool {
+                name: text(&object["metadata"]["name"]),
+                range: spec["cidr"].as_str()?.parse().ok()?,
+                is_tunnelled,
+            })
         };
         let peer = |object: &Value| {
             let address = object["spec"]["peerIP"].as_str()?;
             address.parse().ok().or_else(|| Some(address.parse::<std::net::SocketAddr>().ok()?.ip()))
         };
         let agents = items("calico-node")?;
-        let mut variables = agents.iter().flat_map(|set| each(&set["spec"]["template"]["spec"]["containers"][0]["env"]));
-        let with_port = records.text("host-ports").lines().filter_map(|line| match line.split('\t').collect::<Vec<_>>()[..] {
-            [pod, "", ports] if !ports.is_empty() => Some(pod.to_owned()),
-            _ => None,
-        });
+        let mut variables =
+            agents.iter().flat_map(|set| each(&set["spec"]["template"]["spec"]["containers"][0]["env"]));
+        let with_port =
+            records.text("host-ports").lines().filter_map(|line| match line.split('\t').collect::<Vec<_>>()[..] {
+                [pod, "", ports] if !ports.is_empty() => Some(pod.to_owned()),
+                _ => None,
+            });
         Ok(Self {
             installation: items("installations")?.first().map(|installation| installation["spec"].clone()),
-            detection: variables.find(|variable| variable["name"] == "IP_AUTODETECTION_METHOD").map(|variable| text(&variable["value"])),
+            detection: variables
+                .find(|variable| variable["name"] == "IP_AUTODETECTION_METHOD")
+                .map(|variable| text(&variable["value"])),
             pools: items("pools")?.iter().filter_map(pool).collect(),
             peers: items("peers")?.iter().filter_map(peer).collect(),
             policies,
@@ -98,6 +106,10 @@ impl Policy {
         let blocks = peers.filter_map(|peer| peer["ipBlock"]["cidr"].as_str()?.parse().ok()).collect();
         let is_own = ["calico-system", "calico-apiserver", "tigera-operator"].contains(&namespace.as_str());
         let name = if namespace.is_empty() { name } else { format!("{namespace}/{name}") };
-        (!is_own).then(|| Self { name: format!("{kind} {name}"), is_calicos: kind != "networkpolicies.networking.k8s.io", blocks })
+        (!is_own).then(|| Self {
+            name: format!("{kind} {name}"),
+            is_calicos: kind != "networkpolicies.networking.k8s.io",
+            blocks,
+        })
     }
 }

@@ -30,7 +30,11 @@ fn addon(name: &str, field: Field, folder: &Path) -> Option<Addon> {
     let field = field.keys(&["install", "chart", "version", "namespace", "values", "installation", "cni"], &[]);
     let is_cni = field.get("cni").flag() == Some(true);
     let installation = field.get("installation").keys(&["priority"], &["registry", "procedures"]);
-    let priority = installation.get("priority").number(-1_000_000..=1_000_000).unwrap_or(if is_cni { 0 } else { DEFAULT_PRIORITY });
+    let priority = installation.get("priority").number(-1_000_000..=1_000_000).unwrap_or(if is_cni {
+        0
+    } else {
+        DEFAULT_PRIORITY
+    });
     let version = field.get("version").text_if(|text| is_word(text, ".+-_^~*<>=, |"), "a chart's version");
     let namespace = namespace(&field).map_or_else(|| name.replace('.', "-"), str::to_owned);
     let values = field.get("values").passthrough();

@@ -71,6 +71,10 @@ impl Cni {
             Self::Other => "other",
         }
     }
+
+    pub fn chart_name(self) -> &'static str {
+        if self == Self::Calico { "tigera-operator" } else { self.key() }
+    }
 }
 
 impl fmt::Display for Cni {

@@ -19,7 +19,13 @@ pub fn read(services: &Field, registry: &Registry, roster: &Roster) -> Option<Do
     let helm_version = services.get("helm").keys(&["version"], &[]).get("version").parse();
     let entries = services.get("thirdparties").entries();
     let files = entries.into_iter().filter_map(|(destination, field)| thirdparty(destination, field, roster)).collect();
-    Some(Downloads { kubernetes: kubernetes?, helm: helm?, helm_version: helm_version?, cni_plugins: cni_plugins?, files })
+    Some(Downloads {
+        kubernetes: kubernetes?,
+        helm: helm?,
+        helm_version: helm_version?,
+        cni_plugins: cni_plugins?,
+        files,
+    })
 }
 
 fn thirdparty(destination: &str, field: Field, roster: &Roster) -> Option<Scoped<Thirdparty>> {

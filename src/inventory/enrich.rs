@@ -127,7 +127,6 @@ fn read(root: Field, folder: &Path, default_checks: &str, secrets: Secrets, live
     let network = network::read(&root, folder, &nodes, live.network.as_ref());
     let context = kubeadm::Context {
         cilium: network.as_ref().filter(|network| network.cni == Some(Cni::Cilium)).map(|network| &network.cilium),
-        is_live: live.network.is_some(),
         nodes: &nodes,
         roster: &roster,
         route: endpoint.as_ref().map(|endpoint| endpoint.route),
@@ -144,8 +143,8 @@ fn read(root: Field, folder: &Path, default_checks: &str, secrets: Secrets, live
         modules: kernel::modules(services.get("modprobe"), &roster),
         addons: addons::read(&root.get("plugins"), folder),
         network: network?,
- mirror: registry.name,
- name: name?,
+        mirror: registry.name,
+        name: name?,
         endpoint: endpoint?,
         kubernetes: kubernetes?,
         downloads: downloads?,

@@ -45,7 +45,6 @@ const SHUTDOWN_DELAY: &str = "shutdown-delay-duration";
 pub struct Context<'a> {
     /// Where that is the pod network.
     pub cilium: Option<&'a Cilium>,
-    pub is_live: bool,
     pub nodes: &'a [Node],
     pub roster: &'a Roster<'a>,
     pub route: Option<Route>,
@@ -112,13 +111,14 @@ fn networking(section: Field, context: &Context) -> (Vec<IpNet>, Vec<IpNet>) {
     section.get("dnsDomain").text_if(is_dns_name, "a DNS name in lower case");
     let (pod_field, service_field) = (section.get("podSubnet"), section.get("serviceSubnet"));
     let services = subnets(&service_field, context.nodes);
-    let pods = match context.cilium.map(|cilium| &cilium.pod_subnets).filter(|own| !own.is_empty() && !context.is_live) {
-        Some(own) if !pod_field.is_written() => {
-            pod_field.finalize(join_subnets(own));
-            own.clone()
+    let mut pods = subnets(&pod_field, context.nodes);
+    if let Some(own) = context.cilium.map(|cilium| &cilium.pod_subnets).filter(|own| !own.is_empty() && **own != pods) {
+        if pod_field.is_written() {
+            pod_field.warn("plugins.cilium.podSubnet takes its place");
         }
-        _ => subnets(&pod_field, context.nodes),
-    };
+        pod_field.finalize(join_subnets(own));
+        pods.clone_from(own);
+    }
     for (pod, service) in pods.iter().flat_map(|pod| services.iter().map(move |service| (pod, service))) {
         if pod.contains(service) || service.contains(pod) {
             let field = if service_field.is_written() { &service_field } else { &pod_field };

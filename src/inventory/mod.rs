@@ -103,10 +103,12 @@ impl Inventory {
     }
 
     pub fn sets_version(&self) -> bool {
-        self.sets(&VERSION_PATH) }
+        self.sets(&VERSION_PATH)
+    }
 
-    pub fn sets(&self, path: &[&str]) -> bool { !self.tree.find(path).is_null() }
-
+    pub fn sets(&self, path: &[&str]) -> bool {
+        !self.tree.find(path).is_null()
+    }
 
     pub fn enrich(&self, live: &Live) -> Result<Cluster, Mistakes> {
         enrich::cluster(self, self.tree.clone(), live)

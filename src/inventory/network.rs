@@ -46,7 +46,14 @@ pub fn read(root: &Field, folder: &Path, nodes: &[Node], live: Option<&LiveNetwo
     let cni = live.and_then(|live| live.cni).or(wanted);
     let [cilium, calico, flannel] = [
         ("cilium", "https://helm.cilium.io", "cilium", "kube-system", &CILIUM_KEYS[..], &[][..]),
-        ("calico", "https://docs.tigera.io/calico/charts", "tigera-operator", "tigera-operator", &[], &UNAPPLIED_CALICO_KEYS),
+        (
+            "calico",
+            "https://docs.tigera.io/calico/charts",
+            "tigera-operator",
+            "tigera-operator",
+            &[],
+            &UNAPPLIED_CALICO_KEYS,
+        ),
         ("flannel", "https://flannel-io.github.io/flannel", "flannel", "kube-flannel", &[], &[]),
     ]
     .map(|(key, url, name, namespace, own, unapplied)| {
@@ -59,7 +66,14 @@ pub fn read(root: &Field, folder: &Path, nodes: &[Node], live: Option<&LiveNetwo
     if named.is_none() && cni == Some(Cni::Cilium) {
         plugins.get("cilium").get("install").finalize(true);
     }
-    Some(Network { cni, wanted, is_named: named.is_some(), cilium: switches(cilium?), calico: calico?, flannel: flannel? })
+    Some(Network {
+        cni,
+        wanted,
+        is_named: named.is_some(),
+        cilium: switches(cilium?),
+        calico: calico?,
+        flannel: flannel?,
+    })
 }
 
 /// A section for Calico or Flannel chooses it. One for Cilium may only hold the settings of a later migration.
@@ -104,7 +118,8 @@ fn switches(
     let (replacement, egress) = (field.get("kubeProxyReplacement"), field.get("egressGateway"));
     let (asked_replacement, asked_egress) = (replacement.flag(), egress.flag());
     let value = |path: &'static str| path.split('.').fold(field.get("values"), |parent, key| parent.get(key));
-    for (path, switch) in [("kubeProxyReplacement", "kubeProxyReplacement"), ("egressGateway.enabled", "egressGateway")] {
+    for (path, switch) in [("kubeProxyReplacement", "kubeProxyReplacement"), ("egressGateway.enabled", "egressGateway")]
+    {
         if value(path).is_set() {
             value(path).fail(format!("set plugins.cilium.{switch} instead, so that kube-proxy is handled to match"));
         }
@@ -118,7 +133,8 @@ fn switches(
     }
     let asked_replacement = asked_replacement.or(asked_egress.filter(|on| *on));
     let without_proxy = proxy_disabled.flag();
-    if in_use && live.is_none() && asked_replacement.zip(without_proxy).is_some_and(|(asked, without)| asked != without) {
+    if in_use && live.is_none() && asked_replacement.zip(without_proxy).is_some_and(|(asked, without)| asked != without)
+    {
         proxy_disabled.fail("contradicts plugins.cilium.kubeProxyReplacement; leave it out");
     }
     let replaces_kube_proxy =

@@ -30,6 +30,8 @@ pub struct Plan {
     pub left_out: Vec<NodeName>,
     /// Each job stands after those that it waits for.
     pub jobs: Vec<Job>,
+    /// What the operator may do once this plan has run.
+    pub next: Option<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -72,6 +74,7 @@ impl Plan {
             left_out: Vec::new(),
             findings: findings.folded(),
             jobs,
+            next: None,
         }
     }
 

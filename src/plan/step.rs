@@ -103,6 +103,11 @@ impl Step {
         Self::new(format!("Write {}", write.path), on, Op::Write(write))
     }
 
+    /// It runs on the operator's machine, whatever node it is listed under.
+    pub fn edit(on: &NodeName, edit: &Edit) -> Self {
+        Self::new(format!("Edit {} on this machine", edit.path.display()), on, Op::Edit(edit.clone()))
+    }
+
     pub fn fix(self, fix: impl Into<String>) -> Self {
         Self { fix: Some(fix.into()), ..self }
     }

@@ -8,12 +8,17 @@ use crate::plan::{Plan, Severity};
 
 /// Three masters, and workers `w1` and so on. `services` is the body of that section.
 pub fn inventory(workers: usize, services: &str) -> Inventory {
+    with_plugins(workers, services, "")
+}
+
+pub fn with_plugins(workers: usize, services: &str, plugins: &str) -> Inventory {
     let node = |name: String, last: usize, role| {
         format!("- {{name: {name}, internal_address: 203.0.113.{last}, roles: {role}}}\n")
     };
     let masters = (1..=3).map(|n| node(format!("m{n}"), n, "master"));
     let nodes: String = masters.chain((1..=workers).map(|n| node(format!("w{n}"), 10 + n, "worker"))).collect();
-    let text = format!("cluster_name: k8s.example.com\nnodes:\n{nodes}services: {{{services}}}\n");
+    let text =
+        format!("cluster_name: k8s.example.com\nnodes:\n{nodes}services: {{{services}}}\nplugins: {{{plugins}}}\n");
     Inventory::parse(Path::new("cluster.yaml"), text.as_bytes()).unwrap()
 }
 

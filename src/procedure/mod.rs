@@ -4,10 +4,13 @@ mod checks;
 pub mod deploy;
 #[cfg(test)]
 mod fixture;
+pub mod migrate_cni;
 pub mod status;
 pub mod upgrade;
+mod window;
 
 pub use checks::upgrade::removed_apis;
+pub use window::Window;
 
 use crate::component::Target;
 use crate::facts::{Facts, Standing};

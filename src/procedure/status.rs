@@ -4,16 +4,25 @@ use serde::Serialize;
 
 use super::upgrade::route;
 use crate::component::drain;
-use crate::facts::{Facts, HostFacts, Unusable, marks};
-use crate::inventory::{Cluster, Node, NodeName, Version};
+use crate::facts::{Facts, HostFacts, Stage, Unusable, marks};
+use crate::inventory::{Cluster, Cni, Node, NodeName, Version};
 
 #[derive(Serialize)]
 pub struct Status {
     pub cluster: String,
     /// In kubeadm's stored configuration. `None` if the API does not answer.
     pub version: Option<Version>,
+    /// During a migration, the old one.
+    pub network: Option<Cni>,
+    pub migration: Option<MigrationStatus>,
     pub nodes: Vec<NodeStatus>,
     pub unfinished: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct MigrationStatus {
+    pub stage: Stage,
+    pub complete: bool,
 }
 
 /// `None` stands for what a node does not have, or what could not be seen.
@@ -28,6 +37,8 @@ pub struct NodeStatus {
     pub kubelet: Option<Version>,
     pub api_server: Option<Version>,
     pub containerd: Option<Version>,
+    /// The one that a new pod gets there.
+    pub network: Option<Cni>,
     pub etcd: Option<Version>,
     pub etcd_healthy: Option<bool>,
     pub certificates_expire: Option<String>,
@@ -38,10 +49,19 @@ pub fn of(cluster: &Cluster, facts: &Facts) -> Status {
     let nodes: Vec<NodeStatus> = cluster.nodes.iter().map(|node| of_node(node, facts)).collect();
     let mut versions = route::control_plane_versions(cluster, facts);
     versions.extend(nodes.iter().filter_map(|node| node.kubelet));
-    let upgrading = versions
-        .iter()
-        .max()
-        .filter(|newest| versions.iter().any(|version| version != *newest) || drain::has_dns_guard(facts));
+    let migration = facts.api.as_ref().and_then(|api| {
+        Some(MigrationStatus { stage: api.migration.as_ref()?.stage, complete: api.unfinished_stage().is_none() })
+    });
+    let migrate = migration.as_ref().map(|MigrationStatus { stage, complete }| match (stage, complete) {
+        (Stage::Rollback, _) => {
+            "the rollback of a migration to Cilium: run `kubelift migrate-cni --rollback`".to_owned()
+        }
+        (_, true) => format!("a migration to Cilium, with {stage} complete: run `kubelift migrate-cni`"),
+        (_, false) => format!("a migration to Cilium, in {stage}: run `kubelift migrate-cni`"),
+    });
+    let upgrading = versions.iter().max().filter(|newest| {
+        versions.iter().any(|version| version != *newest) || drain::has_dns_guard(facts) && migration.is_none()
+    });
     let upgrade = upgrading.map(|newest| format!("an upgrade to {newest}: run `kubelift upgrade`"));
     let deploy = facts
         .api
@@ -51,15 +71,17 @@ pub fn of(cluster: &Cluster, facts: &Facts) -> Status {
     Status {
         cluster: cluster.name.to_string(),
         version: facts.live().version,
+        network: facts.live().network.and_then(|network| network.cni),
+        migration,
         nodes,
-        unfinished: upgrade.into_iter().chain(deploy).collect(),
+        unfinished: upgrade.into_iter().chain(deploy).chain(migrate).collect(),
     }
 }
 
 fn of_node(node: &Node, facts: &Facts) -> NodeStatus {
     let (host, live) = (facts.hosts.get(&node.name), facts.node(&node.name));
     let master = host.filter(|host| host.is_control_plane());
-    let held = live.filter(|live| live.held).map(|_| "its upgrade, for which it is cordoned".to_owned());
+    let held = live.filter(|live| live.held).map(|_| "the work for which kubelift has cordoned it".to_owned());
     NodeStatus {
         name: node.name.clone(),
         roles: node.roles().collect(),
@@ -72,6 +94,7 @@ fn of_node(node: &Node, facts: &Facts) -> NodeStatus {
         kubelet: live.and_then(|live| live.kubelet),
         api_server: host.and_then(|host| host.api_server),
         containerd: host.and_then(|host| host.program("containerd")),
+        network: host.and_then(HostFacts::cni),
         etcd: master.and_then(|host| host.etcd.version),
         etcd_healthy: master.map(|host| host.etcd.healthy),
         certificates_expire: master.and_then(|host| host.expiry).map(|expiry| expiry.to_string()),

@@ -97,11 +97,16 @@ impl Runner<'_> {
     async fn send(&self, job: &Job, step: &Step, script: &str) -> Result<(Output, SpooledTempFile), SshError> {
         let on_line = |line: &str| (self.report)(job, step, Event::Output(&self.holes.borrow().mask(line)));
         let mut lost_since = None;
+        // What a step waits for may be its own host's reboot.
+        let patience = match step.op {
+            Op::Wait { seconds, .. } => RECONNECT_TIME.max(Duration::from_secs(seconds.into())),
+            _ => RECONNECT_TIME,
+        };
         loop {
             let mut stdout = tempfile::spooled_tempfile_in(KEPT_IN_MEMORY, self.folder);
             match self.fleet.run(&step.on, script, &mut stdout, on_line).await {
                 Err(error @ (SshError::Lost(_) | SshError::Connect(_))) => {
-                    if lost_since.get_or_insert_with(Instant::now).elapsed() > RECONNECT_TIME || self.stop.is_set() {
+                    if lost_since.get_or_insert_with(Instant::now).elapsed() > patience || self.stop.is_set() {
                         return Err(error);
                     }
                     (self.report)(job, step, Event::Reconnecting(&error));

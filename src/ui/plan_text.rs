@@ -29,6 +29,7 @@ pub fn plan(plan: &Plan, verbose: bool) -> String {
         "Users will notice",
         impacts.iter().map(|(impact, nodes)| format!("- {impact} ({})\n", node_list(nodes))).collect(),
     );
+    text += &section("Afterwards", plan.next.iter().map(|next| format!("{next}\n")).collect());
     let nodes = group(plan.steps().map(|step| (&step.on, ()))).len();
     let hint = if verbose { "" } else { " -v shows every script and file." };
     text + &format!("\n{} on {}.{hint}\n", count(plan.steps().count(), "step"), count(nodes, "node"))

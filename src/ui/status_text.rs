@@ -2,16 +2,16 @@
 
 use crate::procedure::status::{NodeStatus, Status};
 
-const HEADINGS: [&str; 8] =
-    ["NODE", "ROLES", "STATE", "KUBELET", "API SERVER", "CONTAINERD", "ETCD", "CERTIFICATES EXPIRE"];
+const HEADINGS: [&str; 9] =
+    ["NODE", "ROLES", "STATE", "KUBELET", "API SERVER", "CONTAINERD", "NETWORK", "ETCD", "CERTIFICATES EXPIRE"];
 
 pub fn status(status: &Status) -> String {
-    let rows: Vec<[String; 8]> = [HEADINGS.map(String::from)].into_iter().chain(status.nodes.iter().map(row)).collect();
-    let widths = rows.iter().fold([0; 8], |mut widths, row| {
+    let rows: Vec<[String; 9]> = [HEADINGS.map(String::from)].into_iter().chain(status.nodes.iter().map(row)).collect();
+    let widths = rows.iter().fold([0; 9], |mut widths, row| {
         widths.iter_mut().zip(row).for_each(|(width, cell)| *width = cell.len().max(*width));
         widths
     });
-    let line = |row: &[String; 8]| {
+    let line = |row: &[String; 9]| {
         let cells: Vec<String> = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
         format!("{}\n", cells.join("  ").trim_end())
     };
@@ -25,7 +25,7 @@ pub fn status(status: &Status) -> String {
     format!("{}: {version}\n\n{}{gap}{notes}", status.cluster, rows.iter().map(line).collect::<String>())
 }
 
-fn row(node: &NodeStatus) -> [String; 8] {
+fn row(node: &NodeStatus) -> [String; 9] {
     fn cell(value: Option<impl ToString>) -> String {
         value.map_or("-".to_owned(), |value| value.to_string())
     }
@@ -40,6 +40,7 @@ fn row(node: &NodeStatus) -> [String; 8] {
         cell(node.kubelet),
         cell(node.api_server),
         cell(node.containerd),
+        cell(node.network.map(|network| network.key())),
         cell(
             node.etcd_healthy
                 .map(|healthy| if healthy { format!("{} healthy", cell(node.etcd)) } else { "unhealthy".to_owned() }),

@@ -24,3 +24,9 @@ apply_crds() {
   crds=$(helm show crds "$CHART")
   [ -z "$crds" ] || printf '%s\n' "$crds" | kubectl apply --server-side --force-conflicts --field-manager kubelift -f -
 }
+
+# For a chart that is nothing but definitions, too large for a Helm release.
+apply_rendered() {
+  helm template "$CHART" --include-crds >"$CHART/rendered.yaml"
+  kubectl apply --server-side --force-conflicts --field-manager kubelift -f "$CHART/rendered.yaml"
+}

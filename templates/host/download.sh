@@ -45,3 +45,12 @@ unpack() {
     *) tar --no-same-owner -xf "$1" -C "$2" ;;
   esac
 }
+
+# add_absent ARCHIVE FOLDER: each file appears whole, and none is replaced.
+add_absent() {
+  unpack "$1" "$2.part"
+  sync --file-system "$2.part"
+  mkdir -p "$2"
+  for file in "$2.part"/*; do [ -e "$2/${file##*/}" ] || mv "$file" "$2/"; done
+  rm -rf "$1" "$2.part"
+}

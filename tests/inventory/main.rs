@@ -3,6 +3,7 @@
 mod editing;
 mod endpoint;
 mod examples;
+mod network;
 mod properties;
 mod reading;
 mod sections;
@@ -27,7 +28,12 @@ fn enrich(bytes: impl AsRef<[u8]>) -> Result<Cluster, Mistakes> {
 fn whole(text: &str) -> Cluster {
     let cluster = enrich(text).unwrap_or_else(|mistakes| panic!("{mistakes}"));
     if cluster.secrets.is_empty() {
-        let again = enrich(kubelift::yaml::emit(&cluster.finalized)).unwrap_or_else(|mistakes| panic!("{mistakes}"));
+        let mut again =
+            enrich(kubelift::yaml::emit(&cluster.finalized)).unwrap_or_else(|mistakes| panic!("{mistakes}"));
+        // A finalized file spells out what was a default.
+        let (network, cilium) = (&cluster.network, &cluster.network.cilium);
+        (again.network.is_named, again.network.cilium.asked_egress) = (network.is_named, cilium.asked_egress);
+        again.network.cilium.asked_replacement = cilium.asked_replacement;
         let (first, second) = (format!("{cluster:#?}"), format!("{again:#?}"));
         assert!(first == second, "{}", similar::TextDiff::from_lines(&first, &second).unified_diff());
     }

@@ -120,6 +120,7 @@ fn anchors_merge_keys_and_templates_resolve_in_any_order() {
 #[test]
 fn live_values_replace_defaults_but_not_the_file() {
     let live = Live {
+        network: None,
         version: Some(Version::new(1, 32, 1)),
         pod_subnets: Some(vec!["10.0.0.0/16".parse().unwrap()]),
         service_subnets: Some(vec!["10.1.0.0/16".parse().unwrap()]),

@@ -1,14 +1,17 @@
 //! What is checked before the first change. Every check runs, so that all findings are reported together.
 
+mod drains;
 mod machine;
 mod membership;
+pub mod migration;
+pub mod network;
 mod running;
 mod stored;
 pub mod upgrade;
 
 pub use machine::machines;
 pub use membership::membership;
-pub use running::{has_pod_network, running_cluster};
+pub use running::running_cluster;
 
 use crate::component::minors;
 use crate::facts::marks::MARK_FORMAT;
@@ -60,6 +63,10 @@ pub fn downloads(facts: &Facts) -> impl Iterator<Item = Finding> {
         };
         Finding::error(format!("cannot get {}: {}", missing.wanted.what, missing.reason), fix).on(&missing.node)
     })
+}
+
+fn gaps(facts: &Facts) -> impl Iterator<Item = Finding> {
+    facts.survey.gaps.iter().map(|gap| Finding::error(format!("cannot check {gap}"), "mend that, and run this again"))
 }
 
 /// The fix for a check that is kubeadm's too, and that the same setting turns off.

@@ -32,15 +32,7 @@ pub fn running_cluster(cluster: &Cluster, facts: &Facts, asked: Version) -> Vec<
     if facts.hosts.values().filter_map(|host| host.api_server).any(|running| running != version) {
         findings.push(Finding::error("an upgrade of the control plane is unfinished", "run `kubelift upgrade` first"));
     }
-    if !has_pod_network(cluster, facts) {
-        let message = "no add-on is named, so there is no pod network and the nodes will stay NotReady";
-        findings.push(Finding::warning(message).fix("name the chart of one under `plugins`"));
-    }
     findings
-}
-
-pub fn has_pod_network(cluster: &Cluster, facts: &Facts) -> bool {
-    !cluster.addons.is_empty() || facts.api.iter().flat_map(|api| api.nodes.values()).any(|node| node.ready)
 }
 
 pub fn api_is_down(cluster: &Cluster, facts: &Facts) -> Option<Finding> {

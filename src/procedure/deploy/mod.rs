@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 
 use super::{checks, driver};
 use crate::component::{
-    Target, balancer, binaries, containerd, control_plane, endpoint, etcd, helm, images, kubeadm, kubelet, node, os,
-    packages,
+    Target, balancer, binaries, cni, containerd, control_plane, endpoint, etcd, helm, images, kubeadm, kubelet, node,
+    os, packages,
 };
 use crate::facts::{Facts, Wanted};
 use crate::inventory::{Addon, Cluster, Node, NodeName, Version};
@@ -22,6 +22,7 @@ pub fn plan(cluster: &Cluster, facts: &Facts, asked: Version) -> Plan {
     findings.add(checks::machines(cluster, facts));
     findings.add(checks::membership(cluster, facts));
     findings.add(checks::running_cluster(cluster, facts, asked));
+    findings.add(checks::network::for_deploy(cluster, facts));
     findings.add(checks::downloads(facts));
     let summary = format!("Deploy {} at Kubernetes {}: {}", cluster.name, cluster.kubernetes.version, roles(cluster));
     Plan::new(summary, facts.basis(cluster), findings, || {
@@ -37,7 +38,7 @@ pub fn wanted(cluster: &Cluster, facts: &Facts) -> BTreeMap<NodeName, Vec<Wanted
         if is_new(target) {
             wanted.extend(images::wanted(target, &cluster.kubernetes.cluster_configuration));
         }
-        wanted.extend(addons.into_iter().filter_map(|addon| helm::wanted(cluster, addon)));
+        wanted.extend(addons.iter().filter_map(|addon| helm::wanted(cluster, addon)));
         (target.name().clone(), wanted)
     };
     Target::all(cluster, facts).map(of_host).collect()
@@ -180,15 +181,18 @@ impl<'a> Deploy<'a> {
     /// Add-ons of one priority go together, after all of a lower one.
     fn addons(&mut self, after: &[JobId]) -> Vec<JobId> {
         let (driver, facts) = (self.driver, self.facts);
-        driver.cluster.addons.chunk_by(|a, b| a.priority == b.priority).fold(after.to_vec(), |after, addons| {
-            let jobs = addons.iter().map(|addon| {
-                let impact =
-                    helm::release(facts, addon).map(|_| format!("pods of the add-on {} may restart", addon.name));
-                Job::new(&format!("addon/{}", addon.name), driver.name(), helm::install(driver, facts, addon))
-                    .impact(impact)
-            });
-            jobs.flat_map(|job| self.jobs.add(job.after(&after))).collect()
-        })
+        cni::addons(driver.cluster, facts).chunk_by(|a, b| a.priority == b.priority).fold(
+            after.to_vec(),
+            |after, addons| {
+                let jobs = addons.iter().map(|addon| {
+                    let impact =
+                        helm::release(facts, addon).map(|_| format!("pods of the add-on {} may restart", addon.name));
+                    Job::new(&format!("addon/{}", addon.name), driver.name(), cni::install(driver, facts, addon))
+                        .impact(impact)
+                });
+                jobs.flat_map(|job| self.jobs.add(job.after(&after))).collect()
+            },
+        )
     }
 
     fn finish(&mut self, after: &[JobId]) {
@@ -200,7 +204,7 @@ impl<'a> Deploy<'a> {
         if self.joiners().any(|target| target.node.control_plane) {
             steps.push(etcd::is_healthy(driver));
         }
-        if !late.is_empty() && checks::has_pod_network(driver.cluster, facts) {
+        if !late.is_empty() && checks::network::is_expected(driver.cluster) {
             steps.push(node::are_ready(driver, &late));
             let first_time = facts.api.as_ref().is_none_or(|api| api.has_token);
             steps.extend(
@@ -222,11 +226,12 @@ impl<'a> Deploy<'a> {
 }
 
 /// Those that are installed from this node.
-fn addons_to_install<'a>(target: Target<'a>, facts: &Facts) -> Vec<&'a Addon> {
+fn addons_to_install(target: Target<'_>, facts: &Facts) -> Vec<Addon> {
     let cluster = target.cluster;
     let is_driver =
         target.node.control_plane && driver(cluster, facts).is_some_and(|driver| driver.name() == target.name());
-    cluster.addons.iter().filter(|addon| is_driver && !helm::is_current(cluster, facts, addon)).collect()
+    let addons = is_driver.then(|| cni::addons(cluster, facts)).into_iter().flatten();
+    addons.filter(|addon| !helm::is_current(cluster, facts, addon)).collect()
 }
 
 fn is_new(target: Target<'_>) -> bool {

@@ -1,7 +1,7 @@
 //! What one hop still has to do. Each answer compares a version with the hop's, so it holds for later hops too.
 
 use super::Upgrade;
-use crate::component::{Target, control_plane, minors};
+use crate::component::{Target, cni, control_plane, minors};
 use crate::facts::{ApiFacts, Facts, marks, version_in};
 use crate::inventory::{Cluster, Version};
 use crate::procedure::driver;
@@ -79,6 +79,21 @@ impl<'a> Due<'a> {
             Some(pinned) => self.is_first() && (pinned.major, pinned.minor) >= (3, 6),
             None => from < minors::ETCD_3_6_FROM && self.version.minor >= minors::ETCD_3_6_FROM,
         }
+    }
+
+    /// Only for a minor that is yet to be entered, and without those that an earlier hop has made.
+    pub fn network_moves(self) -> Vec<Version> {
+        let cluster = self.driver.cluster;
+        let reached = self.previous.or(super::route::control_plane_versions(cluster, self.facts).into_iter().max());
+        let Some((reached, cni)) =
+            reached.filter(|reached| reached.minor < self.version.minor).zip(cluster.network.cni)
+        else {
+            return Vec::new();
+        };
+        let entered_before =
+            self.api.live().version.is_some_and(|stored| stored.minor < reached.minor) && !self.is_first();
+        let made = minors::cni_series(cni, reached).last().filter(|_| entered_before);
+        cni::moves(cluster, self.facts).into_iter().filter(|version| Some(*version) > made).collect()
     }
 
     pub fn is_half_swapped(self, target: Target<'_>) -> bool {

@@ -2,10 +2,10 @@
 
 use super::Upgrade;
 use super::due::Due;
-use crate::component::{Target, binaries, control_plane, drain, images, kubeadm, kubelet, minors, node};
+use crate::component::{Target, binaries, cni, control_plane, drain, helm, images, kubeadm, kubelet, minors, node};
 use crate::facts::{Wanted, api_uses};
-use crate::inventory::NodeName;
-use crate::plan::{Budget, Job, JobId, Jobs, Op, Step, Task};
+use crate::inventory::{Cni, NodeName};
+use crate::plan::{Job, JobId, Jobs, Op, Step, Task};
 
 pub struct Hop<'a> {
     pub upgrade: &'a Upgrade<'a>,
@@ -16,6 +16,7 @@ impl<'a> Hop<'a> {
     pub fn add_to(&self, jobs: &mut Jobs, after: &[JobId]) -> Vec<JobId> {
         let (due, driver) = (&self.due, self.due.driver);
         let open = jobs.add(self.job("gate", driver, self.gate()).after(after));
+        let open = self.move_network(jobs, open);
         let open = self.raise_etcd(jobs, open);
         let stage = |target| (target, jobs.add(self.job("stage", target, self.stage(target)).after(&open)));
         let (masters, workers): (Vec<_>, Vec<_>) =
@@ -41,9 +42,18 @@ impl<'a> Hop<'a> {
         let of_node = |target: Target<'a>| {
             let files = self.downloads(target).into_iter().flat_map(binaries::Download::wanted);
             let etcd = self.due.late_etcd(target).then(|| images::image(target.cluster, &etcd)).flatten();
-            (target.name(), files.chain(images::wanted(target, configuration)).chain(etcd).collect())
+            (
+                target.name(),
+                files.chain(images::wanted(target, configuration)).chain(etcd).chain(self.chart(target)).collect(),
+            )
         };
         self.due.nodes(self.upgrade).map(of_node).collect()
+    }
+
+    fn chart(&self, target: Target<'_>) -> Option<Wanted> {
+        let version = self.due.network_moves().pop().filter(|_| target.name() == self.due.driver.name())?;
+        let addon = cni::addon(target.cluster, self.due.facts, target.cluster.network.cni?, Some(version))?;
+        helm::wanted(target.cluster, &addon)
     }
 
     /// The checks before the plan are the first hop's gate. By a later hop, time has passed.
@@ -55,6 +65,29 @@ impl<'a> Hop<'a> {
             Step::new(format!("Check that nothing uses an API that {version} does not serve"), driver.name(), gate)
                 .fix("move those to the newer APIs, or pass --allow-removed-apis")
         })
+    }
+
+    /// Before the control plane, because each series is tested on the minor that the cluster is about to leave.
+    fn move_network(&self, jobs: &mut Jobs, after: Vec<JobId>) -> Vec<JobId> {
+        let (driver, mut facts) = (self.due.driver, self.due.facts.clone());
+        let (Some(network), moves) = (driver.cluster.network.cni, self.due.network_moves()) else { return after };
+        let helm = binaries::helm(driver).filter(|_| !moves.is_empty());
+        let mut steps = Vec::from_iter(binaries::download(driver, "Download Helm", Vec::from_iter(helm)));
+        for version in cni::moves(driver.cluster, self.due.facts) {
+            let Some(addon) = cni::addon(driver.cluster, &facts, network, Some(version)) else { continue };
+            if moves.contains(&version) {
+                steps.extend(cni::install(driver, &facts, &addon));
+                steps.extend(
+                    (network == Cni::Calico)
+                        .then(|| cni::calico::has_version(driver, &facts, version))
+                        .into_iter()
+                        .flatten(),
+                );
+            }
+            cni::assume_installed(&mut facts, network, &addon);
+        }
+        let impact = format!("{network}'s agents restart, and running pods keep their network");
+        jobs.add(self.job("network", driver, steps).impact(impact).after(&after))
     }
 
     fn raise_etcd(&self, jobs: &mut Jobs, after: Vec<JobId>) -> Vec<JobId> {
@@ -109,8 +142,7 @@ impl<'a> Hop<'a> {
         applied: &[JobId],
     ) -> Vec<JobId> {
         let options = self.upgrade.options;
-        let count = self.due.driver.cluster.nodes.iter().filter(|node| node.worker).count();
-        let window = Budget { name: "workers", limit: options.window.of(count) };
+        let window = options.window.budget(self.due.driver.cluster);
         // Nodes that a killed run left cordoned are out of service already, so they go before any other.
         let wave = |target: Target<'_>| match (self.due.is_held(target), options.canaries.contains(target.name())) {
             (true, _) => (0, "cordoned-worker"),
@@ -177,7 +209,7 @@ impl<'a> Hop<'a> {
     }
 
     fn drain_impact(&self) -> Option<String> {
-        self.upgrade.drains().then(|| "pods are evicted, and lose what they keep in emptyDir volumes".to_owned())
+        self.upgrade.drains().then(|| drain::IMPACT.to_owned())
     }
 
     fn job(&self, stage: &str, target: Target<'_>, steps: impl IntoIterator<Item = Step>) -> Job {

@@ -7,19 +7,17 @@ pub mod route;
 mod tests;
 
 use std::collections::BTreeMap;
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::str::FromStr;
 
 use due::Due;
 use hop::Hop;
 
-use super::{checks, driver};
+use super::{Window, checks, driver};
 use crate::component::drain::{self, Drain};
-use crate::component::{Target, backup, control_plane};
+use crate::component::{Target, backup, cni, control_plane};
 use crate::facts::{ApiFacts, Facts, Wanted};
 use crate::inventory::{Cluster, NodeName, Version};
-use crate::plan::{Edit, Findings, Job, Jobs, Op, Plan, Step};
+use crate::plan::{Edit, Findings, Job, Jobs, Plan, Step};
 
 pub struct Upgrade<'a> {
     /// The cluster as it is after each hop. Never empty; the last is `goal`.
@@ -42,32 +40,12 @@ pub struct Options {
     pub edit: Option<Edit>,
 }
 
-/// How many workers may be out of service at once.
-#[derive(Debug, Clone, Copy)]
-pub enum Window {
-    Count(NonZeroUsize),
-    Percent(u8),
-}
-
-impl FromStr for Window {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let window = match text.strip_suffix('%') {
-            Some(percent) => percent.parse().ok().filter(|percent| (1..=100).contains(percent)).map(Self::Percent),
-            None => text.parse().ok().map(Self::Count),
-        };
-        window.ok_or("expected a count such as 3, or a percentage from 1% to 100%")
-    }
-}
-
-impl Window {
-    fn of(self, workers: usize) -> usize {
-        match self {
-            Self::Count(count) => count.get(),
-            Self::Percent(percent) => (workers * usize::from(percent) / 100).max(1),
-        }
-    }
+/// A healthy cluster, with the pod network that a deploy would have given it.
+pub fn assumed(cluster: &Cluster) -> Facts {
+    let mut facts = Facts::of_healthy_cluster(cluster);
+    let network = cluster.network.cni.and_then(|cni| Some((cni, cni::addon(cluster, &facts, cni, None)?)));
+    network.iter().for_each(|(cni, addon)| cni::assume_installed(&mut facts, *cni, addon));
+    facts
 }
 
 impl<'a> Upgrade<'a> {
@@ -112,10 +90,7 @@ impl<'a> Upgrade<'a> {
                 &self.options.backups,
             ));
         }
-        let edit = |edit: &Edit| {
-            Step::new(format!("Edit {} on this machine", edit.path.display()), driver.name(), Op::Edit(edit.clone()))
-        };
-        steps.extend(self.options.edit.as_ref().map(edit));
+        steps.extend(self.options.edit.as_ref().map(|edit| Step::edit(driver.name(), edit)));
         let guard = drain::guard_dns(driver, facts).filter(|_| self.drained().next().is_some());
         let unguard = (guard.is_some() || drain::has_dns_guard(facts)).then(|| drain::unguard_dns(driver));
         let begun = jobs.add(Job::new("begin", driver.name(), steps.into_iter().chain(guard)).finally(unguard));

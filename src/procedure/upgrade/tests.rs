@@ -5,8 +5,12 @@ use crate::procedure::fixture::{self, at, host, live, name, put, said, stage};
 
 /// The plan for three masters and four workers at `from`, once `arrange` has had its way.
 fn plan(from: &str, to: &str, arrange: impl FnOnce(&mut Facts, &mut Options)) -> Plan {
-    let inventory = fixture::inventory(4, "");
-    let mut facts = Facts::of_healthy_cluster(&at(&inventory, from));
+    plan_with("", from, to, arrange)
+}
+
+fn plan_with(plugins: &str, from: &str, to: &str, arrange: impl FnOnce(&mut Facts, &mut Options)) -> Plan {
+    let inventory = fixture::with_plugins(4, "", plugins);
+    let mut facts = assumed(&at(&inventory, from));
     let mut options = Options {
         window: "10%".parse().unwrap(),
         canaries: Vec::new(),
@@ -153,4 +157,29 @@ fn only_a_budget_that_can_never_be_met_stops_the_upgrade() {
         [": the disruption budget shop/all can never allow a drain: it spares none of its pods, such as web"]
     );
     assert_eq!([with(1, 0), with(1, 1)].map(|plan| (plan.is_refused(), plan.findings.len())), [(false, 1), (false, 0)]);
+}
+
+#[test]
+fn the_pod_network_moves_one_series_before_the_minor_that_wants_it() {
+    let moves = |plugins, from, to| {
+        let plan = plan_with(plugins, from, to, |_, _| {});
+        let mut moves = Vec::new();
+        for job in &plan.jobs {
+            let commands = job.steps.iter().filter_map(Step::script).flat_map(|script| &script.commands);
+            let pulls =
+                commands.filter_map(|command| Some(command.strip_prefix("helm pull ")?.split(' ').collect::<Vec<_>>()));
+            moves.extend(pulls.map(|words| format!("{} {} {}", job.id.stage(), words[0], words[4])));
+        }
+        moves
+    };
+    assert_eq!(
+        moves("calico: {install: true}", "1.31.4", "1.36.0"),
+        [
+            "v1.33.7/network tigera-operator v3.31.7",
+            "v1.36.0/network crd.projectcalico.org.v1 v3.32.1",
+            "v1.36.0/network tigera-operator v3.32.1"
+        ]
+    );
+    assert_eq!(moves("", "1.33.4", "1.36.0"), ["v1.35.0/network cilium 1.20.0"]);
+    assert_eq!(moves("cilium: {version: 1.19.6}", "1.33.4", "1.36.0"), [""; 0]);
 }

@@ -1,7 +1,7 @@
 //! Whether the installed charts support the target.
 
-use crate::component::helm;
 use crate::component::minors::TESTED_ADDONS;
+use crate::component::{cni, helm};
 use crate::facts::{ApiFacts, Release, version_in};
 use crate::inventory::Version;
 use crate::plan::Finding;
@@ -37,7 +37,11 @@ pub fn support(upgrade: &Upgrade<'_>, api: &ApiFacts) -> Vec<Finding> {
             addon.name
         ))
     });
-    api.releases.iter().filter(|release| release.status != "uninstalled").filter_map(finding).chain(unseen).collect()
+    let moved =
+        cluster.network.cni.filter(|_| !cni::moves(cluster, facts).is_empty()).and_then(|cni| api.release_of(cni));
+    let stays =
+        |release: &&Release| release.status != "uninstalled" && moved.is_none_or(|moved| moved.chart != release.chart);
+    api.releases.iter().filter(stays).filter_map(finding).chain(unseen).collect()
 }
 
 /// A chart's `kubeVersion`, in Helm's syntax. `None` where it cannot be read.

@@ -2,7 +2,6 @@
 
 mod addons;
 mod apis;
-mod drains;
 mod health;
 mod settings;
 mod versions;
@@ -16,6 +15,7 @@ pub fn all(upgrade: &Upgrade<'_>) -> Vec<Finding> {
     let (goal, facts) = (upgrade.goal, upgrade.facts);
     let mut findings =
         [health::hosts(upgrade), versions::skew(upgrade), super::running::fixed_settings(goal, facts)].concat();
+    findings.extend(super::network::unfinished_migration(facts));
     let Some(api) = facts.api.as_ref().filter(|_| upgrade.has_work()) else { return findings };
     findings.extend(health::control_plane(upgrade, api));
     findings.extend(health::disks(upgrade));
@@ -24,7 +24,7 @@ pub fn all(upgrade: &Upgrade<'_>) -> Vec<Finding> {
     findings.extend(settings::removed(upgrade, api));
     findings.extend(settings::hand_edits(upgrade, api));
     findings.extend(addons::support(upgrade, api));
-    findings.extend(drains::obstacles(upgrade));
+    findings.extend(super::drains::obstacles(&facts.survey, &Vec::from_iter(upgrade.drained()), upgrade.options.drain));
     // Once every API server is at the goal, what it removed is gone, and holding the kubelets back would not help.
     if upgrade.origin() < Some(goal.kubernetes.version) {
         findings.extend(removed_apis(
@@ -33,12 +33,6 @@ pub fn all(upgrade: &Upgrade<'_>) -> Vec<Finding> {
             upgrade.options.allow_removed_apis,
         ));
     }
-    findings.extend(
-        facts
-            .survey
-            .gaps
-            .iter()
-            .map(|gap| Finding::error(format!("cannot check {gap}"), "mend that, and run this again")),
-    );
+    findings.extend(super::gaps(facts));
     findings
 }

@@ -2,14 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::component::Target;
+use crate::component::drain::Drain;
 use crate::facts::marks::DNS_BUDGET;
-use crate::facts::{DisruptionBudget, Pod};
+use crate::facts::{DisruptionBudget, Pod, Survey};
 use crate::plan::Finding;
-use crate::procedure::upgrade::Upgrade;
 
-pub fn obstacles(upgrade: &Upgrade<'_>) -> Vec<Finding> {
-    let survey = &upgrade.facts.survey;
-    let drained: BTreeSet<&str> = upgrade.drained().map(|target| target.name().as_str()).collect();
+pub fn obstacles(survey: &Survey, drained: &[Target<'_>], drain: Drain) -> Vec<Finding> {
+    let Some(cluster) = drained.first().map(|target| target.cluster) else { return Vec::new() };
+    let drained: BTreeSet<&str> = drained.iter().map(|target| target.name().as_str()).collect();
     let mut evicted = BTreeMap::<&str, Vec<&Pod>>::new();
     for pod in survey.pods.iter().filter(|pod| pod.is_evicted() && drained.contains(pod.node.as_str())) {
         evicted.entry(&pod.namespace).or_default().push(pod);
@@ -23,12 +24,12 @@ pub fn obstacles(upgrade: &Upgrade<'_>) -> Vec<Finding> {
             ))
         })
         .collect();
-    if upgrade.options.drain.bypass_budgets {
+    if drain.bypass_budgets {
         findings
             .push(Finding::warning("the procedure file sets disable-eviction, so disruption budgets are not honoured"));
         return findings;
     }
-    let only_worker = upgrade.goal.nodes.iter().filter(|node| node.worker).count() == 1;
+    let only_worker = cluster.nodes.iter().filter(|node| node.worker).count() == 1;
     let mut first_budget = BTreeMap::new();
     for budget in survey.budgets.iter().filter(|budget| budget.name != DNS_BUDGET) {
         let pods: Vec<&Pod> = evicted

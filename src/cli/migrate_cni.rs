@@ -1,0 +1,119 @@
+//! `kubelift migrate-cni`
+
+use anyhow::Result;
+use clap::{Args, ValueEnum};
+use ipnet::Ipv4Net;
+
+use super::change::Change;
+use super::session::Session;
+use super::{Common, Exit, Usage};
+use crate::component::cni::probe;
+use crate::facts::{Facts, Stage};
+use crate::inventory::{Cluster, Cni, Live, LiveNetwork};
+use crate::procedure::Window;
+use crate::procedure::migrate_cni::{self, Goal, Migrate, Options, Route};
+use crate::ui::Log;
+
+#[derive(Args)]
+pub struct MigrateCni {
+    /// What to do in this run
+    #[arg(long, default_value = "next")]
+    stage: Choice,
+    /// Go back to the old pod network, at any point before stage 2
+    #[arg(long, conflicts_with = "stage")]
+    rollback: bool,
+    /// Cilium's pod range [default: plugins.cilium.podSubnet]
+    #[arg(long, value_name = "CIDR")]
+    pod_subnet: Option<Ipv4Net>,
+    /// Go on although network policies are not enforced until stage 2
+    #[arg(long)]
+    allow_policy_gap: bool,
+    /// Reboot each node, instead of recreating the pods that a drain leaves on it
+    #[arg(long)]
+    reboot: bool,
+    /// How many workers may be out of service at once: a count or a percentage
+    #[arg(long, value_name = "N", default_value = "10%")]
+    max_unavailable: Window,
+    /// A busybox for the pods that prove each node [default: e2e-test-images/busybox in kubeadm's imageRepository]
+    #[arg(long, value_name = "IMAGE", value_parser = image)]
+    probe_image: Option<String>,
+    #[command(flatten)]
+    change: Change,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Choice {
+    /// The first stage that is not complete
+    Next,
+    /// Every stage that remains
+    All,
+    /// Stage 1 only: move each node to Cilium, beside the old network
+    #[value(alias = "1")]
+    Beside,
+    /// Stage 2 only: enforce policies, and remove the old network
+    #[value(alias = "2")]
+    Finish,
+    /// Stage 3 only: replace kube-proxy, if the inventory asks for that
+    #[value(alias = "3")]
+    Ebpf,
+}
+
+impl MigrateCni {
+    pub async fn run(self, common: &Common, log: &Log) -> Result<Exit> {
+        let (session, offline) = (Session::open(common, log)?, self.change.offline);
+        let mut facts = if offline { assumed(&session)? } else { self.change.observe(&session).await? };
+        let version = facts.live().version.unwrap_or(session.described.kubernetes.version);
+        let cluster = session.inventory.enrich_at(&facts.live(), version)?;
+        facts.read_charts(&cluster).map_err(|error| Usage(format!("{error:#}")))?;
+        if !offline {
+            facts.survey_network(&session.fleet).await;
+        }
+        let (cluster, options) = (&cluster, &self.options(&session, &cluster));
+        let (mut plan, afterwards) = match &Route::find(cluster, &facts, options) {
+            Ok(Some(route)) => {
+                if !offline {
+                    let wanted = Migrate { cluster, facts: &facts, options, route }.wanted();
+                    facts.look_for(&wanted, &session.fleet).await;
+                }
+                let migrate = Migrate { cluster, facts: &facts, options, route };
+                let edited = migrate.edited(&session.inventory)?;
+                let afterwards =
+                    edited.as_ref().unwrap_or(&session.inventory).enrich_at(&migrate.outcome(), version)?;
+                (migrate.plan(edited.map(|edited| session.edit(&edited)).as_ref()), afterwards)
+            }
+            other => (migrate_cni::empty_plan(cluster, &facts, other.as_ref().err().cloned()), cluster.clone()),
+        };
+        plan.assumptions.extend([Facts::HEALTHY, Facts::ON_CALICO].map(String::from).into_iter().filter(|_| offline));
+        self.change.carry_out(&session, &afterwards, plan).await
+    }
+
+    fn options(&self, session: &Session<'_>, cluster: &Cluster) -> Options {
+        Options {
+            goal: match self.stage {
+                _ if self.rollback => Goal::Only(Stage::Rollback),
+                Choice::Next => Goal::Next,
+                Choice::All => Goal::All,
+                Choice::Beside => Goal::Only(Stage::Beside),
+                Choice::Finish => Goal::Only(Stage::Finish),
+                Choice::Ebpf => Goal::Only(Stage::Ebpf),
+            },
+            pod_subnet: self.pod_subnet.map(|range| range.trunc()),
+            allow_policy_gap: self.allow_policy_gap,
+            reboot: self.reboot,
+            window: self.max_unavailable,
+            probe_image: self.probe_image.clone().unwrap_or_else(|| probe::default_image(cluster)),
+            backups: session.backups(),
+        }
+    }
+}
+
+fn assumed(session: &Session<'_>) -> Result<Facts> {
+    let cni = session.described.network.wanted.filter(|cni| *cni == Cni::Flannel).or(Some(Cni::Calico));
+    let network = Some(LiveNetwork { cni, has_kube_proxy: true, egress_gateway: false });
+    Ok(Facts::of_cluster_to_migrate(&session.inventory.enrich(&Live { network, ..Live::default() })?))
+}
+
+fn image(text: &str) -> Result<String, &'static str> {
+    let is_name = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-/:@[]".contains(c));
+    is_name.then(|| text.to_owned()).ok_or("expected an image's name, such as registry.example.com/busybox:1.36")
+}

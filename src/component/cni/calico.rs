@@ -1,0 +1,146 @@
+//! Calico's values, and what it needs in order to live beside Cilium.
+
+use serde_json::{Value, json};
+
+use crate::component::{Target, helm, node, objects, with_clients};
+use crate::facts::{Facts, Migration, OldNetwork, version_in};
+use crate::inventory::{Addon, Chart, Cluster, Cni, Version};
+use crate::plan::Step;
+use crate::shell::template;
+use crate::yaml;
+
+pub const POOL: &str = "kubelift-cilium";
+/// From here on its definitions are a chart of their own.
+const SEPARATE_DEFINITIONS: Version = Version::new(3, 32, 0);
+const DEFINITIONS: &str = "crd.projectcalico.org.v1";
+const VARIABLE: &str = "IP_AUTODETECTION_METHOD";
+const BY_NODE_ADDRESS: &str = "kubernetes-internal-ip";
+
+pub(super) fn values(cluster: &Cluster) -> Value {
+    let pools: Vec<Value> = cluster.kubernetes.pod_subnets.iter().map(|range| json!({ "cidr": range })).collect();
+    let mut values = json!({ "installation": { "calicoNetwork": { "ipPools": pools } } });
+    if let Some(mirror) = &cluster.mirror {
+        values["installation"]["registry"] = format!("{mirror}/").into();
+        values["tigeraOperator"] = json!({ "registry": mirror });
+        values["calicoctl"] = json!({ "image": format!("{mirror}/calico/ctl") });
+    }
+    values
+}
+
+pub(super) fn definitions(driver: Target<'_>, addon: &Addon) -> Option<Step> {
+    version_in(addon.version.as_ref()?).filter(|version| *version >= SEPARATE_DEFINITIONS)?;
+    let chart = match &addon.chart {
+        Chart::Repository { url, .. } => Chart::Repository { url: url.clone(), name: DEFINITIONS.into() },
+        Chart::Address(address) => Chart::Address(format!("{}/{DEFINITIONS}", address.rsplit_once('/')?.0)),
+        Chart::Local(_) => return None,
+    };
+    let folder = "/run/kubelift/addons/calico-definitions";
+    let script = with_clients().set("CHART", folder).include(template!("cluster/chart.sh"));
+    let script = script.command(helm::pull(driver.cluster, addon, &chart, folder));
+    Some(driver.run("Apply Calico's definitions", script.command(["lift_chart"]).command(["apply_rendered"])))
+}
+
+/// How it finds its node's address, in the form that [`restore_detection`] takes.
+pub fn detection(old: &OldNetwork) -> Value {
+    match &old.installation {
+        Some(spec) => spec["calicoNetwork"]["nodeAddressAutodetectionV4"].clone(),
+        None => json!(old.detection),
+    }
+}
+
+/// Taking the first link that has an address, Calico would take Cilium's. Any other method is the operator's choice.
+fn may_stray(detection: &Value) -> bool {
+    match detection {
+        Value::Object(method) => {
+            ["kubernetes", "interface", "canReach", "cidrs"].iter().all(|key| !method.contains_key(*key))
+        }
+        Value::String(method) => method.is_empty() || method == "first-found" || method.starts_with("skip-interface="),
+        _ => true,
+    }
+}
+
+pub fn pin_detection(driver: Target<'_>, facts: &Facts, migration: &Migration) -> Vec<Step> {
+    if !may_stray(&migration.detection) {
+        return Vec::new();
+    }
+    let by_operator = facts.survey.old_network.installation.is_some();
+    let pinned = if by_operator { json!({ "kubernetes": "NodeInternalIP" }) } else { BY_NODE_ADDRESS.into() };
+    let namespace = namespace(facts);
+    let has_it = with_clients().set("NAMESPACE", namespace).set("METHOD", BY_NODE_ADDRESS);
+    let has_it = has_it.include(template!("cluster/calico-detects.sh"));
+    let waits = [Step::wait("calico-node has that setting", driver.name(), 300, has_it), is_rolled_out(driver, facts)];
+    set_detection(driver, facts, "Have Calico take each node's own address", &pinned).into_iter().chain(waits).collect()
+}
+
+pub fn restore_detection(driver: Target<'_>, facts: &Facts, migration: &Migration) -> Option<Step> {
+    set_detection(driver, facts, "Put back how Calico finds each node's address", &migration.detection)
+}
+
+fn set_detection(driver: Target<'_>, facts: &Facts, title: &str, wanted: &Value) -> Option<Step> {
+    let (old, present) = (&facts.survey.old_network, detection(&facts.survey.old_network));
+    let script = if old.installation.is_some() {
+        // Only one method may be set, so the others are cleared.
+        let cleared = present.as_object().into_iter().flatten().map(|(key, _)| (key.clone(), Value::Null));
+        let method = wanted.as_object().map(|method| cleared.chain(method.clone()).collect::<serde_json::Map<_, _>>());
+        let patch = json!({ "spec": { "calicoNetwork": { "nodeAddressAutodetectionV4": method } } }).to_string();
+        with_clients().command([
+            "kubectl",
+            "patch",
+            "installations.operator.tigera.io",
+            "default",
+            "--type=merge",
+            "--patch",
+            &patch,
+        ])
+    } else {
+        let setting = wanted.as_str().map_or(format!("{VARIABLE}-"), |method| format!("{VARIABLE}={method}"));
+        let set = ["set", "env", "daemonset/calico-node", "--containers=calico-node", &setting];
+        with_clients().command(["kubectl", "-n", namespace(facts)].into_iter().chain(set))
+    };
+    (present != *wanted).then(|| driver.run(title, script))
+}
+
+/// Helm waits only for the operator, which then moves the rest.
+pub fn has_version(driver: Target<'_>, facts: &Facts, version: Version) -> [Step; 2] {
+    let reported = format!("--for=jsonpath={{.status.calicoVersion}}={version}");
+    let script = with_clients().command([
+        "kubectl",
+        "wait",
+        "installations.operator.tigera.io/default",
+        &reported,
+        "--timeout=20s",
+    ]);
+    [Step::wait(format!("Calico is at {version}"), driver.name(), 3600, script), is_rolled_out(driver, facts)]
+}
+
+pub fn is_rolled_out(driver: Target<'_>, facts: &Facts) -> Step {
+    node::is_rolled_out(driver, namespace(facts), "daemonset/calico-node")
+}
+
+/// Calico hides the source of traffic to anything outside its pools. This pool gives out no address and no route.
+pub fn exempt(driver: Target<'_>, migration: &Migration) -> [Step; 2] {
+    let pool = json!({
+        "apiVersion": "crd.projectcalico.org/v1",
+        "kind": "IPPool",
+        "metadata": { "name": POOL },
+        "spec": {
+            "cidr": migration.new_range,
+            "disabled": true,
+            "disableBGPExport": true,
+            "natOutgoing": false,
+            "ipipMode": "Never",
+            "vxlanMode": "Never",
+            "nodeSelector": "!all()",
+        },
+    });
+    objects::apply(driver, "Exempt the new range from Calico's NAT", POOL, yaml::emit(&pool))
+}
+
+pub fn end_exemption(driver: Target<'_>) -> Step {
+    let delete = ["kubectl", "delete", "ippools.crd.projectcalico.org", POOL, "--ignore-not-found"];
+    driver.run("End the new range's exemption from Calico's NAT", with_clients().command(delete))
+}
+
+fn namespace(facts: &Facts) -> &str {
+    facts.api.as_ref().and_then(|api| api.agents(Cni::Calico)).map_or("calico-system", |agents| &agents.namespace)
+}

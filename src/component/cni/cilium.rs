@@ -1,0 +1,178 @@
+//! Cilium's values, and the settings that switch one node at a time.
+
+use ipnet::IpNet;
+use serde_json::{Value, json};
+
+use super::overlay;
+use crate::component::{Target, node, objects, with_clients};
+use crate::facts::{Facts, Migration, Release, Stage, version_in};
+use crate::inventory::{Addon, Cluster, Cni, Version};
+use crate::plan::Step;
+use crate::yaml;
+
+pub const CNI_CONFIG: &str = "05-cilium.conflist";
+/// Cilium's usual 8472 is Flannel's too.
+const MIGRATION_PORT: u16 = 8473;
+/// kube-proxy's, which outside balancers ask.
+const HEALTH_ADDRESS: &str = "0.0.0.0:10256";
+const IMAGES: [(&str, &str); 9] = [
+    ("image", "cilium"),
+    ("operator.image", "operator"),
+    ("envoy.image", "cilium-envoy"),
+    ("certgen.image", "certgen"),
+    ("nodeinit.image", "startup-script"),
+    ("hubble.relay.image", "hubble-relay"),
+    ("hubble.ui.backend.image", "hubble-ui-backend"),
+    ("hubble.ui.frontend.image", "hubble-ui"),
+    ("clustermesh.apiserver.image", "clustermesh-apiserver"),
+];
+
+pub(super) fn values(cluster: &Cluster, release: Option<&Release>, version: Option<Version>) -> Value {
+    let (cilium, endpoint) = (&cluster.network.cilium, &cluster.endpoint.address);
+    let alone = cilium.replaces_kube_proxy;
+    let mut values = crate::inventory::Passthrough::new();
+    let mut set = |more: Value| overlay(&mut values, more);
+    set(json!({
+        // The API's Service does not work before Cilium does.
+        "k8sServiceHost": endpoint.host.to_string(),
+        "k8sServicePort": endpoint.port,
+        "kubeProxyReplacement": alone,
+        "egressGateway": { "enabled": cilium.egress_gateway },
+        "bpf": { "masquerade": alone, "hostLegacyRouting": !alone },
+        "routingMode": "tunnel",
+        "tunnelProtocol": "vxlan",
+        "policyEnforcementMode": "default",
+        "ipam": { "mode": "cluster-pool" },
+        "cni": { "customConf": false, "uninstall": false },
+        // Otherwise changed values restart nothing.
+        "rollOutCiliumPods": true,
+        "operator": { "rollOutPods": true, "unmanagedPodWatcher": { "restart": true } },
+    }));
+    set(if alone {
+        json!({ "kubeProxyReplacementHealthzBindAddr": HEALTH_ADDRESS })
+    } else {
+        // Beside kube-proxy, only this serves hostPorts.
+        json!({ "cni": { "chainingMode": "portmap" } })
+    });
+    let ranges = &cluster.kubernetes.pod_subnets;
+    ranges.iter().map(|range| pool(*range)).for_each(&mut set);
+    if ranges.iter().all(|range| range.addr().is_ipv6()) {
+        set(json!({ "ipv4": { "enabled": false }, "underlayProtocol": "ipv6" }));
+    }
+    if cluster.kubernetes_nodes().count() == 1 {
+        set(json!({ "operator": { "replicas": 1 } }));
+    }
+    release.into_iter().flat_map(|release| kept(release, version)).for_each(&mut set);
+    for (mirror, (path, name)) in cluster.mirror.iter().flat_map(|mirror| IMAGES.map(|image| (mirror, image))) {
+        // A copy in a mirror seldom keeps the digest.
+        let image = json!({ "repository": format!("{mirror}/cilium/{name}"), "useDigest": false });
+        set(path.rsplit('.').fold(image, |inner, key| json!({ key: inner })));
+    }
+    values.into()
+}
+
+fn pool(range: IpNet) -> Value {
+    match range {
+        IpNet::V4(_) => json!({ "ipam": { "operator": { "clusterPoolIPv4PodCIDRList": [range] } } }),
+        IpNet::V6(_) => {
+            // Cilium cuts a pool into at most 2^16 parts.
+            let size = (range.prefix_len() + 16).min(120);
+            let pool = json!({ "clusterPoolIPv6PodCIDRList": [range], "clusterPoolIPv6MaskSize": size });
+            json!({ "ipv6": { "enabled": true }, "ipam": { "operator": pool } })
+        }
+    }
+}
+
+/// What a running Cilium must go on having: its tunnel's port, and the defaults of the series that it began with.
+fn kept(release: &Release, version: Option<Version>) -> impl Iterator<Item = Value> {
+    let series = |version: Version| format!("{}.{}", version.major, version.minor);
+    let left = version_in(&release.chart_version).zip(version).filter(|(old, new)| series(*old) != series(*new));
+    let first = release.values.get("upgradeCompatibility").cloned().or(left.map(|(old, _)| series(old).into()));
+    let port = release.values.get("tunnelPort").map(|port| json!({ "tunnelPort": port }));
+    first.map(|series| json!({ "upgradeCompatibility": series })).into_iter().chain(port)
+}
+
+pub fn tunnel_port(cluster: &Cluster) -> u16 {
+    let chosen = cluster.network.cilium.chart.values.get("tunnelPort").and_then(Value::as_u64);
+    chosen.and_then(|port| port.try_into().ok()).filter(|port| *port != 0).unwrap_or(MIGRATION_PORT)
+}
+
+/// As it is once `stage` of a migration is done. After the first it still wires only the nodes that are switched.
+pub fn after(cluster: &Cluster, facts: &Facts, migration: &Migration, stage: Stage) -> Option<Addon> {
+    let mut cluster = cluster.clone();
+    let cilium = &mut cluster.network.cilium;
+    cilium.replaces_kube_proxy = stage == Stage::Ebpf;
+    cilium.egress_gateway = stage == Stage::Ebpf && cilium.asked_egress == Some(true);
+    if migration.from != Cni::Cilium {
+        cluster.kubernetes.pod_subnets = vec![migration.new_range.into()];
+    }
+    let mut addon = super::addon(&cluster, facts, Cni::Cilium, None)?;
+    if stage == Stage::Beside {
+        let latent = json!({
+            "cni": { "customConf": true, "uninstall": false },
+            "operator": { "unmanagedPodWatcher": { "restart": false } },
+            "policyEnforcementMode": "never",
+            "bpf": { "masquerade": false, "hostLegacyRouting": true },
+            "tunnelPort": tunnel_port(&cluster),
+            // Traffic to this range keeps its source address.
+            "ipv4NativeRoutingCIDR": migration.old_range,
+        });
+        overlay(&mut addon.values, latent);
+    }
+    Some(addon)
+}
+
+pub fn is_rolled_out(driver: Target<'_>, addon: &Addon) -> Step {
+    node::is_rolled_out(driver, &addon.namespace, "daemonset/cilium")
+}
+
+/// An agent reads this when it starts, if its node has the stage's label.
+pub fn add_node_config(driver: Target<'_>, addon: &Addon, stage: Stage) -> Vec<Step> {
+    let bpf = |key: &str| addon.values.get("bpf").map_or(Value::Null, |bpf| bpf[key].clone());
+    let defaults = if stage == Stage::Ebpf {
+        json!({
+            "kube-proxy-replacement": "true",
+            "kube-proxy-replacement-healthz-bind-address": HEALTH_ADDRESS,
+            "enable-bpf-masquerade": (bpf("masquerade") == true).to_string(),
+            "enable-host-legacy-routing": (bpf("hostLegacyRouting") == true).to_string(),
+            "cni-chaining-mode": "none",
+        })
+    } else {
+        json!({
+            "write-cni-conf-when-ready": format!("/host/etc/cni/net.d/{CNI_CONFIG}"),
+            "custom-cni-conf": "false",
+            "cni-chaining-mode": "portmap",
+            "cni-exclusive": "true",
+        })
+    };
+    let name = node_config_name(stage);
+    let object = json!({
+        "apiVersion": "cilium.io/v2",
+        "kind": "CiliumNodeConfig",
+        "metadata": { "namespace": addon.namespace, "name": name },
+        "spec": { "nodeSelector": { "matchLabels": { stage.label(): "true" } }, "defaults": defaults },
+    });
+    let served = with_clients().command(["api", "/apis/cilium.io/v2/ciliumnodeconfigs", "5"]);
+    let served = Step::wait("Cilium's operator has defined CiliumNodeConfig", driver.name(), 300, served);
+    [served]
+        .into_iter()
+        .chain(objects::apply(driver, "Create the CiliumNodeConfig", name, yaml::emit(&object)))
+        .collect()
+}
+
+pub fn remove_node_config(driver: Target<'_>, addon: &Addon, stage: Stage) -> Step {
+    let delete = [
+        "kubectl",
+        "-n",
+        &addon.namespace,
+        "delete",
+        "ciliumnodeconfig",
+        node_config_name(stage),
+        "--ignore-not-found",
+    ];
+    driver.run("Delete the CiliumNodeConfig", with_clients().command(delete))
+}
+
+fn node_config_name(stage: Stage) -> &'static str {
+    stage.label().rsplit('/').next().unwrap_or_default()
+}

@@ -1,0 +1,150 @@
+//! The pod network as an add-on, and the parts of a migration to Cilium.
+
+pub mod calico;
+pub mod cilium;
+pub mod flannel;
+pub mod probe;
+pub mod record;
+pub mod switch;
+
+use serde_json::Value;
+
+use super::{Target, helm, minors, with_clients};
+use crate::facts::{Facts, Release, version_in};
+use crate::inventory::{Addon, Chart, Cluster, Cni, CniChart, Passthrough, Version};
+use crate::plan::Step;
+use crate::shell::{Script, template};
+
+/// The reference plugin with which Cilium serves hostPorts beside kube-proxy.
+pub const PORTMAP: &str = "portmap";
+
+/// The pod network where kubelift installs it, and then the user's add-ons. Never a second pod network.
+pub fn addons(cluster: &Cluster, facts: &Facts) -> Vec<Addon> {
+    let has_one = facts.live().network.is_some_and(|live| live.cni.is_some());
+    let own = cluster.addons.iter().filter(|addon| !addon.is_cni || !has_one || helm::release(facts, addon).is_some());
+    managed(cluster, facts).and_then(|cni| addon(cluster, facts, cni, None)).into_iter().chain(own.cloned()).collect()
+}
+
+/// `None` for a pod network that came from a manifest or someone's own Helm, and during a migration.
+pub fn managed(cluster: &Cluster, facts: &Facts) -> Option<Cni> {
+    let network = &cluster.network;
+    let cni = network.cni.filter(|cni| network.wanted == Some(*cni) && *cni != Cni::Other)?;
+    let Some(api) = &facts.api else { return Some(cni) };
+    let is_ours = match api.release_of(cni) {
+        Some(release) => release.digest.is_some() || network.is_named,
+        None => api.agents(cni).is_none(),
+    };
+    (is_ours && api.migration.is_none()).then_some(cni)
+}
+
+/// The versions through which an upgrade takes it, one series at a time, before the cluster becomes `next`.
+pub fn moves(next: &Cluster, facts: &Facts) -> Vec<Version> {
+    let found = managed(next, facts).and_then(|cni| Some((cni, next.network.chart(cni)?, release(facts, cni)?)));
+    let Some((cni, chart, release)) = found else { return Vec::new() };
+    let present = version_in(&release.chart_version).filter(|_| release.digest.is_some());
+    let Some(present) = present.filter(|_| chart.version.is_none() && has_versions(chart)) else { return Vec::new() };
+    let later = minors::cni_series(cni, next.kubernetes.version)
+        .filter(|version| (version.major, version.minor) > (present.major, present.minor));
+    (!release.is_deployed()).then_some(present).into_iter().chain(later).collect()
+}
+
+/// Without a `version`: the inventory's, else the one that runs, else the default.
+pub fn addon(cluster: &Cluster, facts: &Facts, cni: Cni, version: Option<Version>) -> Option<Addon> {
+    let (chart, release) = (cluster.network.chart(cni)?, release(facts, cni));
+    let running = release.and_then(|release| version_in(&release.chart_version));
+    let version = version.or(chart.version).or(running).or(minors::cni_series(cni, cluster.kubernetes.version).last());
+    let version = version.filter(|_| has_versions(chart));
+    let ours = match cni {
+        Cni::Cilium => cilium::values(cluster, release, version),
+        Cni::Calico => calico::values(cluster),
+        Cni::Flannel | Cni::Other => flannel::values(cluster),
+    };
+    let mut values = Passthrough::new();
+    overlay(&mut values, ours);
+    overlay(&mut values, chart.values.clone().into());
+    let spelled =
+        |version: Version| if cni == Cni::Cilium { version.to_string().replace('v', "") } else { version.to_string() };
+    Some(Addon {
+        name: release.map_or(cni.key(), |release| &release.name).to_owned(),
+        namespace: release.map_or(&chart.namespace, |release| &release.namespace).clone(),
+        chart: chart.chart.clone(),
+        version: version.map(spelled),
+        values,
+        priority: i64::MIN,
+        is_cni: true,
+    })
+}
+
+/// Any add-on, with what the chart of a pod network needs before it.
+pub fn install(driver: Target<'_>, facts: &Facts, addon: &Addon) -> Vec<Step> {
+    let steps = helm::install(driver, facts, addon);
+    let before = match managed(driver.cluster, facts).filter(|_| addon.is_cni && !steps.is_empty()) {
+        Some(Cni::Calico) => calico::definitions(driver, addon).into_iter().collect(),
+        Some(Cni::Flannel) => flannel::namespace(driver, addon).into(),
+        _ => Vec::new(),
+    };
+    [before, steps].concat()
+}
+
+/// For planning what comes after it.
+pub fn assume_installed(facts: &mut Facts, cni: Cni, addon: &Addon) {
+    let release = helm::projected(facts, addon, cni.chart_name());
+    if let Some(api) = &mut facts.api {
+        api.releases.retain(|other| other.chart != release.chart);
+        api.releases.push(release);
+    }
+}
+
+/// The one of the reference CNI plugins that shows whether a host has those that its pod network calls.
+pub fn reference_plugin(cluster: &Cluster) -> Option<&'static str> {
+    match cluster.network.cni.filter(|cni| cluster.network.wanted == Some(*cni))? {
+        Cni::Flannel => Some("bridge"),
+        Cni::Cilium if !cluster.network.cilium.replaces_kube_proxy => Some(PORTMAP),
+        _ => None,
+    }
+}
+
+/// Removes its objects, and waits until no agent is left to write to a host again.
+pub fn remove(driver: Target<'_>, facts: &Facts, cni: Cni) -> [Step; 3] {
+    let (namespace, name) = release(facts, cni).map_or(("", ""), |release| (&release.namespace, &release.name));
+    let script =
+        || with_clients().include(template!("cluster/gone.sh")).include(template!("cluster/remove-network.sh"));
+    let call = |verb: &str| format!("{verb}_{}", cni.key());
+    let fix = "`kubectl describe` on what is named above shows what holds it; a finalizer is its operator's to remove";
+    [
+        driver.run(format!("Remove {cni}"), script().command([&call("remove"), namespace, name])).fix(fix),
+        Step::wait(format!("no agent of {cni} is left"), driver.name(), 300, script().command([call("gone")])),
+        driver
+            .run(format!("Remove {cni}'s definitions, and its marks on the Nodes"), script().command([call("forget")])),
+    ]
+}
+
+pub fn clear_host(target: Target<'_>, cni: Cni, arguments: &[String]) -> Step {
+    let command = [format!("clear_{}", cni.key())].into_iter().chain(arguments.iter().cloned());
+    let script = Script::new().include(template!("host/clear-network.sh")).command(command);
+    target.run(format!("Clear {cni}'s files, links, routes and rules"), script)
+}
+
+fn release(facts: &Facts, cni: Cni) -> Option<&Release> {
+    facts.api.as_ref()?.release_of(cni)
+}
+
+/// A path or the URL of an archive is one version, whatever is asked for.
+fn has_versions(chart: &CniChart) -> bool {
+    match &chart.chart {
+        Chart::Repository { .. } => true,
+        Chart::Address(address) => address.starts_with("oci://"),
+        Chart::Local(_) => false,
+    }
+}
+
+/// Merges maps by key, as Helm does.
+fn overlay(below: &mut Passthrough, above: Value) {
+    let Value::Object(above) = above else { return };
+    for (key, value) in above {
+        match below.get_mut(&key) {
+            Some(Value::Object(map)) if value.is_object() => overlay(map, value),
+            _ => drop(below.insert(key, value)),
+        }
+    }
+}

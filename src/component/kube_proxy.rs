@@ -1,0 +1,69 @@
+//! kube-proxy: its idea of local traffic, and its removal.
+
+use ipnet::Ipv4Net;
+use serde_json::{Value, json};
+
+use super::{Target, node, objects, with_clients};
+use crate::facts::{ApiFacts, Stage};
+use crate::inventory::NodeName;
+use crate::plan::Step;
+use crate::shell::{Script, template};
+
+pub fn range(api: &ApiFacts) -> &str {
+    setting(api, "clusterCIDR")
+}
+
+pub fn setting<'a>(api: &'a ApiFacts, key: &str) -> &'a str {
+    api.kube_proxy.as_ref().and_then(|settings| settings.get(key)?.as_str()).unwrap_or_default()
+}
+
+/// kube-proxy takes one range, and hides the address of any other client. Where no range is exactly the two, it gets
+/// none and hides no address: a wider one would take outside clients for pods.
+pub fn covering(old: Ipv4Net, new: Ipv4Net) -> String {
+    old.supernet().filter(|_| old.is_sibling(&new)).map(|both| both.to_string()).unwrap_or_default()
+}
+
+pub fn set_range(driver: Target<'_>, api: &ApiFacts, wanted: &str) -> Vec<Step> {
+    let Some(old) = api.kube_proxy.as_ref().filter(|_| api.daemon_set("kube-proxy").is_some()) else {
+        return Vec::new();
+    };
+    let mut new = Value::from(old.clone());
+    new["clusterCIDR"] = wanted.into();
+    let restart = ["kubectl", "-n", "kube-system", "rollout", "restart", node::PROXY];
+    let title = "Change what kube-proxy takes for local traffic, and restart it";
+    let change = objects::replace_document(driver, title, ("kube-proxy", "config.conf"), (old, new), &[&restart]);
+    let change = change.into_iter().filter(|_| range(api) != wanted);
+    change.chain([node::is_rolled_out(driver, "kube-system", node::PROXY)]).collect()
+}
+
+/// With `OnDelete`, the changed template restarts none of the pods that stay.
+pub fn confine(driver: Target<'_>) -> Step {
+    let rule = json!({ "key": Stage::Ebpf.label(), "operator": "NotIn", "values": ["true"] });
+    let required = json!({ "nodeSelectorTerms": [{ "matchExpressions": [rule] }] });
+    let affinity = json!({ "nodeAffinity": { "requiredDuringSchedulingIgnoredDuringExecution": required } });
+    let strategy = json!({ "type": "OnDelete", "rollingUpdate": null });
+    let patch = json!({ "spec": { "updateStrategy": strategy, "template": { "spec": { "affinity": affinity } } } });
+    let command = ["kubectl", "-n", "kube-system", "patch", node::PROXY, "--patch", &patch.to_string()];
+    driver.run("Keep kube-proxy off the nodes that are switched over", with_clients().command(command))
+}
+
+pub fn has_left(driver: Target<'_>, node: &NodeName) -> Step {
+    let selector = format!("--field-selector=spec.nodeName={node}");
+    let script = with_clients().include(template!("cluster/gone.sh"));
+    let script = script.command(["no_pods", "k8s-app=kube-proxy", &selector]);
+    Step::wait("kube-proxy has left the node", driver.name(), 180, script)
+}
+
+pub fn clear_rules(target: Target<'_>) -> Step {
+    let script = Script::new().include(template!("host/clear-network.sh")).command(["clear_kube_proxy"]);
+    target.run("Clear kube-proxy's rules", script)
+}
+
+/// The ConfigMap goes too, because its absence is what keeps some versions of kubeadm from bringing it back.
+pub fn remove(driver: Target<'_>) -> Step {
+    let kinds = ["daemonset,configmap,serviceaccount,role,rolebinding", "kube-proxy"];
+    let script = with_clients()
+        .command(["kubectl", "-n", "kube-system", "delete", "--ignore-not-found"].into_iter().chain(kinds))
+        .command(["kubectl", "delete", "--ignore-not-found", "clusterrolebinding", "kubeadm:node-proxier"]);
+    driver.run("Remove kube-proxy", script)
+}

@@ -1,0 +1,38 @@
+//! Objects of our own making, sent to the API from a file that the plan shows.
+
+use serde_json::Value;
+
+use super::{Target, with_clients};
+use crate::inventory::Passthrough;
+use crate::plan::{Step, Write};
+use crate::shell::Script;
+use crate::yaml;
+
+pub fn apply(driver: Target<'_>, title: &str, name: &str, manifest: String) -> [Step; 2] {
+    let path = path(name);
+    let apply = ["kubectl", "apply", "--server-side", "--force-conflicts", "--field-manager=kubelift", "-f", &path];
+    [Step::write(driver.name(), Write::new(&path, manifest)), driver.run(title, with_clients().command(apply))]
+}
+
+/// Replaces one document in a ConfigMap of kube-system. `then` runs in the same step, so no kill comes between.
+pub fn replace_document(
+    driver: Target<'_>,
+    title: &str,
+    (name, key): (&str, &str),
+    (old, new): (&Passthrough, Value),
+    then: &[&[&str]],
+) -> [Step; 2] {
+    let patch = |document: &Value| {
+        let lines: String = yaml::emit(document).lines().map(|line| format!("    {line}\n")).collect();
+        format!("data:\n  {key}: |\n{lines}")
+    };
+    let path = path(name);
+    let file = Write { previous: Some(patch(&old.clone().into())), ..Write::new(&path, patch(&new)) };
+    let script =
+        with_clients().command(["kubectl", "-n", "kube-system", "patch", "configmap", name, "--patch-file", &path]);
+    [Step::write(driver.name(), file), driver.run(title, then.iter().copied().fold(script, Script::command))]
+}
+
+fn path(name: &str) -> String {
+    format!("/run/kubelift/objects/{name}.yaml")
+}

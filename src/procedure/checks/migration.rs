@@ -1,0 +1,207 @@
+//! What is checked before a stage of a migration.
+
+use ipnet::IpNet;
+use serde_json::Value;
+
+use super::{drains, membership, network, running};
+use crate::component::cni::{self, cilium};
+use crate::component::drain::Drain;
+use crate::component::{Target, kube_proxy};
+use crate::facts::{ApiFacts, Facts, Migration, Stage};
+use crate::inventory::{Cluster, Cni};
+use crate::plan::Finding;
+use crate::procedure::migrate_cni::Migrate;
+use crate::procedure::upgrade::route;
+
+/// The values without which two pod networks cannot share a cluster.
+const NEEDED_VALUES: [(&str, &str); 3] =
+    [("/routingMode", "tunnel"), ("/ipam/mode", "cluster-pool"), ("/cni/chainingMode", "portmap")];
+const MOST_LISTED: usize = 50;
+
+pub fn cluster_is_there(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
+    let mut findings: Vec<Finding> = super::inventory(cluster).chain(super::access(facts)).collect();
+    findings.extend(membership::for_upgrade(cluster, facts));
+    findings.extend(running::api_is_down(cluster, facts));
+    if facts.unusable.is_empty() && !facts.hosts.values().any(|host| host.is_control_plane()) {
+        findings.push(Finding::error("there is no cluster on these hosts", "run `kubelift deploy`"));
+    }
+    findings.extend(super::gaps(facts));
+    findings
+}
+
+pub fn all(migrate: &Migrate<'_>) -> Vec<Finding> {
+    let Migrate { cluster, facts, route, .. } = *migrate;
+    let mut findings = cluster_is_there(cluster, facts);
+    let Some(api) = &facts.api else { return findings };
+    findings.extend(nodes(migrate, api));
+    findings.extend(super::downloads(facts));
+    if route.stages != [Stage::Finish] && api.nodes.len() > 1 {
+        findings.extend(drains::obstacles(&facts.survey, &Vec::from_iter(migrate.nodes()), Drain::default()));
+    }
+    if route.has(Stage::Beside) {
+        findings.extend(migrate.nodes().flat_map(|target| host(target, api)));
+        findings.extend(values(cluster).chain(old_network(cluster, facts, api, &route.migration)));
+    }
+    if route.has(Stage::Beside) || route.has(Stage::Finish) {
+        findings.extend(policies(migrate));
+    }
+    if route.stages == [Stage::Ebpf] && api.migration.is_none() {
+        findings.extend(cilium_is_ours(cluster, facts, api));
+    }
+    findings
+}
+
+/// Every node takes part: one that stayed behind would keep a network that the others have left.
+fn nodes(migrate: &Migrate<'_>, api: &ApiFacts) -> Vec<Finding> {
+    let Migrate { cluster, facts, .. } = *migrate;
+    let unlisted = running::unlisted(cluster, facts).into_iter();
+    let mut findings: Vec<Finding> = unlisted
+        .map(|name| {
+            Finding::error("this Node is not in the inventory", "add it to `nodes`, or delete the Node").on(name)
+        })
+        .collect();
+    for target in migrate.nodes() {
+        let finding = match api.nodes.get(target.name()).filter(|_| target.host.is_member()) {
+            None => Finding::error(
+                "the host is not part of the cluster",
+                "leave it out of the inventory until the migration is done",
+            ),
+            Some(live) if !live.ready && !live.held => Finding::error("the node is not Ready", "bring it back first"),
+            Some(_) => continue,
+        };
+        findings.push(finding.on(target.name()));
+    }
+    let versions = route::control_plane_versions(cluster, facts);
+    let is_held = api.migration.is_none() && api.nodes.values().any(|node| node.held);
+    if is_held || versions.iter().min() != versions.iter().max() {
+        findings.push(Finding::error("an upgrade is unfinished", "run `kubelift upgrade` first"));
+    }
+    if api.migration.as_ref().is_some_and(|migration| migration.format > Migration::FORMAT) {
+        findings.push(Finding::error("a newer kubelift began this migration", "use that kubelift"));
+    }
+    findings
+}
+
+fn host(target: Target<'_>, api: &ApiFacts) -> impl Iterator<Item = Finding> {
+    let port = cilium::tunnel_port(target.cluster);
+    let taken = (api.agents(Cni::Cilium).is_none() && target.host.network.udp_ports.contains(&port)).then(|| {
+        Finding::error(
+            format!("UDP port {port}, for Cilium's tunnel, is in use"),
+            "set another in plugins.cilium.values.tunnelPort",
+        )
+    });
+    let strict = target.host.strict_rp_filter.then(|| {
+        Finding::warning(
+            "rp_filter is strict, and may drop traffic between the two networks, whose answers take another link",
+        )
+        .fix("if the first node's proof fails, set net.ipv4.conf.all.rp_filter to 2 under services.sysctl")
+    });
+    network::old_kernel(target)
+        .into_iter()
+        .chain(taken.into_iter().chain(strict).map(move |finding| finding.on(target.name())))
+}
+
+fn values(cluster: &Cluster) -> impl Iterator<Item = Finding> {
+    let values = Value::from(cluster.network.cilium.chart.values.clone());
+    let other = NEEDED_VALUES
+        .into_iter()
+        .filter(move |(path, needed)| values.pointer(path).is_some_and(|value| value != needed));
+    other.map(|(path, needed)| {
+        let key = format!("plugins.cilium.values{}", path.replace('/', "."));
+        Finding::error(format!("a migration needs {key} to be {needed}"), "leave it out")
+    })
+}
+
+fn old_network(cluster: &Cluster, facts: &Facts, api: &ApiFacts, migration: &Migration) -> Vec<Finding> {
+    let (old, mut findings) = (&facts.survey.old_network, Vec::new());
+    if api.migration.is_none() && api.agents(Cni::Cilium).is_some() {
+        let message = format!("Cilium runs beside {} already, and not by kubelift's doing", migration.from);
+        findings.push(Finding::error(message, "finish or undo that migration by hand"));
+    }
+    let uses_bpf = old.installation.as_ref().is_some_and(|spec| spec["calicoNetwork"]["linuxDataplane"] == "BPF");
+    if uses_bpf || api.daemon_set("kube-proxy").is_none() {
+        let message = "a migration needs kube-proxy, and an old network that uses the kernel's own routing";
+        findings.push(Finding::error(message, "turn Calico's eBPF dataplane off, and bring kube-proxy back"));
+    }
+    let mode = kube_proxy::setting(api, "detectLocalMode");
+    if !matches!(mode, "" | "ClusterCIDR") {
+        let message =
+            format!("kube-proxy's detectLocalMode is {mode}, so it would take Cilium's pods for outside clients");
+        findings.push(Finding::error(message, "set it to ClusterCIDR in the ConfigMap kube-proxy"));
+    }
+    if kube_proxy::covering(migration.old_range, migration.new_range).is_empty() && !migration.proxy_range.is_empty() {
+        let message = "no range is exactly the old and the new one, so until stage 2 kube-proxy masquerades no client of a \
+                       ClusterIP; one outside the pod network may get no answer";
+        findings.push(Finding::warning(message));
+    }
+    let is_outside = |peer: &&std::net::IpAddr| cluster.nodes.iter().all(|node| node.internal_address != **peer);
+    if let Some(peers) = list(old.peers.iter().filter(is_outside)) {
+        let message =
+            format!("Calico announces its pods by BGP to routers outside the cluster, and Cilium will not:{peers}");
+        findings.push(Finding::error(message, "once nothing outside needs those routes, delete these BGPPeers"));
+    }
+    if old.pools.iter().any(|pool| !pool.is_tunnelled && pool.name != cni::calico::POOL) {
+        let message = "Calico routes some traffic without a tunnel, by BGP, from which Cilium's makers have not tested a migration";
+        findings.push(Finding::warning(message).fix("rehearse on a staging cluster"));
+    }
+    if let Some(pods) = list(&old.host_ports) {
+        findings.push(Finding::warning(format!(
+            "these pods' hostPorts close while their node is moved, and portmap then serves them:{pods}"
+        )));
+    }
+    findings
+}
+
+fn policies(migrate: &Migrate<'_>) -> Vec<Finding> {
+    let (policies, migration) = (&migrate.facts.survey.old_network.policies, &migrate.route.migration);
+    let mut findings = Vec::new();
+    if let Some(all) = list(policies.iter().map(|policy| &policy.name)).filter(|_| migrate.route.has(Stage::Beside)) {
+        let message = format!(
+            "until stage 2 these policies are not enforced on moved nodes, and may wrongly deny traffic on the others:{all}"
+        );
+        findings.push(if migrate.options.allow_policy_gap {
+            Finding::warning(message)
+        } else {
+            Finding::error(message, "pass --allow-policy-gap to accept that")
+        });
+    }
+    if let Some(own) = list(policies.iter().filter(|policy| policy.is_calicos).map(|policy| &policy.name)) {
+        let message = format!("these mean nothing to Cilium, and stop applying for good in stage 2:{own}");
+        findings
+            .push(Finding::warning(message).fix("write them as NetworkPolicies or CiliumNetworkPolicies before that"));
+    }
+    let nodes = migrate.cluster.nodes.iter().map(|node| IpNet::from(node.internal_address));
+    let inside: Vec<IpNet> = nodes.chain([migration.old_range.into()]).collect();
+    let is_inside = |block: &IpNet| inside.iter().any(|range| block.contains(range) || range.contains(block));
+    if let Some(blocks) =
+        list(policies.iter().filter(|policy| policy.blocks.iter().any(is_inside)).map(|policy| &policy.name))
+    {
+        let message =
+            format!("under Cilium an ipBlock matches no pod, nor by default a node, and these rely on one:{blocks}");
+        findings.push(
+            Finding::warning(message)
+                .fix("select pods by label; for nodes, set plugins.cilium.values.policyCIDRMatchMode to nodes"),
+        );
+    }
+    findings
+}
+
+fn cilium_is_ours(cluster: &Cluster, facts: &Facts, api: &ApiFacts) -> Option<Finding> {
+    let release = api
+        .release_of(Cni::Cilium)
+        .filter(|release| release.digest.is_some() && cni::managed(cluster, facts).is_some());
+    release.is_none().then(|| {
+        Finding::error(
+            "kubelift did not install this Cilium, so it does not know its values",
+            "replace kube-proxy by Cilium's own guide",
+        )
+    })
+}
+
+/// One a line, or `None` for none.
+fn list(items: impl IntoIterator<Item = impl std::fmt::Display>) -> Option<String> {
+    let lines: Vec<String> = items.into_iter().map(|item| format!("\n    {item}")).collect();
+    let more =
+        lines.len().checked_sub(MOST_LISTED).filter(|more| *more > 0).map(|more| format!("\n    and {more} more"));
+    (!lines.is_empty()).then(|| lines.into_iter().take(MOST_LISTED).chain(more).collect())
+}

@@ -1,0 +1,184 @@
+//! Moves a running cluster from Calico or Flannel to Cilium, in stages.
+
+mod ranges;
+mod roll;
+mod route;
+mod stages;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use ipnet::Ipv4Net;
+
+pub use route::Route;
+use stages::Stages;
+
+use super::{Window, checks, driver};
+use crate::component::binaries::{self, Download};
+use crate::component::cni::{self, cilium};
+use crate::component::{Target, helm, images};
+use crate::facts::{Facts, Migration, Stage, Wanted};
+use crate::inventory::{Cluster, Cni, Inventory, Live, LiveNetwork, Mistakes, NodeName};
+use crate::plan::{Edit, Finding, Findings, Job, Jobs, Plan};
+
+pub struct Migrate<'a> {
+    pub cluster: &'a Cluster,
+    pub facts: &'a Facts,
+    pub options: &'a Options,
+    pub route: &'a Route,
+}
+
+pub struct Options {
+    pub goal: Goal,
+    pub pod_subnet: Option<Ipv4Net>,
+    pub allow_policy_gap: bool,
+    pub reboot: bool,
+    pub window: Window,
+    pub probe_image: String,
+    pub backups: PathBuf,
+}
+
+#[derive(Clone, Copy)]
+pub enum Goal {
+    Next,
+    All,
+    Only(Stage),
+}
+
+/// For a run with no stage to do, be it for a `refusal`.
+pub fn empty_plan(cluster: &Cluster, facts: &Facts, refusal: Option<Finding>) -> Plan {
+    let mut findings = Findings::default();
+    findings.add(checks::migration::cluster_is_there(cluster, facts));
+    findings.add(refusal);
+    Plan::new(format!("Migrate {} to Cilium", cluster.name), facts.basis(cluster), findings, Jobs::default)
+}
+
+impl Migrate<'_> {
+    /// `edit` makes the inventory what [`Self::edited`] returns.
+    pub fn plan(&self, edit: Option<&Edit>) -> Plan {
+        let (cluster, route) = (self.cluster, self.route);
+        let mut findings = Findings::default();
+        findings.add(checks::migration::all(self));
+        let stages: Vec<String> = route.stages.iter().map(Stage::to_string).collect();
+        let Migration { from, new_range, .. } = route.migration;
+        let summary = match from {
+            Cni::Cilium => format!("Replace kube-proxy in {}: {}", cluster.name, stages.join(", ")),
+            _ => format!("Migrate {} from {from} to Cilium on {new_range}: {}", cluster.name, stages.join(", ")),
+        };
+        let mut plan = Plan::new(summary, self.facts.basis(cluster), findings, || self.jobs(edit));
+        plan.next = self.next().filter(|_| !plan.is_refused());
+        plan
+    }
+
+    /// Each stage is planned from the facts as the one before will leave them.
+    fn jobs(&self, edit: Option<&Edit>) -> Jobs {
+        let (mut jobs, mut after, mut facts) = (Jobs::default(), Vec::new(), self.facts.clone());
+        for target in self.nodes() {
+            let step = binaries::download(target, "Download programs", self.downloads(target));
+            after.extend(jobs.add(Job::new("programs", target.name(), step)));
+        }
+        for &stage in &self.route.stages {
+            let migration = Migration { stage, ..self.route.migration.clone() };
+            let Some(stages) = Stages::new(self, &facts, &migration) else { break };
+            after = match stage {
+                Stage::Beside => stages.beside(&mut jobs, &after),
+                Stage::Finish => stages.finish(&mut jobs, &after, edit),
+                Stage::Ebpf => stages.ebpf(&mut jobs, &after),
+                Stage::Rollback => stages.rollback(&mut jobs, &after),
+            };
+            facts = stages.outcome();
+        }
+        jobs
+    }
+
+    /// What each host will have to download.
+    pub fn wanted(&self) -> BTreeMap<NodeName, Vec<Wanted>> {
+        let (cluster, route) = (self.cluster, self.route);
+        let addon =
+            cilium::after(cluster, self.facts, &route.migration, Stage::Beside).filter(|_| !route.has(Stage::Rollback));
+        let of_node = |target: Target<'_>| {
+            let chart = addon.iter().filter(|_| self.drives(target)).filter_map(|addon| helm::wanted(cluster, addon));
+            let probe = images::image(cluster, &self.options.probe_image).filter(|_| route.stages != [Stage::Finish]);
+            let files = self.downloads(target).into_iter().flat_map(Download::wanted);
+            (target.name().clone(), files.chain(chart).chain(probe).collect())
+        };
+        self.nodes().map(of_node).collect()
+    }
+
+    /// The inventory as stage 2 leaves it. The switches are written out, so that no default ever turns them on.
+    pub fn edited(&self, inventory: &Inventory) -> Result<Option<Inventory>, Mistakes> {
+        if !self.route.has(Stage::Finish) {
+            return Ok(None);
+        }
+        let (cilium, Migration { from, new_range, .. }) = (&self.cluster.network.cilium, &self.route.migration);
+        let range = new_range.to_string();
+        let own = self.cluster.addons.iter().filter(|addon| addon.is_cni).map(|addon| addon.name.as_str());
+        let old = own.chain(Some(from.key()).filter(|key| inventory.sets(&["plugins", key])));
+        let mut settings: Vec<(Vec<&str>, &str)> =
+            old.map(|name| (vec!["plugins", name, "install"], "false")).collect();
+        // Each new key goes to the top of its section.
+        let new = [
+            cilium.asked_egress.is_none().then_some(("egressGateway", "false")),
+            cilium.asked_replacement.is_none().then_some(("kubeProxyReplacement", "false")),
+            cilium.pod_subnets.is_empty().then_some(("podSubnet", range.as_str())),
+            (!self.cluster.network.is_named || self.cluster.network.wanted != Some(Cni::Cilium))
+                .then_some(("install", "true")),
+        ];
+        settings.extend(new.into_iter().flatten().map(|(key, word)| (vec!["plugins", "cilium", key], word)));
+        let ranges = [
+            vec!["services", "kubeadm", "networking", "podSubnet"],
+            vec!["services", "kubeadm_kube-proxy", "clusterCIDR"],
+        ];
+        settings.extend(ranges.into_iter().filter(|path| inventory.sets(path)).map(|path| (path, range.as_str())));
+        let edited = settings.iter().try_fold(inventory.clone(), |edited, (path, word)| edited.with(path, word))?;
+        Ok((edited.bytes() != inventory.bytes()).then_some(edited))
+    }
+
+    /// What the cluster will have once this run is done.
+    pub fn outcome(&self) -> Live {
+        let mut live = self.facts.live();
+        if self.route.has(Stage::Finish) {
+            live.pod_subnets = Some(vec![self.route.migration.new_range.into()]);
+        }
+        if self.route.has(Stage::Finish) || self.route.has(Stage::Ebpf) {
+            let has_kube_proxy = !self.route.has(Stage::Ebpf);
+            live.network = Some(LiveNetwork { cni: Some(Cni::Cilium), has_kube_proxy, egress_gateway: false });
+        }
+        live
+    }
+
+    pub(super) fn nodes(&self) -> impl Iterator<Item = Target<'_>> {
+        Target::all(self.cluster, self.facts).filter(|target| target.node.runs_kubernetes())
+    }
+
+    fn downloads(&self, target: Target<'_>) -> Vec<Download> {
+        let helm = binaries::helm(target).filter(|_| self.drives(target));
+        let plugins = binaries::cni_plugins(target, cni::PORTMAP).filter(|_| self.route.has(Stage::Beside));
+        helm.into_iter().chain(plugins).collect()
+    }
+
+    fn drives(&self, target: Target<'_>) -> bool {
+        driver(self.cluster, self.facts).is_some_and(|driver| driver.name() == target.name())
+    }
+
+    fn next(&self) -> Option<String> {
+        let from = self.route.migration.from;
+        match self.route.stages.last()? {
+            Stage::Beside => Some(format!(
+                "Every pod is on Cilium, with limited function: no network policy is enforced. Next, `kubelift migrate-cni` \
+                 turns enforcement on and removes {from} for good. Until then, `--rollback` goes back."
+            )),
+            Stage::Finish if self.cluster.network.cilium.asked_replacement == Some(true) => {
+                Some("Cilium runs beside kube-proxy. Next, `kubelift migrate-cni` replaces that.".into())
+            }
+            Stage::Finish => Some(
+                "Cilium runs beside kube-proxy. For eBPF routing and the egress gateway, set kubeProxyReplacement and \
+                 egressGateway under plugins.cilium to true, and run `kubelift migrate-cni`."
+                    .into(),
+            ),
+            Stage::Ebpf | Stage::Rollback => None,
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! The jobs of each stage.
+
+use super::{Migrate, Options};
+use crate::component::cni::probe::{self, Proof};
+use crate::component::cni::{self, calico, cilium, flannel, record, switch};
+use crate::component::{Target, backup, drain, helm, kube_proxy, stored};
+use crate::facts::{ApiFacts, Facts, Migration, Stage};
+use crate::inventory::{Addon, Cni};
+use crate::plan::{Edit, Job, JobId, Jobs, Step};
+use crate::procedure::driver;
+
+pub struct Stages<'a> {
+    pub facts: &'a Facts,
+    pub api: &'a ApiFacts,
+    pub options: &'a Options,
+    /// With the stage that is being planned.
+    pub migration: &'a Migration,
+    pub driver: Target<'a>,
+    /// As this stage leaves it.
+    pub cilium: Addon,
+}
+
+impl<'a> Stages<'a> {
+    pub fn new(migrate: &'a Migrate<'a>, facts: &'a Facts, migration: &'a Migration) -> Option<Self> {
+        let (api, driver) = (facts.api.as_ref()?, driver(migrate.cluster, facts)?);
+        let cilium = cilium::after(migrate.cluster, facts, migration, migration.stage)?;
+        Some(Self { facts, api, options: migrate.options, migration, driver, cilium })
+    }
+
+    pub fn beside(&self, jobs: &mut Jobs, after: &[JobId]) -> Vec<JobId> {
+        let Self { facts, api, migration, driver, .. } = *self;
+        let mut steps = record::begin(driver, api, migration);
+        if migration.from == Cni::Calico {
+            steps.extend(calico::pin_detection(driver, facts, migration));
+            steps.extend(calico::exempt(driver, migration));
+        }
+        steps.extend(kube_proxy::set_range(
+            driver,
+            api,
+            &kube_proxy::covering(migration.old_range, migration.new_range),
+        ));
+        steps.extend(self.install_cilium());
+        steps.extend(cilium::add_node_config(driver, &self.cilium, Stage::Beside));
+        let impact = format!("kube-proxy and {}'s agents may restart, one node at a time", migration.from);
+        let mut prepared = jobs.add(self.job("prepare", driver, steps).impact(impact).after(after));
+        if migration.from == Cni::Flannel {
+            prepared = self.on_each_node(jobs, "exempt", &prepared, |target| flannel::exempt(target, migration));
+        }
+        self.roll(jobs, &prepared)
+    }
+
+    pub fn finish(&self, jobs: &mut Jobs, after: &[JobId], edit: Option<&Edit>) -> Vec<JobId> {
+        let Self { facts, api, migration, driver, .. } = *self;
+        let (from, range) = (migration.from, migration.new_range);
+        let mut steps = vec![switch::no_strays(driver, None, &Proof::Within(range))];
+        let begin = record::begin(driver, api, migration);
+        if !begin.is_empty() {
+            steps.push(backup::take(driver, driver.cluster.kubernetes.version, &self.options.backups));
+        }
+        steps.extend(begin.into_iter().chain(edit.map(|edit| Step::edit(driver.name(), edit))));
+        steps.extend(self.install_cilium());
+        steps.push(cilium::remove_node_config(driver, &self.cilium, Stage::Beside));
+        steps.extend(cni::remove(driver, facts, from));
+        let impact = format!("Cilium's agents restart and enforce network policies; there is no way back to {from}");
+        let removed = jobs.add(self.job("remove", driver, steps).impact(impact).after(after));
+        let old = [migration.old_range.to_string()];
+        let cleared = self.on_each_node(jobs, "clear", &removed, |target| cni::clear_host(target, from, &old));
+
+        let mut steps = stored::replace(driver, api, stored::with_pod_range(&api.cluster_configuration, range));
+        steps.extend(kube_proxy::set_range(driver, api, &range.to_string()));
+        let stored = jobs.add(self.job("settings", driver, steps).after(&cleared));
+        let masters = self.nodes().filter(|target| target.node.control_plane);
+        let restarted = masters.fold(stored, |after, target| {
+            let job = self.job("controller-manager", target, stored::controller_manager(target, range));
+            jobs.add(job.impact("controllers may pause for 15 s while another takes the lead".to_owned()).after(&after))
+        });
+        jobs.add(self.job("end", driver, [record::end(driver, Stage::Finish)]).after(&restarted))
+    }
+
+    pub fn ebpf(&self, jobs: &mut Jobs, after: &[JobId]) -> Vec<JobId> {
+        let Self { api, migration, driver, .. } = *self;
+        let mut steps = record::begin(driver, api, migration);
+        steps.extend(api.daemon_set("kube-proxy").map(|_| kube_proxy::confine(driver)));
+        steps.extend(cilium::add_node_config(driver, &self.cilium, Stage::Ebpf));
+        let prepared = jobs.add(self.job("prepare", driver, steps).after(after));
+        let rolled = self.roll(jobs, &prepared);
+
+        let mut steps = self.install_cilium();
+        steps.push(cilium::remove_node_config(driver, &self.cilium, Stage::Ebpf));
+        steps.extend(stored::replace(driver, api, stored::without_proxy(&api.cluster_configuration)));
+        steps.extend([kube_proxy::remove(driver), record::end(driver, Stage::Ebpf)]);
+        jobs.add(self.job("end", driver, steps).impact("Cilium's agents restart".to_owned()).after(&rolled))
+    }
+
+    pub fn rollback(&self, jobs: &mut Jobs, after: &[JobId]) -> Vec<JobId> {
+        let Self { facts, api, migration, driver, .. } = *self;
+        let begun = jobs.add(self.job("prepare", driver, record::begin(driver, api, migration)).after(after));
+        let rolled = self.roll(jobs, &begun);
+        let gate = switch::no_strays(driver, None, &Proof::Outside(migration.new_range));
+        let steps = [gate].into_iter().chain(cni::remove(driver, facts, Cni::Cilium));
+        let removed = jobs.add(self.job("remove", driver, steps).after(&rolled));
+        let cleared = self.on_each_node(jobs, "clear", &removed, |target| cni::clear_host(target, Cni::Cilium, &[]));
+
+        let mut steps = kube_proxy::set_range(driver, api, &migration.proxy_range);
+        if migration.from == Cni::Calico {
+            steps.push(calico::end_exemption(driver));
+            steps.extend(calico::restore_detection(driver, facts, migration));
+        }
+        steps.push(record::end(driver, Stage::Rollback));
+        let impact = format!("kube-proxy and {}'s agents may restart, one node at a time", migration.from);
+        jobs.add(self.job("end", driver, steps).impact(impact).after(&cleared))
+    }
+
+    /// The facts once this stage is done, as far as a later one reads them.
+    pub fn outcome(&self) -> Facts {
+        let (mut facts, &Migration { stage, old_range, new_range, .. }) = (self.facts.clone(), self.migration);
+        cni::assume_installed(&mut facts, Cni::Cilium, &self.cilium);
+        let Some(api) = &mut facts.api else { return facts };
+        for node in api.nodes.values_mut().filter(|node| node.held) {
+            (node.held, node.cordoned, node.ready) = (false, false, true);
+        }
+        api.has_dns_budget = false;
+        api.migration = (stage == Stage::Beside).then(|| self.migration.clone());
+        let local =
+            if stage == Stage::Beside { kube_proxy::covering(old_range, new_range) } else { new_range.to_string() };
+        api.kube_proxy
+            .iter_mut()
+            .for_each(|settings| drop(settings.insert("clusterCIDR".into(), local.clone().into())));
+        if stage == Stage::Finish {
+            api.cluster_configuration = stored::with_pod_range(&api.cluster_configuration, new_range);
+        }
+        facts.survey.budgets.retain(|budget| budget.name != crate::facts::marks::DNS_BUDGET);
+        facts
+    }
+
+    /// The roll's probes and CoreDNS's budget last for as long as it does.
+    fn roll(&self, jobs: &mut Jobs, after: &[JobId]) -> Vec<JobId> {
+        let (driver, due) = (self.driver, self.due());
+        let mut steps = Vec::new();
+        if !due.is_empty() {
+            steps.extend(drain::guard_dns(driver, self.facts).filter(|_| self.drains()));
+            steps.extend(probe::start(driver, &self.options.probe_image));
+            // Where a node is held its network may be broken, and so may its probe.
+            let all_well = self.migration.stage != Stage::Rollback && !self.api.nodes.values().any(|node| node.held);
+            steps.extend(all_well.then(|| probe::is_running(driver)));
+        }
+        let started = jobs.add(self.job("probes", driver, steps).after(after));
+        let moved = self.move_all(jobs, due, started);
+        jobs.add(self.job("tidy", driver, [drain::unguard_dns(driver), probe::stop(driver)]).after(&moved))
+    }
+
+    fn install_cilium(&self) -> Vec<Step> {
+        let install = helm::install(self.driver, self.facts, &self.cilium);
+        install.into_iter().chain([cilium::is_rolled_out(self.driver, &self.cilium)]).collect()
+    }
+
+    fn on_each_node(
+        &self,
+        jobs: &mut Jobs,
+        name: &str,
+        after: &[JobId],
+        step: impl Fn(Target<'_>) -> Step,
+    ) -> Vec<JobId> {
+        self.nodes().flat_map(|target| jobs.add(self.job(name, target, [step(target)]).after(after))).collect()
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = Target<'a>> + use<'a> {
+        Target::all(self.driver.cluster, self.facts).filter(|target| target.node.runs_kubernetes())
+    }
+
+    pub fn job(&self, name: &str, target: Target<'_>, steps: impl IntoIterator<Item = Step>) -> Job {
+        Job::new(&format!("{}/{name}", self.migration.stage.name()), target.name(), steps)
+    }
+}

@@ -1,0 +1,168 @@
+use serde_json::json;
+
+use super::*;
+use crate::facts::{Policy, Workload};
+use crate::plan::Severity::{Error, Warning};
+use crate::procedure::fixture::{self, at, commands, host, live, said, stage};
+use crate::procedure::{deploy, upgrade};
+
+const CALICO: &str = "calico: {install: true}";
+const NODES: [&str; 6] = ["m1", "m2", "m3", "w1", "w2", "w3"];
+
+fn plan(plugins: &str, arrange: impl FnOnce(&mut Facts, &mut Options)) -> Plan {
+    let cluster = &at(&fixture::with_plugins(3, "", plugins), "1.33.4");
+    let mut facts = Facts::of_cluster_to_migrate(cluster);
+    let mut options = Options {
+        goal: Goal::Next,
+        pod_subnet: "10.132.0.0/14".parse().ok(),
+        allow_policy_gap: false,
+        reboot: false,
+        window: "10%".parse().unwrap(),
+        probe_image: "busybox".into(),
+        backups: "backups".into(),
+    };
+    arrange(&mut facts, &mut options);
+    match &Route::find(cluster, &facts, &options) {
+        Ok(Some(route)) => Migrate { cluster, facts: &facts, options: &options, route }.plan(None),
+        other => empty_plan(cluster, &facts, other.as_ref().err().cloned()),
+    }
+}
+
+fn begun(facts: &mut Facts, stage: Stage, moved: &[&str]) {
+    let (old_range, new_range) = ("10.128.0.0/14".parse().unwrap(), "10.132.0.0/14".parse().unwrap());
+    let (proxy_range, detection) = ("10.128.0.0/14".into(), json!({ "firstFound": true }));
+    facts.api.as_mut().unwrap().migration =
+        Some(Migration { format: 1, stage, from: Cni::Calico, old_range, new_range, proxy_range, detection });
+    for node in moved {
+        live(facts, node).labels.insert(stage.label().into(), "true".into());
+        live(facts, node).proved = Some(stage.name().into());
+    }
+}
+
+fn stages(plan: &Plan) -> Vec<&str> {
+    let mut names: Vec<&str> = plan.jobs.iter().filter_map(|job| Some(job.id.stage().split_once('/')?.0)).collect();
+    names.dedup();
+    names
+}
+
+#[test]
+fn the_third_stage_is_never_a_default() {
+    let all = |plugins| plan(plugins, |_, options| options.goal = Goal::All);
+    assert_eq!(stages(&plan(CALICO, |_, _| {})), ["beside"]);
+    assert_eq!(stages(&all(CALICO)), ["beside", "finish"]);
+    assert_eq!(stages(&all("calico: {install: true}, cilium: {egressGateway: true}")), ["beside", "finish", "ebpf"]);
+}
+
+#[test]
+fn a_resumed_roll_takes_the_cordoned_node_first_and_redoes_none() {
+    let plan = plan(CALICO, |facts, _| {
+        begun(facts, Stage::Beside, &["w1", "w3"]);
+        (live(facts, "w3").held, live(facts, "w3").cordoned) = (true, true);
+    });
+    let moved = plan.jobs.iter().filter(|job| job.budget.is_some()).map(|job| job.node.as_str());
+    assert_eq!(Vec::from_iter(moved), ["w3", "w2", "m1", "m2", "m3"]);
+}
+
+#[test]
+fn the_second_stage_needs_every_node_and_ends_the_way_back() {
+    let asked = |goal, recorded, moved| {
+        plan(CALICO, |facts, options| {
+            begun(facts, recorded, moved);
+            options.goal = goal;
+        })
+    };
+    assert_eq!(
+        said(&asked(Goal::Only(Stage::Finish), Stage::Beside, &NODES[1..]), Error),
+        ["m1: stage 2 (finish) cannot begin before stage 1 (beside) is complete on every node"]
+    );
+    assert_eq!(stages(&asked(Goal::Next, Stage::Beside, &NODES)), ["finish"]);
+    assert_eq!(stage(&asked(Goal::Only(Stage::Rollback), Stage::Beside, &["w2"]), "rollback/worker"), ["w2"]);
+    assert_eq!(
+        said(&asked(Goal::Only(Stage::Rollback), Stage::Finish, &[]), Error),
+        [": there is no way back once stage 2 has begun"]
+    );
+}
+
+#[test]
+fn a_range_is_checked_and_a_free_one_proposed() {
+    let refusal = |range: &str, route: &str| {
+        let plan = plan(CALICO, |facts, options| {
+            options.pod_subnet = range.parse().ok();
+            host(facts, "w2").network.routes.extend(route.parse::<ipnet::IpNet>());
+        });
+        format!("{} / {}", plan.findings[0].message, plan.findings[0].fix.as_ref().unwrap().split(' ').next().unwrap())
+    };
+    assert_eq!(refusal("", "10.0.0.0/8"), "Cilium needs a pod range of its own / 10.132.0.0/14");
+    assert_eq!(
+        refusal("10.132.0.0/16", "10.132.7.0/24"),
+        "the new pod range 10.132.0.0/16 overlaps 10.132.7.0/24, to which w2 has a route / 10.252.0.0/14"
+    );
+    assert!(refusal("172.30.8.0/21", "").contains("the Services' range"));
+    assert!(refusal("10.0.0.0/22", "").contains("no room for a /24 on each of 6 nodes"));
+}
+
+#[test]
+fn obstacles_are_reported_together() {
+    let arrange = |facts: &mut Facts| {
+        host(facts, "m2").kernel = (5, 4);
+        host(facts, "w1").network.udp_ports.insert(8473);
+        let old = &mut facts.survey.old_network;
+        old.peers = vec!["203.0.113.1".parse().unwrap(), "203.0.113.254".parse().unwrap()];
+        old.policies.push(Policy { name: "deny".into(), is_calicos: true, blocks: Vec::new() });
+    };
+    let plan = plan(CALICO, |facts, _| arrange(facts));
+    let errors = said(&plan, Error);
+    let expected =
+        ["m2: its kernel is 5.4", "w1: UDP port 8473", "will not:\n    203.0.113.254", "on the others:\n    deny"];
+    assert!(errors.len() == 4 && errors.iter().zip(expected).all(|(error, part)| error.contains(part)), "{errors:#?}");
+    assert_eq!(
+        said(&plan, Warning),
+        [": these mean nothing to Cilium, and stop applying for good in stage 2:\n    deny"]
+    );
+}
+
+#[test]
+fn flannel_and_a_manifests_calico_get_their_own_preparation() {
+    let flannel = plan("flannel: {install: true}", |_, _| {});
+    assert!(commands(&flannel, "w3").contains("exempt 10.132.0.0/14 10.128.0.0/14"));
+    assert!(!commands(&flannel, "m1").contains("calico"));
+    let manifest = |method: Option<&str>| {
+        let plan = plan(CALICO, |facts, _| {
+            facts.survey.old_network.installation = None;
+            facts.survey.old_network.detection = method.map(str::to_owned);
+        });
+        commands(&plan, "m1").contains("IP_AUTODETECTION_METHOD=kubernetes-internal-ip")
+    };
+    assert_eq!([None, Some("first-found"), Some("interface=eth1")].map(manifest), [true, true, false]);
+}
+
+#[test]
+fn deploy_installs_no_second_network_and_refuses_in_a_stage() {
+    let inventory = fixture::inventory(3, "");
+    let mut facts = Facts::of_healthy_cluster(&at(&fixture::with_plugins(3, "", CALICO), "1.33.4"));
+    let cluster = inventory.enrich(&facts.live()).unwrap();
+    let plan = deploy::plan(&cluster, &facts, cluster.kubernetes.version);
+    assert_eq!(said(&plan, Warning), [": the cluster runs Calico and keeps it; Cilium is not installed"]);
+    assert!(!commands(&plan, "m1").contains("helm"));
+    begun(&mut facts, Stage::Beside, &["w1"]);
+    assert!(said(&deploy::plan(&cluster, &facts, cluster.kubernetes.version), Error)[0].contains("stage 1 (beside)"));
+}
+
+#[test]
+fn a_network_that_is_not_ours_is_never_moved() {
+    let (before, next) = (at(&fixture::inventory(1, ""), "1.34.3"), at(&fixture::inventory(1, ""), "1.35.0"));
+    let mut facts = upgrade::assumed(&before);
+    assert_eq!(cni::moves(&next, &facts), ["1.20.0".parse().unwrap()]);
+    facts.api.as_mut().unwrap().releases[0].digest = None;
+    assert_eq!(cni::moves(&next, &facts), []);
+    let api = facts.api.as_mut().unwrap();
+    api.releases.clear();
+    api.daemon_sets = vec![Workload { namespace: "kube-system".into(), name: "cilium".into(), replicas: 0 }];
+    assert!(cni::addons(&before, &facts).is_empty());
+}
+
+#[test]
+fn the_stored_record_still_reads() {
+    let stored = r#"{"format":1,"stage":"beside","from":"calico","old_range":"10.128.0.0/14","new_range":"10.132.0.0/14","proxy_range":"","detection":null}"#;
+    assert_eq!(serde_json::to_string(&serde_json::from_str::<Migration>(stored).unwrap()).unwrap(), stored);
+}

@@ -1,0 +1,70 @@
+#!/bin/sh
+# Clears what one program left on this host. The rules of all others stay in place throughout.
+
+# drop_rules CHAINS [COMMENT]: the chains that match, the jumps to them, and the rules whose comment starts so.
+drop_rules() {
+  for tool in iptables iptables-legacy ip6tables ip6tables-legacy; do
+    saved=$("$tool-save" 2>/dev/null) || continue
+    changes=$(printf '%s\n' "$saved" | awk -v ours="^($1)" -v jump="-[jg] ($1)" -v comment="${2:+--comment \"?$2}" '
+      /^\*/ { table = $0; flushes = deletions = removals = "" }
+      /^:/ && substr($1, 2) ~ ours { flushes = flushes $1 " - [0:0]\n"; removals = removals "-X " substr($1, 2) "\n" }
+      /^-A / && $2 !~ ours && ($0 ~ jump || comment != "" && $0 ~ comment) { deletions = deletions "-D" substr($0, 3) "\n" }
+      /^COMMIT/ && flushes deletions != "" { printf "%s\n%s%s%sCOMMIT\n", table, flushes, deletions, removals }')
+    [ -z "$changes" ] || printf '%s\n' "$changes" | "$tool-restore" --wait --noflush
+  done
+}
+
+drop_links() {
+  for link in $(ip -o link show | sed 's/^[0-9]*: \([^:@]*\).*/\1/' | grep -xE "$1"); do
+    [ ! -e "/sys/class/net/$link" ] || ip link delete "$link"
+  done
+}
+
+# Without these two tools, what they would remove stays until a reboot.
+drop_sets() { ipset list -name 2>/dev/null | grep -E "^($1)" | xargs -rn1 ipset destroy; }
+drop_tables() { nft list tables 2>/dev/null | grep -E " ($1)\$" | sed 's/^/delete /' | xargs -rL1 nft; }
+
+drop_config() { rm -f /etc/cni/net.d/*"$1"*.conf /etc/cni/net.d/*"$1"*.conflist /etc/cni/net.d/*"$1"*.cilium_bak; }
+
+# clear_calico RANGE: a BIRD of the host's own may have routes too, but not into the pods' range.
+clear_calico() {
+  drop_rules cali- cali:
+  drop_sets cali
+  drop_tables calico
+  for protocol in 12 80; do ip route flush root "$1" proto $protocol; done
+  drop_links 'cali[0-9a-f]{11}|vxlan(-v6)?\.calico|wireguard\.cali|wg-v6\.cali'
+  # The kernel keeps this link for as long as its module is loaded.
+  [ ! -e /sys/class/net/tunl0 ] || ip address flush dev tunl0 to "$1"
+  drop_config calico
+  rm -f /etc/cni/net.d/calico-kubeconfig /opt/cni/bin/calico /opt/cni/bin/calico-ipam
+  ! mountpoint -q /run/calico/cgroup || umount /run/calico/cgroup
+  rm -rf --one-file-system /var/lib/calico /run/calico /var/log/calico
+}
+
+clear_flannel() {
+  drop_rules FLANNEL- '(flanneld|kubelift-migration)'
+  drop_tables 'flannel-ipv[46]'
+  drop_links 'flannel(-v6)?\.[0-9]+|flannel-wg(-v6)?|cni0'
+  # Its host-gw backend routes without a link of its own.
+  ip route flush root "$1" proto boot
+  drop_config flannel
+  rm -rf /opt/cni/bin/flannel /run/flannel /var/lib/cni/flannel /var/lib/cni/networks/cbr0
+}
+
+clear_cilium() {
+  drop_rules '(OLD_)?CILIUM_' '(cilium|kubelift-migration)'
+  drop_sets cilium_
+  drop_links 'cilium_(host|net|vxlan|geneve|wg0)|lxc_health'
+  drop_config cilium
+  rm -f /opt/cni/bin/cilium-cni /etc/sysctl.d/99-zzz-override_cilium.conf
+  ! mountpoint -q /run/cilium/cgroupv2 || umount /run/cilium/cgroupv2
+  rm -rf --one-file-system /run/cilium /sys/fs/bpf/cilium /sys/fs/bpf/tc/globals/cilium_*
+}
+
+# KUBE-FIREWALL, KUBE-KUBELET-CANARY and KUBE-IPTABLES-HINT are the kubelet's.
+clear_kube_proxy() {
+  drop_rules 'KUBE-(SERVICES|EXT|NODE|FORWARD|PROXY-|POSTROUTING|MARK-MASQ|SVC-|SVL-|SEP-|FW-|LOAD-BALANCER|IPVS-|SOURCE-RANGES)'
+  drop_sets KUBE-
+  drop_tables kube-proxy
+  drop_links kube-ipvs0
+}

@@ -1,0 +1,59 @@
+use kubelift::inventory::{Cni, LiveNetwork};
+
+use super::*;
+
+fn switches(cluster: &Cluster) -> (Option<Cni>, bool, bool) {
+    let network = &cluster.network;
+    (network.cni, network.cilium.replaces_kube_proxy, network.cilium.egress_gateway)
+}
+
+#[test]
+fn the_default_is_cilium_with_full_function() {
+    let cluster = cluster("");
+    assert_eq!(switches(&cluster), (Some(Cni::Cilium), true, true));
+    assert_eq!(cluster.kubernetes.cluster_configuration["proxy"]["disabled"], true);
+}
+
+#[test]
+fn another_network_keeps_kube_proxy() {
+    for (plugins, expected) in [
+        ("calico: {install: true}, cilium: {podSubnet: 10.0.0.0/16}", (Some(Cni::Calico), false, false)),
+        ("flannel: {version: 0.28.9}", (Some(Cni::Flannel), false, false)),
+        ("own: {chart: ./own, cni: true}", (Some(Cni::Other), false, false)),
+        ("cilium: {install: false}", (None, false, false)),
+        ("cilium: {kubeProxyReplacement: false}", (Some(Cni::Cilium), false, false)),
+    ] {
+        let cluster = cluster(&format!("plugins: {{{plugins}}}"));
+        assert_eq!(switches(&cluster), expected, "{plugins}");
+        assert!(!cluster.kubernetes.cluster_configuration.contains_key("proxy"), "{plugins}");
+        assert_eq!(cluster.kubernetes.pod_subnets[0].to_string(), "10.128.0.0/14");
+    }
+}
+
+#[test]
+fn ciliums_range_is_kubeadms_too() {
+    let cluster = cluster("plugins: {cilium: {podSubnet: 10.0.0.0/16}}");
+    assert_eq!(cluster.kubernetes.cluster_configuration["networking"]["podSubnet"], "10.0.0.0/16");
+}
+
+#[test]
+fn no_default_moves_a_running_cluster() {
+    for (cni, has_kube_proxy) in [(Cni::Calico, true), (Cni::Cilium, true), (Cni::Cilium, false)] {
+        let network = Some(LiveNetwork { cni: Some(cni), has_kube_proxy, egress_gateway: false });
+        let cluster = parse(BASE).unwrap().enrich(&Live { network, ..Live::default() }).unwrap();
+        assert_eq!(switches(&cluster), (Some(cni), !has_kube_proxy, false));
+    }
+}
+
+#[test]
+fn what_cannot_work_is_refused() {
+    for (plugins, expected) in [
+        ("cilium: {egressGateway: true, kubeProxyReplacement: false}", "needs kubeProxyReplacement"),
+        ("cilium: {egressGateway: true, values: {bpf: {masquerade: false}}}", "cannot work with values.bpf.masquerade"),
+        ("cilium: {values: {kubeProxyReplacement: false}}", "set plugins.cilium.kubeProxyReplacement instead"),
+        ("cilium: {install: true}, calico: {install: true}", "plugins.cilium is the pod network already"),
+        ("cilium: {podSubnet: 172.30.0.0/15}", "overlaps"),
+    ] {
+        refused(&format!("plugins: {{{plugins}}}"), expected);
+    }
+}
