@@ -13,7 +13,7 @@ fn root() -> &'static Path {
 fn our_examples_are_valid_without_a_warning() {
     for name in ["cluster", "single-node", "virtual-ip", "air-gapped"] {
         let cluster = whole(&fs::read_to_string(root().join(format!("examples/{name}.yaml"))).unwrap());
-        assert_eq!((cluster.warnings, cluster.addons[0].name.as_str()), (vec![], "cilium"), "{name}");
+        assert_eq!((cluster.warnings, cluster.network.cni.is_some()), (vec![], true), "{name}");
     }
 }
 

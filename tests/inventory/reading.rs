@@ -189,5 +189,5 @@ fn what_is_not_applied_is_listed() {
                 services: {ntp: {chrony: {}}}\nplugins: {calico: {mtu: 1400}}";
     let warnings = cluster(rest).warnings;
     let paths: Vec<_> = warnings.iter().map(|warning| warning.split_once(':').unwrap().0).collect();
-    assert_eq!(paths, ["rbac", "services.ntp", "nodes", "plugins.calico"]);
+    assert_eq!(paths, ["rbac", "services.ntp", "nodes", "plugins.calico.mtu"]);
 }

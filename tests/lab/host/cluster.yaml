@@ -33,11 +33,4 @@ services:
       repositories:
         - deb [trusted=yes] http://192.0.2.1:8080/debian ./
 plugins:
-  lab-network:
-    install: true
-    chart: {folder}/chart
-    namespace: kube-system
-    installation:
-      priority: 0
-    values:
-      image: registry.lab.test/lab/network:1
+{plugins}

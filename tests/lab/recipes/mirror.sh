@@ -84,9 +84,22 @@ netfilter=$(seal)
 take layer /usr/bin/curl
 curl=$(seal)
 publish lab/busybox:1 '"Cmd":["sh"]' "$base" "$curl"
+publish e2e-test-images/busybox:1.36.1-1 '"Cmd":["sh"]' "$base"
 
 take layer /usr/bin/jq /usr/lib/cni/{loopback,ptp,host-local,portmap}
-publish lab/network:1 '"Cmd":["sh"]' "$base" "$curl" "$(seal)"
+plugins=$(seal)
+publish lab/network:1 '"Cmd":["sh"]' "$base" "$curl" "$plugins"
+
+take layer /usr/sbin/{ip,bridge}
+iproute=$(seal)
+for image in cilium/{cilium,operator-generic}:v1.19.6 calico/{node,kube-controllers}:v3.31.7 tigera/operator:v1.40.0; do
+  publish "$image" '"Cmd":["sh"]' "$base" "$netfilter" "$curl" "$plugins" "$iproute"
+done
+
+archive=www/files/cni-plugins/v1.7.1/cni-plugins-linux-amd64-v1.7.1.tgz
+mkdir -p "${archive%/*}"
+tar -c -C "$tools/usr/lib/cni" ./{bridge,host-local,loopback,portmap} | gzip -1 >"$archive"
+digest "$archive" >"$archive.sha256"
 
 install -D -t layer/usr/local/bin "$tools"/usr/bin/etcd*
 publish "etcd:$etcd_tag" '"Cmd":["etcd"]' "$base" "$(seal)"

@@ -50,14 +50,15 @@ impl Lab {
         };
         let queries = [
             ("nodes -o 'jsonpath={.items[*].status.nodeInfo.kubeletVersion}'".to_owned(), nodes),
-            (images("k8s-app=kube-proxy"), nodes),
+            (images("k8s-app=kube-proxy"), if self.wants_kube_proxy()? { nodes } else { 0 }),
             (images("tier=control-plane,component!=etcd"), 3 * masters),
         ];
         // The API learns of a static pod some time after it has started.
         eventually(&format!("everything to run {version}"), 60, || {
             for (query, count) in &queries {
                 let found = master.kubectl(&format!("get {query}"))?;
-                let current: Vec<_> = found.split(' ').map(|word| word.ends_with(&format!("v{version}"))).collect();
+                let current: Vec<_> =
+                    found.split_whitespace().map(|word| word.ends_with(&format!("v{version}"))).collect();
                 ensure!(current == vec![true; *count], "expected {count} of that version in: {found}");
             }
             Ok(())
@@ -69,7 +70,14 @@ impl Lab {
         let nodes = self.nodes()?.into_iter().map(|host| host.name).collect::<Vec<_>>().join(" ");
         let master = self.host("master-1")?;
         master.kubectl(&format!("wait node {nodes} --for=condition=Ready --timeout=240s"))?;
-        master.kubectl("rollout status -n kube-system daemonset/kube-proxy deployment/coredns --timeout=240s").map(drop)
+        let proxy = if self.wants_kube_proxy()? { "daemonset/kube-proxy" } else { "" };
+        master.kubectl(&format!("rollout status -n kube-system {proxy} deployment/coredns --timeout=240s")).map(drop)
+    }
+
+    /// By kubeadm's stored configuration.
+    pub fn wants_kube_proxy(&self) -> Result<bool> {
+        let get = "get -n kube-system configmap kubeadm-config -o 'jsonpath={.data.ClusterConfiguration}'";
+        Ok(!self.host("master-1")?.kubectl(get)?.contains("proxy:\n  disabled: true"))
     }
 
     /// Proves that a pod on one node reaches a pod on another through a Service's DNS name.

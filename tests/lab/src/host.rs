@@ -73,6 +73,11 @@ impl<'a> Host<'a> {
         File::open(&path).with_context(|| format!("cannot open {path}"))
     }
 
+    /// Whether it has shut itself down.
+    pub fn has_halted(&self) -> bool {
+        self.lab.runc().args(["state", &self.name]).run().is_ok_and(|state| state.contains("\"stopped\""))
+    }
+
     /// Cuts the power. The cable goes first, so that peers get no goodbye from closing sockets.
     pub fn power_off(&self) -> Result<()> {
         if self.lab.command("ip").args(["link", "show", &self.name]).run().is_ok() {

@@ -71,6 +71,18 @@ impl Lab {
         inventory::write(&self.folder(), layout)
     }
 
+    /// Boots one more bare worker, and adds it to cluster.yaml.
+    pub fn add_worker(&self) -> Result<()> {
+        let workers = u8::try_from(self.hosts("worker")?.len() + 1)?;
+        let node = Layout::new(1, workers).nodes()?.pop().context("no worker")?;
+        let host = Host::create(self, &node, &cache::build(&self.home.join("cache"))?.rootfs)?;
+        let known_hosts = self.folder().join("known_hosts");
+        fs::write(&known_hosts, fs::read_to_string(&known_hosts)? + &host.known_hosts_line()?)?;
+        host.power_on()?;
+        host.wait_for_login()?;
+        self.edit_inventory("\nnodes:\n", &format!("\nnodes:\n{}", inventory::entry(&node)))
+    }
+
     pub fn host(&self, name: &str) -> Result<Host<'_>> {
         Host::open(self, name)
     }

@@ -23,6 +23,19 @@ pub struct Layout {
     /// The Kubernetes version in cluster.yaml
     #[arg(long, default_value = DEFAULT_VERSION, value_parser = VERSIONS)]
     pub version: String,
+    /// The pod network in cluster.yaml
+    #[arg(long, default_value = "lab")]
+    pub cni: Cni,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub enum Cni {
+    /// A small chart of the lab's own
+    Lab,
+    /// A stand-in for Calico's operator, with one for Cilium to migrate to
+    Calico,
+    /// A stand-in for Cilium
+    Cilium,
 }
 
 pub struct Node {
@@ -33,7 +46,7 @@ pub struct Node {
 
 impl Layout {
     pub fn new(masters: u8, workers: u8) -> Self {
-        Self { masters, workers, balancers: 0, vip: false, version: DEFAULT_VERSION.into() }
+        Self { masters, workers, balancers: 0, vip: false, version: DEFAULT_VERSION.into(), cni: Cni::Lab }
     }
 
     pub fn nodes(&self) -> Result<Vec<Node>> {

@@ -17,7 +17,7 @@ mod teardown;
 pub use command::{Run, eventually};
 pub use host::Host;
 pub use lab::Lab;
-pub use layout::{Layout, Node};
+pub use layout::{Cni, Layout, Node};
 pub use probes::{Count, Probes, Report};
 pub use product::{Kubelift, Outcome, Running};
 

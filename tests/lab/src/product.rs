@@ -126,7 +126,7 @@ impl Running {
         bail!("kubelift ended before `{condition}` held\n{}", self.outcome()?.text())
     }
 
-    fn is_running(&mut self) -> Result<bool> {
+    pub fn is_running(&mut self) -> Result<bool> {
         if self.started.elapsed() > DEADLINE {
             self.child.kill()?;
             bail!("kubelift still ran after {DEADLINE:?}\n{}", self.outcome()?.text());

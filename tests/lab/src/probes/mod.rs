@@ -31,6 +31,7 @@ const PROBES: [Probe; 4] = [
 ];
 
 pub struct Probes {
+    chosen: &'static [Probe],
     client: Client,
     worker_network: File,
     pod_network: File,
@@ -60,6 +61,7 @@ impl Probes {
         let resolver = read("etc/resolv.conf")?;
         let resolver = resolver.lines().find_map(|line| line.strip_prefix("nameserver ")).context("no nameserver")?;
         let probes = Self {
+            chosen: &PROBES,
             client: Client::new(&account("ca.crt")?, account("token")?, resolver.parse()?)?,
             worker_network: worker.network_of("1")?,
             pod_network: worker.network_of(&pid)?,
@@ -75,18 +77,23 @@ impl Probes {
         Ok(probes)
     }
 
+    /// Only the Service's probe, and from the worker itself: for work that replaces the pod, and so its token.
+    pub fn of_service_from_host(self) -> Result<Self> {
+        Ok(Self { chosen: &PROBES[3..], pod_network: self.worker_network.try_clone()?, ..self })
+    }
+
     /// Times `work` under the probes. Each failed request is told on stderr.
     pub fn during(&self, work: impl FnOnce() -> Result<()>) -> Result<Report> {
         let (start, end) = (Instant::now(), OnceLock::new());
         thread::scope(|scope| {
             let end = &end;
             let senders: Vec<_> =
-                PROBES.iter().map(|probe| scope.spawn(move || self.send(probe, start, end))).collect();
+                self.chosen.iter().map(|probe| scope.spawn(move || self.send(probe, start, end))).collect();
             let outcome = work();
             let seconds = end.get_or_init(|| start.elapsed()).as_secs_f64();
             let report = Report { seconds, counts: senders.into_iter().map(joined).collect::<Result<_>>()? };
             outcome.with_context(|| format!("under the probes: {report}"))?;
-            for (probe, count) in PROBES.iter().zip(&report.counts) {
+            for (probe, count) in self.chosen.iter().zip(&report.counts) {
                 let due = (seconds * f64::from(probe.per_second)).floor();
                 ensure!(f64::from(count.sent + 1) >= 0.9 * due, "{} sent too few of {due}: {report}", probe.name);
             }

@@ -4,12 +4,13 @@ mod backup;
 mod checks;
 mod deploy;
 mod foreign;
+mod migration;
 mod scenario;
 mod transport;
 mod upgrade;
 
 use anyhow::Result;
-use lab::Layout;
+use lab::{Cni, Layout};
 use scenario::{Check, scenario};
 
 const DEFAULT_IGNORED: &str = "Port-6443,CoreDNSUnsupportedPlugins";
@@ -73,15 +74,17 @@ fn three_masters_with_custom_ignored_errors() -> Result<()> {
 #[ignore = "needs root and the lab"]
 fn single_node() -> Result<()> {
     scenario(
-        Layout { version: "1.31.4".into(), ..Layout::new(1, 0) },
+        Layout { version: "1.31.4".into(), cni: Cni::Cilium, ..Layout::new(1, 0) },
         &[
             ("it deploys, and the host receives exactly the plan", transport::deploy_sends_the_plan),
+            ("with no pod network named, it has Cilium and no kube-proxy", migration::cilium_has_full_function),
             ("it takes ordinary pods", deploy::takes_ordinary_pods),
             ("pods reach each other by name", |s| s.lab.check_pod_network("master-1", "master-1")),
             ("a second deploy does nothing", checks::second_deploy_does_nothing),
             ("a stored use of a removed API stops an upgrade", upgrade::removed_api_is_refused),
             ("one command goes up three minors", |s| upgrade::upgrades_with(s, "--allow-removed-apis")),
             ("plain kubeadm can go on from there", upgrade::kubeadm_finds_nothing_to_restart),
+            ("no upgrade brought kube-proxy back", migration::cilium_has_full_function),
         ],
     )
 }
@@ -121,6 +124,39 @@ mod long {
     #[ignore = "needs root and the lab"]
     fn keepalived_on_masters() -> Result<()> {
         scenario(Layout { vip: true, ..Layout::new(3, 0) }, KEEPALIVED)
+    }
+
+    #[test]
+    #[ignore = "needs root and the lab"]
+    fn migration_in_stages() -> Result<()> {
+        scenario(
+            Layout { cni: Cni::Calico, ..Layout::new(3, 2) },
+            &[
+                ("it deploys on Calico", checks::deploys),
+                ("killed in stage 1, it finishes, and no request fails", migration::first_stage),
+                ("so in stage 2, and nothing of Calico is left", migration::second_stage),
+                ("so in stage 3, and nothing of kube-proxy is left", migration::third_stage),
+                ("it upgrades", upgrade::upgrades),
+                ("a new node joins, and nothing has come back", migration::a_new_node_joins),
+            ],
+        )
+    }
+
+    #[test]
+    #[ignore = "needs root and the lab"]
+    fn migration_rolled_back() -> Result<()> {
+        scenario(
+            Layout { cni: Cni::Calico, ..Layout::new(1, 3) },
+            &[
+                ("it deploys on Calico", checks::deploys),
+                ("a network policy needs consent", migration::policies_need_consent),
+                (
+                    "a broken node stops the roll, and a rollback from half way restores the first state",
+                    migration::a_broken_node_stops_the_roll_and_rollback_restores_all,
+                ),
+                ("one command does all stages, with reboots", migration::all_stages_at_once_with_reboots),
+            ],
+        )
     }
 
     #[test]

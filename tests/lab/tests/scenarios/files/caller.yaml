@@ -1,0 +1,28 @@
+# Calls the probes' Service from the pod network, wherever drains send it, and notes each outcome on its host.
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: caller, namespace: probes}
+spec:
+  selector:
+    matchLabels: {app: caller}
+  template:
+    metadata:
+      labels: {app: caller}
+    spec:
+      containers:
+        - name: caller
+          image: registry.lab.test/lab/busybox:1
+          command:
+            - sh
+            - -c
+            - |
+              trap exit TERM
+              while sleep 0.2; do
+                said=$(timeout 2 wget -q -O - http://web.probes.svc.cluster.local./ 2>&1)
+                [ "$said" = served ] || said="failed at $(date +%T): $said"
+                echo "$said" >>/calls/log
+              done
+          volumeMounts:
+            - {name: calls, mountPath: /calls}
+      volumes:
+        - {name: calls, hostPath: {path: /var/log/calls, type: DirectoryOrCreate}}
