@@ -52,9 +52,10 @@ fn needed(target: Target<'_>) -> impl Iterator<Item = &'static str> {
 pub fn next(target: Target<'_>, kubeadm: bool, others: bool) -> Vec<Download> {
     let folder = staging_folder(target.cluster.kubernetes.version);
     let kubeadm = kubeadm.then(|| kubernetes(target, "kubeadm", &target.host.bin_folder));
-    let downloads = kubeadm.into_iter().chain(
-        needed(target).filter(|name| others && *name != "kubeadm").map(|name| kubernetes(target, name, &folder)),
-    );
+    let staged =
+        needed(target).filter(|name| others && *name != "kubeadm").map(|name| kubernetes(target, name, &folder));
+    // kubeadm is last, so that a newer one beside nothing staged is known to be the operator's.
+    let downloads = staged.chain(kubeadm);
     // Written out one by one, so that etcd's own writes never queue behind all of them.
     downloads
         .map(|download| Download { then: vec![vec!["sync".into(), download.destination.clone()]], ..download })

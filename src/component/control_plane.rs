@@ -33,11 +33,14 @@ pub fn withdraws_itself(target: Target<'_>) -> bool {
 /// Disturbs nothing, so every node can do it at once.
 pub fn prepare(target: Target<'_>) -> Step {
     let (new, version) = (format!("{SWAP_FOLDER}/new"), target.cluster.kubernetes.version);
+    let configuration = format!("{new}/kubeadm.yaml");
     let script = with_generator(work(), target.name(), target.host.api_address(target.node))
         .include(template!("cluster/next-manifests.sh"))
-        .command(["generate_manifests", &new, &version.to_string()])
+        .command(["write_configuration", &new, &version.to_string()])
+        .command(["aside", &new, "kubeadm", "init", "phase", "control-plane", "all", "--config", &configuration])
+        .command(["aside", &new, "kubeadm", "init", "phase", "etcd", "local", "--config", &configuration])
         .command(["keep_newer_etcd"])
-        .command(["kubeadm", "certs", "renew", "all", "--config", &format!("{new}/kubeadm.yaml")]);
+        .command(["kubeadm", "certs", "renew", "all", "--config", &configuration]);
     target.run(format!("Have kubeadm make the manifests of {version} and renew the certificates"), script)
 }
 
@@ -95,7 +98,10 @@ pub fn swap(target: Target<'_>, facts: &Facts, is_down: bool, programs: Option<V
             .command(["swap_manifests", &binaries::staged(version, "kubelet")])
             .command(["rm", "-rf", &binaries::staging_folder(version)]),
     };
-    let swap = target.run("Withdraw the API server, and restart the control plane and the kubelet", script);
+    let swap = target.run(
+        "Withdraw the API server, and restart the control plane and the kubelet, which then talks to its own node's",
+        script,
+    );
     let fix = format!("see /var/log/pods on the node; the manifests from before and after are in {SWAP_FOLDER}");
     is_whole(target, facts).into_iter().filter(|_| !is_down).chain([swap.fix(fix)]).collect()
 }
@@ -113,6 +119,8 @@ pub fn apply(driver: Target<'_>, api: &ApiFacts, rollout: Option<Step>) -> Vec<S
         "apply",
         &version.to_string(),
         "--yes",
+        // etcd has moved already, and kubeadm would first copy all of its data.
+        "--etcd-upgrade=false",
         &ignore_flag(driver.cluster),
         "--patches",
         PATCHES,

@@ -12,8 +12,8 @@ use crate::shell::{Script, template};
 use crate::yaml;
 
 pub const KUBEADM_FLAGS: &str = "/var/lib/kubelet/kubeadm-flags.env";
-/// kubeadm sets these for each node itself.
-const OF_THE_NODE: [&str; 2] = ["containerRuntimeEndpoint", "resolvConf"];
+/// What kubeadm itself chooses for each node.
+const RESOLVERS: [&str; 2] = ["/etc/resolv.conf", "/run/systemd/resolve/resolv.conf"];
 
 pub fn unit(target: Target<'_>) -> Vec<Step> {
     let values =
@@ -68,11 +68,14 @@ pub fn tuned(target: Target<'_>, api: &ApiFacts) -> Passthrough {
             || on_host.iter().any(|patch| patch.contains(key.as_str()))
     };
     let differs = |key: &String, value: &Value| {
-        api.kubelet.get(key) != Some(value) && *value != "0s" && !OF_THE_NODE.contains(&key.as_str())
+        let is_kubeadms =
+            key == "containerRuntimeEndpoint" || key == "resolvConf" && RESOLVERS.iter().any(|path| value == path);
+        api.kubelet.get(key) != Some(value) && *value != "0s" && !is_kubeadms
     };
-    // Once kubeadm has stored the next version's configuration, a difference no longer means that someone made it.
+    // A kubelet ahead of the stored configuration has been upgraded, and its settings kept, already. One that is
+    // behind was left out of an earlier run.
     let comparable =
-        target.host.program("kubelet").map(|version| version.minor) == api.live().version.map(|version| version.minor);
+        target.host.program("kubelet").map(|version| version.minor) <= api.live().version.map(|version| version.minor);
     settings(target).into_iter().filter(|(key, value)| comparable && differs(key, value) && !is_patched(key)).collect()
 }
 

@@ -17,8 +17,16 @@ impl Facts {
     /// `cluster` is enriched as one that runs Calico or Flannel.
     pub fn of_cluster_to_migrate(cluster: &Cluster) -> Self {
         let mut facts = Self::of_healthy_cluster(cluster);
-        facts.survey.old_network.installation =
-            (cluster.network.cni == Some(Cni::Calico)).then(|| serde_json::json!({}));
+        if cluster.network.cni == Some(Cni::Calico) {
+            let pool = |range: &_| super::Pool {
+                name: "default".into(),
+                range: *range,
+                is_tunnelled: true,
+                serves_pods: true,
+            };
+            facts.survey.old_network.pools = cluster.kubernetes.pod_subnets.iter().map(pool).collect();
+            facts.survey.old_network.installation = Some(serde_json::json!({}));
+        }
         facts
     }
 

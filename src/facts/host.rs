@@ -57,6 +57,8 @@ pub struct HostFacts {
     /// The digest of the cluster's CA certificate.
     pub ca: Option<String>,
     pub has_kubelet_conf: bool,
+    /// An upgrade has put programs aside for it.
+    pub has_staged: bool,
     /// File names. The first is the one that containerd uses.
     pub cni_configs: Vec<String>,
     pub cni_plugins: BTreeSet<String>,
@@ -185,6 +187,7 @@ impl HostFacts {
             files: records.under("file ").filter_map(|(name, content)| file(name, content)).collect(),
             present: lines("present").collect(),
             ca: records.text("ca").split_whitespace().next().map(str::to_owned),
+            has_staged: records.has("staged"),
             has_kubelet_conf: records.has("kubelet-conf"),
             cni_configs: lines("cni-configs")
                 .filter(|name| [".conf", ".conflist", ".json"].iter().any(|ending| name.ends_with(ending)))

@@ -14,6 +14,8 @@ pub struct Migration {
     pub format: u32,
     /// The one that was begun last.
     pub stage: Stage,
+    /// Only ever so for the first stage, because the others end by removing the record.
+    pub complete: bool,
     pub from: Cni,
     pub old_range: Ipv4Net,
     pub new_range: Ipv4Net,
@@ -78,10 +80,9 @@ impl NodeFacts {
 impl ApiFacts {
     /// The stage that was begun and is not complete. Between stages 1 and 2 there is none.
     pub fn unfinished_stage(&self) -> Option<Stage> {
-        let stage = self.migration.as_ref()?.stage;
+        let &Migration { stage, complete, .. } = self.migration.as_ref()?;
         let has_probes = self.daemon_sets.iter().any(|set| set.namespace == marks::PROBE);
-        let is_complete =
-            stage == Stage::Beside && !has_probes && self.nodes.values().all(|node| node.has_passed(stage));
+        let is_complete = complete && !has_probes && self.nodes.values().all(|node| node.has_passed(stage));
         (!is_complete).then_some(stage)
     }
 

@@ -31,9 +31,9 @@ pub use etcd::Member;
 pub use host::File;
 pub use host::{API_PORT, Arch, HostFacts, Platform, etcd_folder, sysctl_path, version_in};
 pub use migration::{Migration, Stage};
-pub use old_network::OldNetwork;
 #[cfg(test)]
 pub use old_network::Policy;
+pub use old_network::{OldNetwork, Pool};
 use records::Records;
 pub use release::Release;
 pub use standing::Standing;

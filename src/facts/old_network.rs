@@ -24,6 +24,11 @@ pub struct OldNetwork {
     pub policies: Vec<Policy>,
     /// Pods that have a hostPort.
     pub host_ports: Vec<String>,
+    /// Objects of Calico's other products, which keep its Installation from being deleted.
+    pub dependants: Vec<String>,
+    pub uses_bpf: bool,
+    pub is_encrypted: bool,
+    pub flannel_uses_nftables: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -31,6 +36,8 @@ pub struct Pool {
     pub name: String,
     pub range: IpNet,
     pub is_tunnelled: bool,
+    /// Not so one that is there only for NAT's sake, or for load balancers.
+    pub serves_pods: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -70,6 +77,8 @@ impl OldNetwork {
                 name: text(&object["metadata"]["name"]),
                 range: spec["cidr"].as_str()?.parse().ok()?,
                 is_tunnelled,
+                serves_pods: spec["disabled"] != true
+                    && (spec["allowedUses"].is_null() || each(&spec["allowedUses"]).any(|usage| usage == "Workload")),
             })
         };
         let peer = |object: &Value| {
@@ -84,8 +93,23 @@ impl OldNetwork {
                 [pod, "", ports] if !ports.is_empty() => Some(pod.to_owned()),
                 _ => None,
             });
+        let (felix, installations) = (items("felix")?, items("installations")?);
+        let in_felix = |key: &str| felix.iter().any(|settings| settings["spec"][key] == true);
+        let flannel = items("flannel")?
+            .first()
+            .and_then(|map| serde_json::from_str::<Value>(map["data"]["net-conf.json"].as_str()?).ok());
+        let flannel = flannel.unwrap_or_default();
+        let dependants =
+            records.under("dependants ").map(|(kind, _)| Ok((kind, items(&format!("dependants {kind}"))?)));
+        let dependants = dependants.collect::<Result<Vec<_>>>()?.into_iter().filter(|(_, objects)| !objects.is_empty());
         Ok(Self {
-            installation: items("installations")?.first().map(|installation| installation["spec"].clone()),
+            dependants: dependants.map(|(kind, _)| kind.to_owned()).collect(),
+            uses_bpf: in_felix("bpfEnabled")
+                || installations.iter().any(|it| it["spec"]["calicoNetwork"]["linuxDataplane"] == "BPF"),
+            is_encrypted: in_felix("wireguardEnabled")
+                || ["wireguard", "ipsec"].iter().any(|kind| flannel["Backend"]["Type"] == *kind),
+            flannel_uses_nftables: flannel["EnableNFTables"] == true,
+            installation: installations.first().map(|installation| installation["spec"].clone()),
             detection: variables
                 .find(|variable| variable["name"] == "IP_AUTODETECTION_METHOD")
                 .map(|variable| text(&variable["value"])),

@@ -74,12 +74,11 @@ impl Facts {
                 Ok(ApiUse::in_manifest(&String::from_utf8_lossy(&objects), &format!("plugins.{name}")))
             },
         ));
-        // With a newer kubeadm in place an upgrade has begun, and had passed this check.
+        // Once programs are staged, an upgrade has begun and had passed this check.
         let untouched = cluster.masters().filter_map(|node| {
             let host = self.hosts.get(&node.name).filter(|host| host.api_server == Some(from))?;
-            host.program("kubeadm")
-                .filter(|kubeadm| kubeadm.minor == from.minor)
-                .map(|_| (&node.name, host.api_address(node)))
+            let is_staged = host.has_staged && host.program("kubeadm")?.minor != from.minor;
+            (!is_staged).then(|| (&node.name, host.api_address(node)))
         });
         let generated = join_all(untouched.map(async |(name, server)| -> Result<_> {
             let script = with_generator(Records::script(), name, server)

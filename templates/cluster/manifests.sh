@@ -1,7 +1,7 @@
 #!/bin/sh
-# generate_manifests FOLDER VERSION: what kubeadm makes of the cluster's stored configuration and this node's patches,
-# left in FOLDER together with that configuration. NODE, ADDRESS and PORT describe this API server.
-generate_manifests() {
+# write_configuration FOLDER VERSION: leaves in FOLDER the cluster's stored configuration, for this node and its
+# patches. NODE, ADDRESS and PORT describe this API server.
+write_configuration() {
   rm -rf "$1"
   (umask 077 && mkdir -p "$1/manifests")
   stored=$(kubectl -n kube-system get configmap kubeadm-config -o 'jsonpath={.data.ClusterConfiguration}')
@@ -16,10 +16,14 @@ patches: {directory: "$patches"}
 ---
 $(printf '%s\n' "$stored" | sed "s/^kubernetesVersion:.*/kubernetesVersion: $2/")
 END
-  # kubeadm writes only to the folder that the kubelet watches, so for kubeadm alone that folder is FOLDER's.
-  unshare --mount sh -eus "$1" <<'END'
+}
+
+# aside FOLDER COMMAND...: kubeadm writes only to the folder that the kubelet watches, so for this command alone that
+# folder is FOLDER's.
+aside() {
+  unshare --mount sh -eus "$@" <<'END'
 mount --bind "$1/manifests" /etc/kubernetes/manifests
-kubeadm init phase control-plane all --config "$1/kubeadm.yaml"
-kubeadm init phase etcd local --config "$1/kubeadm.yaml"
+shift
+"$@"
 END
 }

@@ -65,7 +65,8 @@ forget_flannel() {
 remove_cilium() { uninstall "$@"; }
 gone_cilium() { no_pods k8s-app=cilium && no_pods io.cilium/app=operator; }
 forget_cilium() {
-  forget '\.cilium\.io$' '^(io\.cilium\.|network\.cilium\.io/)'
+  # Tetragon's definitions are in the same group.
+  forget '^cilium[a-z0-9]*\.cilium\.io$' '^(io\.cilium\.|network\.cilium\.io/)'
   taints=$(kubectl get nodes -o 'jsonpath={range .items[*]}{.metadata.name} {.spec.taints[*].key}{"\n"}{end}')
   for name in $(printf '%s\n' "$taints" | sed -n 's| .*node\.cilium\.io/agent-not-ready.*||p'); do
     kubectl taint node "$name" node.cilium.io/agent-not-ready-

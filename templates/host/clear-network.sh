@@ -58,7 +58,9 @@ clear_cilium() {
   drop_config cilium
   rm -f /opt/cni/bin/cilium-cni /etc/sysctl.d/99-zzz-override_cilium.conf
   ! mountpoint -q /run/cilium/cgroupv2 || umount /run/cilium/cgroupv2
-  rm -rf --one-file-system /run/cilium /sys/fs/bpf/cilium /sys/fs/bpf/tc/globals/cilium_*
+  [ ! -d /run/cilium ] || find /run/cilium -mindepth 1 -maxdepth 1 ! -name tetragon -exec rm -rf --one-file-system {} +
+  rmdir /run/cilium 2>/dev/null || true
+  rm -rf --one-file-system /sys/fs/bpf/cilium /sys/fs/bpf/tc/globals/cilium_*
 }
 
 # KUBE-FIREWALL, KUBE-KUBELET-CANARY and KUBE-IPTABLES-HINT are the kubelet's.

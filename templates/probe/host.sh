@@ -62,6 +62,7 @@ record present && printf '%s\n' "$PATHS" | while read -r path; do [ -e "$path" ]
 
 record ca && sha256sum </etc/kubernetes/pki/ca.crt
 record kubelet-conf && ls /etc/kubernetes/kubelet.conf
+record staged && ls /var/cache/kubelift
 record cni-configs && LC_ALL=C ls /etc/cni/net.d
 record cni-plugins && ls /opt/cni/bin
 record rp-filter && cat /proc/sys/net/ipv4/conf/default/rp_filter

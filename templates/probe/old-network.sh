@@ -9,6 +9,12 @@ custom() {
 custom installations installations.operator.tigera.io
 custom pools ippools.crd.projectcalico.org
 custom peers bgppeers.crd.projectcalico.org
+custom felix felixconfigurations.crd.projectcalico.org
+for kind in gatewayapis managementclusterconnections istios; do
+  custom "dependants $kind.operator.tigera.io" "$kind.operator.tigera.io"
+done
+record flannel
+api '/api/v1/configmaps?fieldSelector=metadata.name=kube-flannel-cfg'
 for kind in networkpolicies globalnetworkpolicies hostendpoints; do
   custom "policies $kind.crd.projectcalico.org" "$kind.crd.projectcalico.org"
 done

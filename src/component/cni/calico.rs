@@ -9,7 +9,7 @@ use crate::plan::Step;
 use crate::shell::template;
 use crate::yaml;
 
-pub const POOL: &str = "kubelift-cilium";
+const POOL: &str = "kubelift-cilium";
 /// From here on its definitions are a chart of their own.
 const SEPARATE_DEFINITIONS: Version = Version::new(3, 32, 0);
 const DEFINITIONS: &str = "crd.projectcalico.org.v1";

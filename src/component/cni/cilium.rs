@@ -142,7 +142,7 @@ pub fn add_node_config(driver: Target<'_>, addon: &Addon, stage: Stage) -> Vec<S
             "write-cni-conf-when-ready": format!("/host/etc/cni/net.d/{CNI_CONFIG}"),
             "custom-cni-conf": "false",
             "cni-chaining-mode": "portmap",
-            "cni-exclusive": "true",
+            "cni-exclusive": addon.values.get("cni").is_none_or(|cni| cni["exclusive"] != false).to_string(),
         })
     };
     let name = node_config_name(stage);

@@ -12,13 +12,21 @@ pub fn begin(driver: Target<'_>, api: &ApiFacts, migration: &Migration) -> Vec<S
     if api.migration.as_ref().is_some_and(|recorded| recorded.stage == migration.stage) {
         return Vec::new();
     }
+    store(driver, migration, "has begun")
+}
+
+pub fn complete(driver: Target<'_>, migration: &Migration) -> Vec<Step> {
+    store(driver, &Migration { complete: true, ..migration.clone() }, "is complete")
+}
+
+fn store(driver: Target<'_>, migration: &Migration, state: &str) -> Vec<Step> {
     let object = json!({
         "apiVersion": "v1",
         "kind": "ConfigMap",
         "metadata": { "namespace": "kube-system", "name": MIGRATION },
         "data": { "migration": json!(migration).to_string() },
     });
-    objects::apply(driver, &format!("Record that {} has begun", migration.stage), MIGRATION, yaml::emit(&object)).into()
+    objects::apply(driver, &format!("Record that {} {state}", migration.stage), MIGRATION, yaml::emit(&object)).into()
 }
 
 /// One step, so that no node loses its label while the record stays.

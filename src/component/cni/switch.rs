@@ -63,6 +63,11 @@ pub fn recreate_pods(driver: Target<'_>, node: &NodeName, proof: &Proof) -> Step
     driver.run("Recreate the pods that are on the wrong network", strays("recreate_strays", Some(node), proof))
 }
 
+pub fn free_host_ports(target: Target<'_>) -> Step {
+    let script = Script::new().include(template!("host/clear-network.sh")).include(template!("host/cni-config.sh"));
+    target.run("Clear the hostPort rules that the previous network left", script.command(["drop_stale_host_ports"]))
+}
+
 /// On one node, or on all.
 pub fn no_strays(driver: Target<'_>, node: Option<&NodeName>, proof: &Proof) -> Step {
     let seconds = if node.is_some() { 600 } else { 30 };

@@ -24,12 +24,15 @@ pub fn obstacles(survey: &Survey, drained: &[Target<'_>], drain: Drain) -> Vec<F
             ))
         })
         .collect();
+    let only_worker = cluster.nodes.iter().filter(|node| node.worker).count() == 1;
+    if cluster.nodes.iter().any(|node| only_worker && node.worker && drained.contains(node.name.as_str())) {
+        findings.push(Finding::warning("there is one worker, so ordinary pods do not run while it is drained"));
+    }
     if drain.bypass_budgets {
         findings
             .push(Finding::warning("the procedure file sets disable-eviction, so disruption budgets are not honoured"));
         return findings;
     }
-    let only_worker = cluster.nodes.iter().filter(|node| node.worker).count() == 1;
     let mut first_budget = BTreeMap::new();
     for budget in survey.budgets.iter().filter(|budget| budget.name != DNS_BUDGET) {
         let pods: Vec<&Pod> = evicted

@@ -39,11 +39,17 @@ pub fn all(migrate: &Migrate<'_>) -> Vec<Finding> {
         findings.extend(drains::obstacles(&facts.survey, &Vec::from_iter(migrate.nodes()), Drain::default()));
     }
     if route.has(Stage::Beside) {
-        findings.extend(migrate.nodes().flat_map(|target| host(target, api)));
+        findings.extend(migrate.nodes().flat_map(|target| host(target, api, route.migration.from)));
         findings.extend(values(cluster).chain(old_network(cluster, facts, api, &route.migration)));
     }
     if route.has(Stage::Beside) || route.has(Stage::Finish) {
         findings.extend(policies(migrate));
+        findings.extend(list(&facts.survey.old_network.dependants).map(|kinds| {
+            Finding::error(
+                format!("Calico cannot be removed while it serves objects of these kinds:{kinds}"),
+                "replace and delete them first",
+            )
+        }));
     }
     if route.stages == [Stage::Ebpf] && api.migration.is_none() {
         findings.extend(cilium_is_ours(cluster, facts, api));
@@ -82,7 +88,7 @@ fn nodes(migrate: &Migrate<'_>, api: &ApiFacts) -> Vec<Finding> {
     findings
 }
 
-fn host(target: Target<'_>, api: &ApiFacts) -> impl Iterator<Item = Finding> {
+fn host(target: Target<'_>, api: &ApiFacts, from: Cni) -> impl Iterator<Item = Finding> {
     let port = cilium::tunnel_port(target.cluster);
     let taken = (api.agents(Cni::Cilium).is_none() && target.host.network.udp_ports.contains(&port)).then(|| {
         Finding::error(
@@ -94,11 +100,27 @@ fn host(target: Target<'_>, api: &ApiFacts) -> impl Iterator<Item = Finding> {
         Finding::warning(
             "rp_filter is strict, and may drop traffic between the two networks, whose answers take another link",
         )
-        .fix("if the first node's proof fails, set net.ipv4.conf.all.rp_filter to 2 under services.sysctl")
+        .fix("if the first node's proof fails, set rp_filter to 2 on each node for the old network's link, such as tunl0")
     });
-    network::old_kernel(target)
-        .into_iter()
-        .chain(taken.into_iter().chain(strict).map(move |finding| finding.on(target.name())))
+    let first = target
+        .host
+        .cni_configs
+        .first()
+        .filter(|_| target.host.cni().is_some_and(|cni| cni != from && cni != Cni::Cilium));
+    let wrapped = first.map(|file| {
+        Finding::error(
+            format!("pods get their network through {file}, which Cilium would switch off"),
+            "migrate such a cluster by hand",
+        )
+    });
+    let chained =
+        ["istio-cni", "linkerd-cni"].into_iter().find(|name| target.host.cni_plugins.contains(*name)).map(|name| {
+            Finding::warning(format!("{name} adds itself to the CNI configuration, which Cilium keeps to itself"))
+                .fix("set plugins.cilium.values.cni.exclusive to false")
+        });
+    network::old_kernel(target).into_iter().chain(
+        taken.into_iter().chain(strict).chain(wrapped).chain(chained).map(move |finding| finding.on(target.name())),
+    )
 }
 
 fn values(cluster: &Cluster) -> impl Iterator<Item = Finding> {
@@ -118,10 +140,20 @@ fn old_network(cluster: &Cluster, facts: &Facts, api: &ApiFacts, migration: &Mig
         let message = format!("Cilium runs beside {} already, and not by kubelift's doing", migration.from);
         findings.push(Finding::error(message, "finish or undo that migration by hand"));
     }
-    let uses_bpf = old.installation.as_ref().is_some_and(|spec| spec["calicoNetwork"]["linuxDataplane"] == "BPF");
-    if uses_bpf || api.daemon_set("kube-proxy").is_none() {
+    if old.uses_bpf || api.daemon_set("kube-proxy").is_none() {
         let message = "a migration needs kube-proxy, and an old network that uses the kernel's own routing";
         findings.push(Finding::error(message, "turn Calico's eBPF dataplane off, and bring kube-proxy back"));
+    }
+    if old.is_encrypted
+        && cluster.network.cilium.chart.values.get("encryption").is_none_or(|it| it["enabled"].is_null())
+    {
+        let fix = "set plugins.cilium.values.encryption.enabled: to true with a `type`, or to false to accept that";
+        findings
+            .push(Finding::error(format!("{} encrypts the pods' traffic, and Cilium would not", migration.from), fix));
+    }
+    if old.flannel_uses_nftables {
+        let message = "Flannel's nftables rules would hide the source of traffic between the two networks";
+        findings.push(Finding::error(message, "turn its EnableNFTables off first"));
     }
     let mode = kube_proxy::setting(api, "detectLocalMode");
     if !matches!(mode, "" | "ClusterCIDR") {
@@ -140,7 +172,7 @@ fn old_network(cluster: &Cluster, facts: &Facts, api: &ApiFacts, migration: &Mig
             format!("Calico announces its pods by BGP to routers outside the cluster, and Cilium will not:{peers}");
         findings.push(Finding::error(message, "once nothing outside needs those routes, delete these BGPPeers"));
     }
-    if old.pools.iter().any(|pool| !pool.is_tunnelled && pool.name != cni::calico::POOL) {
+    if old.pools.iter().any(|pool| pool.serves_pods && !pool.is_tunnelled) {
         let message = "Calico routes some traffic without a tunnel, by BGP, from which Cilium's makers have not tested a migration";
         findings.push(Finding::warning(message).fix("rehearse on a staging cluster"));
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::component::Target;
-use crate::facts::{Facts, Standing};
+use crate::facts::{Facts, Standing, marks};
 use crate::inventory::{Cluster, NodeName, Version};
 use crate::plan::Finding;
 
@@ -12,6 +12,12 @@ pub fn running_cluster(cluster: &Cluster, facts: &Facts, asked: Version) -> Vec<
     findings.extend(fixed_settings(cluster, facts));
     findings.extend(unlisted_nodes(cluster, facts));
     findings.extend(facts.api.as_ref().and_then(|api| super::stored::unapplied(cluster, api)));
+    let half_made = Target::all(cluster, facts).filter(|target| target.host.standing() == Standing::PartialInit);
+    findings.extend(half_made.filter(|_| facts.api.is_some()).map(|target| {
+        let fix = format!("if that was finished by hand, remove {} there", marks::pending("init"));
+        Finding::error("its kubeadm init is marked as unfinished, yet other control planes serve the cluster", fix)
+            .on(target.name())
+    }));
     // Without the list of members, the data of one that still counts for the quorum could be cleared.
     let rejoins = Target::all(cluster, facts)
         .find(|target| target.host.standing() == Standing::PartialJoin && target.host.has_etcd_data());

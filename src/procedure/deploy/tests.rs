@@ -61,6 +61,15 @@ fn a_member_of_another_cluster_is_refused_whatever_is_ignored() {
 }
 
 #[test]
+fn a_stale_mark_of_init_evicts_no_member() {
+    let plan = plan_with("", Facts::of_healthy_cluster, |_, facts| put(facts, "m2", &marks::pending("init"), ""));
+    assert_eq!(
+        said(&plan, Error),
+        ["m2: its kubeadm init is marked as unfinished, yet other control planes serve the cluster"]
+    );
+}
+
+#[test]
 fn a_setting_that_deploy_does_not_change_is_named() {
     let warnings = |services| said(&plan_with(services, Facts::of_healthy_cluster, |_, _| {}), Warning);
     assert_eq!(warnings(""), [""; 0]);

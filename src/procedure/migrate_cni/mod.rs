@@ -80,7 +80,7 @@ impl Migrate<'_> {
             after.extend(jobs.add(Job::new("programs", target.name(), step)));
         }
         for &stage in &self.route.stages {
-            let migration = Migration { stage, ..self.route.migration.clone() };
+            let migration = Migration { stage, complete: false, ..self.route.migration.clone() };
             let Some(stages) = Stages::new(self, &facts, &migration) else { break };
             after = match stage {
                 Stage::Beside => stages.beside(&mut jobs, &after),

@@ -4,8 +4,8 @@ use std::net::Ipv4Addr;
 
 use ipnet::{IpNet, Ipv4Net};
 
-use crate::facts::Facts;
-use crate::inventory::Cluster;
+use crate::facts::{ApiFacts, Facts, Stage};
+use crate::inventory::{Cluster, Cni};
 use crate::plan::Finding;
 
 /// Cilium gives each node a range of this length.
@@ -20,11 +20,30 @@ pub fn ipv4(ranges: &[IpNet]) -> Option<Ipv4Net> {
     ranges.iter().find_map(|range| if let IpNet::V4(range) = range { Some(*range) } else { None })
 }
 
-/// The smallest range that holds all those of IPv4.
-pub fn around(ranges: &[IpNet]) -> Option<Ipv4Net> {
-    let holds_all =
-        |wider: &Ipv4Net| ranges.iter().all(|range| range.addr().is_ipv6() || IpNet::V4(*wider).contains(range));
-    std::iter::successors(ipv4(ranges).map(|range| range.trunc()), Ipv4Net::supernet).find(holds_all)
+/// The one range that holds every pod and nothing else: traffic to all of it will go without NAT.
+pub fn in_use(facts: &Facts, api: &ApiFacts, stage: Stage) -> Result<Ipv4Net, Finding> {
+    let refuse = |found: String| {
+        Finding::error(
+            format!("this cluster cannot be migrated: {found}"),
+            "migrate-cni needs all pods in one known IPv4 range",
+        )
+    };
+    let stored = api.live().pod_subnets.unwrap_or_default();
+    let pools: Vec<IpNet> =
+        facts.survey.old_network.pools.iter().filter(|pool| pool.serves_pods).map(|pool| pool.range).collect();
+    if api.cni() == Some(Cni::Calico) && pools.is_empty() {
+        return Err(refuse("Calico has no pool in crd.projectcalico.org, so its datastore is another".into()));
+    }
+    let is_covered = pools.iter().all(|pool| stored.iter().any(|range| range.contains(pool)));
+    let ranges = if is_covered { stored } else { IpNet::aggregate(&pools) };
+    match (ipv4(&ranges), ranges.len()) {
+        (Some(range), count) if count == 1 || stage == Stage::Ebpf => Ok(range),
+        (_, 0) => Err(refuse("kubeadm's configuration names no pod range".into())),
+        _ => Err(refuse(format!(
+            "its pods are in {}",
+            Vec::from_iter(ranges.iter().map(IpNet::to_string)).join(" and ")
+        ))),
+    }
 }
 
 pub fn checked(cluster: &Cluster, facts: &Facts, old: Ipv4Net, asked: Option<Ipv4Net>) -> Result<Ipv4Net, Finding> {
@@ -63,6 +82,8 @@ pub fn checked(cluster: &Cluster, facts: &Facts, old: Ipv4Net, asked: Option<Ipv
 fn taken(cluster: &Cluster, facts: &Facts, old: Ipv4Net) -> Vec<(IpNet, String)> {
     let mut taken = vec![(old.into(), "the present pod range".to_owned())];
     taken.extend(cluster.kubernetes.service_subnets.iter().map(|range| (*range, "the Services' range".to_owned())));
+    taken
+        .extend(facts.survey.old_network.pools.iter().map(|pool| (pool.range, format!("Calico's pool {}", pool.name))));
     for (name, host) in &facts.hosts {
         taken.extend(host.network.addresses.iter().map(|address| ((*address).into(), format!("an address of {name}"))));
         // A route that holds the old range too is as wide as a default route.

@@ -89,6 +89,7 @@ impl<'a> Stages<'a> {
             steps.push(switch::recreate_pods(driver, name, &proof));
         }
         steps.extend((stage != Stage::Ebpf).then(|| switch::no_strays(driver, Some(name), &proof)));
+        steps.push(switch::free_host_ports(target));
         steps.push(probe::proves(driver, name, &proof).fix(self.fix()));
         steps.push(switch::passed(driver, name, stage));
         steps.extend(drain::end(driver, name, live).filter(|_| self.drains()));

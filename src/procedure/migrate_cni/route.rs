@@ -1,6 +1,6 @@
 //! Which stages a run does. All of it is read from the cluster, so any run resumes.
 
-use ipnet::{IpNet, Ipv4Net};
+use ipnet::Ipv4Net;
 
 use super::{Goal, Options, ranges};
 use crate::component::cni::calico;
@@ -99,24 +99,12 @@ fn begin(
     asked: Option<Ipv4Net>,
 ) -> Result<Migration, Finding> {
     let old = &facts.survey.old_network;
-    let pools = old.pools.iter().filter(|pool| pool.name != calico::POOL).map(|pool| pool.range);
-    let in_use: Vec<IpNet> = api.live().pod_subnets.into_iter().flatten().chain(pools).collect();
-    let has_ipv6 = stage != Stage::Ebpf && in_use.iter().any(|range| range.addr().is_ipv6());
-    let old_range = ranges::around(&in_use).filter(|_| !has_ipv6).ok_or_else(|| {
-        let found = if in_use.is_empty() {
-            "kubeadm's configuration names no pod range"
-        } else {
-            "its pods have IPv6 addresses"
-        };
-        Finding::error(
-            format!("this cluster cannot be migrated: {found}"),
-            "migrate-cni needs pods on IPv4 alone, in a known range",
-        )
-    })?;
+    let old_range = ranges::in_use(facts, api, stage)?;
     let new_range = if stage == Stage::Ebpf { old_range } else { ranges::checked(cluster, facts, old_range, asked)? };
     Ok(Migration {
         format: Migration::FORMAT,
         stage,
+        complete: false,
         from: api.cni().unwrap_or(Cni::Other),
         old_range,
         new_range,

@@ -46,7 +46,8 @@ impl<'a> Stages<'a> {
         if migration.from == Cni::Flannel {
             prepared = self.on_each_node(jobs, "exempt", &prepared, |target| flannel::exempt(target, migration));
         }
-        self.roll(jobs, &prepared)
+        let rolled = self.roll(jobs, &prepared);
+        jobs.add(self.job("end", driver, record::complete(driver, migration)).after(&rolled))
     }
 
     pub fn finish(&self, jobs: &mut Jobs, after: &[JobId], edit: Option<&Edit>) -> Vec<JobId> {
@@ -143,6 +144,13 @@ impl<'a> Stages<'a> {
             // Where a node is held its network may be broken, and so may its probe.
             let all_well = self.migration.stage != Stage::Rollback && !self.api.nodes.values().any(|node| node.held);
             steps.extend(all_well.then(|| probe::is_running(driver)));
+            // A proof that cannot pass would hold a node, and its rollback too.
+            let is_untouched =
+                self.migration.stage == Stage::Beside && self.api.nodes.values().all(|node| node.proved.is_none());
+            steps.extend((all_well && is_untouched).then(|| {
+                probe::proves(driver, driver.name(), &Proof::Outside(self.migration.new_range))
+                    .fix("no node has been moved. If a policy denies this, let the namespace kubelift-probe reach itself, DNS and the API")
+            }));
         }
         let started = jobs.add(self.job("probes", driver, steps).after(after));
         let moved = self.move_all(jobs, due, started);

@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::facts::{Policy, Workload};
+use crate::facts::{Policy, Pool, Workload};
 use crate::plan::Severity::{Error, Warning};
 use crate::procedure::fixture::{self, at, commands, host, live, said, stage};
 use crate::procedure::{deploy, upgrade};
@@ -31,8 +31,16 @@ fn plan(plugins: &str, arrange: impl FnOnce(&mut Facts, &mut Options)) -> Plan {
 fn begun(facts: &mut Facts, stage: Stage, moved: &[&str]) {
     let (old_range, new_range) = ("10.128.0.0/14".parse().unwrap(), "10.132.0.0/14".parse().unwrap());
     let (proxy_range, detection) = ("10.128.0.0/14".into(), json!({ "firstFound": true }));
-    facts.api.as_mut().unwrap().migration =
-        Some(Migration { format: 1, stage, from: Cni::Calico, old_range, new_range, proxy_range, detection });
+    facts.api.as_mut().unwrap().migration = Some(Migration {
+        format: 1,
+        stage,
+        complete: moved.len() == NODES.len(),
+        from: Cni::Calico,
+        old_range,
+        new_range,
+        proxy_range,
+        detection,
+    });
     for node in moved {
         live(facts, node).labels.insert(stage.label().into(), "true".into());
         live(facts, node).proved = Some(stage.name().into());
@@ -102,6 +110,35 @@ fn a_range_is_checked_and_a_free_one_proposed() {
 }
 
 #[test]
+fn the_old_range_holds_nothing_but_pods() {
+    let with_pool = |serves_pods| {
+        plan(CALICO, |facts, _| {
+            let range = "10.48.0.0/16".parse().unwrap();
+            facts.survey.old_network.pools.push(Pool { name: "more".into(), range, is_tunnelled: true, serves_pods });
+        })
+    };
+    assert!(serde_json::to_string(&with_pool(false)).unwrap().contains(r#"ipv4NativeRoutingCIDR: \"10.128.0.0/14"#));
+    assert_eq!(
+        said(&with_pool(true), Error),
+        [": this cluster cannot be migrated: its pods are in 10.48.0.0/16 and 10.128.0.0/14"]
+    );
+}
+
+#[test]
+fn what_a_migration_would_silently_lose_is_refused() {
+    let plan = plan(CALICO, |facts, _| {
+        host(facts, "w1").cni_configs = vec!["00-multus.conf".into(), "10-calico.conflist".into()];
+        let old = &mut facts.survey.old_network;
+        (old.is_encrypted, old.uses_bpf, old.dependants) = (true, true, vec!["gatewayapis".into()]);
+    });
+    let errors = said(&plan, Error).join("\n");
+    assert!(
+        ["00-multus.conf", "encrypts", "kernel's own routing", "gatewayapis"].iter().all(|part| errors.contains(part)),
+        "{errors}"
+    );
+}
+
+#[test]
 fn obstacles_are_reported_together() {
     let arrange = |facts: &mut Facts| {
         host(facts, "m2").kernel = (5, 4);
@@ -163,6 +200,6 @@ fn a_network_that_is_not_ours_is_never_moved() {
 
 #[test]
 fn the_stored_record_still_reads() {
-    let stored = r#"{"format":1,"stage":"beside","from":"calico","old_range":"10.128.0.0/14","new_range":"10.132.0.0/14","proxy_range":"","detection":null}"#;
+    let stored = r#"{"format":1,"stage":"beside","complete":true,"from":"calico","old_range":"10.128.0.0/14","new_range":"10.132.0.0/14","proxy_range":"","detection":null}"#;
     assert_eq!(serde_json::to_string(&serde_json::from_str::<Migration>(stored).unwrap()).unwrap(), stored);
 }

@@ -127,9 +127,11 @@ impl<'a> Hop<'a> {
                 jobs.add(self.job("control-plane", target, steps).impact(self.swap_impact()).after(&previous));
             let released =
                 jobs.add(self.job("ready", target, self.release(target)).impact(self.drain_impact()).after(&swapped));
+            // The next needs this one's API server and etcd. Its room for pods matters only if it is a worker too, and
+            // the first shows that the new kubelet works.
+            let is_first = all.is_empty();
             all.extend(released.clone());
-            // The next needs this one's API server and etcd. Its room for pods matters only if it is a worker too.
-            previous = if target.node.worker { released } else { swapped };
+            previous = if target.node.worker || is_first { released } else { swapped };
         }
         [all, previous].concat()
     }

@@ -183,3 +183,15 @@ fn the_pod_network_moves_one_series_before_the_minor_that_wants_it() {
     assert_eq!(moves("", "1.33.4", "1.36.0"), ["v1.35.0/network cilium 1.20.0"]);
     assert_eq!(moves("cilium: {version: 1.19.6}", "1.33.4", "1.36.0"), [""; 0]);
 }
+
+#[test]
+fn a_worker_that_was_left_out_keeps_its_tuning() {
+    let plan = next(|facts, _| {
+        ["m1", "m2", "m3", "w1", "w2", "w3"].into_iter().for_each(|node| finish(facts, node));
+        facts.api.as_mut().unwrap().cluster_configuration["kubernetesVersion"] = "v1.33.4".into();
+        put(facts, "w4", "/var/lib/kubelet/config.yaml", "maxPods: 77\nresolvConf: /etc/own.conf\n");
+    });
+    let written =
+        plan.steps().filter_map(|step| if let crate::plan::Op::Write(file) = &step.op { Some(file) } else { None });
+    assert_eq!(written.filter(|file| file.content.contains("maxPods: 77\nresolvConf: /etc/own.conf")).count(), 1);
+}

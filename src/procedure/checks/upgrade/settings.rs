@@ -135,10 +135,7 @@ fn lost(target: Target<'_>, component: &str, generated: &StaticPod) -> Vec<Strin
         !generated.flags.contains(flag) && !OF_JOINING.contains(&flag.0.as_str()) && !is_patched(&flag.0)
     });
     let mounts = live.mounts.iter().filter(|mount| !generated.mounts.contains(mount));
-    let variables = live
-        .variables
-        .iter()
-        .filter(|name| !generated.variables.contains(name) && !name.to_lowercase().ends_with("_proxy"));
+    let variables = live.variables.iter().filter(|name| !generated.variables.contains(name));
     let flags = flags.map(|(name, _)| format!("--{name}"));
     flags
         .chain(mounts.map(|mount| format!("the volume {}", mount.on_host)))

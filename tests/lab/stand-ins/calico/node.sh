@@ -35,11 +35,12 @@ route() {
 until route; do sleep 1; done
 put /host/opt/cni/bin/calico 755 </usr/lib/cni/ptp
 put /host/opt/cni/bin/calico-ipam 755 </usr/lib/cni/host-local
-put /host/opt/cni/bin/loopback 755 </usr/lib/cni/loopback
+for plugin in loopback portmap; do put /host/opt/cni/bin/$plugin 755 </usr/lib/cni/$plugin; done
 echo "$NODE_NAME" >/var/lib/calico/nodename
 echo 'kind: Config' | put /host/etc/cni/net.d/calico-kubeconfig 600
 jq -n --arg own "$own" '{cniVersion: "1.0.0", name: "k8s-pod-network", plugins: [{type: "calico", mtu: 1450,
-  ipam: {type: "calico-ipam", dataDir: "/run/calico/ipam", subnet: "\($own).0/24", routes: [{dst: "0.0.0.0/0"}]}}]}' |
+  ipam: {type: "calico-ipam", dataDir: "/run/calico/ipam", subnet: "\($own).0/24", routes: [{dst: "0.0.0.0/0"}]}},
+  {type: "portmap", capabilities: {portMappings: true}}]}' |
   put /host/etc/cni/net.d/10-calico.conflist 644
 network_unavailable "$NODE_NAME" False CalicoIsUp
 serve_health 127.0.0.1:9099

@@ -53,7 +53,8 @@ mesh() {
 }
 
 wire_pods() {
-  jq -n --arg own "$own" --arg chaining "$(setting cni-chaining-mode)" '{cniVersion: "1.0.0", name: "cilium", plugins: [
+  jq -n --arg own "$own" --arg chaining "$(setting cni-chaining-mode)" '{cniVersion: "1.0.0",
+    name: (if $chaining == "portmap" then "portmap" else "cilium" end), plugins: [
     {type: "cilium-cni", mtu: 1450, ipam: {type: "host-local", dataDir: "/run/cilium/ipam", routes: [{dst: "0.0.0.0/0"}],
       subnet: "\($own).0/24", rangeEnd: "\($own).250"}},
     ({type: "portmap", capabilities: {portMappings: true}} | select($chaining == "portmap"))]}' | put "$conf" 644

@@ -133,7 +133,9 @@ mod long {
             Layout { cni: Cni::Calico, ..Layout::new(3, 2) },
             &[
                 ("it deploys on Calico", checks::deploys),
+                ("a DaemonSet serves a hostPort", migration::host_ports_answer),
                 ("killed in stage 1, it finishes, and no request fails", migration::first_stage),
+                ("the hostPort still answers", migration::host_ports_answer),
                 ("so in stage 2, and nothing of Calico is left", migration::second_stage),
                 ("so in stage 3, and nothing of kube-proxy is left", migration::third_stage),
                 ("it upgrades", upgrade::upgrades),
@@ -149,11 +151,13 @@ mod long {
             Layout { cni: Cni::Calico, ..Layout::new(1, 3) },
             &[
                 ("it deploys on Calico", checks::deploys),
+                ("a DaemonSet serves a hostPort", migration::host_ports_answer),
                 ("a network policy needs consent", migration::policies_need_consent),
                 (
                     "a broken node stops the roll, and a rollback from half way restores the first state",
                     migration::a_broken_node_stops_the_roll_and_rollback_restores_all,
                 ),
+                ("the hostPort still answers", migration::host_ports_answer),
                 ("one command does all stages, with reboots", migration::all_stages_at_once_with_reboots),
             ],
         )

@@ -34,6 +34,17 @@ fn unnoticed(s: &Scenario, work: impl FnOnce() -> Result<()>) -> Result<()> {
     Ok(())
 }
 
+pub fn host_ports_answer(s: &Scenario) -> Result<()> {
+    let master = s.lab.host("master-1")?;
+    master.apply(include_str!("files/host-port.yaml"))?;
+    for worker in s.lab.hosts("worker")? {
+        eventually(&format!("{}'s hostPort", worker.name), 60, || {
+            master.sh(&format!("curl -fsS -m 2 {}:8088", worker.address))
+        })?;
+    }
+    Ok(())
+}
+
 fn pods_are_in(s: &Scenario, range: &str) -> Result<()> {
     let pods: Value = serde_json::from_str(&s.kubectl("get pods -A --field-selector status.phase=Running -o json")?)?;
     let own = items(&pods["items"]).filter(|pod| pod["spec"]["hostNetwork"] != true);
