@@ -15,7 +15,8 @@ install() {
   esac
   patch $installations/default '{"metadata": {"finalizers": ["tigera.io/operator-cleanup"]}}' || return
   apply /apis/crd.projectcalico.org/v1/ippools/default-ipv4-ippool "$(field '.spec.calicoNetwork.ipPools[0] |
-    {apiVersion: "crd.projectcalico.org/v1", kind: "IPPool", spec: {cidr, natOutgoing: true, ipipMode: "CrossSubnet"}}')" || return
+    {apiVersion: "crd.projectcalico.org/v1", kind: "IPPool", metadata: {name: "default-ipv4-ippool"},
+      spec: {cidr, natOutgoing: true, ipipMode: "CrossSubnet"}}')" || return
   for each in $(paths); do
     apply "$each" "$(printf '%s\n' "$OPERANDS" | jq --arg path "$each" --arg method "$method" '.[$path]
       | .metadata.name = ($path | split("/")[-1])
