@@ -111,3 +111,50 @@ services:
 
 # With no pod network named here, a new cluster gets Cilium.
 plugins: {}
+
+# Each of these is a default only where the inventory has that section, so that no cluster gets it unasked.
+when_set:
+  services/ntp/chrony:
+    makestep: 5 -1
+    rtcsync: true
+  services/audit/cluster_policy:
+    apiVersion: audit.k8s.io/v1
+    kind: Policy
+    omitStages: [RequestReceived]
+    rules:
+      - {level: None, verbs: [get, list, watch]}
+      - {level: None, resources: [{group: coordination.k8s.io}, {group: events.k8s.io}]}
+      - {level: Metadata}
+  services/coredns:
+    add_etc_hosts_generated: true
+    configmap:
+      # kubeadm's own Corefile, and the Hosts file.
+      Corefile:
+        .:53:
+          errors: true
+          health:
+            default: {data: {lameduck: 5s}}
+          ready: true
+          hosts:
+            default: {priority: 1, file: /etc/coredns/Hosts, data: {fallthrough: true}}
+          kubernetes:
+            default:
+              priority: 1
+              zone: ['{{ services.kubeadm.networking.dnsDomain | default("cluster.local") }}', in-addr.arpa, ip6.arpa]
+              data: {pods: insecure, fallthrough: [in-addr.arpa, ip6.arpa], ttl: 30}
+          prometheus: :9153
+          forward: [., /etc/resolv.conf]
+          cache: 30
+          loop: true
+          reload: true
+          loadbalance: true
+  rbac/pss:
+    pod-security: enabled
+    defaults:
+      enforce: baseline
+      enforce-version: latest
+      audit: baseline
+      audit-version: latest
+      warn: baseline
+      warn-version: latest
+    exemptions: {usernames: [], runtimeClasses: [], namespaces: [kube-system]}

@@ -1,12 +1,15 @@
-# Hosts without internet access: packages, binaries, images and charts all come from one mirror.
-# Behind a bastion, set ProxyJump for these addresses in ~/.ssh/config.
+# Hosts behind a bastion and without internet access: packages, binaries, images and charts all come from one mirror.
 cluster_name: k8s.example.com
 
 values:
   mirror: mirror.example.com
 
+gateway_nodes:
+  - {name: bastion, address: bastion.example.com, username: jump}
+
 node_defaults:
   username: ubuntu
+  gateway: bastion
 
 nodes:
   - {name: master-1, internal_address: 203.0.113.11, roles: [control-plane]}

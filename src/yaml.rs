@@ -1,19 +1,39 @@
 //! Writes YAML that YAML 1.1 readers, such as Go's, and YAML 1.2 readers understand alike.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 /// Readers look only 1024 characters ahead for the colon of a key that has no `?` before it.
 const LONGEST_SIMPLE_KEY: usize = 1000;
 
 /// Block YAML that ends in a newline.
 pub fn emit(value: &Value) -> String {
+    with_comments(value, &mut std::iter::empty())
+}
+
+/// Each single value gets the next of `comments`.
+pub fn with_comments(value: &Value, comments: &mut dyn Iterator<Item = String>) -> String {
     let mut out = String::new();
-    block(&mut out, value, 0);
+    block(&mut out, value, 0, comments);
     out
 }
 
+pub fn documents(documents: impl IntoIterator<Item = Value>) -> String {
+    documents.into_iter().map(|document| emit(&document)).collect::<Vec<_>>().join("---\n")
+}
+
+/// Merges maps by key, as Helm does.
+pub fn overlay(below: &mut Map<String, Value>, above: Value) {
+    let Value::Object(above) = above else { return };
+    for (key, value) in above {
+        match below.get_mut(&key) {
+            Some(Value::Object(map)) if value.is_object() => overlay(map, value),
+            _ => drop(below.insert(key, value)),
+        }
+    }
+}
+
 /// Writes from the cursor, which already stands at column `indent`.
-fn block(out: &mut String, value: &Value, indent: usize) {
+fn block(out: &mut String, value: &Value, indent: usize, comments: &mut dyn Iterator<Item = String>) {
     let margin = " ".repeat(indent);
     match value {
         Value::Object(entries) if !entries.is_empty() => {
@@ -30,7 +50,7 @@ fn block(out: &mut String, value: &Value, indent: usize) {
                 } else {
                     out.push(' ');
                 }
-                block(out, value, indent + 2);
+                block(out, value, indent + 2, comments);
             }
         }
         Value::Array(items) if !items.is_empty() => {
@@ -39,15 +59,18 @@ fn block(out: &mut String, value: &Value, indent: usize) {
                     out.push_str(&margin);
                 }
                 out.push_str("- ");
-                block(out, item, indent + 2);
+                block(out, item, indent + 2, comments);
             }
         }
-        Value::String(string) => out.push_str(&format!("{}\n", text(string))),
-        other => out.push_str(&format!("{other}\n")),
+        single => {
+            out.push_str(&single.as_str().map_or_else(|| single.to_string(), text));
+            out.extend(comments.next().map(|comment| format!("  # {comment}")));
+            out.push('\n');
+        }
     }
 }
 
-fn has_children(value: &Value) -> bool {
+pub fn has_children(value: &Value) -> bool {
     match value {
         Value::Object(entries) => !entries.is_empty(),
         Value::Array(items) => !items.is_empty(),

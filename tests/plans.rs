@@ -45,13 +45,8 @@ fn upgrade_plans() {
 
 #[test]
 fn migration_plan() {
-    let text = fs::read_to_string("examples/cluster.yaml").unwrap();
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("cluster.yaml");
-    fs::write(&path, text + "plugins:\n  calico:\n    install: true\n  cilium:\n    egressGateway: true\n").unwrap();
-    let flags = "--stage all --pod-subnet 10.132.0.0/14 --dry-run --offline";
-    let plan = stdout(&format!("migrate-cni {flags} -c {}", path.display()));
-    insta::assert_snapshot!("migrate-cni", plan.replace(folder.path().to_str().unwrap(), "."));
+    let plan = stdout("migrate-cni --stage all --dry-run --offline -c examples/migration.yaml");
+    insta::assert_snapshot!("migrate-cni", plan.replace(env!("CARGO_MANIFEST_DIR"), "."));
 }
 
 #[test]

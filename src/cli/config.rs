@@ -4,29 +4,64 @@ use anyhow::Result;
 use clap::Subcommand;
 use serde_json::json;
 
+use super::init::Init;
 use super::{Common, Exit, Output};
-use crate::inventory::{Inventory, Live};
+use crate::inventory::{self, Cluster, Inventory, Live, Source};
 use crate::ui::{self, Level, Log};
 use crate::yaml;
 
 #[derive(Subcommand)]
 pub enum Config {
+    /// Write a new inventory, from a few questions or from flags
+    Init(Init),
     /// Check the inventory, and report every mistake
     Validate,
     /// Print the inventory with its defaults and derived values, secrets masked
-    Show,
+    Show {
+        /// Say where each value comes from: a line of the file, the defaults, or a derivation
+        #[arg(long)]
+        origin: bool,
+    },
+    /// Print a JSON Schema of the inventory, for editors
+    Schema,
 }
 
 impl Config {
     pub fn run(self, common: &Common, log: &Log) -> Result<Exit> {
-        let cluster = Inventory::read(&common.config)?.enrich(&Live::default())?;
-        cluster.warnings.iter().for_each(|warning| log.say(Level::Warning, &format!("warning: {warning}")));
+        let read = || -> Result<(Inventory, Cluster)> {
+            let inventory = Inventory::read(&common.config)?;
+            let cluster = inventory.enrich(&Live::default())?;
+            cluster.warnings.iter().for_each(|warning| log.say(Level::Warning, &format!("warning: {warning}")));
+            Ok((inventory, cluster))
+        };
         match (self, common.output) {
-            (Self::Show, Output::Text) => ui::print(&yaml::emit(&cluster.finalized)),
-            (Self::Show, Output::Json) => ui::print_json(&cluster.finalized)?,
-            (Self::Validate, Output::Text) => ui::print(&format!("{} is valid.\n", common.config.display())),
-            (Self::Validate, Output::Json) => ui::print_json(&json!({ "valid": true, "warnings": cluster.warnings }))?,
+            (Self::Init(init), _) => init.run(&common.config, log)?,
+            (Self::Schema, _) => ui::print_json(&inventory::schema()?)?,
+            (Self::Show { origin: true }, output) => {
+                read().and_then(|(inventory, cluster)| origins(&inventory, &cluster, output))?
+            }
+            (Self::Show { .. }, Output::Text) => ui::print(&yaml::emit(&read()?.1.finalized)),
+            (Self::Show { .. }, Output::Json) => ui::print_json(&read()?.1.finalized)?,
+            (Self::Validate, Output::Text) => ui::print(&format!("{} is valid.\n", read()?.0.path().display())),
+            (Self::Validate, Output::Json) => {
+                ui::print_json(&json!({ "valid": true, "warnings": read()?.1.warnings }))?
+            }
         }
         Ok(Exit::Done)
     }
+}
+
+fn origins(inventory: &Inventory, cluster: &Cluster, output: Output) -> Result<()> {
+    let origins = inventory.origins(cluster)?;
+    if output == Output::Json {
+        return ui::print_json(&origins);
+    }
+    let file = inventory.path().file_name().unwrap_or_default().to_string_lossy().replace(char::is_control, "?");
+    let mut comments = origins.iter().map(|origin| match origin.source {
+        Source::File { line } => format!("{file}:{line}"),
+        Source::Default => "default".into(),
+        Source::Derived => "derived".into(),
+    });
+    ui::print(&yaml::with_comments(&cluster.finalized, &mut comments));
+    Ok(())
 }

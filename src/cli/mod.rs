@@ -3,6 +3,7 @@
 mod change;
 mod config;
 mod deploy;
+mod init;
 mod kubeconfig;
 mod migrate_cni;
 mod record;
@@ -30,6 +31,7 @@ struct Cli {
 
 const EXAMPLES: &str = "\
 Examples:
+  kubelift config init                  write a first cluster.yaml
   kubelift deploy --dry-run --offline   plan for bare hosts, without connecting
   kubelift deploy --dry-run -v          check the hosts and show every script and file
   kubelift deploy                       show the plan, ask, and run it
@@ -50,7 +52,7 @@ enum Command {
     Status,
     /// Print an administrator's kubeconfig that works from this machine
     Kubeconfig,
-    /// Look at the inventory, without connecting
+    /// Write, check or print the inventory, without connecting
     #[command(subcommand)]
     Config(config::Config),
 }

@@ -56,7 +56,7 @@ impl Upgrade {
         facts.read_charts(&goal).map_err(|error| Usage(format!("{error:#}")))?;
         if !offline {
             // An add-on that is installed as the inventory says shows in its release.
-            let changed = goal.addons.iter().filter(|addon| !helm::is_current(&goal, &facts, addon));
+            let changed = goal.releases().filter(|addon| !helm::is_current(&goal, &facts, addon));
             let addons = changed
                 .map(|addon| Ok((addon.name.clone(), helm::render(&goal, addon)?)))
                 .collect::<Result<Vec<_>>>()?;

@@ -4,9 +4,10 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use serde_json::{Value, json};
 
+use super::os::HEADER;
 use super::{Target, render};
 use crate::facts::API_PORT;
-use crate::inventory::{Route, VirtualIp, VrrpHost};
+use crate::inventory::{Daemon, Route, VirtualIp, VrrpHost};
 use crate::plan::{Step, Write};
 use crate::shell::{Script, template};
 
@@ -45,17 +46,21 @@ pub fn haproxy(target: Target<'_>) -> Vec<Step> {
     let check_ms = 1000 * checkers.div_ceil(CHECKS_A_SECOND);
     let servers: Vec<_> =
         cluster.masters().map(|node| (&node.name, SocketAddr::new(node.internal_address, API_PORT))).collect();
+    let own = target.node.balancer.then_some(&cluster.balancing.haproxy);
     let values = json!({
         "binds": binds(target),
         "servers": servers,
         "is_local": !target.node.balancer,
+        "global": own.map(|own| &own.global),
+        "defaults": own.map(|own| &own.defaults),
+        "ingress": ingress(target),
         "check_ms": check_ms,
         "recheck_ms": check_ms / 4,
     });
-    let file = Write::new(HAPROXY_CONFIG, render(template!("files/haproxy.cfg"), values));
+    let file = file(target, own, HAPROXY_CONFIG, render(template!("files/haproxy.cfg"), values));
     let check =
         Script::new().include(template!("host/selinux.sh")).command(["haproxy", "-c", "-q", "-f", HAPROXY_CONFIG]);
-    let mut steps = target.service("haproxy", [file], "reload-or-restart", check);
+    let mut steps = target.service("haproxy", file, "reload-or-restart", check);
     if !steps.is_empty() {
         let listening =
             Script::new().set("PORT", cluster.endpoint.address.port).include(template!("host/listening.sh"));
@@ -86,9 +91,30 @@ pub fn keepalived(target: Target<'_>) -> Vec<Step> {
             "peers": peers.filter(|peer| peer.is_ipv4() == virtual_ip.ip.is_ipv4()).collect::<Vec<_>>(),
         })
     };
-    let values = json!({ "instances": virtual_ips(target).map(instance).collect::<Vec<_>>() });
-    let file = Write::new(KEEPALIVED_CONFIG, render(template!("files/keepalived.conf"), values));
-    target.service("keepalived", [file], "reload-or-restart", Script::new())
+    let own = &target.cluster.balancing.keepalived;
+    let values = json!({ "global": own.global, "instances": virtual_ips(target).map(instance).collect::<Vec<_>>() });
+    let file = file(target, Some(own), KEEPALIVED_CONFIG, render(template!("files/keepalived.conf"), values));
+    target.service("keepalived", file, "reload-or-restart", Script::new())
+}
+
+fn file(target: Target<'_>, own: Option<&Daemon>, path: &str, ours: String) -> Option<Write> {
+    let is_left = own.is_some_and(|own| !own.is_kept_updated)
+        && target.host.content(path).is_some_and(|old| old.starts_with(HEADER));
+    let file = own
+        .and_then(|own| own.config.clone())
+        .map_or(Write::new(path, ours), |config| Write::new(path, format!("{HEADER}{config}")).private());
+    (!is_left).then_some(file)
+}
+
+/// Ports 80 and 443 of a balancer, which lead to the workers.
+fn ingress(target: Target<'_>) -> Vec<Value> {
+    let listener = |(port, to): &(u16, u16)| {
+        let binds: Vec<SocketAddr> = binds(target).iter().map(|bind| SocketAddr::new(bind.ip(), *port)).collect();
+        let workers = target.cluster.nodes.iter().filter(|node| node.worker);
+        let servers: Vec<_> = workers.map(|node| (&node.name, SocketAddr::new(node.internal_address, *to))).collect();
+        json!({ "port": port, "binds": binds, "servers": servers })
+    };
+    target.cluster.balancing.ingress.iter().filter(|_| target.node.balancer).map(listener).collect()
 }
 
 pub fn lacks_interface(target: Target<'_>) -> bool {

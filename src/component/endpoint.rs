@@ -1,28 +1,16 @@
-//! Where the API endpoint's name leads: a managed block in /etc/hosts.
+//! Where the API endpoint's name leads.
 
 use std::net::IpAddr;
 
 use super::{Target, with_clients};
 use crate::inventory::{Cluster, Route};
-use crate::plan::{Step, Write};
-use crate::shell::{Script, template};
-
-const RESTORE: &str = "/etc/kubelift/restore-hosts.sh";
+use crate::plan::Step;
 
 pub fn leads_to(cluster: &Cluster) -> Option<IpAddr> {
     match cluster.endpoint.route {
         Route::Given(ip) | Route::VirtualIp(ip) | Route::Balancer(ip) | Route::Local(ip) => Some(ip),
         Route::Unmanaged => None,
     }
-}
-
-pub fn hosts_block(target: Target<'_>) -> Vec<Step> {
-    let Some(address) = leads_to(target.cluster).filter(|_| target.node.runs_kubernetes()) else { return Vec::new() };
-    let block = format!("# BEGIN kubelift\n{address} {}\n# END kubelift\n", target.cluster.endpoint.address.host);
-    let absent = !target.host.content("/etc/hosts").is_some_and(|hosts| hosts.contains(&block));
-    let files = [Write::new("/etc/kubelift/hosts", block), Write::new(RESTORE, template!("files/restore-hosts.sh"))];
-    let title = format!("Point {} at {address} in /etc/hosts", target.cluster.endpoint.address.host);
-    target.configure("hosts", files, absent, &title, Script::new().command(["sh", RESTORE]))
 }
 
 /// Asked with credentials on a control-plane node, so it holds also where anonymous requests are refused.

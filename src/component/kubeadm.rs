@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
 use super::kubeadm_config::{self, CA_HASH, PATCHES};
-use super::{Target, with_clients};
+use super::{Target, policies, with_clients};
 use crate::facts::marks::{self, TOKEN_DESCRIPTION};
 use crate::facts::{API_PORT, Standing, etcd_folder};
 use crate::inventory::Cluster;
@@ -26,10 +26,10 @@ pub fn write_patches(target: Target<'_>) -> impl Iterator<Item = Step> {
     kubeadm_config::patches(target).into_iter().filter_map(move |file| target.write(file))
 }
 
-/// A new control plane also gets CoreDNS's, which an upgrade never adds to a cluster that lacks it.
-fn first_patches(target: Target<'_>) -> impl Iterator<Item = Step> {
+/// A new control plane also gets its policies, and CoreDNS's patch, which an upgrade never adds to a cluster that lacks it.
+fn first_files(target: Target<'_>) -> impl Iterator<Item = Step> {
     let dns = Write::new(format!("{PATCHES}/corednsdeployment-0-kubelift.yaml"), template!("files/coredns-patch.yaml"));
-    write_patches(target).chain(target.write(dns).filter(|_| target.node.control_plane))
+    write_patches(target).chain(target.write(dns).filter(|_| target.node.control_plane)).chain(policies::write(target))
 }
 
 /// Every phase of init keeps what it finds, so an unfinished one is run again and nothing is reset.
@@ -48,7 +48,7 @@ pub fn init(target: Target<'_>) -> Vec<Step> {
         _ => ("Create the cluster", with_signing_key(target, begin(target, "init")).command(init)),
     };
     let run = target.run(title, script.command(["rm", "-f", &marks::pending("init")])).fix(KUBELET_FIX);
-    first_patches(target).chain([init_file(target), run]).collect()
+    first_files(target).chain([init_file(target), run]).collect()
 }
 
 /// Lets nodes join a cluster that runs already. A new one has its token from init.
@@ -113,7 +113,7 @@ pub fn join(target: Target<'_>) -> Vec<Step> {
     ]);
     let title = if target.node.control_plane { "Join the control plane" } else { "Join the cluster" };
     let file = Step::write(target.name(), Write::new(JOIN_FILE, kubeadm_config::join(target)));
-    first_patches(target).chain([file, target.run(title, script).fix(KUBELET_FIX)]).collect()
+    first_files(target).chain([file, target.run(title, script).fix(KUBELET_FIX)]).collect()
 }
 
 /// Not a whole `kubeadm reset`, which would also take files that are not ours out of etcd's folder.

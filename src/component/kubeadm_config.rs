@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::{Target, containerd};
+use crate::digest;
 use crate::facts::API_PORT;
 use crate::facts::marks::TOKEN_DESCRIPTION;
 use crate::inventory::Patch;
 use crate::plan::{Holes, Write, captured, secret};
-use crate::{digest, yaml};
+use crate::yaml::{self, documents};
 
 pub const PATCHES: &str = "/etc/kubernetes/patches";
 pub const CA_HASH: &str = "ca-hash";
@@ -111,8 +112,4 @@ fn registration(target: Target<'_>) -> Value {
         "kubeletExtraArgs": [{ "name": "node-ip", "value": target.node.internal_address }],
         "taints": taints.collect::<Vec<_>>(),
     })
-}
-
-fn documents(documents: impl IntoIterator<Item = Value>) -> String {
-    documents.into_iter().map(|document| yaml::emit(&document)).collect::<Vec<_>>().join("---\n")
 }

@@ -10,6 +10,7 @@ pub mod drain;
 pub mod endpoint;
 pub mod etcd;
 pub mod helm;
+pub mod hosts;
 pub mod images;
 pub mod kube_proxy;
 pub mod kubeadm;
@@ -20,6 +21,9 @@ pub mod node;
 mod objects;
 pub mod os;
 pub mod packages;
+pub mod plugins;
+pub mod policies;
+pub mod settings;
 pub mod stored;
 mod target;
 

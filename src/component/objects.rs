@@ -33,6 +33,6 @@ pub fn replace_document(
     [Step::write(driver.name(), file), driver.run(title, then.iter().copied().fold(script, Script::command))]
 }
 
-fn path(name: &str) -> String {
+pub fn path(name: &str) -> String {
     format!("/run/kubelift/objects/{name}.yaml")
 }

@@ -1,9 +1,9 @@
 //! Packages and their repositories, for the apt and dnf families.
 
 use super::os::HEADER;
-use super::{Target, balancer};
+use super::{Target, balancer, hosts};
 use crate::facts::{Kind, Wanted};
-use crate::inventory::OsFamily;
+use crate::inventory::{OsFamily, package_matches};
 use crate::plan::{Step, Write};
 use crate::shell::{Script, template};
 
@@ -11,20 +11,26 @@ const APT_SOURCES: &str = "/etc/apt/sources.list.d/kubelift.list";
 
 pub fn install(target: Target<'_>) -> Vec<Step> {
     let packages = &target.cluster.packages;
-    let (repositories, installer, only) = match target.host.platform.family {
-        OsFamily::Debian => (apt_sources(target), "apt_install", APT_SOURCES.to_owned()),
-        OsFamily::Rhel => (
-            dnf_repositories(target),
-            "dnf_install",
-            packages.dnf_repositories.keys().cloned().collect::<Vec<_>>().join(","),
-        ),
+    let (repositories, manager, only) = match target.host.platform.family {
+        OsFamily::Debian => (apt_sources(target), "apt", APT_SOURCES.to_owned()),
+        OsFamily::Rhel => {
+            (dnf_repositories(target), "dnf", packages.dnf_repositories.keys().cloned().collect::<Vec<_>>().join(","))
+        }
     };
-    let absent = absent(target);
-    let install = (!absent.is_empty()).then(|| {
-        let script = Script::new()
-            .set("ONLY", if packages.replace_repositories && repositories.is_some() { &only } else { "" })
-            .include(template!("host/packages.sh"))
-            .command([installer].into_iter().chain(absent));
+    let is_new = target.host.mark().is_none() || target.node.runs_kubernetes() && !target.host.is_member();
+    let work: [(&str, Vec<&str>); 4] = [
+        ("remove", present(target, &packages.removed)),
+        ("install", absent(target)),
+        ("replace", Vec::from_iter(hosts::clock_package(target).filter(|name| !is_installed(target, name)))),
+        ("upgrade", if is_new { packages.upgraded.iter().map(String::as_str).collect() } else { Vec::new() }),
+    ];
+    let script = Script::new()
+        .set("ONLY", if packages.replace_repositories && repositories.is_some() { &only } else { "" })
+        .include(template!("host/packages.sh"));
+    let script = work.into_iter().filter(|(_, names)| !names.is_empty()).fold(script, |script, (verb, names)| {
+        script.command([format!("{manager}_{verb}").as_str()].into_iter().chain(names))
+    });
+    let install = (!script.commands.is_empty()).then(|| {
         target.run("Install packages", script).fix(
             "name a repository that has them in services.packages.package_manager.repositories, \
              or other packages in services.packages.associations",
@@ -57,17 +63,16 @@ fn absent<'a>(target: Target<'a>) -> Vec<&'a str> {
         (true, &set.extra),
     ];
     let wanted = groups.into_iter().filter(|(applies, _)| *applies).flat_map(|(_, names)| names);
-    let installed = &target.host.packages;
-    let is_installed = |name: &str| installed.contains(name) || installed.iter().any(|have| matches(name, have));
-    wanted.map(String::as_str).filter(|name| !is_installed(name)).collect()
+    wanted.map(String::as_str).filter(|name| !is_installed(target, name)).collect()
 }
 
-/// `*` stands for any text, as in `containerd=1.7*`.
-fn matches(pattern: &str, name: &str) -> bool {
-    let Some((start, more)) = pattern.split_once('*') else { return pattern == name };
-    let (middle, end) = more.rsplit_once('*').unwrap_or(("", more));
-    let inner = name.strip_prefix(start).and_then(|rest| rest.strip_suffix(end));
-    inner.and_then(|inner| middle.split('*').try_fold(inner, |rest, part| Some(rest.split_once(part)?.1))).is_some()
+fn present<'a>(target: Target<'_>, names: &'a [String]) -> Vec<&'a str> {
+    names.iter().map(String::as_str).filter(|name| is_installed(target, name)).collect()
+}
+
+fn is_installed(target: Target<'_>, name: &str) -> bool {
+    let installed = &target.host.packages;
+    installed.contains(name) || installed.iter().any(|have| package_matches(name, have))
 }
 
 fn apt_sources(target: Target<'_>) -> Option<Write> {
@@ -81,13 +86,4 @@ fn dnf_repositories(target: Target<'_>) -> Option<Write> {
     };
     let sections: String = target.cluster.packages.dnf_repositories.iter().map(section).collect();
     (!sections.is_empty()).then(|| Write::new("/etc/yum.repos.d/kubelift.repo", format!("{HEADER}{sections}")))
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_version_may_be_a_pattern() {
-        let patterns = ["containerd=1.7*", "containerd=*7*-6", "containerd=1.6*", "container"];
-        assert_eq!(patterns.map(|pattern| super::matches(pattern, "containerd=1.7.24-6")), [true, true, false, false]);
-    }
 }

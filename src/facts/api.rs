@@ -33,6 +33,8 @@ pub struct ApiFacts {
     pub has_token: bool,
     pub has_dns_budget: bool,
     pub migration: Option<Migration>,
+    /// The annotations of kube-system.
+    pub applied: BTreeMap<String, String>,
     /// The latest revision of each.
     pub releases: Vec<Release>,
 }
@@ -97,6 +99,8 @@ impl ApiFacts {
                 .map(|record| Migration::deserialize(Value::Object(record)))
                 .transpose()
                 .context("cannot read the record of a migration; a newer kubelift may have written it")?,
+            applied: BTreeMap::deserialize(&records.json::<Value>("system")?["metadata"]["annotations"])
+                .unwrap_or_default(),
             releases: Release::latest(&items("releases")?),
         })
     }

@@ -62,6 +62,7 @@ impl Facts {
                 .chain((!cluster.network.cilium.replaces_kube_proxy).then(|| workload("kube-proxy")))
                 .collect(),
             migration: None,
+            applied: Default::default(),
             coredns: Some(workload("coredns")),
             has_token: false,
             has_dns_budget: false,

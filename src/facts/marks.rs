@@ -19,6 +19,8 @@ pub const PROVED_ANNOTATION: &str = "kubelift/proved";
 pub const PROBE: &str = "kubelift-probe";
 /// The ConfigMap in kube-system that exists while a migration is under way.
 pub const MIGRATION: &str = "kubelift-migration";
+/// Starts the annotations of the namespace kube-system that say which settings were applied.
+pub const APPLIED_PREFIX: &str = "kubelift/applied-";
 /// Pending work: replacing a node's static pods, and `kubeadm upgrade apply`.
 pub const SWAP: &str = "control-plane";
 pub const APPLY: &str = "upgrade-apply";

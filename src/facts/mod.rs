@@ -116,7 +116,7 @@ impl Facts {
 
     pub fn read_charts(&mut self, cluster: &Cluster) -> anyhow::Result<()> {
         let of_network = Cni::KNOWN.into_iter().filter_map(|cni| Some((cni.key(), &cluster.network.chart(cni)?.chart)));
-        for (name, chart) in cluster.addons.iter().map(|addon| (addon.name.as_str(), &addon.chart)).chain(of_network) {
+        for (name, chart) in cluster.releases().map(|addon| (addon.name.as_str(), &addon.chart)).chain(of_network) {
             if let Chart::Local(source) = chart {
                 let content = crate::bundle::read(source).with_context(|| format!("plugins.{name}.chart"))?;
                 self.charts.insert(source.clone(), Digest::of(content));

@@ -11,7 +11,7 @@ use super::api_uses::{self, ApiUse};
 use super::records::Records;
 use super::workloads::{DisruptionBudget, Pod};
 use super::{Facts, ask, host};
-use crate::inventory::{Cluster, NodeName, Version};
+use crate::inventory::{Cluster, NodeName, PluginFile, Version};
 use crate::manifest::StaticPod;
 use crate::shell::{Script, template};
 use crate::ssh::Fleet;
@@ -96,6 +96,15 @@ impl Facts {
         let mut survey = noting(workloads.context("pods and disruption budgets"), &mut gaps).unwrap_or_default();
         survey.api_uses = noting(uses.context("the use of removed APIs"), &mut gaps).unwrap_or_default();
         survey.api_uses.extend(rendered.into_iter().filter_map(|uses| noting(uses, &mut gaps)).flatten());
+        for plugin in &cluster.plugins {
+            for PluginFile { content, .. } in plugin.files().filter(|file| file.apply.is_some()) {
+                let revealed =
+                    content.strip_prefix("<secret:").and_then(|name| cluster.secrets.get(name.strip_suffix('>')?));
+                survey
+                    .api_uses
+                    .extend(ApiUse::in_manifest(revealed.unwrap_or(content), &format!("plugins.{}", plugin.name)));
+            }
+        }
         survey.generated = generated.into_iter().filter_map(|pods| noting(pods, &mut gaps)).collect();
         self.survey = Survey { gaps, ..survey };
     }

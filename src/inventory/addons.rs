@@ -19,22 +19,15 @@ pub fn read(section: &Field, folder: &Path) -> Vec<Addon> {
 fn addon(name: &str, field: Field, folder: &Path) -> Option<Addon> {
     let install = field.get("install").flag().unwrap_or(true);
     if !field.get("chart").is_set() {
-        if !field.entries().is_empty() && install {
-            field.warn("accepted, but not applied: it names no `chart`");
-        }
         return None;
     }
-    if !is_dns_name(name) || name.len() > LONGEST_RELEASE_NAME {
+    if !is_release_name(name) {
         field.fail_key("a release's name is up to 53 of a-z and 0-9, with `-` or `.` between them");
     }
     let field = field.keys(&["install", "chart", "version", "namespace", "values", "installation", "cni"], &[]);
     let is_cni = field.get("cni").flag() == Some(true);
     let installation = field.get("installation").keys(&["priority"], &["registry", "procedures"]);
-    let priority = installation.get("priority").number(-1_000_000..=1_000_000).unwrap_or(if is_cni {
-        0
-    } else {
-        DEFAULT_PRIORITY
-    });
+    let priority = priority(&installation, is_cni);
     let version = field.get("version").text_if(|text| is_word(text, ".+-_^~*<>=, |"), "a chart's version");
     let namespace = namespace(&field).map_or_else(|| name.replace('.', "-"), str::to_owned);
     let values = field.get("values").passthrough();
@@ -45,6 +38,14 @@ fn addon(name: &str, field: Field, folder: &Path) -> Option<Addon> {
     installation.get("priority").finalize(priority);
     let version = version.map(str::to_owned);
     install.then(|| Addon { name: name.to_owned(), chart, version, namespace, values, priority, is_cni })
+}
+
+pub fn is_release_name(name: &str) -> bool {
+    is_dns_name(name) && name.len() <= LONGEST_RELEASE_NAME
+}
+
+pub fn priority(installation: &Field, is_cni: bool) -> i64 {
+    installation.get("priority").number(-1_000_000..=1_000_000).unwrap_or(if is_cni { 0 } else { DEFAULT_PRIORITY })
 }
 
 pub fn namespace<'a>(addon: &Field<'a>) -> Option<&'a str> {

@@ -8,7 +8,10 @@ use std::time::Duration;
 use ipnet::IpNet;
 use serde_json::{Map, Value};
 
-use super::{Host, HostPort, IgnoredChecks, Network, NodeName, Taint, Version};
+use super::{
+    Balancing, Dns, Host, HostPort, HostSettings, IgnoredChecks, Network, NodeName, Plugin, PluginStep, Policies,
+    Taint, Version,
+};
 
 /// Settings that kubelift hands to another program without knowing each key.
 pub type Passthrough = Map<String, Value>;
@@ -32,6 +35,15 @@ pub struct Cluster {
     pub mirror: Option<String>,
     /// Those with `install: true`, by priority and then name. Cilium, Calico and Flannel are in `network`.
     pub addons: Vec<Addon>,
+    /// Those that are a list of steps, in the same order.
+    pub plugins: Vec<Plugin>,
+    pub hosts: HostSettings,
+    pub balancing: Balancing,
+    pub policies: Policies,
+    /// `None` leaves CoreDNS as it is.
+    pub dns: Option<Dns>,
+    /// The objects of `rbac.accounts`.
+    pub accounts: Vec<Passthrough>,
     /// Values by name. Wherever one was written, the fields above hold `<secret:NAME>` instead.
     pub secrets: BTreeMap<String, String>,
     /// What is legal but probably not meant, or accepted but not applied.
@@ -67,6 +79,7 @@ pub struct Login {
     pub keyfile: Option<PathBuf>,
     pub known_hosts: Option<PathBuf>,
     pub timeout: Duration,
+    pub gateway: Option<Box<Login>>,
 }
 
 #[derive(Debug, Clone)]
@@ -196,6 +209,9 @@ pub struct Packages {
     pub dnf_repositories: BTreeMap<String, Vec<(String, String)>>,
     /// Use only the repositories above when installing.
     pub replace_repositories: bool,
+    /// Brought up to date on a host before it joins.
+    pub upgraded: Vec<String>,
+    pub removed: Vec<String>,
     pub by_family: BTreeMap<OsFamily, PackageSet>,
 }
 
@@ -259,6 +275,14 @@ impl Cluster {
         self.nodes.iter().find(|node| node.name == *name)
     }
 
+    /// Every Helm release of the user's, also those among a plugin's steps.
+    pub fn releases(&self) -> impl Iterator<Item = &Addon> {
+        let steps = self.plugins.iter().flat_map(|plugin| &plugin.steps);
+        self.addons
+            .iter()
+            .chain(steps.filter_map(|step| if let PluginStep::Helm(addon) = step { Some(addon) } else { None }))
+    }
+
     pub fn masters(&self) -> impl Iterator<Item = &Node> {
         self.nodes.iter().filter(|node| node.control_plane)
     }
@@ -285,7 +309,7 @@ impl Node {
 }
 
 impl Scope {
-    fn holds(&self, node: &Node) -> bool {
+    pub fn holds(&self, node: &Node) -> bool {
         (self.control_plane && node.control_plane)
             || (self.worker && node.worker)
             || (self.balancer && node.balancer)

@@ -32,6 +32,7 @@ fn thirdparty(destination: &str, field: Field, roster: &Roster) -> Option<Scoped
     if !is_normal_path(destination) {
         field.fail_key(format!("the destination must be {PATH_RULE}"));
     }
+    let field = field.of_any_form();
     let source = if field.is_map() { field.clone().keys(&KEYS, &["binary"]).get("source") } else { field.clone() };
     let source = source.required("give the URL to download").url();
     let digest = |key, length: usize| {

@@ -8,6 +8,7 @@ use super::names::is_dns_name;
 use super::nodes::unique;
 use super::scope::Roster;
 use super::secrets::{Secrets, reveal};
+use super::tree::{Kind, Tree};
 use super::{Endpoint, Host, HostPort, Node, Route, VirtualIp, VrrpHost};
 
 const VRRP_KEYS: [&str; 9] =
@@ -28,6 +29,34 @@ pub fn cluster_name(root: &Field) -> Option<Host> {
         return field.refuse("expected a DNS name in lower case, without `_`");
     }
     Some(name)
+}
+
+/// Gives KubeMarine's templates the `control_plain` that they expect, whichever way it is spelt or derived.
+pub fn show_to_templates(root: &mut Tree) {
+    let all = |tree: &Tree| if let Kind::List(items) = &tree.kind { items.clone() } else { vec![tree.clone()] };
+    let first_with = |roles: &[&str]| {
+        let Kind::List(nodes) = &root.get("nodes").kind else { return None };
+        nodes
+            .iter()
+            .find(|node| all(node.get("roles")).iter().any(|role| roles.contains(&role.as_text().unwrap_or_default())))
+    };
+    let node =
+        first_with(&["balancer"]).or_else(|| first_with(&["control-plane", "master"])).cloned().unwrap_or_default();
+    let vip = all(root.get("vrrp_ips")).into_iter().next().unwrap_or_default();
+    let written = |key| [root.find(&["control_plane", key]).clone(), root.find(&["control_plain", key]).clone()];
+    let first = |choices: Vec<Tree>| choices.into_iter().find(|tree| tree.as_text().is_some()).unwrap_or_default();
+    let internal = first(
+        [&written("internal")[..], &[vip.get("ip").clone(), vip.clone(), node.get("internal_address").clone()]]
+            .concat(),
+    );
+    let external = first(
+        [&written("external")[..], &[vip.get("floating_ip").clone(), node.get("address").clone(), internal.clone()]]
+            .concat(),
+    );
+    for section in ["control_plane", "control_plain"] {
+        root.set(&[section, "internal"], internal.clone());
+        root.set(&[section, "external"], external.clone());
+    }
 }
 
 /// The endpoint, and the names and addresses by which clients may know it.

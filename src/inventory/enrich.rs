@@ -5,23 +5,27 @@ use std::path::Path;
 use ipnet::IpNet;
 
 use super::field::{Field, Notes};
+use super::files::Files;
+use super::mistake::Mistake;
 use super::registry::Registry;
 use super::scope::Roster;
-use super::secrets::Secrets;
+use super::template::Templates;
 use super::tree::{Kind, Tree};
 use super::{Cluster, Cni, IgnoredChecks, Inventory, Live, Mistakes, VERSION_PATH};
 use super::{
-    addons, containerd, downloads, endpoint, kernel, kubeadm, merge, network, nodes, packages, parse, secrets, template,
+    accounts, addons, balancing, containerd, coredns, downloads, endpoint, hosts, kernel, kubeadm, merge, network,
+    nodes, packages, parse, policies, secrets, steps, template,
 };
 
 const DEFAULTS: &str = include_str!("../../defaults.yaml");
 const FORMAT: u32 = 1;
 
 /// In the order of the finalized inventory.
-const SECTIONS: [&str; 12] = [
+const SECTIONS: [&str; 14] = [
     "format",
     "cluster_name",
     "values",
+    "gateway_nodes",
     "node_defaults",
     "nodes",
     "control_plane",
@@ -30,11 +34,11 @@ const SECTIONS: [&str; 12] = [
     "vrrp_ips",
     "registry",
     "services",
+    "rbac",
     "plugins",
 ];
-const UNAPPLIED_SECTIONS: [&str; 6] =
-    ["gateway_nodes", "rbac", "plugin_defaults", "patches", "globals", "procedure_history"];
-const SERVICES: [&str; 12] = [
+const UNAPPLIED_SECTIONS: [&str; 4] = ["plugin_defaults", "patches", "globals", "procedure_history"];
+const SERVICES: [&str; 18] = [
     "kubeadm",
     "kubeadm_kubelet",
     "kubeadm_kube-proxy",
@@ -47,31 +51,29 @@ const SERVICES: [&str; 12] = [
     "packages",
     "sysctl",
     "modprobe",
+    "etc_hosts",
+    "resolv.conf",
+    "ntp",
+    "loadbalancer",
+    "audit",
+    "coredns",
 ];
-const UNAPPLIED_SERVICES: [&str; 8] =
-    ["etc_hosts", "etc_hosts_generated", "loadbalancer", "resolv.conf", "ntp", "kernel_security", "audit", "coredns"];
+const UNAPPLIED_SERVICES: [&str; 3] = ["etc_hosts_generated", "kernel_security", "zram"];
 
-pub fn cluster(inventory: &Inventory, user: Tree, live: &Live) -> Result<Cluster, Mistakes> {
-    check_format(inventory.path(), &user)?;
-    let defaults = defaults(&user, live)?;
-    let default_checks = defaults.find(&["services", "kubeadm_flags", "ignorePreflightErrors"]).clone();
-    let mut tree = merge::merge(defaults, user);
-    if let Some(sections) = tree.entries_mut(&[]) {
-        sections.sort_by_cached_key(|key, _| SECTIONS.iter().position(|known| known == key).unwrap_or(SECTIONS.len()));
-    }
+/// The file over the defaults, with its templates rendered and its secrets taken out.
+pub struct Merged {
+    pub tree: Tree,
+    files: Files,
+    default_checks: String,
+    mistakes: Vec<Mistake>,
+    in_defaults: Vec<Mistake>,
+}
 
-    // Templates may use generated names; where the roles are templates themselves, the names come afterwards.
-    nodes::generate_names(&mut tree);
-    let (mut mistakes, in_defaults): (Vec<_>, Vec<_>) =
-        template::render(&mut tree).into_iter().partition(|mistake| mistake.line.is_some());
-    nodes::generate_names(&mut tree);
-    let secrets = secrets::extract(&mut tree, &mut mistakes);
-
-    let notes = Notes::default();
+pub fn cluster(inventory: &Inventory, user: Tree, live: &Live, notes: &Notes) -> Result<Cluster, Mistakes> {
+    let Merged { tree, files, default_checks, mistakes, in_defaults } = merged(inventory, user, live)?;
     notes.mistakes.borrow_mut().extend(mistakes);
     notes.finalized.replace(tree.to_json());
-    let root = Field::root(&tree, &notes);
-    let cluster = read(root, inventory.folder(), default_checks.as_text().unwrap_or_default(), secrets, live);
+    let cluster = read(Field::root(&tree, notes), &default_checks, files, live);
     // A default's template fails because of a mistake in the file, which says it better.
     if notes.mistakes.borrow().is_empty() {
         notes.mistakes.borrow_mut().extend(in_defaults);
@@ -81,6 +83,28 @@ pub fn cluster(inventory: &Inventory, user: Tree, live: &Live) -> Result<Cluster
     cluster.finalized = notes.finalized.take();
     template::escape(&mut cluster.finalized);
     Ok(cluster)
+}
+
+pub fn merged(inventory: &Inventory, user: Tree, live: &Live) -> Result<Merged, Mistakes> {
+    check_format(inventory.path(), &user)?;
+    let defaults = defaults(&user, live)?;
+    let default_checks = defaults.find(&["services", "kubeadm_flags", "ignorePreflightErrors"]);
+    let default_checks = default_checks.as_text().unwrap_or_default().to_owned();
+    let mut tree = merge::merge(defaults, user);
+    if let Some(sections) = tree.entries_mut(&[]) {
+        sections.sort_by_cached_key(|key, _| SECTIONS.iter().position(|known| known == key).unwrap_or(SECTIONS.len()));
+    }
+
+    // Templates may use generated names; where the roles are templates themselves, the names come afterwards.
+    nodes::generate_names(&mut tree);
+    let templates = Templates::new(&tree);
+    let (mut mistakes, in_defaults): (Vec<_>, Vec<_>) =
+        templates.render_all(&mut tree).into_iter().partition(|mistake| mistake.line.is_some());
+    nodes::generate_names(&mut tree);
+    steps::take_in_values_files(&mut tree, inventory.folder(), &mut mistakes);
+    let secrets = secrets::extract(&mut tree, &mut mistakes);
+    let files = Files::new(inventory.folder(), templates, secrets);
+    Ok(Merged { tree, files, default_checks, mistakes, in_defaults })
 }
 
 /// Comes first and alone, because the other keys of a newer format would only give noise.
@@ -100,6 +124,15 @@ fn defaults(user: &Tree, live: &Live) -> Result<Tree, Mistakes> {
     let mut defaults = parse::document(Path::new("defaults.yaml"), DEFAULTS)?;
     defaults.walk(&mut Vec::new(), &mut |_, tree| tree.origin = None);
     containerd::choose_defaults(&mut defaults, user);
+    let when_set = defaults.entries_mut(&[]).and_then(|sections| sections.shift_remove("when_set"));
+    if let Some(Kind::Map(sections)) = when_set.map(|tree| tree.kind) {
+        for (path, section) in sections {
+            let path: Vec<&str> = path.split('/').collect();
+            if !user.find(&path).is_null() {
+                defaults.set(&path, section);
+            }
+        }
+    }
     let joined = |subnets: &Vec<IpNet>| Tree::text(kubeadm::join_subnets(subnets));
     let observed: [(&[&str], _); 4] = [
         (&VERSION_PATH, live.version.map(Tree::text)),
@@ -116,16 +149,24 @@ fn defaults(user: &Tree, live: &Live) -> Result<Tree, Mistakes> {
 }
 
 /// Every section is read before any failure counts, so that all mistakes are found.
-fn read(root: Field, folder: &Path, default_checks: &str, secrets: Secrets, live: &Live) -> Option<Cluster> {
+fn read(root: Field, default_checks: &str, mut files: Files, live: &Live) -> Option<Cluster> {
+    let folder = &files.folder.clone();
     let root = root.keys(&SECTIONS, &UNAPPLIED_SECTIONS);
+    root.get("format").number(1..=FORMAT);
     let services = root.get("services").keys(&SERVICES, &UNAPPLIED_SERVICES);
     let name = endpoint::cluster_name(&root);
     let nodes = nodes::read(&root, folder);
     let roster = Roster::new(&root.get("nodes"));
     let registry = Registry::read(root.get("registry"));
-    let (endpoint, endpoint_names) = endpoint::read(&root, name.as_ref(), &nodes, &roster, &secrets);
+    let (endpoint, endpoint_names) = endpoint::read(&root, name.as_ref(), &nodes, &roster, &files.secrets);
     let network = network::read(&root, folder, &nodes, live.network.as_ref());
+    let rbac = root
+        .get("rbac")
+        .keys(&["accounts", "account_defaults", "admission", "pss"], &["authenticated-issuer-discovery"]);
+    let policies = policies::read(services.get("audit"), &rbac, &services.get("kubeadm").get("apiServer"));
+    let hosts = hosts::read(&services);
     let context = kubeadm::Context {
+        policies: &policies,
         cilium: network.as_ref().filter(|network| network.cni == Some(Cni::Cilium)).map(|network| &network.cilium),
         nodes: &nodes,
         roster: &roster,
@@ -138,10 +179,16 @@ fn read(root: Field, folder: &Path, default_checks: &str, secrets: Secrets, live
     let downloads = downloads::read(&services, &registry, &roster);
     Some(Cluster {
         containerd: containerd::read(services.get("cri"), &registry),
-        packages: packages::read(services.get("packages"), &secrets),
+        packages: packages::read(services.get("packages"), &files.secrets),
         sysctls: kernel::sysctls(&services.get("sysctl"), &roster),
         modules: kernel::modules(services.get("modprobe"), &roster),
         addons: addons::read(&root.get("plugins"), folder),
+        plugins: steps::read(&root.get("plugins"), &roster, &mut files),
+        balancing: balancing::read(services.get("loadbalancer"), &nodes, &mut files),
+        dns: coredns::read(services.get("coredns"), &nodes, name.as_ref(), &hosts),
+        accounts: accounts::read(&rbac),
+        hosts,
+        policies,
         network: network?,
         mirror: registry.name,
         name: name?,
@@ -149,7 +196,7 @@ fn read(root: Field, folder: &Path, default_checks: &str, secrets: Secrets, live
         kubernetes: kubernetes?,
         downloads: downloads?,
         nodes,
-        secrets,
+        secrets: files.secrets,
         warnings: Vec::new(),
         finalized: serde_json::Value::Null,
     })

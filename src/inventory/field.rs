@@ -9,10 +9,11 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use indexmap::IndexSet;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::Passthrough;
 use super::mistake::{Mistake, Mistakes, suggest};
+use super::schema::Shape;
 use super::tree::{Kind, Step, Tree, dotted, truth};
 
 /// What reading a file gives besides typed values.
@@ -22,6 +23,8 @@ pub struct Notes {
     pub warnings: RefCell<IndexSet<String>>,
     /// The file as it was understood, with what was derived from it.
     pub finalized: RefCell<Value>,
+    /// Kept only while the schema is made.
+    pub shape: Option<RefCell<Shape>>,
 }
 
 /// A place in the file, which may be empty. Readers give `None` for an empty place and for a mistake.
@@ -49,6 +52,20 @@ impl<'a> Field<'a> {
     fn child(&self, step: Step<'a>, tree: &'a Tree) -> Field<'a> {
         let line = tree.line().or(self.line.filter(|_| tree.is_null()));
         Field { tree, path: [&self.path[..], &[step]].concat(), line, notes: self.notes }
+    }
+
+    /// Tells the schema what a reader takes here.
+    fn describe(&self, note: impl FnOnce(&mut Shape)) {
+        if let Some(shape) = &self.notes.shape {
+            note(shape.borrow_mut().at(&self.path));
+        }
+    }
+
+    /// For a place whose reader picks its way by the form that it finds, and so never asks for the others.
+    pub fn of_any_form(self) -> Field<'a> {
+        self.describe(|shape| (shape.is_list, shape.is_map) = (true, true));
+        self.describe(|shape| shape.scalar = shape.scalar.take().or(Some(json!({}))));
+        self
     }
 
     pub fn get(&self, key: &'a str) -> Field<'a> {
@@ -143,6 +160,11 @@ impl<'a> Field<'a> {
 
     /// Checks a map's keys. `unapplied` are those that only KubeMarine acts on.
     pub fn keys(self, applied: &[&str], unapplied: &[&str]) -> Field<'a> {
+        self.describe(|shape| {
+            shape.is_closed = true;
+            applied.iter().for_each(|key| shape.at(&[Step::Key(key)]).is_unapplied = false);
+            unapplied.iter().for_each(|key| shape.at(&[Step::Key(key)]).is_unapplied = true);
+        });
         for (key, field) in self.entries() {
             if unapplied.contains(&key) {
                 field.not_applied();
@@ -154,6 +176,7 @@ impl<'a> Field<'a> {
     }
 
     pub fn entries(&self) -> Vec<(&'a str, Field<'a>)> {
+        self.describe(|shape| shape.is_map = true);
         match &self.tree.kind {
             Kind::Map(map) => map.iter().map(|(key, tree)| (key.as_str(), self.child(Step::Key(key), tree))).collect(),
             Kind::Null => Vec::new(),
@@ -163,6 +186,7 @@ impl<'a> Field<'a> {
 
     /// A single value counts as a list of one. Empty items, which templates leave behind, are skipped.
     pub fn items(&self) -> Vec<Field<'a>> {
+        self.describe(|shape| shape.is_list = true);
         let mut items = match &self.tree.kind {
             Kind::List(items) => items.iter().enumerate().map(|(at, tree)| self.child(Step::Index(at), tree)).collect(),
             _ => vec![self.clone()],
@@ -172,6 +196,7 @@ impl<'a> Field<'a> {
     }
 
     fn scalar(&self) -> Option<&'a str> {
+        self.describe(|shape| shape.scalar = shape.scalar.take().or(Some(json!({}))));
         match &self.tree.kind {
             Kind::Scalar { text, .. } => Some(text),
             Kind::Null => None,
@@ -194,6 +219,7 @@ impl<'a> Field<'a> {
     }
 
     pub fn one_of(&self, choices: &[&str]) -> Option<&'a str> {
+        self.describe(|shape| shape.scalar = Some(json!({ "enum": choices })));
         let text = self.text()?;
         if choices.contains(&text) { Some(text) } else { self.refuse(format!("not known; {}", suggest(text, choices))) }
     }
@@ -226,6 +252,10 @@ impl<'a> Field<'a> {
     }
 
     pub fn flag(&self) -> Option<bool> {
+        self.describe(|shape| {
+            shape.scalar =
+                Some(json!({ "enum": [true, false, "true", "false", "True", "False", "yes", "no", "on", "off", 0, 1] }))
+        });
         truth(self.scalar()?).inspect(|flag| self.finalize(*flag)).or_else(|| self.refuse("expected true or false"))
     }
 
@@ -233,6 +263,8 @@ impl<'a> Field<'a> {
         &self,
         range: RangeInclusive<T>,
     ) -> Option<T> {
+        let bounds = || [*range.start(), *range.end()].map(Into::<Value>::into);
+        self.describe(|shape| shape.scalar = Some(json!({ "type": ["integer", "string"], "pattern": "^-?[0-9]+$", "minimum": bounds()[0], "maximum": bounds()[1] })));
         let number = self.scalar()?.parse().ok().filter(|number| range.contains(number));
         number
             .inspect(|number| self.finalize(*number))

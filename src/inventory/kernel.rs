@@ -37,6 +37,7 @@ pub fn modules(section: Field, roster: &Roster) -> BTreeMap<OsFamily, Vec<Scoped
 
 /// A bare value for every node, or a map that holds it under `key`. `None` with `install: false`.
 fn setting<'a>(field: Field<'a>, key: &'a str, roster: &Roster) -> Option<(Field<'a>, Scope)> {
+    let field = field.of_any_form();
     if !field.is_map() {
         return Some((field.required("give it a value"), Scope::EVERY_NODE));
     }

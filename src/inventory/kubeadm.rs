@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::field::{Field, is_word};
 use super::names::is_dns_name;
 use super::scope::Roster;
-use super::{Cilium, Host, HostPort, IgnoredChecks, Kubernetes, Node, Patch, Route, Scope, Scoped, version};
+use super::{Cilium, Host, HostPort, IgnoredChecks, Kubernetes, Node, Patch, Policies, Route, Scope, Scoped, version};
 
 const API_VERSION: &str = "kubeadm.k8s.io/v1beta4";
 const KEYS: [&str; 18] = [
@@ -45,6 +45,7 @@ const SHUTDOWN_DELAY: &str = "shutdown-delay-duration";
 pub struct Context<'a> {
     /// Where that is the pod network.
     pub cilium: Option<&'a Cilium>,
+    pub policies: &'a Policies,
     pub nodes: &'a [Node],
     pub roster: &'a Roster<'a>,
     pub route: Option<Route>,
@@ -167,7 +168,9 @@ fn api_server(section: Field, context: &Context) {
     let section = section.keys(&[&COMPONENT_KEYS[..], &["certSANs"]].concat(), &["timeoutForControlPlane"]);
     // A stopping server fails /readyz this long before it stops listening. Our haproxy notices sooner than most.
     let delay = if matches!(context.route, Some(Route::Given(_) | Route::Unmanaged)) { "15s" } else { "3s" };
-    component(&section, Some((SHUTDOWN_DELAY, delay)));
+    let of_policies = context.policies.flags.iter().map(|(name, value)| (*name, value.as_str()));
+    component(&section, [(SHUTDOWN_DELAY, delay)].into_iter().chain(of_policies));
+    context.policies.mount(&section);
 
     let is_name = |text: &str| text.strip_prefix("*.").unwrap_or(text).parse::<Host>().is_ok();
     let written = section.get("certSANs").items();
@@ -186,10 +189,12 @@ fn api_server(section: Field, context: &Context) {
 }
 
 /// Turns `extraArgs` into a list, and every value of it and of `extraEnvs` into text.
-fn component(section: &Field, derived: Option<(&str, &str)>) {
+fn component<'a>(section: &Field, derived: impl IntoIterator<Item = (&'a str, &'a str)>) {
     let mut arguments = flags(&section.get("extraArgs"));
-    if let Some((name, value)) = derived.filter(|(name, _)| arguments.iter().all(|(written, _)| written != name)) {
-        arguments.push((name.to_owned(), value.to_owned()));
+    for (name, value) in derived {
+        if arguments.iter().all(|(written, _)| written != name) {
+            arguments.push((name.to_owned(), value.to_owned()));
+        }
     }
     if !arguments.is_empty() || section.get("extraArgs").is_set() {
         let list: Value = arguments.iter().map(|(name, value)| json!({"name": name, "value": value})).collect();
@@ -211,6 +216,7 @@ fn flags(field: &Field) -> Vec<(String, String)> {
         let item = item.keys(&["name", "value"], &[]);
         flag(item.get("name").required("name the flag").text()?, &item.get("value"))
     };
+    let field = field.clone().of_any_form();
     if field.is_map() {
         field.entries().iter().filter_map(|(name, value)| flag(name, value)).collect()
     } else {

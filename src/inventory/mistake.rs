@@ -86,7 +86,9 @@ impl fmt::Display for Mistake {
 }
 
 fn printable(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() { c.escape_debug().to_string() } else { c.to_string() }).collect()
+    let is_invisible =
+        |c: char| c.is_control() || c != ' ' && c.is_whitespace() || matches!(c, '\u{200b}' | '\u{feff}');
+    text.chars().map(|c| if is_invisible(c) { c.escape_debug().to_string() } else { c.to_string() }).collect()
 }
 
 impl fmt::Display for Invalid {

@@ -1,15 +1,20 @@
 //! Reads an inventory and enriches it into a typed [`Cluster`]. Nothing here connects anywhere.
 
+mod accounts;
 mod addons;
+mod balancing;
 mod cluster;
 mod cni;
 mod containerd;
+mod coredns;
 mod downloads;
 mod edit;
 mod encoding;
 mod endpoint;
 mod enrich;
 mod field;
+mod files;
+mod hosts;
 mod kernel;
 mod kubeadm;
 mod labels;
@@ -18,13 +23,17 @@ mod mistake;
 mod names;
 mod network;
 mod nodes;
+mod origins;
 mod packages;
 mod parse;
+mod policies;
 mod preflight;
 mod procedure;
 mod registry;
+mod schema;
 mod scope;
 mod secrets;
+mod steps;
 mod template;
 mod tree;
 mod version;
@@ -33,16 +42,28 @@ use std::path::{Path, PathBuf};
 
 use ipnet::IpNet;
 
+pub use balancing::{Balancing, Daemon};
 pub use cluster::*;
 pub use cni::{Cilium, Cni, CniChart, LiveNetwork, Network};
+pub use coredns::Dns;
+pub use hosts::{Clock, HostSettings, Resolver};
 pub use labels::Taint;
 pub use mistake::{Invalid, Mistakes};
 pub use names::{Host, HostPort, NodeName};
+pub use origins::{Origin, Source};
+pub use packages::matches as package_matches;
+pub use policies::{POLICY_FOLDER, Policies};
 pub use preflight::IgnoredChecks;
 pub use procedure::UpgradeProcedure;
+#[cfg(test)]
+pub use schema::SPECIMEN;
+pub use schema::schema;
+pub use steps::{Apply, Plugin, PluginFile, PluginStep};
+pub use template::escape as escape_templates;
 pub use version::Version;
 
 use encoding::Encoding;
+use field::Notes;
 use mistake::Mistake;
 use tree::Tree;
 
@@ -111,14 +132,19 @@ impl Inventory {
     }
 
     pub fn enrich(&self, live: &Live) -> Result<Cluster, Mistakes> {
-        enrich::cluster(self, self.tree.clone(), live)
+        enrich::cluster(self, self.tree.clone(), live, &Notes::default())
+    }
+
+    /// Where each single value of the finalized inventory comes from, in its order.
+    pub fn origins(&self, cluster: &Cluster) -> Result<Vec<Origin>, Mistakes> {
+        Ok(origins::of(&cluster.finalized, &enrich::merged(self, self.tree.clone(), &Live::default())?.tree))
     }
 
     /// Enriches as if the file named `version`.
     pub fn enrich_at(&self, live: &Live, version: Version) -> Result<Cluster, Mistakes> {
         let mut tree = self.tree.clone();
         tree.set(&VERSION_PATH, Tree::text(version));
-        enrich::cluster(self, tree, live)
+        enrich::cluster(self, tree, live, &Notes::default())
     }
 
     /// The same file, in which nothing but the Kubernetes version differs.

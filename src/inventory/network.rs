@@ -99,7 +99,7 @@ fn named(plugins: &Field) -> Option<Cni> {
 fn chart(field: &Field, folder: &Path, upstream: super::Chart, namespace: &str) -> Option<CniChart> {
     let installation = field.get("installation").keys(&["priority"], &["registry", "procedures"]);
     // Whatever it says, nothing runs before the pod network.
-    installation.get("priority").number(-1_000_000..=1_000_000);
+    addons::priority(&installation, true);
     let version = field.get("version").parse();
     let namespace = addons::namespace(field).unwrap_or(namespace).to_owned();
     let values = field.get("values").passthrough();

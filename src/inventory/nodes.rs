@@ -1,11 +1,12 @@
 //! `nodes` and `node_defaults`.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
 use std::path::Path;
 use std::time::Duration;
 
 use super::field::{Field, is_word};
+use super::mistake::suggest;
 use super::tree::{Kind, Tree};
 use super::{Host, Login, Node, Scope, labels, scope};
 
@@ -15,6 +16,12 @@ const OWN_KEYS: [&str; 6] = ["name", "roles", "internal_address", "address", "co
 const SHARED_KEYS: [&str; 8] =
     ["username", "keyfile", "known_hosts", "connection_port", "connection_timeout", "gateway", "labels", "taints"];
 const UNAPPLIED_KEYS: [&str; 2] = ["password", "boot"];
+
+/// `node_defaults` do not apply to gateways.
+const GATEWAY_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// `None` for one that has a mistake.
+type Gateways<'a> = BTreeMap<&'a str, Option<Login>>;
 
 /// Names a node after its first role. Every holder of a role advances that role's counter, as in KubeMarine.
 pub fn generate_names(root: &mut Tree) {
@@ -46,14 +53,23 @@ pub fn read(root: &Field, folder: &Path) -> Vec<Node> {
     if items.len() > MOST_NODES {
         return list.refuse(format!("more than the limit of {MOST_NODES} nodes")).unwrap_or_default();
     }
+    let gateways = gateways(&root.get("gateway_nodes"), folder);
     let (mut names, mut addresses, mut logins) = (HashMap::new(), HashMap::new(), HashMap::new());
     let mut nodes = Vec::new();
     for item in &items {
-        let Some(node) = node(item, &defaults, folder) else { continue };
+        let Some(node) = node(item, &defaults, &gateways, folder) else { continue };
         unique(&mut names, node.name.clone(), item.get("name"));
         if unique(&mut addresses, node.internal_address, item.get("internal_address")) {
             let target = item.get("connect_to").or(item.get("address")).or(item.get("internal_address"));
-            unique(&mut logins, (node.login.host.clone(), node.login.port.unwrap_or(22)), target);
+            unique(
+                &mut logins,
+                (
+                    node.login.host.clone(),
+                    node.login.port.unwrap_or(22),
+                    node.login.gateway.as_ref().map(|gateway| gateway.host.clone()),
+                ),
+                target,
+            );
         }
         nodes.push(node);
     }
@@ -78,7 +94,7 @@ pub fn unique<T: Eq + Hash>(seen: &mut HashMap<T, String>, value: T, field: Fiel
     true
 }
 
-fn node<'a>(item: &Field<'a>, defaults: &Field<'a>, folder: &Path) -> Option<Node> {
+fn node<'a>(item: &Field<'a>, defaults: &Field<'a>, gateways: &Gateways, folder: &Path) -> Option<Node> {
     if !item.is_map() {
         return item.refuse("expected a node: a map with `internal_address` and `roles`");
     }
@@ -87,19 +103,18 @@ fn node<'a>(item: &Field<'a>, defaults: &Field<'a>, folder: &Path) -> Option<Nod
     if item.get("roles").items().is_empty() {
         item.get("roles").fail("missing; give the node at least one of control-plane, worker and balancer");
     }
-    if setting("gateway").is_set() {
-        setting("gateway").fail("gateways are not supported yet; set ProxyJump for these hosts in ~/.ssh/config");
-    }
     let Scope { control_plane, worker, balancer, .. } = scope::roles(&item.get("roles"));
     let name = item.get("name").parse();
     let internal_address = item.get("internal_address").required("give the node's IP address in the cluster").ip();
     let address = item.get("address").parse().or(internal_address.map(Host::from));
     let host = item.get("connect_to").parse().or(address.clone());
-    let port = setting("connection_port").number(1..=u16::MAX);
-    let username = setting("username").text_if(|name| is_word(name, "._-@\\$"), "a user name").map(str::to_owned);
-    let keyfile = setting("keyfile").local_path(folder);
-    let known_hosts = setting("known_hosts").local_path(folder);
-    let timeout = setting("connection_timeout").number(1..=3600).map(Duration::from_secs);
+    let login = login(host, setting, folder);
+    let gateway = setting("gateway").text().and_then(|name| match gateways.get(name) {
+        Some(gateway) => gateway.clone(),
+        None if gateways.is_empty() => setting("gateway").refuse("no gateway has this name; add it to `gateway_nodes`"),
+        None => setting("gateway")
+            .refuse(format!("no gateway has this name; {}", suggest(name, &Vec::from_iter(gateways.keys().copied())))),
+    });
 
     let (mut labels, mut taints, mut removed_taints) = Default::default();
     if control_plane || worker {
@@ -119,9 +134,42 @@ fn node<'a>(item: &Field<'a>, defaults: &Field<'a>, folder: &Path) -> Option<Nod
         balancer,
         internal_address: internal_address?,
         address: address?,
-        login: Login { host: host?, port, username, keyfile, known_hosts, timeout: timeout? },
+        login: login.map(|login| through(gateway, login))?,
         labels,
         taints,
         removed_taints,
     })
+}
+
+fn gateways<'a>(list: &Field<'a>, folder: &Path) -> Gateways<'a> {
+    let (mut names, mut gateways) = (HashMap::new(), Gateways::new());
+    for item in list.items() {
+        let item = item.keys(&[&["name", "address"], &SHARED_KEYS[..5]].concat(), &["password"]);
+        let login =
+            login(item.get("address").required("say where SSH reaches it").parse(), |key| item.get(key), folder);
+        if let Some(name) = item.get("name").required("nodes choose their gateway by its name").line() {
+            unique(&mut names, name, item.get("name"));
+            gateways.insert(name, login);
+        }
+    }
+    gateways
+}
+
+fn login<'a>(host: Option<Host>, setting: impl Fn(&'a str) -> Field<'a>, folder: &Path) -> Option<Login> {
+    Some(Login {
+        port: setting("connection_port").number(1..=u16::MAX),
+        username: setting("username").text_if(|name| is_word(name, "._-@\\$"), "a user name").map(str::to_owned),
+        keyfile: setting("keyfile").local_path(folder),
+        known_hosts: setting("known_hosts").local_path(folder),
+        timeout: setting("connection_timeout").number(1..=3600).map_or(GATEWAY_TIMEOUT, Duration::from_secs),
+        gateway: None,
+        host: host?,
+    })
+}
+
+/// A gateway's key is looked for where the node's is, unless it has a file of its own.
+fn through(gateway: Option<Login>, login: Login) -> Login {
+    let gateway = gateway
+        .map(|gateway| Login { known_hosts: gateway.known_hosts.clone().or(login.known_hosts.clone()), ..gateway });
+    Login { gateway: gateway.map(Box::new), ..login }
 }

@@ -21,12 +21,12 @@ pub fn family_keys() -> Vec<&'static str> {
 
 pub fn read(section: Field, secrets: &Secrets) -> Packages {
     let section = section
-        .keys(&["package_manager", "mandatory", "associations", "install"], &["upgrade", "remove", "cache_versions"]);
+        .keys(&["package_manager", "mandatory", "associations", "install", "upgrade", "remove"], &["cache_versions"]);
     let manager = section.get("package_manager").keys(&["repositories", "replace-repositories"], &[]);
-    let repositories = manager.get("repositories");
+    let repositories = manager.get("repositories").of_any_form();
     let mandatory = section.get("mandatory").keys(&MANDATORY, &[]);
     let wanted: Vec<&str> = MANDATORY.into_iter().filter(|name| mandatory.get(name).flag() == Some(true)).collect();
-    let install = section.get("install");
+    let install = section.get("install").of_any_form();
     let extra =
         names(&if install.is_map() { install.keys(&["include"], &["exclude"]).get("include") } else { install });
     let associations = section.get("associations");
@@ -38,12 +38,44 @@ pub fn read(section: Field, secrets: &Secrets) -> Packages {
         let (haproxy, keepalived) = (resolve("haproxy"), resolve("keepalived"));
         (family, PackageSet { kubernetes: kubernetes.into_iter().collect(), haproxy, keepalived, extra: extra.clone() })
     };
+    let by_family: BTreeMap<OsFamily, PackageSet> = FAMILIES.into_iter().map(set).collect();
+    let removed = whole_list(section.get("remove"));
+    let needed =
+        by_family.values().flat_map(|set| [&set.kubernetes, &set.haproxy, &set.keepalived, &set.extra]).flatten();
+    if let Some(name) = needed.into_iter().find(|name| removed.iter().any(|pattern| matches(pattern, name))) {
+        section.get("remove").fail_key(format!("{name} is to be installed too; take it out of one of the lists"));
+    }
     Packages {
         apt_repositories: if repositories.is_map() { Vec::new() } else { apt(&repositories) },
         dnf_repositories: if repositories.is_map() { dnf(&repositories, secrets) } else { BTreeMap::new() },
         replace_repositories: manager.get("replace-repositories").flag().unwrap_or(false),
-        by_family: FAMILIES.into_iter().map(set).collect(),
+        upgraded: whole_list(section.get("upgrade")),
+        removed,
+        by_family,
     }
+}
+
+/// Without its `exclude`, a list would reach further than it was meant to, so then none of it is applied.
+fn whole_list(list: Field) -> Vec<String> {
+    let list = list.of_any_form();
+    if !list.is_map() {
+        return names(&list);
+    }
+    let list = list.keys(&["include"], &["exclude"]);
+    let included = names(&list.get("include"));
+    if list.get("exclude").is_set() {
+        list.get("include").not_applied();
+        return Vec::new();
+    }
+    included
+}
+
+/// `*` stands for any text, as in `containerd=1.7*`.
+pub fn matches(pattern: &str, name: &str) -> bool {
+    let Some((start, more)) = pattern.split_once('*') else { return pattern == name };
+    let (middle, end) = more.rsplit_once('*').unwrap_or(("", more));
+    let inner = name.strip_prefix(start).and_then(|rest| rest.strip_suffix(end));
+    inner.and_then(|inner| middle.split('*').try_fold(inner, |rest, part| Some(rest.split_once(part)?.1))).is_some()
 }
 
 fn check_associations(section: &Field, families: &[&str]) {
@@ -112,4 +144,13 @@ fn dnf(section: &Field, secrets: &Secrets) -> BTreeMap<String, Vec<(String, Stri
         (id.to_owned(), field.entries().into_iter().filter_map(option).collect())
     };
     section.entries().into_iter().map(repository).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_version_may_be_a_pattern() {
+        let patterns = ["containerd=1.7*", "containerd=*7*-6", "containerd=1.6*", "container"];
+        assert_eq!(patterns.map(|pattern| super::matches(pattern, "containerd=1.7.24-6")), [true, true, false, false]);
+    }
 }

@@ -26,9 +26,23 @@ pub fn document(file: &Path, text: &str) -> Result<Tree, Mistakes> {
     match builder.stream() {
         Ok(tree) if builder.mistakes.is_empty() => return Ok(tree),
         Ok(_) => {}
-        Err(mistake) => builder.mistakes.push(mistake),
+        Err(mistake) => builder.mistakes.extend(pasted(text, &mistake).into_iter().chain([mistake])),
     }
     Err(Mistakes::new(file, builder.mistakes))
+}
+
+/// What a copy from a web page or a chat leaves, on or before the line where parsing stopped.
+fn pasted(text: &str, stop: &Mistake) -> Option<Mistake> {
+    text.lines().take(stop.line?).enumerate().find_map(|(index, line)| {
+        let problem = match line.split('#').next()? {
+            code if code.starts_with("```") => "this is a Markdown fence; remove it, and the one at the end",
+            code if code.contains('\u{a0}') => {
+                "holds a no-break space, which YAML does not take for a space; type one in its place"
+            }
+            _ => return None,
+        };
+        Some(Mistake::in_file(Some(index + 1), problem))
+    })
 }
 
 impl<'a> Builder<'a> {

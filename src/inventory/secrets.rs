@@ -21,10 +21,21 @@ const SECRET_ENDINGS: [&str; 11] = [
     "encryptionkey",
 ];
 
+const SECRET_PARENTS: [&str; 2] = ["secretContents", "stringData"];
+
 /// Leaves a `<secret:NAME>` marker in the place of each secret.
 pub fn extract(tree: &mut Tree, mistakes: &mut Vec<Mistake>) -> Secrets {
     let mut secrets = Secrets::new();
+    // Where the value of a variable such as `{name: DB_PASSWORD, value: …}` is next.
+    let mut named = None;
     tree.walk(&mut Vec::new(), &mut |path, tree| {
+        if matches!(path.first(), Some(Step::Key("plugins"))) && tree.get("name").as_text().is_some_and(names_a_secret)
+        {
+            named = Some(format!("{}.value", dotted(path)));
+        }
+        let is_secret = |path: &[Step], text: &str| {
+            is_secret(path, text) || named.as_ref().is_some_and(|named| *named == dotted(path))
+        };
         if let Some(problem) = objection(path, tree) {
             mistakes.push(Mistake { line: tree.line(), path: dotted(path), text: None, problem: problem.into() });
             tree.kind = Kind::Broken;
@@ -105,13 +116,18 @@ fn is_secret(path: &[Step], text: &str) -> bool {
         ["node_defaults" | "nodes" | "gateway_nodes" | "vrrp_ips", "password"] => true,
         ["services", "packages", "package_manager", "repositories", _, "password" | "proxy_password"] => true,
         ["services", "cri", ..] => ["auth", "password", "identitytoken", "authorization"].contains(&word().as_str()),
-        ["plugins", _, _, ..] | ["values", _, ..] => {
-            let word = word();
-            let names_a_secret = SECRET_ENDINGS.iter().any(|ending| word.ends_with(ending));
-            (names_a_secret && !word.contains("existing")) || text.contains("PRIVATE KEY-----")
+        ["plugins", _, inner @ ..] | ["values", inner @ ..] if !inner.is_empty() => {
+            inner.last().is_some_and(|key| names_a_secret(key))
+                || inner.iter().any(|key| SECRET_PARENTS.contains(key))
+                || text.contains("PRIVATE KEY-----")
         }
         _ => false,
     }
+}
+
+fn names_a_secret(key: &str) -> bool {
+    let word = key.to_lowercase().replace(['-', '_'], "");
+    SECRET_ENDINGS.iter().any(|ending| word.ends_with(ending)) && !word.contains("existing")
 }
 
 /// A marker is text, so a chart's switches and numbers, such as `mountToken: false`, must stay as they are.

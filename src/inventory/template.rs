@@ -20,33 +20,49 @@ const LONGEST_CHAIN: usize = 16;
 const FUEL: u64 = 500_000;
 const MOST_FAILURES: usize = 100;
 
-/// Leaves each template's result in its place, or [`Kind::Broken`]. Mistakes in the defaults have no line.
-pub fn render(tree: &mut Tree) -> Vec<Mistake> {
-    let variables =
-        std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-    let renderer = Arc::new(Renderer {
-        root: tree.clone(),
-        jinja: environment(),
-        variables: Value::from(variables.collect::<BTreeMap<_, _>>()),
-        progress: Mutex::default(),
-    });
-    let mut mistakes = Vec::new();
-    tree.walk(&mut Vec::new(), &mut |path, tree| {
-        if !tree.is_template() {
-            return;
-        }
-        let place = path.iter().try_fold(Place::root(&renderer), |place, step| place.child(*step));
-        match place.map(|place| place.rendered()) {
-            Some(Ok(text)) => tree.kind = Kind::Scalar { text, plain: false },
-            Some(Err(problem)) => {
-                let text = tree.as_text().filter(|text| secrets::may_show(path, text)).map(str::to_owned);
-                mistakes.push(Mistake { line: tree.line(), path: dotted(path), text, problem });
-                tree.kind = Kind::Broken;
+/// Renders text that sees the merged inventory.
+pub struct Templates(Arc<Renderer>);
+
+impl Templates {
+    pub fn new(tree: &Tree) -> Self {
+        let variables =
+            std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        let mut root = tree.clone();
+        super::endpoint::show_to_templates(&mut root);
+        Self(Arc::new(Renderer {
+            root,
+            jinja: environment(),
+            variables: Value::from(variables.collect::<BTreeMap<_, _>>()),
+            progress: Mutex::default(),
+        }))
+    }
+
+    /// For a file that the inventory names.
+    pub fn render(&self, text: &str) -> Result<String, String> {
+        let with_line = |error: Error| format!("line {}: {}", error.line().unwrap_or(1), explain(error));
+        self.0.jinja.render_str(text, Value::from_object(Place::root(&self.0))).map_err(with_line)
+    }
+
+    /// Leaves each template's result in its place, or [`Kind::Broken`]. Mistakes in the defaults have no line.
+    pub fn render_all(&self, tree: &mut Tree) -> Vec<Mistake> {
+        let mut mistakes = Vec::new();
+        tree.walk(&mut Vec::new(), &mut |path, tree| {
+            if !tree.is_template() {
+                return;
             }
-            None => {}
-        }
-    });
-    mistakes
+            let place = path.iter().try_fold(Place::root(&self.0), |place, step| place.child(*step));
+            match place.map(|place| place.rendered()) {
+                Some(Ok(text)) => tree.kind = Kind::Scalar { text, plain: false },
+                Some(Err(problem)) => {
+                    let text = tree.as_text().filter(|text| secrets::may_show(path, text)).map(str::to_owned);
+                    mistakes.push(Mistake { line: tree.line(), path: dotted(path), text, problem });
+                    tree.kind = Kind::Broken;
+                }
+                None => {}
+            }
+        });
+        mistakes
+    }
 }
 
 /// Makes text that only looks like a template render as itself.

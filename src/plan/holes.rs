@@ -34,14 +34,16 @@ impl Holes {
     }
 
     /// Fills a file's holes. Each stands in double quotes, where YAML and TOML take the same escapes, or has a value
-    /// that needs none.
+    /// that needs none, or stands alone at the end for a whole file.
     pub fn fill(&self, text: &str) -> Result<String> {
         let (mut filled, mut rest) = (String::new(), text);
         while let Some(start) = OPENINGS.iter().filter_map(|opening| rest.find(opening)).min() {
             let (before, from_hole) = rest.split_at(start);
             let (hole, after) = from_hole.split_at(from_hole.find('>').map_or(from_hole.len(), |end| end + 1));
             filled += before;
-            filled += &escape(self.0.get(hole).ok_or_else(|| anyhow!("{hole} has no value"))?);
+            let value = self.0.get(hole).ok_or_else(|| anyhow!("{hole} has no value"))?;
+            let is_alone = after.is_empty() && (filled.is_empty() || filled.ends_with('\n'));
+            filled += &if is_alone { value.clone() } else { escape(value) };
             rest = after;
         }
         Ok(filled + rest)

@@ -66,7 +66,7 @@ impl Connection {
             .args(["-M", "-S"])
             .arg(&socket)
             .args(OPTIONS.into_iter().chain(own.iter().map(String::as_str)).flat_map(|option| ["-o", option]))
-            .args(arguments(login))
+            .args(arguments(login, &["BatchMode=yes", &own[0], &own[1]]))
             .arg(format!("echo {}; exec cat >/dev/null", BEGIN.trim_end()))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -122,15 +122,22 @@ impl Connection {
 
 /// The command with which an operator reaches the node.
 pub fn login_line(login: &Login) -> String {
-    format!("ssh {}", shell::join(arguments(login)))
+    format!("ssh {}", shell::join(arguments(login, &[])))
 }
 
-fn arguments(login: &Login) -> Vec<String> {
+/// ssh hands none of its own options to the ssh that reaches a gateway, so that one gets `for_gateway`.
+fn arguments(login: &Login, for_gateway: &[&str]) -> Vec<String> {
+    let proxy = |gateway: &Login| {
+        let options = for_gateway.iter().flat_map(|option| ["-o", option]).map(str::to_owned);
+        let words = shell::join(options.chain(arguments(gateway, &[]))).replace('%', "%%");
+        format!("ProxyCommand=ssh -W '[%h]:%p' {words}")
+    };
     let literal = |path: &Path| {
         let escaped = path.to_string_lossy().replace('%', "%%").replace('\\', "\\\\").replace('"', "\\\"");
         if escaped.contains([' ', '\t', '\'', '#', '\\']) { format!("\"{escaped}\"") } else { escaped }
     };
     let options = [
+        ("-o", login.gateway.as_deref().map(proxy)),
         ("-l", login.username.clone()),
         ("-p", login.port.map(|port| port.to_string())),
         ("-o", login.keyfile.as_deref().map(|path| format!("IdentityFile={}", literal(path)))),

@@ -1,8 +1,14 @@
 #!/bin/sh
-# Installs packages. Both managers wait for whoever holds their lock.
-apt_install() {
+# Installs and removes packages. Both managers wait for whoever holds their lock.
+apt_install() { apt_change install --no-remove "$@"; }
+# A time daemon takes the place of any other.
+apt_replace() { apt_change install "$@"; }
+apt_upgrade() { apt_change install --no-remove --only-upgrade "$@"; }
+apt_remove() { apt_change remove "$@"; }
+
+apt_change() {
   export DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1
-  set -- install --yes --no-install-recommends --no-remove -o Dpkg::Options::=--force-confold -o Dpkg::Use-Pty=0 "$@"
+  set -- --yes --no-install-recommends -o Dpkg::Options::=--force-confold -o Dpkg::Use-Pty=0 "$@"
   # Finishes what a power cut interrupted.
   [ -z "$(ls -A /var/lib/dpkg/updates)" ] || unlocked dpkg --configure --pending --force-confold
   unlocked apt_get update
@@ -27,6 +33,11 @@ unlocked() {
   printf '%s\n' "$said"
 }
 
-dnf_install() {
-  dnf install --assumeyes --setopt=install_weak_deps=False ${ONLY:+--disablerepo '*' --enablerepo "$ONLY"} "$@"
+dnf_install() { dnf_change install "$@"; }
+dnf_replace() { dnf_change install "$@"; }
+dnf_upgrade() { dnf_change upgrade "$@"; }
+dnf_remove() { dnf_change remove --noautoremove "$@"; }
+
+dnf_change() {
+  dnf --assumeyes --setopt=install_weak_deps=False ${ONLY:+--disablerepo '*' --enablerepo "$ONLY"} "$@"
 }

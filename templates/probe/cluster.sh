@@ -16,6 +16,8 @@ api /apis/apps/v1/daemonsets
 named coredns /apis/apps/v1 deployments coredns
 named dns-budget /apis/policy/v1 poddisruptionbudgets "$DNS_BUDGET"
 named migration /api/v1 configmaps "$MIGRATION"
+record system
+api /api/v1/namespaces/kube-system
 record tokens
 api '/api/v1/namespaces/kube-system/secrets?fieldSelector=type=bootstrap.kubernetes.io/token'
 record releases

@@ -1,5 +1,6 @@
 //! The inventory, through the API that the rest of kubelift uses.
 
+mod applied;
 mod editing;
 mod endpoint;
 mod examples;

@@ -46,7 +46,7 @@ fn each_mistake_names_its_cause() {
         ("- {internal_address: banana, roles: worker}", "expected an IP address"),
         ("- {internal_address: 203.0.113.1, roles: worker}", "already used by nodes[0].internal_address"),
         ("- {internal_address: 203.0.113.2, roles: worker, address: -V}", "DNS name or an IP address"),
-        ("- {internal_address: 203.0.113.2, roles: worker, gateway: g}", "ProxyJump"),
+        ("- {internal_address: 203.0.113.2, roles: worker, gateway: g}", "add it to `gateway_nodes`"),
         ("- {internal_address: 203.0.113.2, roles: worker, taints: [a=b]}", "needs an effect"),
         ("- {internal_address: 203.0.113.2, roles: worker, labels: {a/b/c: d}}", "label's key"),
         ("- {internal_address: 203.0.113.2, roles: balancer, labels: {a: b}}", "only a balancer"),
@@ -185,9 +185,15 @@ fn a_mistake_does_not_quote_a_secret() {
 
 #[test]
 fn what_is_not_applied_is_listed() {
-    let rest = "- {internal_address: 203.0.113.2, roles: master}\nrbac: {admission: pss}\n\
+    let rest = "- {internal_address: 203.0.113.2, roles: master}\nglobals: {timeout_download: 1}\n\
                 services: {ntp: {chrony: {}}}\nplugins: {calico: {mtu: 1400}}";
     let warnings = cluster(rest).warnings;
     let paths: Vec<_> = warnings.iter().map(|warning| warning.split_once(':').unwrap().0).collect();
-    assert_eq!(paths, ["rbac", "services.ntp", "nodes", "plugins.calico.mtu"]);
+    assert_eq!(paths, ["globals", "nodes", "plugins.calico.mtu", "services.ntp.chrony"]);
+}
+
+#[test]
+fn what_pasting_leaves_is_named() {
+    refused("services:\u{a0}\n  ntp: {}\n  audit: {}\n", "cluster.yaml:4: holds a no-break space");
+    refused("```\n", "cluster.yaml:4: this is a Markdown fence");
 }

@@ -3,12 +3,11 @@
 use ipnet::IpNet;
 use serde_json::{Value, json};
 
-use super::overlay;
 use crate::component::{Target, node, objects, with_clients};
 use crate::facts::{Facts, Migration, Release, Stage, version_in};
 use crate::inventory::{Addon, Cluster, Cni, Version};
 use crate::plan::Step;
-use crate::yaml;
+use crate::yaml::{self, overlay};
 
 pub const CNI_CONFIG: &str = "05-cilium.conflist";
 /// Cilium's usual 8472 is Flannel's too.

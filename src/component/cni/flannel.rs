@@ -2,12 +2,11 @@
 
 use serde_json::{Value, json};
 
-use crate::component::{Target, objects};
+use crate::component::Target;
 use crate::facts::Migration;
-use crate::inventory::{Addon, Cluster};
+use crate::inventory::Cluster;
 use crate::plan::Step;
 use crate::shell::{Script, template};
-use crate::yaml;
 
 pub(super) fn values(cluster: &Cluster) -> Value {
     let range = |ipv4: bool| {
@@ -22,12 +21,6 @@ pub(super) fn values(cluster: &Cluster) -> Value {
         values["netpol"] = image("networking/kube-network-policies");
     }
     values
-}
-
-pub(super) fn namespace(driver: Target<'_>, addon: &Addon) -> [Step; 2] {
-    let metadata = json!({ "name": addon.namespace, "labels": { "pod-security.kubernetes.io/enforce": "privileged" } });
-    let object = json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": metadata });
-    objects::apply(driver, "Admit privileged pods to Flannel's namespace", "flannel-namespace", yaml::emit(&object))
 }
 
 /// Flannel has no setting for this, so it is a rule on each host, which a reboot clears.

@@ -7,13 +7,14 @@ pub mod probe;
 pub mod record;
 pub mod switch;
 
-use serde_json::Value;
+use serde_json::json;
 
-use super::{Target, helm, minors, with_clients};
+use super::{Target, helm, minors, objects, with_clients};
 use crate::facts::{Facts, Release, version_in};
 use crate::inventory::{Addon, Chart, Cluster, Cni, CniChart, Passthrough, Version};
 use crate::plan::Step;
 use crate::shell::{Script, template};
+use crate::yaml::{self, overlay};
 
 /// The reference plugin with which Cilium serves hostPorts beside kube-proxy.
 pub const PORTMAP: &str = "portmap";
@@ -78,12 +79,20 @@ pub fn addon(cluster: &Cluster, facts: &Facts, cni: Cni, version: Option<Version
 /// Any add-on, with what the chart of a pod network needs before it.
 pub fn install(driver: Target<'_>, facts: &Facts, addon: &Addon) -> Vec<Step> {
     let steps = helm::install(driver, facts, addon);
-    let before = match managed(driver.cluster, facts).filter(|_| addon.is_cni && !steps.is_empty()) {
-        Some(Cni::Calico) => calico::definitions(driver, addon).into_iter().collect(),
-        Some(Cni::Flannel) => flannel::namespace(driver, addon).into(),
-        _ => Vec::new(),
-    };
-    [before, steps].concat()
+    let Some(cni) = managed(driver.cluster, facts).filter(|_| addon.is_cni && !steps.is_empty()) else { return steps };
+    let admit = (addon.namespace != "kube-system").then(|| namespace(driver, addon)).into_iter().flatten();
+    admit.chain(calico::definitions(driver, addon).filter(|_| cni == Cni::Calico)).chain(steps).collect()
+}
+
+fn namespace(driver: Target<'_>, addon: &Addon) -> [Step; 2] {
+    let metadata = json!({ "name": addon.namespace, "labels": { "pod-security.kubernetes.io/enforce": "privileged" } });
+    let object = json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": metadata });
+    objects::apply(
+        driver,
+        "Admit privileged pods to the pod network's namespace",
+        "network-namespace",
+        yaml::emit(&object),
+    )
 }
 
 /// For planning what comes after it.
@@ -135,16 +144,5 @@ fn has_versions(chart: &CniChart) -> bool {
         Chart::Repository { .. } => true,
         Chart::Address(address) => address.starts_with("oci://"),
         Chart::Local(_) => false,
-    }
-}
-
-/// Merges maps by key, as Helm does.
-fn overlay(below: &mut Passthrough, above: Value) {
-    let Value::Object(above) = above else { return };
-    for (key, value) in above {
-        match below.get_mut(&key) {
-            Some(Value::Object(map)) if value.is_object() => overlay(map, value),
-            _ => drop(below.insert(key, value)),
-        }
     }
 }

@@ -1,6 +1,6 @@
 //! The inventory's pod network against the hosts, and against the one that runs.
 
-use crate::component::{Target, cni};
+use crate::component::{Target, cni, plugins};
 use crate::facts::{Facts, Stage};
 use crate::inventory::{Cluster, Cni, OsFamily};
 use crate::plan::Finding;
@@ -11,7 +11,7 @@ const CILIUM_RHEL_KERNEL: (u32, u32) = (4, 18);
 
 /// With Cilium declined, any add-on may be the pod network.
 pub fn is_expected(cluster: &Cluster) -> bool {
-    cluster.network.cni.is_some() || !cluster.addons.is_empty()
+    cluster.network.cni.is_some() || !cluster.addons.is_empty() || !cluster.plugins.is_empty()
 }
 
 pub fn for_deploy(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
@@ -33,7 +33,8 @@ pub fn for_deploy(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
         return findings;
     }
     let (Some(running), Some(wanted)) = (network.cni, network.wanted) else { return findings };
-    let is_own_release = cni::addons(cluster, facts).iter().any(|addon| addon.is_cni);
+    let is_own_release = cni::addons(cluster, facts).iter().any(|addon| addon.is_cni)
+        || Target::all(cluster, facts).take(1).any(|target| plugins::all(target, facts).any(|plugin| plugin.is_cni));
     if running != wanted && !is_own_release && (network.is_named || running != Cni::Other) {
         let fix = match (running, wanted) {
             (Cni::Calico | Cni::Flannel, Cni::Cilium) => "to move it to Cilium, run `kubelift migrate-cni`",

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::component::Target;
+use crate::component::{Target, policies};
 use crate::facts::{Facts, Standing, marks};
 use crate::inventory::{Cluster, NodeName, Version};
 use crate::plan::Finding;
@@ -16,6 +16,13 @@ pub fn running_cluster(cluster: &Cluster, facts: &Facts, asked: Version) -> Vec<
     findings.extend(half_made.filter(|_| facts.api.is_some()).map(|target| {
         let fix = format!("if that was finished by hand, remove {} there", marks::pending("init"));
         Finding::error("its kubeadm init is marked as unfinished, yet other control planes serve the cluster", fix)
+            .on(target.name())
+    }));
+    let stale = Target::all(cluster, facts)
+        .filter(|target| target.host.is_member() && policies::write(*target).next().is_some());
+    findings.extend(stale.map(|target| {
+        Finding::warning("services.audit or rbac.pss differs from what this API server has, and is not applied")
+            .fix("deploy does not reconfigure a running control plane: undo the change, or make it by hand")
             .on(target.name())
     }));
     // Without the list of members, the data of one that still counts for the quorum could be cleared.

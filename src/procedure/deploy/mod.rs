@@ -2,13 +2,15 @@
 
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod text_stays_text;
 
 use std::collections::BTreeMap;
 
 use super::{checks, driver};
 use crate::component::{
-    Target, balancer, binaries, cni, containerd, control_plane, endpoint, etcd, helm, images, kubeadm, kubelet, node,
-    os, packages,
+    Target, balancer, binaries, cni, containerd, control_plane, endpoint, etcd, helm, hosts, images, kubeadm, kubelet,
+    node, os, packages, plugins, settings,
 };
 use crate::facts::{Facts, Wanted};
 use crate::inventory::{Addon, Cluster, Node, NodeName, Version};
@@ -39,7 +41,7 @@ pub fn wanted(cluster: &Cluster, facts: &Facts) -> BTreeMap<NodeName, Vec<Wanted
             wanted.extend(images::wanted(target, &cluster.kubernetes.cluster_configuration));
         }
         wanted.extend(addons.iter().filter_map(|addon| helm::wanted(cluster, addon)));
-        (target.name().clone(), wanted)
+        (target.name().clone(), if hosts::names_will_change(target) { Vec::new() } else { wanted })
     };
     Target::all(cluster, facts).map(of_host).collect()
 }
@@ -74,7 +76,7 @@ impl<'a> Deploy<'a> {
         prepared.insert(driver, first.all());
         let of = |target: Target<'_>| prepared.get(target.name()).cloned().unwrap_or_default();
         let balancers: Vec<JobId> = self.targets().filter(|target| target.node.balancer).flat_map(of).collect();
-        let open = self.open(&[of(self.driver), balancers].concat());
+        let open = self.open(&[of(self.driver), balancers.clone()].concat());
 
         let (mut previous_master, mut joined) = (Vec::new(), open.clone());
         for target in self.joiners().filter(|target| target.node.control_plane) {
@@ -85,8 +87,11 @@ impl<'a> Deploy<'a> {
             joined.extend(self.join(target, &[open.clone(), of(target)].concat()));
         }
         self.relabel(&open);
-        let installed = self.addons(&open);
-        self.finish(&[joined, installed].concat());
+        joined.extend(self.rename(&balancers, &prepared));
+        let accounts =
+            self.jobs.add(Job::new("accounts", driver, settings::accounts(self.driver, self.facts)).after(&open));
+        let installed = self.addons(&open, &[joined.clone(), prepared.values().flatten().cloned().collect()].concat());
+        self.finish(&[joined, installed, accounts].concat());
         self.jobs
     }
 
@@ -94,9 +99,13 @@ impl<'a> Deploy<'a> {
     /// node's init, so it gets the mirrors to itself, and the others download while it runs.
     fn prepare(&mut self, target: Target<'_>, first: &Prepared) -> Prepared {
         let (name, runs_helm) = (target.name(), !addons_to_install(target, self.facts).is_empty());
+        // The mirrors' names may be among them.
+        let names = if target.host.is_member() { Vec::new() } else { hosts::block(target) };
         let system = [
-            os::mark(target).into_iter().collect(),
+            os::mark(target).into_iter().chain(hosts::resolver(target)).collect(),
+            names,
             packages::install(target),
+            hosts::clock(target),
             os::modules(target),
             os::sysctls(target),
         ];
@@ -107,7 +116,7 @@ impl<'a> Deploy<'a> {
 
         // On nodes that serve, a changed setting is loaded one node at a time, so that a bad one stops at the first.
         let window = |name| target.host.mark().and(Some(Budget { name, limit: 1 })).filter(|_| !is_new(target));
-        let steps = [balancer::haproxy(target), balancer::keepalived(target), endpoint::hosts_block(target)].concat();
+        let steps = [balancer::haproxy(target), balancer::keepalived(target)].concat();
         let endpoint = self.jobs.add(Job::new("endpoint", name, steps).after(&system).within(window("endpoint")));
         if !target.node.runs_kubernetes() {
             return Prepared { programs, services: endpoint, images: Vec::new() };
@@ -168,6 +177,17 @@ impl<'a> Deploy<'a> {
         self.jobs.add(Job::new(if master { "join-control-plane" } else { "join" }, target.name(), steps).after(after))
     }
 
+    /// On a member the endpoint's name may move, so the new address has to answer there first.
+    fn rename(&mut self, balancers: &[JobId], prepared: &BTreeMap<&NodeName, Vec<JobId>>) -> Vec<JobId> {
+        let mut renamed = Vec::new();
+        for target in self.targets().filter(|target| target.host.is_member()) {
+            let steps = hosts::new_endpoint_answers(target).into_iter().chain(hosts::block(target));
+            let job = Job::new("names", target.name(), steps).after(balancers);
+            renamed.extend(self.jobs.add(job.after(prepared.get(target.name()).into_iter().flatten())));
+        }
+        renamed
+    }
+
     fn relabel(&mut self, after: &[JobId]) {
         for target in self.targets().filter(|target| target.host.is_member()) {
             let step = self
@@ -178,21 +198,24 @@ impl<'a> Deploy<'a> {
         }
     }
 
-    /// Add-ons of one priority go together, after all of a lower one.
-    fn addons(&mut self, after: &[JobId]) -> Vec<JobId> {
+    /// Add-ons of one priority go together, after all of a lower one. A plugin's steps may be on any node, so they
+    /// wait until `all_hosts` are done.
+    fn addons(&mut self, after: &[JobId], all_hosts: &[JobId]) -> Vec<JobId> {
         let (driver, facts) = (self.driver, self.facts);
-        cni::addons(driver.cluster, facts).chunk_by(|a, b| a.priority == b.priority).fold(
-            after.to_vec(),
-            |after, addons| {
-                let jobs = addons.iter().map(|addon| {
-                    let impact =
-                        helm::release(facts, addon).map(|_| format!("pods of the add-on {} may restart", addon.name));
-                    Job::new(&format!("addon/{}", addon.name), driver.name(), cni::install(driver, facts, addon))
-                        .impact(impact)
-                });
-                jobs.flat_map(|job| self.jobs.add(job.after(&after))).collect()
-            },
-        )
+        let mut by_priority = BTreeMap::<i64, Vec<Job>>::new();
+        for addon in cni::addons(driver.cluster, facts) {
+            let impact = helm::release(facts, &addon).map(|_| format!("pods of the add-on {} may restart", addon.name));
+            let job = Job::new(&format!("addon/{}", addon.name), driver.name(), cni::install(driver, facts, &addon));
+            by_priority.entry(addon.priority).or_default().push(job.impact(impact));
+        }
+        for plugin in plugins::all(driver, facts) {
+            let job =
+                Job::new(&format!("addon/{}", plugin.name), driver.name(), plugins::install(driver, facts, plugin));
+            by_priority.entry(plugin.priority).or_default().push(job.after(all_hosts));
+        }
+        by_priority.into_values().fold(after.to_vec(), |after, jobs| {
+            jobs.into_iter().flat_map(|job| self.jobs.add(job.after(&after))).collect()
+        })
     }
 
     fn finish(&mut self, after: &[JobId]) {
@@ -212,7 +235,9 @@ impl<'a> Deploy<'a> {
             );
             steps.extend(node::system_workloads(driver, facts));
         }
-        self.jobs.add(Job::new("ready", driver.name(), steps).after(after));
+        let ready = self.jobs.add(Job::new("ready", driver.name(), steps).after(after));
+        let dns = Job::new("dns", driver.name(), settings::coredns(driver, facts));
+        self.jobs.add(dns.impact("CoreDNS's pods are replaced, one at a time".to_owned()).after(&ready));
     }
 
     fn targets(&self) -> impl Iterator<Item = Target<'a>> + use<'a> {
@@ -230,7 +255,9 @@ fn addons_to_install(target: Target<'_>, facts: &Facts) -> Vec<Addon> {
     let cluster = target.cluster;
     let is_driver =
         target.node.control_plane && driver(cluster, facts).is_some_and(|driver| driver.name() == target.name());
-    let addons = is_driver.then(|| cni::addons(cluster, facts)).into_iter().flatten();
+    let addons = is_driver
+        .then(|| cni::addons(cluster, facts).into_iter().chain(cluster.releases().skip(cluster.addons.len()).cloned()));
+    let addons = addons.into_iter().flatten();
     addons.filter(|addon| !helm::is_current(cluster, facts, addon)).collect()
 }
 

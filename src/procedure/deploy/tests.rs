@@ -70,6 +70,16 @@ fn a_stale_mark_of_init_evicts_no_member() {
 }
 
 #[test]
+fn a_members_endpoint_moves_only_once_the_new_address_answers() {
+    let plan = plan_with("", Facts::of_healthy_cluster, |_, facts| {
+        put(facts, "w1", "/etc/kubelift/hosts", "# BEGIN kubelift\n203.0.113.99 k8s.example.com\n# END kubelift\n");
+    });
+    let job = plan.jobs.iter().find(|job| job.id.to_string() == "names/w1").unwrap();
+    assert_eq!(job.steps[0].title, "Wait until an API server answers at 127.0.0.1:6443");
+    assert!(job.after.iter().any(|before| before.to_string() == "endpoint/w1"));
+}
+
+#[test]
 fn a_setting_that_deploy_does_not_change_is_named() {
     let warnings = |services| said(&plan_with(services, Facts::of_healthy_cluster, |_, _| {}), Warning);
     assert_eq!(warnings(""), [""; 0]);

@@ -115,6 +115,8 @@ impl Migrate<'_> {
         let (cilium, Migration { from, new_range, .. }) = (&self.cluster.network.cilium, &self.route.migration);
         let range = new_range.to_string();
         let own = self.cluster.addons.iter().filter(|addon| addon.is_cni).map(|addon| addon.name.as_str());
+        let own =
+            own.chain(self.cluster.plugins.iter().filter(|plugin| plugin.is_cni).map(|plugin| plugin.name.as_str()));
         let old = own.chain(Some(from.key()).filter(|key| inventory.sets(&["plugins", key])));
         let mut settings: Vec<(Vec<&str>, &str)> =
             old.map(|name| (vec!["plugins", name, "install"], "false")).collect();

@@ -9,6 +9,7 @@ mod host;
 mod inventory;
 mod lab;
 mod layout;
+mod oracle;
 mod probes;
 mod product;
 pub mod serial;
@@ -18,6 +19,7 @@ pub use command::{Run, eventually};
 pub use host::Host;
 pub use lab::Lab;
 pub use layout::{Cni, Layout, Node};
+pub use oracle::Oracle;
 pub use probes::{Count, Probes, Report};
 pub use product::{Kubelift, Outcome, Running};
 

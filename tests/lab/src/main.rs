@@ -48,6 +48,8 @@ enum Bench {
     Deploy,
     /// Such a cluster to the next minor, counting failed requests
     Upgrade,
+    /// Reading and planning large inventories, against KubeMarine. Needs neither root nor hosts
+    Inventory(lab::Oracle),
 }
 
 fn main() -> Result<()> {
@@ -72,6 +74,7 @@ fn main() -> Result<()> {
         Action::Down => Lab::locate()?.down(),
         Action::Serial { version } => lab::serial::deploy(&Lab::running()?, &version),
         Action::Bench(Bench::Deploy) => lab::bench::deploy(&Lab::locate()?),
+        Action::Bench(Bench::Inventory(oracle)) => oracle.bench(),
         Action::Bench(Bench::Upgrade) => lab::bench::upgrade(&Lab::locate()?),
     }
 }

@@ -38,6 +38,10 @@ impl Kubelift {
         Ok(Self { binary: binary.context("cargo built no kubelift binary")? })
     }
 
+    pub fn binary(&self) -> &Path {
+        &self.binary
+    }
+
     /// Starts `kubelift ARGUMENTS -c cluster.yaml` on the lab's network, in the inventory's folder.
     pub fn spawn(&self, lab: &Lab, arguments: &str) -> Result<Running> {
         // Files, because ssh processes that outlive a killed run would hold a pipe open.

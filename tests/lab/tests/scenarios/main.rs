@@ -6,6 +6,7 @@ mod deploy;
 mod foreign;
 mod migration;
 mod scenario;
+mod sections;
 mod transport;
 mod upgrade;
 
@@ -99,7 +100,14 @@ const KEEPALIVED: &[Check] = &[
 #[test]
 #[ignore = "needs root and the lab"]
 fn keepalived_on_balancers() -> Result<()> {
-    scenario(Layout { balancers: 2, vip: true, ..Layout::new(1, 0) }, KEEPALIVED)
+    let before: &[Check] = &[("the inventory gets KubeMarine's sections", sections::write)];
+    let between: &[Check] = &[
+        ("the hosts have those settings", sections::hosts_have_them),
+        ("the cluster has them", sections::the_cluster_has_them),
+        ("changes to them are applied", sections::changes_are_applied),
+    ];
+    let (deploy, rest) = KEEPALIVED.split_at(1);
+    scenario(Layout { balancers: 2, vip: true, ..Layout::new(1, 0) }, &[before, deploy, between, rest].concat())
 }
 
 #[test]
@@ -124,6 +132,18 @@ mod long {
     #[ignore = "needs root and the lab"]
     fn keepalived_on_masters() -> Result<()> {
         scenario(Layout { vip: true, ..Layout::new(3, 0) }, KEEPALIVED)
+    }
+
+    #[test]
+    #[ignore = "needs root and the lab"]
+    fn dead_endpoint() -> Result<()> {
+        scenario(
+            Layout::new(1, 0),
+            &[
+                ("it deploys", checks::deploys),
+                ("an address that does not answer is not taken", sections::a_dead_endpoint_is_not_taken),
+            ],
+        )
     }
 
     #[test]

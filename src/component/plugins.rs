@@ -1,0 +1,63 @@
+//! Plugins that are a list of steps.
+
+use serde_json::json;
+
+use super::{Target, helm, with_clients};
+use crate::digest::Digest;
+use crate::facts::Facts;
+use crate::inventory::{Plugin, PluginFile, PluginStep, Scope};
+use crate::plan::{Step, Write};
+
+const RECEIPTS: &str = "/var/lib/kubelift/plugins";
+
+/// A pod network among them is left out where the cluster has one that did not come from it.
+pub fn all<'a>(driver: Target<'a>, facts: &'a Facts) -> impl Iterator<Item = &'a Plugin> {
+    let has_network = facts.live().network.is_some_and(|live| live.cni.is_some());
+    let is_begun = move |plugin: &Plugin| {
+        let on_a_host = |file| facts.hosts.values().any(|host| host.content(&receipt(plugin, file).path).is_some());
+        let is_released =
+            |step: &PluginStep| matches!(step, PluginStep::Helm(addon) if helm::release(facts, addon).is_some());
+        plugin.files().any(on_a_host) || plugin.steps.iter().any(is_released)
+    };
+    driver.cluster.plugins.iter().filter(move |plugin| !plugin.is_cni || !has_network || is_begun(plugin))
+}
+
+pub fn install(driver: Target<'_>, facts: &Facts, plugin: &Plugin) -> Vec<Step> {
+    let of_step = |step: &PluginStep| match step {
+        PluginStep::Helm(addon) => helm::install(driver, facts, addon),
+        PluginStep::File(file) => put_and_apply(driver, facts, plugin, file),
+    };
+    plugin.steps.iter().flat_map(of_step).collect()
+}
+
+/// The receipts come last, so a run that ends before them does all of it again.
+fn put_and_apply(driver: Target<'_>, facts: &Facts, plugin: &Plugin, file: &PluginFile) -> Vec<Step> {
+    let within =
+        |scope: &Scope| Vec::from_iter(Target::all(driver.cluster, facts).filter(|target| scope.holds(target.node)));
+    let holders = within(&file.on);
+    let receipts: Vec<Step> = holders.iter().filter_map(|target| target.write(receipt(plugin, file))).collect();
+    if receipts.is_empty() {
+        return receipts;
+    }
+    let content = Write::new(&file.destination, &file.content).private();
+    let mut steps: Vec<Step> = receipts.iter().map(|receipt| Step::write(&receipt.on, content.clone())).collect();
+    if let Some(apply) = &file.apply {
+        let script = match &apply.command {
+            Some(line) => with_clients().command(["sh", "-c", line]),
+            None => with_clients().command(["kubectl", "apply", "-f", &file.destination]),
+        };
+        let one = holders.iter().copied().find(|target| target.node.control_plane).unwrap_or(driver);
+        let targets = apply.on.as_ref().map_or(vec![one], within);
+        let (title, fix) =
+            (format!("Apply {}", file.destination), format!("check that step of plugins.{}", plugin.name));
+        steps.extend(targets.iter().map(|target| target.run(&title, script.clone()).fix(&fix)));
+    }
+    [steps, receipts].concat()
+}
+
+/// A private copy, where a digest in the plan could give a secret away.
+fn receipt(plugin: &Plugin, file: &PluginFile) -> Write {
+    let name =
+        Digest::of(json!([file.destination, file.apply.as_ref().map(|apply| &apply.command)]).to_string()).short();
+    Write::new(format!("{RECEIPTS}/{}-{name}", plugin.name), &file.content).private()
+}

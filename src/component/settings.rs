@@ -1,0 +1,81 @@
+//! What the inventory sets in the API: CoreDNS, and service accounts.
+
+use serde_json::{Value, json};
+
+use super::{Target, node, objects, with_clients};
+use crate::digest::Digest;
+use crate::facts::Facts;
+use crate::facts::marks::APPLIED_PREFIX;
+use crate::plan::{Step, Write};
+use crate::yaml;
+
+pub fn coredns(driver: Target<'_>, facts: &Facts) -> Vec<Step> {
+    let Some(dns) = &driver.cluster.dns else { return Vec::new() };
+    let data = yaml::emit(&json!({ "data": dns.files }));
+    let items: Vec<Value> = dns.files.keys().map(|name| json!({ "key": name, "path": name })).collect();
+    let volume = json!({ "name": "config-volume", "configMap": { "name": "coredns", "items": items } });
+    // New pods take the new files. If those are bad, the rollout stops with the old pods still serving.
+    let metadata = json!({ "annotations": { format!("{APPLIED_PREFIX}coredns"): Digest::of(&data).short() } });
+    let ours =
+        yaml::emit(&json!({ "spec": { "template": { "metadata": metadata, "spec": { "volumes": [volume] } } } }));
+    let own =
+        (!dns.deployment.is_empty()).then(|| ("deployment", "coredns-own", yaml::emit(&dns.deployment.clone().into())));
+    let patches: Vec<_> =
+        [("configmap", "coredns-files", data), ("deployment", "coredns-volume", ours)].into_iter().chain(own).collect();
+    let (mut steps, mut script) = (Vec::new(), with_clients());
+    for (kind, name, patch) in &patches {
+        let path = objects::path(name);
+        script = script.command(["kubectl", "-n", "kube-system", "patch", kind, "coredns", "--patch-file", &path]);
+        steps.push(Step::write(driver.name(), Write::new(path, patch)));
+    }
+    steps.push(driver.run("Configure CoreDNS", script));
+    steps.push(
+        node::is_rolled_out(driver, "kube-system", node::DNS)
+            .fix("see the new CoreDNS pods' logs, and services.coredns"),
+    );
+    once(driver, facts, "coredns", &json!(patches).to_string(), steps)
+}
+
+/// A binding's role cannot be changed, so `auth reconcile` makes that one anew first.
+pub fn accounts(driver: Target<'_>, facts: &Facts) -> Vec<Step> {
+    let objects = &driver.cluster.accounts;
+    if objects.is_empty() {
+        return Vec::new();
+    }
+    let (path, manifest) = (objects::path("accounts"), yaml::documents(objects.iter().cloned().map(Value::from)));
+    let script = with_clients().command(["kubectl", "auth", "reconcile", "-f", &path]).command([
+        "kubectl",
+        "apply",
+        "--server-side",
+        "--force-conflicts",
+        "--field-manager=kubelift-accounts",
+        "-f",
+        &path,
+    ]);
+    let steps =
+        vec![Step::write(driver.name(), Write::new(&path, &manifest)), driver.run("Create the accounts", script)];
+    once(driver, facts, "accounts", &manifest, steps)
+}
+
+/// Nothing if the cluster has noted these `inputs` as applied.
+fn once(driver: Target<'_>, facts: &Facts, name: &str, inputs: &str, mut steps: Vec<Step>) -> Vec<Step> {
+    let (key, digest) = (format!("{APPLIED_PREFIX}{name}"), Digest::of(inputs).short());
+    let annotate = |value: &str| {
+        with_clients().command([
+            "kubectl",
+            "annotate",
+            "namespace",
+            "kube-system",
+            "--overwrite",
+            &format!("{key}={value}"),
+        ])
+    };
+    match facts.api.as_ref().and_then(|api| api.applied.get(&key)) {
+        Some(applied) if *applied == digest => return Vec::new(),
+        // Going back to the earlier settings after a failure must not look like no change.
+        Some(_) => steps.insert(0, driver.run(format!("Note that {name} is being changed"), annotate("partly"))),
+        None => {}
+    }
+    steps.push(driver.run(format!("Note that {name} is applied"), annotate(&digest)));
+    steps
+}

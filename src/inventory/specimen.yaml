@@ -1,0 +1,90 @@
+# One of everything, for the schema and for the tests. `example` stands for any key of the user's choice.
+cluster_name: k8s.example.com
+public_cluster_ip: 203.0.113.200
+values: {}
+gateway_nodes:
+  - {name: gate, address: gate.example.com, username: jump, keyfile: /keys/gate}
+node_defaults:
+  username: admin
+  keyfile: /keys/nodes
+  known_hosts: /keys/known
+  connection_port: 22
+  gateway: gate
+  labels: {example: a}
+  taints: [a=b:NoSchedule]
+nodes:
+  - {name: a, internal_address: 203.0.113.1, roles: [control-plane, worker]}
+  - name: b
+    internal_address: 203.0.113.2
+    address: b.example.com
+    connect_to: b
+    roles: [worker, balancer]
+    username: admin
+    keyfile: /keys/b
+    known_hosts: /keys/known
+    connection_port: 22
+    connection_timeout: 5
+    gateway: gate
+    labels: {example: b}
+    taints: [b=c:NoSchedule]
+vrrp_ips:
+  - 203.0.113.251
+  - {ip: 203.0.113.250, id: api, interface: eth0, hosts: [b]}
+  - {ip: 203.0.113.252, hosts: [{name: b, priority: 9, interface: eth1}]}
+registry: {endpoints: [https://mirror.example.com], mirror_registry: mirror.example.com, thirdparties: https://files.example.com}
+services:
+  kubeadm:
+    clusterName: example
+    networking: {dnsDomain: cluster.local}
+    apiServer: &component
+      extraArgs: {example: a}
+      extraEnvs: [{name: A, value: a}]
+    controllerManager: {extraArgs: [{name: a, value: a}]}
+    scheduler: *component
+    etcd: {local: *component}
+  kubeadm_kubelet: {clusterDomain: cluster.local}
+  kubeadm_kube-proxy: {mode: iptables}
+  kubeadm_flags: {ignorePreflightErrors: [Swap]}
+  kubeadm_patches:
+    apiServer: &patches [{patch: {example: a}, groups: [control-plane]}]
+    controllerManager: *patches
+    scheduler: *patches
+    etcd: *patches
+    kubelet: *patches
+  cri:
+    containerdConfig: {root: /var/lib/containerd}
+    containerdRegistriesConfig: {example: {server: https://example.com}}
+  thirdparties:
+    /opt/tool: {source: https://example.com/tool, owner: root, unpack: /opt/unpacked}
+  packages:
+    package_manager: {repositories: [deb https://example.com/debian stable main]}
+    install: [jq]
+    upgrade: [openssl]
+    remove: [nano]
+  sysctl: {example: {value: 1, groups: [worker], nodes: [a]}}
+  modprobe: {debian: [dummy, {modulename: ip_vs}]}
+  etc_hosts: {203.0.113.9: [files.example.com]}
+  resolv.conf: {search: example.com, nameservers: [203.0.113.53]}
+  ntp:
+    chrony: {servers: [ntp.example.com iburst], makestep: 5 10}
+    timesyncd: {Time: {example: a}}
+  loadbalancer:
+    haproxy: {defaults: {timeout_client: 1m}}
+    target_ports: {http: 30080}
+  audit: {cluster_policy: {rules: [{level: Metadata, users: [a]}]}}
+  coredns:
+    configmap: {Hosts: 203.0.113.9 a, Corefile: {example: {log: true, forward: [., 203.0.113.53]}}}
+    deployment: {metadata: {annotations: {a: b}}}
+rbac:
+  accounts: [{name: a, role: view, namespace: a}]
+  pss: {exemptions: {usernames: [a]}}
+plugins:
+  cilium: {values: {a: b}}
+  example: {chart: https://charts.example.com/a, version: 1.0.0, namespace: a, values: {a: b}}
+  with-steps:
+    install: true
+    installation:
+      procedures:
+        - helm: {chart_path: https://charts.example.com/b, release: b, namespace: b, values: {a: b}}
+        - template: &file {source: /dev/null, destination: /etc/a, apply_command: cat /etc/a, apply_groups: [worker]}
+        - config: *file
