@@ -46,7 +46,8 @@ fn check(value: &Value, schema: &Value, path: &str) {
         Value::Null => "null",
     };
     let holds = |list: &Value, item: &Value| list == item || list.as_array().is_some_and(|list| list.contains(item));
-    assert!(holds(&schema["type"], &kind.into()), "{path} is no {kind} in {schema}");
+    let is_either = schema["x-kubernetes-int-or-string"] == true && ["integer", "string"].contains(&kind);
+    assert!(is_either || holds(&schema["type"], &kind.into()), "{path} is no {kind} in {schema}");
     assert!(schema["enum"].is_null() || holds(&schema["enum"], value), "{path} cannot be {value}");
     for key in schema["required"].as_array().into_iter().flatten() {
         assert!(value.get(key.as_str().unwrap()).is_some(), "{path} lacks {key}");
@@ -110,4 +111,34 @@ fn calicos_and_flannels_values() {
     for (values, chart) in [(&calico, "calico/v3.30.7"), (&calico, "calico/v3.32.1"), (&flannel, "flannel/v0.28.9")] {
         upstream(&format!("{chart}/values.yaml")).inspect(|defaults| check_keys(values, defaults, ""));
     }
+}
+
+#[test]
+fn kruises_daemon_set_and_the_charts_values() {
+    let mut kubelift = Command::new(env!("CARGO_BIN_EXE_kubelift"));
+    let flags = "manifests -ojson --workload kruise --max-unavailable 2 --partition 1 --paused --in-place";
+    let output =
+        kubelift.args(flags.split(' ')).write_stdin("{apiVersion: apps/v1, kind: DaemonSet}").assert().success();
+    let list: Value = serde_json::from_slice(&output.get_output().stdout).unwrap();
+    for definition in ["v1.8.4", "v1.9.0"]
+        .iter()
+        .filter_map(|version| upstream(&format!("kruise/{version}/apps.kruise.io_daemonsets.yaml")))
+    {
+        let served = definition["spec"]["versions"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|version| version["name"] == "v1alpha1")
+            .unwrap();
+        let schema = &served["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]["updateStrategy"];
+        check(&list["items"][0]["spec"]["updateStrategy"], schema, "updateStrategy");
+    }
+    let mut nginx =
+        files("deploy", "plugins: {nginx-ingress-controller: {install: true}}", "nginx-ingress-controller/values.yaml")
+            .remove(0);
+    nginx["controller"]["config"].take();
+    upstream("ingress-nginx/4.15.1/values.yaml").inspect(|defaults| check_keys(&nginx, defaults, ""));
+    let kruise =
+        files("deploy", "plugins: {nginx-ingress-controller: {install: true}}", "kruise/values.yaml").remove(0);
+    upstream("kruise/chart-1.8.3/values.yaml").inspect(|defaults| check_keys(&kruise, defaults, ""));
 }

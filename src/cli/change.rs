@@ -145,9 +145,18 @@ async fn execute(session: &Session<'_>, cluster: &Cluster, plan: &Plan) -> Resul
     let (progress, stop) = (Progress::new(plan, session.log), Stop::default());
     let report = |job: &_, step: &_, event: crate::run::Event<'_>| progress.report(job, step, event);
     let perform = |step: &_, task: &_, fetched: &mut dyn std::io::Read| tasks::perform(session, step, task, fetched);
+    let transform = |step: &_, objects: &str| tasks::transform(session, step, objects);
     let (folder, fleet) = (session.inventory.folder(), &session.fleet);
-    let runner =
-        Runner { id: &id, folder, fleet, holes: holes.into(), stop: &stop, report: &report, perform: &perform };
+    let runner = Runner {
+        id: &id,
+        folder,
+        fleet,
+        holes: holes.into(),
+        stop: &stop,
+        report: &report,
+        perform: &perform,
+        transform: &transform,
+    };
 
     let mut interrupts = signal(SignalKind::interrupt()).context("cannot listen for Ctrl-C")?;
     let interrupted_twice = async {

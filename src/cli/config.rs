@@ -29,13 +29,13 @@ pub enum Config {
 impl Config {
     pub fn run(self, common: &Common, log: &Log) -> Result<Exit> {
         let read = || -> Result<(Inventory, Cluster)> {
-            let inventory = Inventory::read(&common.config)?;
+            let inventory = Inventory::read(common.inventory())?;
             let cluster = inventory.enrich(&Live::default())?;
             cluster.warnings.iter().for_each(|warning| log.say(Level::Warning, &format!("warning: {warning}")));
             Ok((inventory, cluster))
         };
         match (self, common.output) {
-            (Self::Init(init), _) => init.run(&common.config, log)?,
+            (Self::Init(init), _) => init.run(common.inventory(), log)?,
             (Self::Schema, _) => ui::print_json(&inventory::schema()?)?,
             (Self::Show { origin: true }, output) => {
                 read().and_then(|(inventory, cluster)| origins(&inventory, &cluster, output))?

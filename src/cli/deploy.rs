@@ -6,6 +6,7 @@ use clap::Args;
 use super::change::Change;
 use super::session::Session;
 use super::{Common, Exit, Usage};
+use crate::component::helm;
 use crate::facts::Facts;
 use crate::procedure::deploy;
 use crate::ui::Log;
@@ -30,6 +31,9 @@ impl Deploy {
         facts.read_charts(&cluster).map_err(|error| Usage(format!("{error:#}")))?;
         if !offline {
             facts.look_for(&deploy::wanted(&cluster, &facts), &session.fleet).await;
+            let addons =
+                helm::renderings(&cluster, deploy::due(&cluster, &facts).iter().filter(|_| facts.api.is_some()))?;
+            facts.preview(&cluster, addons, &session.fleet).await;
         }
         let mut plan = deploy::plan(&cluster, &facts, asked);
         plan.assumptions.extend(offline.then(|| Facts::BARE.to_owned()));

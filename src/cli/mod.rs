@@ -5,6 +5,7 @@ mod config;
 mod deploy;
 mod init;
 mod kubeconfig;
+mod manifests;
 mod migrate_cni;
 mod record;
 mod session;
@@ -12,7 +13,7 @@ mod status;
 mod tasks;
 mod upgrade;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
@@ -52,6 +53,8 @@ enum Command {
     Status,
     /// Print an administrator's kubeconfig that works from this machine
     Kubeconfig,
+    /// Apply scheduling policies to YAML, and convert removed APIs. Serves as a Helm post-renderer
+    Manifests(manifests::Manifests),
     /// Write, check or print the inventory, without connecting
     #[command(subcommand)]
     Config(config::Config),
@@ -60,9 +63,9 @@ enum Command {
 #[derive(Args)]
 #[command(next_help_heading = "Common options")]
 struct Common {
-    /// The inventory
-    #[arg(short, long, global = true, value_name = "FILE", default_value = "cluster.yaml")]
-    config: PathBuf,
+    /// The inventory [default: cluster.yaml]
+    #[arg(short, long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
     /// The form of results on stdout
     #[arg(short, long, global = true, value_name = "FORM", default_value = "text")]
     output: Output,
@@ -75,6 +78,12 @@ struct Common {
     /// Trust and remember the SSH key of a host that is not known yet. A changed key is still refused
     #[arg(long, global = true)]
     accept_new_host_keys: bool,
+}
+
+impl Common {
+    fn inventory(&self) -> &Path {
+        self.config.as_deref().unwrap_or(Path::new("cluster.yaml"))
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -115,6 +124,7 @@ pub fn main() -> ExitCode {
             Command::MigrateCni(migrate) => migrate.run(&common, &log).await,
             Command::Status => status::run(&common, &log).await,
             Command::Kubeconfig => kubeconfig::run(&common, &log).await,
+            Command::Manifests(manifests) => manifests.run(&common, &log),
             Command::Config(config) => config.run(&common, &log),
         }
     };

@@ -28,7 +28,7 @@ pub struct Session<'a> {
 
 impl<'a> Session<'a> {
     pub fn open(common: &'a Common, log: &'a Log) -> Result<Self> {
-        let inventory = Inventory::read(&common.config)?;
+        let inventory = Inventory::read(common.inventory())?;
         let described = inventory.enrich(&Live::default())?;
         let host_keys = if common.accept_new_host_keys { HostKeys::AcceptNew } else { HostKeys::Verify };
         let fleet = Fleet::new(&described.nodes, host_keys)?;

@@ -8,8 +8,9 @@ use super::record::private_folder;
 use super::session::Session;
 use crate::backup::Backup;
 use crate::facts::api_uses::ApiUse;
-use crate::plan::{Step, Task};
+use crate::plan::{Holes, Op, Step, Task};
 use crate::procedure::removed_apis;
+use crate::ui::Level;
 
 pub fn perform(session: &Session<'_>, step: &Step, task: &Task, fetched: &mut dyn Read) -> Result<()> {
     match task {
@@ -32,4 +33,23 @@ pub fn perform(session: &Session<'_>, step: &Step, task: &Task, fetched: &mut dy
         }
     }
     Ok(())
+}
+
+/// Reports the changes, unless the plan has shown them.
+pub fn transform(session: &Session<'_>, step: &Step, objects: &str) -> Result<String, String> {
+    let Op::Release { pipeline, .. } = &step.op else { return Ok(objects.to_owned()) };
+    let (outcome, secrets) = (pipeline.run(objects), Holes::of_secrets(&session.described.secrets));
+    if !outcome.errors.is_empty() {
+        return Err(outcome.errors.join("\n") + "\n");
+    }
+    if step.changes.is_empty() {
+        outcome
+            .warnings
+            .iter()
+            .for_each(|warning| session.log.say(Level::Warning, &secrets.mask(&format!("warning: {warning}"))));
+        if !outcome.changes.is_empty() {
+            session.log.info(&secrets.mask(outcome.changes.trim_end()));
+        }
+    }
+    Ok(outcome.text)
 }

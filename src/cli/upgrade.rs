@@ -57,9 +57,7 @@ impl Upgrade {
         if !offline {
             // An add-on that is installed as the inventory says shows in its release.
             let changed = goal.releases().filter(|addon| !helm::is_current(&goal, &facts, addon));
-            let addons = changed
-                .map(|addon| Ok((addon.name.clone(), helm::render(&goal, addon)?)))
-                .collect::<Result<Vec<_>>>()?;
+            let addons = helm::renderings(&goal, changed)?;
             facts.take_survey(&goal, goal.kubernetes.version, &addons, &session.fleet).await;
         }
         let hops = route::hops(&goal, &facts, &stops).into_iter().map(|version| inventory.enrich_at(&live, version));

@@ -35,9 +35,11 @@ impl Drain {
         if is_ours(live) {
             script = script.command(["kubectl", "patch", "node", node.as_str(), "--patch", &patch(true)]);
         }
+        script = script.command(["spare_kruises_daemons", node.as_str()]);
         let fixed = ["kubectl", "drain", node.as_str(), "--ignore-daemonsets", "--delete-emptydir-data", "--force"]
             .map(String::from);
         let chosen = [
+            Some("--pod-selector=!kubelift/stays".to_owned()),
             Some(format!("--timeout={}s", self.timeout_seconds)),
             self.grace_seconds.map(|seconds| format!("--grace-period={seconds}")),
             self.bypass_budgets.then(|| "--disable-eviction".to_owned()),

@@ -2,11 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::{Target, containerd, with_clients};
+use super::{Target, containerd, objects, with_clients};
 use crate::digest::Digest;
 use crate::facts::marks::DIGEST_LABEL;
 use crate::facts::{Facts, Kind, Release, Wanted};
-use crate::inventory::{Addon, Chart, Cluster};
+use crate::inventory::{Addon, Chart, Cluster, Cni, NGINX};
+use crate::manifest::{Pipeline, identities, kruise};
 use crate::plan::{Holes, Op, Step, Write};
 use crate::shell::{Script, template};
 use crate::{bundle, yaml};
@@ -17,7 +18,9 @@ pub fn release<'a>(facts: &'a Facts, addon: &Addon) -> Option<&'a Release> {
 
 pub fn is_current(cluster: &Cluster, facts: &Facts, addon: &Addon) -> bool {
     release(facts, addon).is_some_and(|release| {
-        release.is_deployed() && release.digest == Some(digest(facts, addon)) && has_secrets(cluster, addon, release)
+        release.is_deployed()
+            && release.digest == Some(digest(cluster, facts, addon))
+            && has_secrets(cluster, addon, release)
     })
 }
 
@@ -30,8 +33,13 @@ pub fn install(driver: Target<'_>, facts: &Facts, addon: &Addon) -> Vec<Step> {
     let wanted = Value::from(addon.values.clone());
     let previous = release(facts, addon).map(|release| yaml::emit(&comparable(&release.values, &wanted, false)));
     let file = Write { previous, ..Write::new(&values, yaml::emit(&wanted)).private() };
-    let mut steps = vec![Step::write(driver.name(), file)];
+    let mut steps = admit(driver, addon);
+    steps.push(Step::write(driver.name(), file));
     let mut script = with_clients().set("CHART", &chart).include(template!("cluster/chart.sh"));
+    script = script
+        .set("FOLDER", &folder)
+        .set("RENDERER", template!("files/post-renderer.sh"))
+        .include(template!("cluster/release.sh"));
     match &addon.chart {
         Chart::Local(source) => {
             let (path, digest) = (format!("{folder}/upload"), facts.charts.get(source).cloned().unwrap_or_default());
@@ -41,6 +49,7 @@ pub fn install(driver: Target<'_>, facts: &Facts, addon: &Addon) -> Vec<Step> {
         }
         remote => script = script.command(pull(driver.cluster, addon, remote, &chart)).command(["lift_chart"]),
     }
+    script = script.command(["convert_crds"]);
     if let Some(release) = release(facts, addon) {
         // Helm refuses to touch a release whose last operation was cut off, until that revision is gone.
         if release.is_pending() {
@@ -57,43 +66,134 @@ pub fn install(driver: Target<'_>, facts: &Facts, addon: &Addon) -> Vec<Step> {
         }
         script = script.command(["apply_crds"]);
     }
-    let label = format!("{DIGEST_LABEL}={}", digest(facts, addon));
-    let script = script
-        .command([
-            "helm",
-            "upgrade",
-            "--install",
-            &addon.name,
-            &chart,
-            "--namespace",
+    let label = format!("{DIGEST_LABEL}={}", digest(driver.cluster, facts, addon));
+    let renderer = format!("{folder}/post-renderer/run");
+    // Helm 4 takes only a plugin's name here, and Helm 3 only a path.
+    let named = if driver.cluster.downloads.helm_version.major < 4 { &renderer } else { "kubelift" };
+    let upgrade = [
+        "helm",
+        "upgrade",
+        "--install",
+        &addon.name,
+        &chart,
+        "--namespace",
+        &addon.namespace,
+        "--create-namespace",
+        "--values",
+        &values,
+        "--reset-values",
+        "--post-renderer",
+        named,
+        "--labels",
+        &label,
+    ];
+    let leaving = leaving(facts, addon);
+    if !leaving.is_empty() {
+        script = script
+            .command(["try_daemon_sets", &addon.namespace].into_iter().chain(upgrade).chain(["--dry-run=server"]));
+    }
+    // Left to Helm, the old DaemonSet would take all of its pods with it at once. The new one adopts them.
+    for (resource, name) in &leaving {
+        script = script.command([
+            "kubectl",
+            "-n",
             &addon.namespace,
-            "--create-namespace",
-            "--values",
-            &values,
-            "--reset-values",
-            "--labels",
-            &label,
-            "--wait",
-            "--timeout",
-            "10m",
-        ])
-        .command(["rm", "-rf", &folder]);
-    let title = format!("Install the add-on {} (its chart is rendered at run time)", addon.name);
-    steps.push(
-        driver
-            .run(title, script)
-            .fix(format!("check plugins.{} and `kubectl -n {} get pods`", addon.name, addon.namespace)),
+            "delete",
+            resource,
+            name,
+            "--cascade=orphan",
+            "--ignore-not-found",
+        ]);
+    }
+    let script =
+        script.command(upgrade.into_iter().chain(["--wait", "--timeout", "10m"])).command(["rm", "-rf", &folder]);
+    let preview = facts.previews.get(&addon.name);
+    let title = format!(
+        "Install the add-on {}{}",
+        addon.name,
+        if preview.is_some() { "" } else { " (its chart is rendered at run time)" }
     );
+    let fix = format!("check plugins.{} and `kubectl -n {} get pods`", addon.name, addon.namespace);
+    let install =
+        Step::new(title, driver.name(), Op::Release { script, folder, pipeline: pipeline(driver.cluster, addon) });
+    steps
+        .push(Step { changes: preview.map(|preview| preview.changes.clone()).unwrap_or_default(), ..install.fix(fix) });
+    steps.extend(addon.is_on_kruise().then(|| kruise_is_rolled_out(driver, addon)));
     steps
 }
 
+pub fn uninstall(driver: Target<'_>, release: &Release) -> Step {
+    let uninstall =
+        ["helm", "uninstall", &release.name, "--namespace", &release.namespace, "--wait", "--timeout", "10m"];
+    driver.run(format!("Remove the add-on {}", release.name), with_clients().command(uninstall))
+}
+
+/// Those that the inventory turns off, and that kubelift installed.
+pub fn retired<'a>(cluster: &'a Cluster, facts: &'a Facts) -> impl Iterator<Item = &'a Release> {
+    let ours = || facts.api.iter().flat_map(|api| &api.releases).filter(|release| release.digest.is_some());
+    cluster.retired.iter().flat_map(move |name| ours().filter(move |release| release.name == *name))
+}
+
+pub fn pipeline(cluster: &Cluster, addon: &Addon) -> Pipeline {
+    let pipeline = Pipeline::for_addons(cluster.kubernetes.version.minor, &addon.namespace, &cluster.scheduling);
+    Pipeline {
+        assume_no_side_effects: addon.assume_no_side_effects,
+        daemon_sets: addon.daemon_sets.clone(),
+        ..pipeline
+    }
+}
+
+pub fn impact(facts: &Facts, addon: &Addon) -> Option<String> {
+    let pods = if addon.name == NGINX {
+        "the ingress controller's pods".to_owned()
+    } else {
+        format!("pods of the add-on {}", addon.name)
+    };
+    let when = if leaving(facts, addon).is_empty() { "may restart" } else { "will restart, as its rollout allows" };
+    release(facts, addon).map(|_| format!("{pods} {when}"))
+}
+
+/// The resource and name of each DaemonSet that is to change between Kubernetes' kind and Kruise's.
+fn leaving(facts: &Facts, addon: &Addon) -> Vec<(&'static str, String)> {
+    let (api, resource) =
+        if addon.is_on_kruise() { ("apps/v1", "daemonsets.apps") } else { (kruise::API, "daemonsets.apps.kruise.io") };
+    let stays = facts.previews.get(&addon.name).map(|preview| identities(&preview.text)).unwrap_or_default();
+    let present = release(facts, addon).into_iter().flat_map(|release| identities(&release.manifest));
+    let moved = present.filter(|object| object.0 == api && object.1 == "DaemonSet" && !stays.contains(object));
+    // One that the chart no longer has is not moved, and goes with its pods.
+    let is_kept =
+        |name: &String| stays.is_empty() || stays.iter().any(|(_, kind, other)| kind == "DaemonSet" && other == name);
+    moved.map(|(_, _, name)| name).filter(is_kept).map(|name| (resource, name)).collect()
+}
+
+/// Helm does not know when one of these is ready.
+fn kruise_is_rolled_out(driver: Target<'_>, addon: &Addon) -> Step {
+    let script = with_clients()
+        .set("NAMESPACE", &addon.namespace)
+        .set("RELEASE", &addon.name)
+        .include(template!("cluster/kruise-rollout.sh"));
+    let seconds = 600 + 60 * u32::try_from(driver.cluster.nodes.len()).unwrap_or_default();
+    Step::wait(format!("the DaemonSets of {} are rolled out", addon.name), driver.name(), seconds, script)
+        .fix(format!("see `kubectl -n {} describe pod` for the pod named above, or Kruise's manager", addon.namespace))
+}
+
+/// Host ports and host networks are refused elsewhere under pod security's baseline.
+fn admit(driver: Target<'_>, addon: &Addon) -> Vec<Step> {
+    let is_ours = addon.name == NGINX || addon.is_cni && Cni::KNOWN.iter().any(|cni| cni.key() == addon.name);
+    let metadata = json!({ "name": addon.namespace, "labels": { "pod-security.kubernetes.io/enforce": "privileged" } });
+    let object = yaml::emit(&json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": metadata }));
+    let steps =
+        objects::apply(driver, "Admit privileged pods to its namespace", &format!("namespace-{}", addon.name), object);
+    steps.into_iter().filter(|_| is_ours && addon.namespace != "kube-system").collect()
+}
+
 /// The release as it will be once `addon` is installed.
-pub fn projected(facts: &Facts, addon: &Addon, chart: &str) -> Release {
+pub fn projected(cluster: &Cluster, facts: &Facts, addon: &Addon, chart: &str) -> Release {
     Release {
         namespace: addon.namespace.clone(),
         name: addon.name.clone(),
         status: "deployed".into(),
-        digest: Some(digest(facts, addon)),
+        digest: Some(digest(cluster, facts, addon)),
         chart: chart.into(),
         chart_version: addon.version.clone().unwrap_or_default(),
         values: addon.values.clone().into(),
@@ -101,8 +201,15 @@ pub fn projected(facts: &Facts, addon: &Addon, chart: &str) -> Release {
     }
 }
 
+pub fn renderings<'a>(
+    cluster: &Cluster,
+    addons: impl Iterator<Item = &'a Addon>,
+) -> anyhow::Result<Vec<(String, Script, Pipeline)>> {
+    addons.map(|addon| Ok((addon.name.clone(), render(cluster, addon)?, pipeline(cluster, addon)))).collect()
+}
+
 /// A script that prints the add-on's objects for the cluster's version, and keeps nothing.
-pub fn render(cluster: &Cluster, addon: &Addon) -> anyhow::Result<Script> {
+fn render(cluster: &Cluster, addon: &Addon) -> anyhow::Result<Script> {
     let folder = format!("/run/kubelift/render/{}", addon.name);
     let (values, chart, upload) =
         (format!("{folder}/values.yaml"), format!("{folder}/chart"), format!("{folder}/upload"));
@@ -159,14 +266,14 @@ fn is_plain_http(cluster: &Cluster, registry: &str) -> bool {
     servers.any(|server| server.starts_with(&format!("http://{registry}/")))
 }
 
-/// Of the chart and the values. Secrets count by name only, so the digest gives none of them away.
-fn digest(facts: &Facts, addon: &Addon) -> String {
+/// Of the chart, the values and what the pipeline is asked for. Secrets count by name only, so the digest gives none of them away.
+fn digest(cluster: &Cluster, facts: &Facts, addon: &Addon) -> String {
     let chart = match &addon.chart {
         Chart::Repository { url, name } => format!("{url}/{name}"),
         Chart::Address(address) => address.clone(),
         Chart::Local(source) => facts.charts.get(source).cloned().unwrap_or_default().to_string(),
     };
-    let mut inputs = json!([chart, addon.version, addon.values]);
+    let mut inputs = json!([chart, addon.version, addon.values, cluster.scheduling, addon.daemon_sets]);
     inputs.sort_all_objects();
     Digest::of(inputs.to_string()).short()
 }

@@ -6,7 +6,7 @@ use super::{Target, helm, with_clients};
 use crate::digest::Digest;
 use crate::facts::Facts;
 use crate::inventory::{Plugin, PluginFile, PluginStep, Scope};
-use crate::plan::{Step, Write};
+use crate::plan::{Holes, Step, Write};
 
 const RECEIPTS: &str = "/var/lib/kubelift/plugins";
 
@@ -50,7 +50,12 @@ fn put_and_apply(driver: Target<'_>, facts: &Facts, plugin: &Plugin, file: &Plug
         let targets = apply.on.as_ref().map_or(vec![one], within);
         let (title, fix) =
             (format!("Apply {}", file.destination), format!("check that step of plugins.{}", plugin.name));
-        steps.extend(targets.iter().map(|target| target.run(&title, script.clone()).fix(&fix)));
+        let changes = Holes::of_secrets(&driver.cluster.secrets).mask(&file.outcome.changes);
+        steps.extend(
+            targets
+                .iter()
+                .map(|target| Step { changes: changes.clone(), ..target.run(&title, script.clone()).fix(&fix) }),
+        );
     }
     [steps, receipts].concat()
 }

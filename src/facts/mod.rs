@@ -10,6 +10,7 @@ pub mod marks;
 mod migration;
 mod network;
 mod old_network;
+mod previews;
 mod records;
 mod release;
 mod standing;
@@ -42,6 +43,7 @@ pub use workloads::{DisruptionBudget, Pod};
 
 use crate::digest::Digest;
 use crate::inventory::{Chart, Cluster, Cni, Live, Node, NodeName};
+use crate::manifest::Outcome;
 use crate::shell::Script;
 use crate::ssh::{Fleet, SshError};
 
@@ -58,6 +60,9 @@ pub struct Facts {
     pub missing: Vec<Missing>,
     #[serde(skip)]
     pub survey: Survey,
+    /// By the add-on's name.
+    #[serde(skip)]
+    pub previews: BTreeMap<String, Outcome>,
     /// The content of the add-ons' charts that are on the operator's machine.
     pub charts: BTreeMap<PathBuf, Digest>,
 }

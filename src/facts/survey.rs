@@ -11,8 +11,8 @@ use super::api_uses::{self, ApiUse};
 use super::records::Records;
 use super::workloads::{DisruptionBudget, Pod};
 use super::{Facts, ask, host};
-use crate::inventory::{Cluster, NodeName, PluginFile, Version};
-use crate::manifest::StaticPod;
+use crate::inventory::{Cluster, NodeName, Version};
+use crate::manifest::{Pipeline, StaticPod};
 use crate::shell::{Script, template};
 use crate::ssh::Fleet;
 
@@ -47,12 +47,12 @@ impl Facts {
             .find(|name| self.hosts.get(name).is_some_and(|host| host.program("helm").is_some()))
     }
 
-    /// Each of `addons` is a name, and a script that prints its objects for the `target` version.
+    /// Each of `addons` is a name, a script that prints its objects for the `target` version, and its pipeline.
     pub async fn take_survey(
         &mut self,
         cluster: &Cluster,
         target: Version,
-        addons: &[(String, Script)],
+        addons: &[(String, Script, Pipeline)],
         fleet: &Fleet,
     ) {
         let Some(api) = &self.api else { return };
@@ -66,12 +66,16 @@ impl Facts {
         let uses = async { ApiUse::parse(&fleet.read(via, &api_uses::probe(&servers, target).to_string()).await?) };
         let helm = self.with_helm(cluster);
         let rendered = join_all(addons.iter().filter_map(|addon| Some((helm?, addon))).map(
-            async |(via, (name, script))| -> Result<Vec<ApiUse>> {
+            async |(via, (name, script, pipeline))| -> Result<Vec<ApiUse>> {
                 let objects = fleet
                     .read(via, &script.to_string())
                     .await
                     .with_context(|| format!("the add-on {name} for {target}"))?;
-                Ok(ApiUse::in_manifest(&String::from_utf8_lossy(&objects), &format!("plugins.{name}")))
+                // What the pipeline converts is no obstacle.
+                Ok(ApiUse::in_manifest(
+                    &pipeline.run(&String::from_utf8_lossy(&objects)).text,
+                    &format!("plugins.{name}"),
+                ))
             },
         ));
         // Once programs are staged, an upgrade has begun and had passed this check.
@@ -96,15 +100,6 @@ impl Facts {
         let mut survey = noting(workloads.context("pods and disruption budgets"), &mut gaps).unwrap_or_default();
         survey.api_uses = noting(uses.context("the use of removed APIs"), &mut gaps).unwrap_or_default();
         survey.api_uses.extend(rendered.into_iter().filter_map(|uses| noting(uses, &mut gaps)).flatten());
-        for plugin in &cluster.plugins {
-            for PluginFile { content, .. } in plugin.files().filter(|file| file.apply.is_some()) {
-                let revealed =
-                    content.strip_prefix("<secret:").and_then(|name| cluster.secrets.get(name.strip_suffix('>')?));
-                survey
-                    .api_uses
-                    .extend(ApiUse::in_manifest(revealed.unwrap_or(content), &format!("plugins.{}", plugin.name)));
-            }
-        }
         survey.generated = generated.into_iter().filter_map(|pods| noting(pods, &mut gaps)).collect();
         self.survey = Survey { gaps, ..survey };
     }

@@ -36,9 +36,10 @@ pub struct Daemon {
     pub is_kept_updated: bool,
 }
 
-pub fn read(section: Field, nodes: &[Node], files: &mut Files) -> Balancing {
+pub fn read(section: Field, nodes: &[Node], has_nginx: bool, files: &mut Files) -> Balancing {
     let section = section.keys(&["haproxy", "keepalived", "target_backend", "target_ports"], &[]);
-    if !nodes.iter().any(|node| node.balancer) {
+    let has_balancer = nodes.iter().any(|node| node.balancer);
+    if !has_balancer {
         section.not_applied();
     }
     let number = |section: &Field, key: &'static str| Some(format!("{key} {}", section.get(key).number(1..=u32::MAX)?));
@@ -58,7 +59,7 @@ pub fn read(section: Field, nodes: &[Node], files: &mut Files) -> Balancing {
             ..daemon(&haproxy, global(&haproxy, "maxconn"), files)
         },
         keepalived: daemon(&keepalived, global(&keepalived, "vrrp_garp_master_refresh"), files),
-        ingress: ingress(&section),
+        ingress: ingress(&section, has_nginx).into_iter().filter(|_| has_balancer).collect(),
     }
 }
 
@@ -74,7 +75,7 @@ fn daemon(section: &Field, global: Vec<String>, files: &mut Files) -> Daemon {
 }
 
 /// Only where the inventory asks for it, because no ingress controller is installed by default.
-fn ingress(section: &Field) -> Vec<(u16, u16)> {
+fn ingress(section: &Field, has_nginx: bool) -> Vec<(u16, u16)> {
     let backend = Some(section.get("target_backend")).filter(|field| field.tree.as_text() != Some(""));
     let backend = backend.and_then(|field| field.one_of(&["nginx", "envoy"]));
     let ports = section.get("target_ports").keys(&["http", "https", "envoy_http", "envoy_https"], &[]);
@@ -82,5 +83,5 @@ fn ingress(section: &Field) -> Vec<(u16, u16)> {
         if backend == Some("envoy") { (ENVOY_PORTS, NGINX_PORTS) } else { (NGINX_PORTS, ENVOY_PORTS) };
     other.iter().for_each(|(key, _)| ports.get(key).not_applied());
     let targets = chosen.map(|(key, default)| ports.get(key).number(1..=u16::MAX).unwrap_or(default));
-    [80, 443].into_iter().zip(targets).filter(|_| backend.is_some() || ports.is_set()).collect()
+    [80, 443].into_iter().zip(targets).filter(|_| has_nginx || backend.is_some() || ports.is_set()).collect()
 }

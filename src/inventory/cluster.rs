@@ -12,6 +12,8 @@ use super::{
     Balancing, Dns, Host, HostPort, HostSettings, IgnoredChecks, Network, NodeName, Plugin, PluginStep, Policies,
     Taint, Version,
 };
+use crate::manifest::kruise::Conversion;
+use crate::manifest::scheduling::Policy;
 
 /// Settings that kubelift hands to another program without knowing each key.
 pub type Passthrough = Map<String, Value>;
@@ -37,6 +39,9 @@ pub struct Cluster {
     pub addons: Vec<Addon>,
     /// Those that are a list of steps, in the same order.
     pub plugins: Vec<Plugin>,
+    /// The names of add-ons that are to be removed, in that order.
+    pub retired: Vec<String>,
+    pub scheduling: Vec<Policy>,
     pub hosts: HostSettings,
     pub balancing: Balancing,
     pub policies: Policies,
@@ -243,6 +248,8 @@ pub struct Addon {
     pub values: Passthrough,
     pub priority: i64,
     pub is_cni: bool,
+    pub daemon_sets: Option<Conversion>,
+    pub assume_no_side_effects: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -289,6 +296,33 @@ impl Cluster {
 
     pub fn kubernetes_nodes(&self) -> impl Iterator<Item = &Node> {
         self.nodes.iter().filter(|node| node.runs_kubernetes())
+    }
+}
+
+impl Addon {
+    pub fn new(name: &str, chart: Chart, namespace: &str) -> Self {
+        Self {
+            name: name.into(),
+            chart,
+            version: None,
+            namespace: namespace.into(),
+            values: Passthrough::new(),
+            priority: 0,
+            is_cni: false,
+            daemon_sets: None,
+            assume_no_side_effects: false,
+        }
+    }
+}
+
+impl Chart {
+    /// A path or the URL of an archive is one version, whatever is asked for.
+    pub fn has_versions(&self) -> bool {
+        match self {
+            Self::Repository { .. } => true,
+            Self::Address(address) => address.starts_with("oci://"),
+            Self::Local(_) => false,
+        }
     }
 }
 

@@ -24,9 +24,12 @@ enum Units {
 
 /// Stops just past the limit, so that an endless file is refused like a large one.
 pub fn read(path: &Path) -> Result<Vec<u8>, Mistakes> {
+    read_from(path, File::open(path))
+}
+
+pub fn read_from(path: &Path, file: std::io::Result<impl Read>) -> Result<Vec<u8>, Mistakes> {
     let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes))
+    file.and_then(|file| file.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes))
         .map_err(|error| Mistake::in_file(None, format!("cannot read it: {error}")).alone(path))?;
     Ok(bytes)
 }

@@ -11,17 +11,18 @@ use super::registry::Registry;
 use super::scope::Roster;
 use super::template::Templates;
 use super::tree::{Kind, Tree};
-use super::{Cluster, Cni, IgnoredChecks, Inventory, Live, Mistakes, VERSION_PATH};
+use super::{Cluster, Cni, IgnoredChecks, Inventory, Live, Mistakes, VERSION_PATH, Version};
 use super::{
-    accounts, addons, balancing, containerd, coredns, downloads, endpoint, hosts, kernel, kubeadm, merge, network,
-    nodes, packages, parse, policies, secrets, steps, template,
+    accounts, addons, balancing, containerd, coredns, downloads, endpoint, hosts, ingress, kernel, kubeadm, merge,
+    network, nodes, packages, parse, policies, scheduling, secrets, steps, template,
 };
+use crate::manifest::Pipeline;
 
 const DEFAULTS: &str = include_str!("../../defaults.yaml");
 const FORMAT: u32 = 1;
 
 /// In the order of the finalized inventory.
-const SECTIONS: [&str; 14] = [
+const SECTIONS: [&str; 15] = [
     "format",
     "cluster_name",
     "values",
@@ -35,6 +36,7 @@ const SECTIONS: [&str; 14] = [
     "registry",
     "services",
     "rbac",
+    "scheduling_policies",
     "plugins",
 ];
 const UNAPPLIED_SECTIONS: [&str; 4] = ["plugin_defaults", "patches", "globals", "procedure_history"];
@@ -107,6 +109,11 @@ pub fn merged(inventory: &Inventory, user: Tree, live: &Live) -> Result<Merged, 
     Ok(Merged { tree, files, default_checks, mistakes, in_defaults })
 }
 
+pub fn default_version() -> Version {
+    let defaults = parse::document(Path::new("defaults.yaml"), DEFAULTS).unwrap_or_default();
+    defaults.find(&VERSION_PATH).as_text().and_then(|text| text.parse().ok()).expect("defaults.yaml names a version")
+}
+
 /// Comes first and alone, because the other keys of a newer format would only give noise.
 fn check_format(file: &Path, user: &Tree) -> Result<(), Mistakes> {
     let notes = Notes::default();
@@ -177,14 +184,23 @@ fn read(root: Field, default_checks: &str, mut files: Files, live: &Live) -> Opt
     };
     let kubernetes = kubeadm::read(&services, context);
     let downloads = downloads::read(&services, &registry, &roster);
+    let has_nginx = root.get("plugins").get(ingress::NGINX).get("install").flag() == Some(true);
+    let balancing = balancing::read(services.get("loadbalancer"), &nodes, has_nginx, &mut files);
+    let context = ingress::Context { mirror: registry.name.as_deref(), ports: &balancing.ingress };
+    let addons = addons::read(&root.get("plugins"), folder, &context);
+    let scheduling = scheduling::read(&root.get("scheduling_policies"));
+    let minor = kubernetes.as_ref().map_or(0, |kubernetes| kubernetes.version.minor);
+    files.pipeline = Pipeline::for_addons(minor, "default", &scheduling);
     Some(Cluster {
         containerd: containerd::read(services.get("cri"), &registry),
         packages: packages::read(services.get("packages"), &files.secrets),
         sysctls: kernel::sysctls(&services.get("sysctl"), &roster),
         modules: kernel::modules(services.get("modprobe"), &roster),
-        addons: addons::read(&root.get("plugins"), folder),
+        retired: addons::retired(&root.get("plugins"), &addons),
+        addons,
+        scheduling,
         plugins: steps::read(&root.get("plugins"), &roster, &mut files),
-        balancing: balancing::read(services.get("loadbalancer"), &nodes, &mut files),
+        balancing,
         dns: coredns::read(services.get("coredns"), &nodes, name.as_ref(), &hosts),
         accounts: accounts::read(&rbac),
         hosts,

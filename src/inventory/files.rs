@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::encoding;
 use super::field::Field;
 use super::secrets::Secrets;
 use super::template::Templates;
+use crate::manifest::{Outcome, Pipeline};
 
 /// The largest that the hosts' probe reads back.
 const LARGEST: usize = 4 << 20;
@@ -14,24 +14,38 @@ const TELLTALES: [&str; 4] = ["kind: Secret", "PRIVATE KEY-----", "auth_pass", "
 pub struct Files {
     pub folder: PathBuf,
     pub secrets: Secrets,
+    /// For files that kubectl applies.
+    pub pipeline: Pipeline,
     templates: Templates,
 }
 
 impl Files {
     pub fn new(folder: &Path, templates: Templates, secrets: Secrets) -> Self {
-        Self { folder: folder.to_owned(), templates, secrets }
+        Self { folder: folder.to_owned(), templates, secrets, pipeline: Pipeline::default() }
+    }
+
+    pub fn read(&mut self, field: &Field, path: &Path, is_template: bool) -> Option<String> {
+        Some(self.read_manifest(field, path, is_template, false)?.0)
     }
 
     /// A file that may hold a secret becomes one as a whole, because its syntax is not ours to know.
-    pub fn read(&mut self, field: &Field, path: &Path, is_template: bool) -> Option<String> {
-        let text = encoding::read(path).and_then(|bytes| encoding::decode(path, &bytes));
-        let text = text.map_err(|mistakes| field.fail(mistakes)).ok()?.0.replace("\r\n", "\n");
+    pub fn read_manifest(
+        &mut self,
+        field: &Field,
+        path: &Path,
+        is_template: bool,
+        is_manifest: bool,
+    ) -> Option<(String, Outcome)> {
+        let text = super::read_text(path).map_err(|mistakes| field.fail(mistakes)).ok()?.replace("\r\n", "\n");
         let rendered = if is_template { self.templates.render(&text) } else { Ok(text.clone()) };
         let content = rendered.map_err(|problem| field.fail(format!("{}, {problem}", path.display()))).ok()?;
         if content.len() > LARGEST || ["\0", "<secret:", "<captured:"].iter().any(|part| content.contains(part)) {
             return field
                 .refuse(format!("{} must be text of up to 4 MiB, without a `<secret:…>` marker", path.display()));
         }
+        let mut outcome =
+            if is_manifest { self.pipeline.run(&content) } else { Outcome { text: content, ..Outcome::default() } };
+        let content = std::mem::take(&mut outcome.text);
         let reads_environment = is_template && (text.contains("env.") || text.contains("env["));
         let names_a_secret =
             is_template && self.secrets.keys().any(|name| text.contains(name.rsplit('.').next().unwrap_or(name)));
@@ -41,10 +55,10 @@ impl Files {
             || holds_a_secret
             || TELLTALES.iter().any(|word| content.contains(word)))
         {
-            return Some(content);
+            return Some((content, outcome));
         }
         let name = format!("file-{}", self.secrets.len());
         self.secrets.insert(name.clone(), content);
-        Some(format!("<secret:{name}>"))
+        Some((format!("<secret:{name}>"), outcome))
     }
 }

@@ -31,6 +31,13 @@ impl Mistakes {
         list.dedup();
         Mistakes { file: file.to_owned(), list }
     }
+
+    /// For text that starts on `line` of a longer one.
+    pub(super) fn first_from(&self, line: usize) -> String {
+        let describe =
+            |first: &Mistake| format!("line {}: {}", line + first.line.unwrap_or(1) - 1, printable(&first.problem));
+        self.list.first().map(describe).unwrap_or_default()
+    }
 }
 
 impl Mistake {

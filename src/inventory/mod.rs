@@ -15,6 +15,7 @@ mod enrich;
 mod field;
 mod files;
 mod hosts;
+mod ingress;
 mod kernel;
 mod kubeadm;
 mod labels;
@@ -30,6 +31,7 @@ mod policies;
 mod preflight;
 mod procedure;
 mod registry;
+mod scheduling;
 mod schema;
 mod scope;
 mod secrets;
@@ -46,12 +48,15 @@ pub use balancing::{Balancing, Daemon};
 pub use cluster::*;
 pub use cni::{Cilium, Cni, CniChart, LiveNetwork, Network};
 pub use coredns::Dns;
+pub use enrich::default_version;
 pub use hosts::{Clock, HostSettings, Resolver};
+pub use ingress::NGINX;
 pub use labels::Taint;
 pub use mistake::{Invalid, Mistakes};
 pub use names::{Host, HostPort, NodeName};
 pub use origins::{Origin, Source};
 pub use packages::matches as package_matches;
+pub use parse::object as read_object;
 pub use policies::{POLICY_FOLDER, Policies};
 pub use preflight::IgnoredChecks;
 pub use procedure::UpgradeProcedure;
@@ -88,6 +93,12 @@ pub struct Live {
     pub service_subnets: Option<Vec<IpNet>>,
     pub endpoint: Option<HostPort>,
     pub network: Option<LiveNetwork>,
+}
+
+/// Any text file, in the encodings and up to the size that an inventory may have. `-` is the standard input.
+pub fn read_text(path: &Path) -> Result<String, Mistakes> {
+    let bytes = if path == "-" { encoding::read_from(path, Ok(std::io::stdin())) } else { encoding::read(path) }?;
+    Ok(encoding::decode(path, &bytes)?.0)
 }
 
 impl Inventory {

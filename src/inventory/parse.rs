@@ -16,13 +16,28 @@ struct Builder<'a> {
     events: Parser<'a, StrInput<'a>>,
     anchors: HashMap<usize, Tree>,
     weight: usize,
+    takes_repeats: bool,
     /// Those that parsing can go on after.
     mistakes: Vec<Mistake>,
 }
 
 pub fn document(file: &Path, text: &str) -> Result<Tree, Mistakes> {
-    let mut builder =
-        Builder { events: Parser::new_from_str(text), anchors: HashMap::new(), weight: 0, mistakes: Vec::new() };
+    read(file, text, false)
+}
+
+/// As kubectl and Helm read an object: with Go's types, and the last of a repeated key. It starts on `line` of its file.
+pub fn object(text: &str, line: usize) -> Result<serde_json::Value, String> {
+    read(Path::new(""), text, true).map(|tree| tree.to_json()).map_err(|mistakes| mistakes.first_from(line))
+}
+
+fn read(file: &Path, text: &str, takes_repeats: bool) -> Result<Tree, Mistakes> {
+    let mut builder = Builder {
+        events: Parser::new_from_str(text),
+        anchors: HashMap::new(),
+        weight: 0,
+        takes_repeats,
+        mistakes: Vec::new(),
+    };
     match builder.stream() {
         Ok(tree) if builder.mistakes.is_empty() => return Ok(tree),
         Ok(_) => {}
@@ -131,7 +146,7 @@ impl<'a> Builder<'a> {
             };
             if name == "<<" && matches!(key.kind, Kind::Scalar { plain: true, .. }) {
                 inherited.extend(self.merged_maps(value, key_span));
-            } else if let Some(first) = entries.get(&name) {
+            } else if let Some(first) = entries.get(&name).filter(|_| !self.takes_repeats) {
                 let line = first.line().unwrap_or_default();
                 self.mistakes.push(at(key_span, format!("`{name}` is already set on line {line}; keep one of them")));
             } else {

@@ -78,6 +78,8 @@ services:
 rbac:
   accounts: [{name: a, role: view, namespace: a}]
   pss: {exemptions: {usernames: [a]}}
+scheduling_policies:
+  - {name: a, namespaces: [a], podSelector: {matchLabels: {a: b}}, nodeSelector: {a: b}, schedulerName: a}
 plugins:
   cilium: {values: {a: b}}
   example: {chart: https://charts.example.com/a, version: 1.0.0, namespace: a, values: {a: b}}

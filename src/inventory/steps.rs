@@ -7,7 +7,8 @@ use super::files::Files;
 use super::mistake::Mistake;
 use super::scope::{Roster, roles};
 use super::tree::{Kind, Step, Tree, dotted};
-use super::{Addon, Chart, Cni, Scope, addons, encoding, merge, parse};
+use super::{Addon, Chart, Cni, Scope, addons, merge, parse};
+use crate::manifest::Outcome;
 
 const FILE_KEYS: [&str; 9] = [
     "source",
@@ -41,6 +42,8 @@ pub struct PluginFile {
     pub destination: String,
     pub on: Scope,
     pub apply: Option<Apply>,
+    /// What the pipeline has said of it, without the text.
+    pub outcome: Outcome,
 }
 
 #[derive(Debug, Clone)]
@@ -61,7 +64,7 @@ pub fn read(section: &Field, roster: &Roster, files: &mut Files) -> Vec<Plugin> 
     let own = section
         .entries()
         .into_iter()
-        .filter(|(name, field)| Cni::KNOWN.iter().all(|cni| cni.key() != *name) && !field.get("chart").is_set());
+        .filter(|(name, field)| Cni::KNOWN.iter().all(|cni| cni.key() != *name) && !addons::has_chart(name, field));
     let mut plugins: Vec<Plugin> = own.filter_map(|(name, field)| plugin(name, &field, roster, files)).collect();
     plugins.sort_by(|a, b| (a.priority, &a.name).cmp(&(b.priority, &b.name)));
     plugins
@@ -84,6 +87,7 @@ fn plugin(name: &str, field: &Field, roster: &Roster, files: &mut Files) -> Opti
     let is_cni = field.get("cni").flag() == Some(true);
     let priority =
         addons::priority(&field.get("installation").keys(&["priority", "procedures"], &["registry"]), is_cni);
+    files.pipeline.assume_no_side_effects = field.get("assumeNoSideEffects").flag() == Some(true);
     let mut steps = Vec::new();
     for item in listed {
         let item = item.keys(&["template", "config", "helm"], &["expect", "python", "shell", "ansible", "thirdparty"]);
@@ -125,12 +129,9 @@ fn file(step: Field, roster: &Roster, files: &mut Files) -> Vec<PluginFile> {
         let name = path.file_name()?.to_string_lossy();
         let default = format!("/etc/kubernetes/{}", name.strip_suffix(".j2").filter(|_| is_template).unwrap_or(&name));
         let destination = destination.map_or(default, str::to_owned);
-        Some(PluginFile {
-            content: files.read(&source, path, is_template)?,
-            destination,
-            on: on.clone(),
-            apply: apply.clone(),
-        })
+        let is_manifest = apply.as_ref().is_some_and(|apply| apply.command.is_none());
+        let (content, outcome) = files.read_manifest(&source, path, is_template, is_manifest)?;
+        Some(PluginFile { content, outcome, destination, on: on.clone(), apply: apply.clone() })
     };
     sources.iter().filter_map(read).collect()
 }
@@ -159,7 +160,7 @@ fn helm(step: Field, priority: i64, folder: &Path) -> Option<Addon> {
     let Some(name) = named.filter(|name| addons::is_release_name(name)) else {
         return step.get("release").refuse("name the release: up to 53 of a-z and 0-9, with `-` or `.` between them");
     };
-    Some(Addon { name, chart, version: None, namespace, values, priority, is_cni: false })
+    Some(Addon { values, priority, ..Addon::new(&name, chart, &namespace) })
 }
 
 /// Puts each `values_file` under its step's `values`, so that its secrets are found like any other.
@@ -185,5 +186,5 @@ pub fn take_in_values_files(root: &mut Tree, folder: &Path, mistakes: &mut Vec<M
 }
 
 fn document(path: &Path) -> Result<Tree, super::Mistakes> {
-    parse::document(path, &encoding::decode(path, &encoding::read(path)?)?.0)
+    parse::document(path, &super::read_text(path)?)
 }

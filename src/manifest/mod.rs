@@ -1,28 +1,67 @@
 //! Pure functions of Kubernetes objects.
 
+mod convert;
+pub mod kruise;
+mod pipeline;
 pub mod removed_apis;
+pub mod scheduling;
 pub mod selector;
 mod static_pod;
+mod stream;
 
+use serde_json::Value;
+
+pub use pipeline::{Outcome, Pipeline};
 pub use static_pod::StaticPod;
+pub use stream::objects;
 
 /// The `apiVersion`, `kind` and name of each object in a stream of YAML documents.
 pub fn identities(stream: &str) -> Vec<(String, String, String)> {
     // Each document is read alone, so that one which is not YAML hides no other.
-    let mut documents = vec![String::new()];
-    for line in stream.lines() {
-        match documents.last_mut() {
-            Some(document) if line != "---" && !line.starts_with("--- ") => *document += &format!("{line}\n"),
-            _ => documents.push(String::new()),
-        }
-    }
-    let objects = documents.iter().filter_map(|document| serde_yaml::from_str::<serde_json::Value>(document).ok());
-    let objects = objects.flat_map(|object| object["items"].as_array().cloned().unwrap_or_else(|| vec![object]));
-    let identity = |object: serde_json::Value| {
+    let objects =
+        stream::documents(stream).into_iter().filter_map(|document| document.read().ok()).flat_map(stream::unlisted);
+    let identity = |object: Value| {
         let name = object["metadata"]["name"].as_str().unwrap_or_default();
         Some((object["apiVersion"].as_str()?.to_owned(), object["kind"].as_str()?.to_owned(), name.to_owned()))
     };
     objects.filter_map(identity).collect()
+}
+
+/// The items of what should be a list.
+fn each(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+fn each_mut(list: Option<&mut Value>) -> impl Iterator<Item = &mut Value> {
+    list.and_then(Value::as_array_mut).into_iter().flatten()
+}
+
+/// The place at `path`, with maps made on the way in the place of whatever else stands there.
+fn at<'a>(object: &'a mut Value, path: &[&str]) -> &'a mut Value {
+    path.iter().fold(object, |parent, key| {
+        if !parent.is_object() {
+            *parent = Value::Object(Default::default());
+        }
+        &mut parent[*key]
+    })
+}
+
+fn or_set(object: &mut Value, path: &[&str], default: impl Into<Value>) {
+    let place = at(object, path);
+    if place.is_null() {
+        *place = default.into();
+    }
+}
+
+/// Takes a key out. An empty one counts as absent.
+fn take(map: &mut Value, key: &str) -> Option<Value> {
+    map.as_object_mut()?.shift_remove(key).filter(|value| !value.is_null())
+}
+
+fn rename(map: &mut Value, old: &str, new: &[&str]) {
+    if let Some(value) = take(map, old) {
+        *at(map, new) = value;
+    }
 }
 
 #[cfg(test)]
@@ -30,8 +69,8 @@ mod tests {
     #[test]
     fn finds_objects_in_lists_and_past_a_broken_document() {
         let stream = "---\n# empty\n---\n{ broken\n--- # next\r\napiVersion: \"a/v1\"\r\nkind: A\r\nmetadata: {name: x}\r\n---\n\
-                      apiVersion: v1\nkind: List\nitems: [{apiVersion: b/v1, kind: B, metadata: {name: y}}]\n";
-        let expected = [("a/v1", "A", "x"), ("b/v1", "B", "y")].map(|(a, b, c)| (a.into(), b.into(), c.into()));
+                      apiVersion: v1\nkind: List\nitems: [{apiVersion: b/v1, kind: B, metadata: {name: z}}]\n";
+        let expected = [("a/v1", "A", "x"), ("b/v1", "B", "z")].map(|(a, b, c)| (a.into(), b.into(), c.into()));
         assert_eq!(super::identities(stream), expected);
     }
 }

@@ -2,18 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 pub type Labels = BTreeMap<String, String>;
 
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Selector {
     match_labels: Labels,
     match_expressions: Vec<Requirement>,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 struct Requirement {
     key: String,
     operator: Operator,
@@ -21,7 +22,7 @@ struct Requirement {
     values: Vec<String>,
 }
 
-#[derive(Debug, Clone, Copy, Deserialize)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 enum Operator {
     In,
     NotIn,
@@ -30,6 +31,20 @@ enum Operator {
 }
 
 impl Selector {
+    pub fn of(key: &str, value: &str) -> Self {
+        Self { match_labels: [(key.into(), value.into())].into(), match_expressions: Vec::new() }
+    }
+
+    /// Whether it asks for a label, and so picks its objects rather than leaving some out.
+    pub fn is_explicit(&self) -> bool {
+        let mut operators = self.match_expressions.iter().map(|requirement| requirement.operator);
+        !self.match_labels.is_empty() || operators.any(|operator| matches!(operator, Operator::In | Operator::Exists))
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &String> {
+        self.match_labels.keys().chain(self.match_expressions.iter().map(|requirement| &requirement.key))
+    }
+
     pub fn matches(&self, labels: &Labels) -> bool {
         let holds = |Requirement { key, operator, values }: &Requirement| match (operator, labels.get(key)) {
             (Operator::In, value) => value.is_some_and(|value| values.contains(value)),

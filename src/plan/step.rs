@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use crate::digest::Digest;
 use crate::inventory::{NodeName, Version};
+use crate::manifest::Pipeline;
 use crate::shell::Script;
 
 #[derive(Debug, Clone, Serialize)]
@@ -16,6 +17,9 @@ pub struct Step {
     /// What to look at if it fails.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fix: Option<String>,
+    /// What the pipeline changes in the objects of this step, where that can be known beforehand.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub changes: String,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -26,6 +30,12 @@ pub enum Op {
         script: Script,
         #[serde(skip_serializing_if = "Option::is_none")]
         capture: Option<&'static str>,
+    },
+    /// Runs detached too, and hands the objects that Helm renders to `pipeline` on the operator's machine, through `folder`.
+    Release {
+        script: Script,
+        folder: String,
+        pipeline: Pipeline,
     },
     Write(Write),
     /// Repeats a script that changes nothing until it succeeds.
@@ -88,7 +98,7 @@ pub struct Write {
 
 impl Step {
     pub fn new(title: impl Into<String>, on: &NodeName, op: Op) -> Self {
-        Self { title: title.into(), on: on.clone(), op, fix: None }
+        Self { title: title.into(), on: on.clone(), op, fix: None, changes: String::new() }
     }
 
     pub fn run(title: impl Into<String>, on: &NodeName, script: Script) -> Self {
@@ -114,7 +124,10 @@ impl Step {
 
     pub fn script(&self) -> Option<&Script> {
         match &self.op {
-            Op::Run { script, .. } | Op::Wait { script, .. } | Op::Fetch { script, .. } => Some(script),
+            Op::Run { script, .. }
+            | Op::Release { script, .. }
+            | Op::Wait { script, .. }
+            | Op::Fetch { script, .. } => Some(script),
             _ => None,
         }
     }

@@ -4,6 +4,7 @@ mod schedule;
 mod wire;
 
 use std::cell::RefCell;
+use std::convert::Infallible;
 use std::io::{Read, Seek};
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -48,10 +49,14 @@ pub struct Runner<'a> {
     pub stop: &'a Stop,
     pub report: &'a dyn Fn(&Job, &Step, Event<'_>),
     pub perform: &'a Perform<'a>,
+    pub transform: &'a Transform<'a>,
 }
 
 /// Does a step's task with what the step fetched.
 pub type Perform<'a> = dyn Fn(&Step, &Task, &mut dyn Read) -> Result<()> + 'a;
+
+/// Gives a release's objects as they are to be installed, or the reason why they cannot be.
+pub type Transform<'a> = dyn Fn(&Step, &str) -> Result<String, String> + 'a;
 
 impl Runner<'_> {
     pub async fn run(&self, plan: &Plan) -> Vec<Failure> {
@@ -80,7 +85,10 @@ impl Runner<'_> {
             return replace(edit).map(|()| Output::default());
         }
         let script = wire::encode(step, self.id, number, &self.holes.borrow())?;
-        let (output, mut stdout) = self.send(job, step, &script).await?;
+        let (output, mut stdout) = tokio::select! {
+            sent = self.send(job, step, &script) => sent?,
+            never = self.serve(step) => match never {},
+        };
         stdout.rewind()?;
         match &step.op {
             _ if output.status != 0 => {}
@@ -91,6 +99,21 @@ impl Runner<'_> {
             _ => {}
         }
         Ok(output)
+    }
+
+    /// Answers a release for as long as it runs. Whatever goes wrong here, the release says so when it gives up.
+    async fn serve(&self, step: &Step) -> Infallible {
+        let Op::Release { folder, .. } = &step.op else { return std::future::pending().await };
+        loop {
+            let round = async {
+                let objects = self.fleet.read(&step.on, &wire::collect(folder)).await?;
+                let answer = (self.transform)(step, &String::from_utf8_lossy(&objects));
+                self.fleet.read(&step.on, &wire::answer(folder, &answer)).await
+            };
+            if round.await.is_err() {
+                tokio::time::sleep(RECONNECT_INTERVAL).await;
+            }
+        }
     }
 
     /// Sending a step again is safe: a detached one is only followed, and the others can be repeated.

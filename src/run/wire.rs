@@ -14,16 +14,14 @@ pub fn encode(step: &Step, run: &str, number: usize, holes: &Holes) -> Result<St
             .set("MARKER", marker.unwrap_or_default())
             .include(template!("run/write.sh"))
     };
+    let detached = |script: &Script, capture: &str| {
+        let carrier =
+            Script::new().set("RUN", run).set("NUMBER", format_args!("{number:04}")).set("TITLE", &step.title);
+        (script.to_string().into_bytes(), carrier.set("CAPTURE", capture).include(template!("run/detach.sh")))
+    };
     let (payload, carrier) = match &step.op {
-        Op::Run { script, capture } => (
-            script.to_string().into_bytes(),
-            Script::new()
-                .set("RUN", run)
-                .set("NUMBER", format_args!("{number:04}"))
-                .set("TITLE", &step.title)
-                .set("CAPTURE", capture.unwrap_or_default())
-                .include(template!("run/detach.sh")),
-        ),
+        Op::Run { script, capture } => detached(script, capture.unwrap_or_default()),
+        Op::Release { script, .. } => detached(script, ""),
         Op::Wait { script, seconds } => {
             (script.to_string().into_bytes(), Script::new().set("DEADLINE", seconds).include(template!("run/wait.sh")))
         }
@@ -39,4 +37,17 @@ pub fn encode(step: &Step, run: &str, number: usize, holes: &Holes) -> Result<St
         Op::Edit(edit) => bail!("{} is not on a host", edit.path.display()),
     };
     Ok(Script::new().payload(&payload).prelude + &carrier.to_string())
+}
+
+/// Prints the next objects that a release hands over.
+pub fn collect(folder: &str) -> String {
+    Script::new().set("FOLDER", folder).include(template!("run/collect.sh")).to_string()
+}
+
+pub fn answer(folder: &str, answer: &Result<String, String>) -> String {
+    let (name, text) = answer.as_ref().map_or_else(|refusal| ("refusal", refusal), |objects| ("answer", objects));
+    let write = Script::new().payload(text.as_bytes()).set("FILE", format!("{folder}/{name}"));
+    // The question goes first, so that it is not collected twice.
+    let write = write.set("FOLDER", folder).include("rm -f \"$FOLDER/rendered\"\n");
+    write.set("MODE", "600").set("MARKER", "").include(template!("run/write.sh")).to_string()
 }

@@ -99,9 +99,15 @@ fn titles_in_order<'a>(jobs: impl Iterator<Item = &'a Vec<Step>>) -> Vec<&'a Str
 }
 
 fn details(step: &Step, verbose: bool) -> String {
-    match &step.op {
-        Op::Run { script, .. } | Op::Wait { script, .. } | Op::Fetch { script, .. } if verbose => script.to_string(),
-        Op::Run { script, .. } => commands(script).map(|command| format!("$ {command}\n")).collect(),
+    let own = match &step.op {
+        Op::Run { script, .. } | Op::Release { script, .. } | Op::Wait { script, .. } | Op::Fetch { script, .. }
+            if verbose =>
+        {
+            script.to_string()
+        }
+        Op::Run { script, .. } | Op::Release { script, .. } => {
+            commands(script).map(|command| format!("$ {command}\n")).collect()
+        }
         Op::Write(Write { previous, content, .. }) => {
             let change = previous.as_ref().map(|previous| diff(previous, content)).unwrap_or_default();
             if verbose {
@@ -112,7 +118,8 @@ fn details(step: &Step, verbose: bool) -> String {
         }
         Op::Edit(edit) => edit.diff.clone(),
         Op::Wait { .. } | Op::Upload { .. } | Op::Fetch { .. } => String::new(),
-    }
+    };
+    own + &step.changes
 }
 
 /// All but the removal of kubelift's own markers and scratch files.

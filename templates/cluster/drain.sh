@@ -12,6 +12,16 @@ explain() {
   done
 }
 
+# kubectl does not take the pods of Kruise's DaemonSets for a DaemonSet's, and would evict them only for Kruise to put
+# them back. The label keeps them out of the drain.
+spare_kruises_daemons() {
+  command kubectl get pods --all-namespaces --field-selector "spec.nodeName=$1" -o \
+    'jsonpath={range .items[*]}{.metadata.namespace} {.metadata.name} {.metadata.ownerReferences[?(@.kind=="DaemonSet")].apiVersion}{"\n"}{end}' |
+    while read -r namespace name api; do
+      case $api in apps.kruise.io/*) command kubectl -n "$namespace" label pod "$name" --overwrite kubelift/stays=true || true ;; esac
+    done
+}
+
 # A node that cannot be drained goes back into service.
 kubectl() {
   [ "$1" = drain ] || { command kubectl "$@"; return; }

@@ -85,3 +85,29 @@ fn a_plugins_files_are_rendered_and_their_secrets_kept() {
 fn a_needed_package_cannot_be_removed() {
     refused("services: {packages: {remove: ['contain*']}}", "is to be installed too");
 }
+
+#[test]
+fn the_ingress_is_off_until_asked_for_and_brings_kruise_first() {
+    let names = |plugins: &str| {
+        Vec::from_iter(cluster(&format!("plugins: {{{plugins}}}")).addons.into_iter().map(|addon| addon.name))
+    };
+    assert_eq!(
+        names("nginx-ingress-controller: {install: true, installation: {priority: 1}}"),
+        ["kruise", "nginx-ingress-controller"]
+    );
+    assert_eq!(names("nginx-ingress-controller: {install: true, workload: builtin}"), ["nginx-ingress-controller"]);
+    assert_eq!(names("nginx-ingress-controller: {install: false}"), [""; 0]);
+    assert!(cluster("plugins: {nginx-ingress-controller: {install: true}}").warnings[0].contains("retired"));
+    refused(
+        "plugins: {nginx-ingress-controller: {install: true, rollout: {maxSurge: 1}}}",
+        "cannot work with host ports",
+    );
+    refused("scheduling_policies: [{name: a, affinity: {nodeAfinity: {}}}]", "affinity: unknown field `nodeAfinity`");
+}
+
+#[test]
+fn no_pod_network_is_ever_retired() {
+    let plugins =
+        "kruise: {install: false}, calico: {install: false}, own: {install: false, cni: true}, other: {install: false}";
+    assert_eq!(cluster(&format!("plugins: {{{plugins}}}")).retired, ["other", "kruise"]);
+}

@@ -7,14 +7,12 @@ pub mod probe;
 pub mod record;
 pub mod switch;
 
-use serde_json::json;
-
-use super::{Target, helm, minors, objects, with_clients};
+use super::{Target, helm, minors, with_clients};
 use crate::facts::{Facts, Release, version_in};
-use crate::inventory::{Addon, Chart, Cluster, Cni, CniChart, Passthrough, Version};
+use crate::inventory::{Addon, Cluster, Cni, Passthrough, Version};
 use crate::plan::Step;
 use crate::shell::{Script, template};
-use crate::yaml::{self, overlay};
+use crate::yaml::overlay;
 
 /// The reference plugin with which Cilium serves hostPorts beside kube-proxy.
 pub const PORTMAP: &str = "portmap";
@@ -43,7 +41,9 @@ pub fn moves(next: &Cluster, facts: &Facts) -> Vec<Version> {
     let found = managed(next, facts).and_then(|cni| Some((cni, next.network.chart(cni)?, release(facts, cni)?)));
     let Some((cni, chart, release)) = found else { return Vec::new() };
     let present = version_in(&release.chart_version).filter(|_| release.digest.is_some());
-    let Some(present) = present.filter(|_| chart.version.is_none() && has_versions(chart)) else { return Vec::new() };
+    let Some(present) = present.filter(|_| chart.version.is_none() && chart.chart.has_versions()) else {
+        return Vec::new();
+    };
     let later = minors::cni_series(cni, next.kubernetes.version)
         .filter(|version| (version.major, version.minor) > (present.major, present.minor));
     (!release.is_deployed()).then_some(present).into_iter().chain(later).collect()
@@ -54,7 +54,7 @@ pub fn addon(cluster: &Cluster, facts: &Facts, cni: Cni, version: Option<Version
     let (chart, release) = (cluster.network.chart(cni)?, release(facts, cni));
     let running = release.and_then(|release| version_in(&release.chart_version));
     let version = version.or(chart.version).or(running).or(minors::cni_series(cni, cluster.kubernetes.version).last());
-    let version = version.filter(|_| has_versions(chart));
+    let version = version.filter(|_| chart.chart.has_versions());
     let ours = match cni {
         Cni::Cilium => cilium::values(cluster, release, version),
         Cni::Calico => calico::values(cluster),
@@ -65,39 +65,22 @@ pub fn addon(cluster: &Cluster, facts: &Facts, cni: Cni, version: Option<Version
     overlay(&mut values, chart.values.clone().into());
     let spelled =
         |version: Version| if cni == Cni::Cilium { version.to_string().replace('v', "") } else { version.to_string() };
-    Some(Addon {
-        name: release.map_or(cni.key(), |release| &release.name).to_owned(),
-        namespace: release.map_or(&chart.namespace, |release| &release.namespace).clone(),
-        chart: chart.chart.clone(),
-        version: version.map(spelled),
-        values,
-        priority: i64::MIN,
-        is_cni: true,
-    })
+    let (name, namespace) =
+        release.map_or((cni.key(), &chart.namespace), |release| (&release.name, &release.namespace));
+    let addon = Addon::new(name, chart.chart.clone(), namespace);
+    Some(Addon { version: version.map(spelled), values, priority: i64::MIN, is_cni: true, ..addon })
 }
 
 /// Any add-on, with what the chart of a pod network needs before it.
 pub fn install(driver: Target<'_>, facts: &Facts, addon: &Addon) -> Vec<Step> {
     let steps = helm::install(driver, facts, addon);
-    let Some(cni) = managed(driver.cluster, facts).filter(|_| addon.is_cni && !steps.is_empty()) else { return steps };
-    let admit = (addon.namespace != "kube-system").then(|| namespace(driver, addon)).into_iter().flatten();
-    admit.chain(calico::definitions(driver, addon).filter(|_| cni == Cni::Calico)).chain(steps).collect()
-}
-
-fn namespace(driver: Target<'_>, addon: &Addon) -> [Step; 2] {
-    let metadata = json!({ "name": addon.namespace, "labels": { "pod-security.kubernetes.io/enforce": "privileged" } });
-    let object = json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": metadata });
-    objects::apply(
-        driver,
-        "Admit privileged pods to the pod network's namespace",
-        "network-namespace",
-        yaml::emit(&object),
-    )
+    let is_calico = addon.is_cni && !steps.is_empty() && managed(driver.cluster, facts) == Some(Cni::Calico);
+    calico::definitions(driver, addon).filter(|_| is_calico).into_iter().chain(steps).collect()
 }
 
 /// For planning what comes after it.
-pub fn assume_installed(facts: &mut Facts, cni: Cni, addon: &Addon) {
-    let release = helm::projected(facts, addon, cni.chart_name());
+pub fn assume_installed(cluster: &Cluster, facts: &mut Facts, cni: Cni, addon: &Addon) {
+    let release = helm::projected(cluster, facts, addon, cni.chart_name());
     if let Some(api) = &mut facts.api {
         api.releases.retain(|other| other.chart != release.chart);
         api.releases.push(release);
@@ -136,13 +119,4 @@ pub fn clear_host(target: Target<'_>, cni: Cni, arguments: &[String]) -> Step {
 
 fn release(facts: &Facts, cni: Cni) -> Option<&Release> {
     facts.api.as_ref()?.release_of(cni)
-}
-
-/// A path or the URL of an archive is one version, whatever is asked for.
-fn has_versions(chart: &CniChart) -> bool {
-    match &chart.chart {
-        Chart::Repository { .. } => true,
-        Chart::Address(address) => address.starts_with("oci://"),
-        Chart::Local(_) => false,
-    }
 }

@@ -17,6 +17,7 @@ use crate::component::minors;
 use crate::facts::marks::MARK_FORMAT;
 use crate::facts::{Facts, Kind, Unusable};
 use crate::inventory::Cluster;
+use crate::manifest::Outcome;
 use crate::plan::Finding;
 
 pub fn inventory(cluster: &Cluster) -> impl Iterator<Item = Finding> {
@@ -63,6 +64,21 @@ pub fn downloads(facts: &Facts) -> impl Iterator<Item = Finding> {
         };
         Finding::error(format!("cannot get {}: {}", missing.wanted.what, missing.reason), fix).on(&missing.node)
     })
+}
+
+/// What the pipeline has to say of the charts that could be rendered, and of the plugins' files.
+pub fn addons(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
+    let of_files = cluster.plugins.iter().flat_map(|plugin| plugin.files().map(|file| (&plugin.name, &file.outcome)));
+    let of_one = |(name, outcome): (&String, &Outcome)| {
+        let errors = outcome
+            .errors
+            .iter()
+            .map(|error| Finding::error(format!("plugins.{name}: {error}"), "change the add-on's values or its chart"));
+        errors
+            .chain(outcome.warnings.iter().map(|warning| Finding::warning(format!("plugins.{name}: {warning}"))))
+            .collect::<Vec<_>>()
+    };
+    facts.previews.iter().chain(of_files).flat_map(of_one).collect()
 }
 
 fn gaps(facts: &Facts) -> impl Iterator<Item = Finding> {

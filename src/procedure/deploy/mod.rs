@@ -26,6 +26,7 @@ pub fn plan(cluster: &Cluster, facts: &Facts, asked: Version) -> Plan {
     findings.add(checks::running_cluster(cluster, facts, asked));
     findings.add(checks::network::for_deploy(cluster, facts));
     findings.add(checks::downloads(facts));
+    findings.add(checks::addons(cluster, facts));
     let summary = format!("Deploy {} at Kubernetes {}: {}", cluster.name, cluster.kubernetes.version, roles(cluster));
     Plan::new(summary, facts.basis(cluster), findings, || {
         driver(cluster, facts).map(|driver| Deploy { facts, driver, jobs: Jobs::default() }.jobs()).unwrap_or_default()
@@ -35,8 +36,9 @@ pub fn plan(cluster: &Cluster, facts: &Facts, asked: Version) -> Plan {
 /// What each host will have to download.
 pub fn wanted(cluster: &Cluster, facts: &Facts) -> BTreeMap<NodeName, Vec<Wanted>> {
     let of_host = |target: Target<'_>| {
-        let addons = addons_to_install(target, facts);
-        let mut wanted = [packages::wanted(target), binaries::wanted(target, !addons.is_empty())].concat();
+        let runs_helm = runs_helm(target, facts);
+        let addons = if runs_helm { due(cluster, facts) } else { Vec::new() };
+        let mut wanted = [packages::wanted(target), binaries::wanted(target, runs_helm)].concat();
         if is_new(target) {
             wanted.extend(images::wanted(target, &cluster.kubernetes.cluster_configuration));
         }
@@ -98,7 +100,7 @@ impl<'a> Deploy<'a> {
     /// Everything on one host up to kubeadm. Its downloads follow those of the `first` node: all else waits for that
     /// node's init, so it gets the mirrors to itself, and the others download while it runs.
     fn prepare(&mut self, target: Target<'_>, first: &Prepared) -> Prepared {
-        let (name, runs_helm) = (target.name(), !addons_to_install(target, self.facts).is_empty());
+        let (name, runs_helm) = (target.name(), runs_helm(target, self.facts));
         // The mirrors' names may be among them.
         let names = if target.host.is_member() { Vec::new() } else { hosts::block(target) };
         let system = [
@@ -204,7 +206,7 @@ impl<'a> Deploy<'a> {
         let (driver, facts) = (self.driver, self.facts);
         let mut by_priority = BTreeMap::<i64, Vec<Job>>::new();
         for addon in cni::addons(driver.cluster, facts) {
-            let impact = helm::release(facts, &addon).map(|_| format!("pods of the add-on {} may restart", addon.name));
+            let impact = helm::impact(facts, &addon);
             let job = Job::new(&format!("addon/{}", addon.name), driver.name(), cni::install(driver, facts, &addon));
             by_priority.entry(addon.priority).or_default().push(job.impact(impact));
         }
@@ -212,6 +214,14 @@ impl<'a> Deploy<'a> {
             let job =
                 Job::new(&format!("addon/{}", plugin.name), driver.name(), plugins::install(driver, facts, plugin));
             by_priority.entry(plugin.priority).or_default().push(job.after(all_hosts));
+        }
+        for release in helm::retired(driver.cluster, facts) {
+            let job = Job::new(&format!("remove/{}", release.name), driver.name(), [helm::uninstall(driver, release)]);
+            let last = by_priority.keys().last().map_or(0, |last| last.saturating_add(1));
+            by_priority
+                .entry(last)
+                .or_default()
+                .push(job.impact(format!("the add-on {} is removed, with its pods", release.name)));
         }
         by_priority.into_values().fold(after.to_vec(), |after, jobs| {
             jobs.into_iter().flat_map(|job| self.jobs.add(job.after(&after))).collect()
@@ -250,15 +260,17 @@ impl<'a> Deploy<'a> {
     }
 }
 
-/// Those that are installed from this node.
-fn addons_to_install(target: Target<'_>, facts: &Facts) -> Vec<Addon> {
+/// The releases that are not as the inventory says.
+pub fn due(cluster: &Cluster, facts: &Facts) -> Vec<Addon> {
+    let all = cni::addons(cluster, facts).into_iter().chain(cluster.releases().skip(cluster.addons.len()).cloned());
+    all.filter(|addon| !helm::is_current(cluster, facts, addon)).collect()
+}
+
+fn runs_helm(target: Target<'_>, facts: &Facts) -> bool {
     let cluster = target.cluster;
     let is_driver =
         target.node.control_plane && driver(cluster, facts).is_some_and(|driver| driver.name() == target.name());
-    let addons = is_driver
-        .then(|| cni::addons(cluster, facts).into_iter().chain(cluster.releases().skip(cluster.addons.len()).cloned()));
-    let addons = addons.into_iter().flatten();
-    addons.filter(|addon| !helm::is_current(cluster, facts, addon)).collect()
+    is_driver && (!due(cluster, facts).is_empty() || helm::retired(cluster, facts).next().is_some())
 }
 
 fn is_new(target: Target<'_>) -> bool {

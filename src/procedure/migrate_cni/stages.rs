@@ -115,7 +115,7 @@ impl<'a> Stages<'a> {
     /// The facts once this stage is done, as far as a later one reads them.
     pub fn outcome(&self) -> Facts {
         let (mut facts, &Migration { stage, old_range, new_range, .. }) = (self.facts.clone(), self.migration);
-        cni::assume_installed(&mut facts, Cni::Cilium, &self.cilium);
+        cni::assume_installed(self.driver.cluster, &mut facts, Cni::Cilium, &self.cilium);
         let Some(api) = &mut facts.api else { return facts };
         for node in api.nodes.values_mut().filter(|node| node.held) {
             (node.held, node.cordoned, node.ready) = (false, false, true);

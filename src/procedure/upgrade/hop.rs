@@ -84,7 +84,7 @@ impl<'a> Hop<'a> {
                         .flatten(),
                 );
             }
-            cni::assume_installed(&mut facts, network, &addon);
+            cni::assume_installed(driver.cluster, &mut facts, network, &addon);
         }
         let impact = format!("{network}'s agents restart, and running pods keep their network");
         jobs.add(self.job("network", driver, steps).impact(impact).after(&after))

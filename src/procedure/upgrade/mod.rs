@@ -44,7 +44,7 @@ pub struct Options {
 pub fn assumed(cluster: &Cluster) -> Facts {
     let mut facts = Facts::of_healthy_cluster(cluster);
     let network = cluster.network.cni.and_then(|cni| Some((cni, cni::addon(cluster, &facts, cni, None)?)));
-    network.iter().for_each(|(cni, addon)| cni::assume_installed(&mut facts, *cni, addon));
+    network.iter().for_each(|(cni, addon)| cni::assume_installed(cluster, &mut facts, *cni, addon));
     facts
 }
 

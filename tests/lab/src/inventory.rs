@@ -9,7 +9,9 @@ macro_rules! chart {
     ($from:literal: $($file:literal),+) => { &[$(($file, include_str!(concat!("../", $from, "/", $file)))),+] };
 }
 
-const CHARTS: [(&str, &[(&str, &str)]); 5] = [
+const CHARTS: [(&str, &[(&str, &str)]); 7] = [
+    ("kruise", chart!("stand-ins": "common.sh")),
+    ("kruise", chart!("stand-ins/kruise": "Chart.yaml", "manager.sh", "templates/manager.yaml")),
     ("chart", chart!("chart": "Chart.yaml", "values.yaml", "agent.sh", "templates/network.yaml")),
     ("cilium", chart!("stand-ins": "common.sh")),
     ("calico", chart!("stand-ins": "common.sh")),

@@ -26,7 +26,7 @@ pub fn removed_apis(uses: &BTreeSet<ApiUse>, version: Version, allowed: bool) ->
         }
         Finding::error(
             message,
-            "move it to the replacement, or pass --allow-removed-apis if this is only a trace of a past use",
+            "move it to the replacement, which `kubelift manifests` does for its YAML; or pass --allow-removed-apis if this is only a trace of a past use",
         )
     };
     sources.into_iter().map(finding).collect()

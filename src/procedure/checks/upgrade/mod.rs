@@ -24,6 +24,7 @@ pub fn all(upgrade: &Upgrade<'_>) -> Vec<Finding> {
     findings.extend(settings::removed(upgrade, api));
     findings.extend(settings::hand_edits(upgrade, api));
     findings.extend(addons::support(upgrade, api));
+    findings.extend(super::addons(goal, facts));
     findings.extend(super::drains::obstacles(&facts.survey, &Vec::from_iter(upgrade.drained()), upgrade.options.drain));
     // Once every API server is at the goal, what it removed is gone, and holding the kubelets back would not help.
     if upgrade.origin() < Some(goal.kubernetes.version) {

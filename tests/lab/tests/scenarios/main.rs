@@ -1,5 +1,6 @@
 //! kubelift on real hosts: the list of scenarios. Run by tests/run.
 
+mod addons;
 mod backup;
 mod checks;
 mod deploy;
@@ -65,8 +66,15 @@ fn three_masters_with_custom_ignored_errors() -> Result<()> {
             ("pods reach each other by name", |s| s.lab.check_pod_network("worker-1", "master-2")),
             ("the API outlives a master", deploy::api_outlives_a_master),
             ("every kubeadm upgrade gets the list", |s| upgrade::kubeadm_ignores(s, CUSTOM_IGNORED)),
-            ("it upgrades", upgrade::upgrades),
+            ("the API takes every converted kind", addons::converted_objects_are_accepted),
+            ("a failed release says why, and can be run again", addons::a_failed_release_can_be_run_again),
+            ("the scheduler honours a pod's terms and a policy's", addons::the_scheduler_honours_both),
+            ("a converted definition loses no field", addons::a_custom_resource_reads_back_whole),
+            ("a DaemonSet moves to Kruise with its pod", addons::moves_to_kruise),
+            ("it upgrades, and leaves that pod alone", addons::upgrades_around_kruises_pod),
             ("a second upgrade plans nothing", upgrade::nothing_is_due),
+            ("the DaemonSet moves back with its pod", addons::moves_back),
+            ("add-ons that are turned off are removed", addons::is_removed),
         ],
     )
 }

@@ -33,6 +33,10 @@ pub fn deploy_sends_the_plan(s: &Scenario) -> Result<()> {
         let (payload, carrier) = rest.split_once("\nPAYLOAD\n").context("a payload has no end")?;
         received.push(Some(Received { payload: BASE64_STANDARD.decode(payload)?, carrier: carrier.into() }));
     }
+    // What a release's pipeline gives back is known only at run time.
+    received.retain(|one| {
+        one.as_ref().is_some_and(|one| !one.variable("FILE").is_some_and(|path| path.ends_with("/answer")))
+    });
     ensure!(!received.is_empty(), "the host received no step");
     account_for(&plan, received)?;
 
@@ -73,7 +77,7 @@ impl Received {
             self.payload == format!("set -eu\n{}{commands}", text(&op["script"]["prelude"])).as_bytes()
         };
         match text(&op["type"]) {
-            "run" => script() && self.variable("NUMBER").is_some(),
+            "run" | "release" => script() && self.variable("NUMBER").is_some(),
             "wait" => script() && self.variable("DEADLINE") == Some(op["seconds"].to_string()),
             "write" => to_path() && fills(&String::from_utf8_lossy(&self.payload), text(&op["content"])),
             "upload" => to_path() && sha256(&self.payload) == text(&op["digest"]),

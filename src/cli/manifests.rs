@@ -1,0 +1,144 @@
+//! `kubelift manifests`
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use clap::Args;
+use serde_json::json;
+
+use super::{Common, Exit, Output, Usage};
+use crate::inventory::{self, Cluster, Inventory, Live, NGINX, Version};
+use crate::manifest::kruise::{Amount, Conversion, Rollout};
+use crate::manifest::scheduling::Policy;
+use crate::manifest::selector::Selector;
+use crate::manifest::{self, Pipeline};
+use crate::ui::{self, Level, Log};
+
+#[derive(Args)]
+pub struct Manifests {
+    /// YAML or JSON [default: the standard input]
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Convert what this version does not serve [default: the inventory's]
+    #[arg(long, value_name = "1.NN", value_parser = minor)]
+    kube_version: Option<u32>,
+    /// Also apply the PodSchedulingPolicies and ClusterPodSchedulingPolicies of Gardener's kupid in this file
+    #[arg(long, value_name = "FILE")]
+    policy: Vec<PathBuf>,
+    /// The namespace of objects that name none [default: Helm's, else default]
+    #[arg(short, long)]
+    namespace: Option<String>,
+    /// Say that webhooks with unknown side effects have none
+    #[arg(long)]
+    assume_no_side_effects: bool,
+    /// Print no objects, and exit with 3 if any would change
+    #[arg(long)]
+    check: bool,
+    /// What every DaemonSet becomes
+    #[arg(long, value_parser = ["kruise", "builtin"], help_heading = DAEMON_SETS)]
+    workload: Option<String>,
+    /// How many of its pods may be down in a rollout: a count or a percentage
+    #[arg(long, value_name = "N", requires = "workload", help_heading = DAEMON_SETS)]
+    max_unavailable: Option<Amount>,
+    /// How many new pods may start beside the old ones
+    #[arg(long, value_name = "N", requires = "workload", help_heading = DAEMON_SETS)]
+    max_surge: Option<Amount>,
+    /// How many pods stay old
+    #[arg(long, value_name = "N", requires = "workload", help_heading = DAEMON_SETS)]
+    partition: Option<u32>,
+    /// Replace no pod for now
+    #[arg(long, requires = "workload", help_heading = DAEMON_SETS)]
+    paused: bool,
+    /// Change images without recreating the pods
+    #[arg(long, requires = "workload", help_heading = DAEMON_SETS)]
+    in_place: bool,
+}
+
+const DAEMON_SETS: &str = "DaemonSets";
+
+impl Manifests {
+    pub fn run(self, common: &Common, log: &Log) -> Result<Exit> {
+        let has_inventory = common.config.is_some() || common.inventory().exists();
+        let cluster =
+            has_inventory.then(|| Inventory::read(common.inventory())?.enrich(&Live::default())).transpose()?;
+        let pipeline = self.pipeline(cluster.as_ref(), log)?;
+        let (mut text, mut changes, mut errors) = (String::new(), String::new(), Vec::new());
+        let stdin = [PathBuf::from("-")];
+        for file in if self.files.is_empty() { &stdin[..] } else { &self.files } {
+            let (outcome, name) = (pipeline.run(&inventory::read_text(file)?), name(file));
+            outcome.warnings.iter().for_each(|warning| log.say(Level::Warning, &format!("warning: {name}: {warning}")));
+            errors.extend(outcome.errors.iter().map(|error| format!("error: {name}: {error}")));
+            if !text.is_empty() {
+                text += if text.ends_with('\n') { "" } else { "\n" };
+                text += if outcome.text.starts_with("---") { "" } else { "---\n" };
+            }
+            text += &outcome.text;
+            changes += &outcome.changes;
+        }
+        if !errors.is_empty() {
+            log.say(Level::Error, &errors.join("\n"));
+            return Ok(Exit::Failed);
+        }
+        if !changes.is_empty() {
+            log.info(changes.trim_end());
+        }
+        match common.output {
+            _ if self.check => return Ok(if changes.is_empty() { Exit::Done } else { Exit::ChangesDue }),
+            Output::Text => ui::print(&text),
+            Output::Json => {
+                let items = manifest::objects(&text).map_err(Usage)?;
+                ui::print_json(&json!({ "apiVersion": "v1", "kind": "List", "items": items }))?;
+            }
+        }
+        Ok(Exit::Done)
+    }
+
+    fn pipeline(&self, cluster: Option<&Cluster>, log: &Log) -> Result<Pipeline> {
+        let namespace = self.namespace.clone().or(std::env::var("HELM_NAMESPACE").ok()).unwrap_or("default".into());
+        let mut policies = cluster.map(|cluster| cluster.scheduling.clone()).unwrap_or_default();
+        for file in &self.policy {
+            let refuse = |error: String| Usage(format!("{}: {error}", name(file)));
+            for object in manifest::objects(&inventory::read_text(file)?).map_err(refuse)? {
+                let unused = format!(
+                    "warning: the policy {} lacks a selector, and so matches nothing; `{{}}` matches all",
+                    object["metadata"]["name"]
+                );
+                match Policy::of_kupid(object, &namespace).map_err(refuse)? {
+                    Some(policy) => policies.push(policy),
+                    None => log.say(Level::Warning, &unused),
+                }
+            }
+        }
+        let version = cluster.map_or_else(inventory::default_version, |cluster| cluster.kubernetes.version);
+        let (minor, assume_no_side_effects) = (self.kube_version.unwrap_or(version.minor), self.assume_no_side_effects);
+        Ok(Pipeline { minor, assume_no_side_effects, namespace, policies, daemon_sets: self.daemon_sets(cluster)? })
+    }
+
+    /// As the flags say, else as the inventory says for ingress-nginx.
+    fn daemon_sets(&self, cluster: Option<&Cluster>) -> Result<Option<Conversion>> {
+        let Some(workload) = &self.workload else {
+            let nginx = cluster
+                .and_then(|cluster| cluster.addons.iter().find(|addon| addon.name == NGINX)?.daemon_sets.clone());
+            return Ok(nginx.map(|conversion| Conversion {
+                only: Selector::of("app.kubernetes.io/name", "ingress-nginx"),
+                ..conversion
+            }));
+        };
+        let Self { max_unavailable, max_surge, partition, paused, in_place, .. } = *self;
+        let (rollout, to_kruise) =
+            (Rollout { max_unavailable, max_surge, partition, paused, in_place }, workload == "kruise");
+        if let Some(objection) = rollout.objection(to_kruise, false) {
+            bail!(Usage(objection.into()));
+        }
+        Ok(Some(Conversion { to_kruise, rollout, only: Selector::default() }))
+    }
+}
+
+fn name(file: &Path) -> String {
+    if file == "-" { "the standard input".into() } else { file.display().to_string() }
+}
+
+fn minor(text: &str) -> Result<u32, &'static str> {
+    let version = text.parse::<Version>().or_else(|_| format!("{text}.0").parse()).ok();
+    version.filter(|version| version.major == 1).map(|version| version.minor).ok_or("expected a version such as 1.33")
+}

@@ -1,0 +1,259 @@
+//! Scheduling policies: where pods may run, merged into their templates.
+
+mod terms;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::selector::{Labels, Selector};
+use super::{at, each};
+use terms::Term;
+
+const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
+const NAME_LABEL: &str = "kubernetes.io/metadata.name";
+const AGENTS: [(&str, &[&str]); 2] = [
+    ("k8s-app", &["cilium", "cilium-envoy", "calico-node", "canal", "flannel", "kube-proxy", "kube-router"]),
+    ("app", &["flannel"]),
+];
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Policy {
+    pub name: String,
+    pub namespaces: Namespaces,
+    pub pods: Selector,
+    pub rules: Rules,
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Namespaces {
+    Named(Vec<String>),
+    Labelled(Selector),
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Rules {
+    affinity: Affinity,
+    node_selector: Labels,
+    tolerations: Vec<Toleration>,
+    scheduler_name: Option<String>,
+    node_name: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+struct Affinity {
+    node_affinity: Lists<Option<terms::Required>>,
+    pod_affinity: Lists<Vec<Map<String, Value>>>,
+    pod_anti_affinity: Lists<Vec<Map<String, Value>>>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Lists<R: Default> {
+    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
+    required: R,
+    #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
+    preferred: Vec<Map<String, Value>>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct Toleration {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    key: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    operator: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    value: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    effect: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    toleration_seconds: Option<i64>,
+}
+
+pub struct Surroundings<'a> {
+    pub default_namespace: &'a str,
+    /// The labels of those that are among the objects.
+    pub namespaces: &'a BTreeMap<String, Labels>,
+}
+
+impl Rules {
+    pub fn read(mut rules: Value) -> Result<Self, String> {
+        as_text(&mut rules, false);
+        let rules = Self::deserialize(rules).map_err(|error| error.to_string())?;
+        rules.affinity.node_affinity.required.iter().try_for_each(terms::Required::check)?;
+        Ok(rules)
+    }
+}
+
+pub fn selector(mut selector: Value) -> Result<Selector, String> {
+    as_text(&mut selector, false);
+    Selector::deserialize(selector).map_err(|error| error.to_string())
+}
+
+/// Drops empty keys, and gives a label's `true` or `1` as the text that it must be.
+fn as_text(value: &mut Value, is_label: bool) {
+    match value {
+        Value::Object(map) => {
+            map.retain(|_, inner| !inner.is_null());
+            for (key, inner) in map {
+                as_text(inner, is_label || ["nodeSelector", "matchLabels", "values", "value"].contains(&key.as_str()));
+            }
+        }
+        Value::Array(items) => items.iter_mut().for_each(|item| as_text(item, is_label)),
+        Value::Bool(_) | Value::Number(_) if is_label => *value = value.to_string().into(),
+        _ => {}
+    }
+}
+
+impl Policy {
+    /// Gardener's kupid, in which an absent selector matches nothing. That gives `None`.
+    pub fn of_kupid(mut object: Value, default_namespace: &str) -> Result<Option<Self>, String> {
+        let name = object["metadata"]["name"].as_str().ok_or("a policy has no name")?.to_owned();
+        let namespace = object["metadata"]["namespace"].as_str().unwrap_or(default_namespace).to_owned();
+        let mut spec = super::take(&mut object, "spec").unwrap_or(Value::Object(Map::new()));
+        let mut read = || {
+            let mut selected = |key| super::take(&mut spec, key).map(selector).transpose();
+            let namespaces = match object["kind"].as_str() {
+                Some("PodSchedulingPolicy") => Some(Namespaces::Named(vec![namespace.clone()])),
+                Some("ClusterPodSchedulingPolicy") => selected("namespaceSelector")?.map(Namespaces::Labelled),
+                _ => return Err("it is neither a PodSchedulingPolicy nor a ClusterPodSchedulingPolicy".to_owned()),
+            };
+            let (pods, rules) = (selected("podSelector")?, Rules::read(spec.take())?);
+            Ok(namespaces.zip(pods).map(|(namespaces, pods)| Self { name: name.clone(), namespaces, pods, rules }))
+        };
+        read().map_err(|error| format!("{name}: {error}"))
+    }
+
+    pub fn apply(
+        &self,
+        object: &mut Value,
+        around: &Surroundings<'_>,
+        warnings: &mut Vec<String>,
+    ) -> Result<(), String> {
+        let namespace = object["metadata"]["namespace"].as_str().unwrap_or(around.default_namespace).to_owned();
+        let is_daemon_set = object["kind"] == "DaemonSet";
+        for pod in pods(object) {
+            let labels = pod["metadata"]["labels"].as_object().into_iter().flatten();
+            let labels: Labels = labels
+                .map(|(key, value)| (key.clone(), value.as_str().map_or(value.to_string(), str::to_owned)))
+                .collect();
+            let is_spared = is_daemon_set && runs_everywhere(&labels, &pod["spec"]) && !self.pods.is_explicit();
+            if self.pods.matches(&labels) && !is_spared && self.covers(&namespace, around, warnings) {
+                let mut noted = Vec::new();
+                self.rules
+                    .merge(&mut pod["spec"], &mut noted)
+                    .map_err(|error| format!("the policy {}: {error}", self.name))?;
+                warnings.extend(noted.iter().map(|warning| format!("with the policy {}, {warning}", self.name)));
+            }
+        }
+        Ok(())
+    }
+
+    fn covers(&self, namespace: &str, around: &Surroundings<'_>, warnings: &mut Vec<String>) -> bool {
+        let selector = match &self.namespaces {
+            Namespaces::Named(names) => return names.iter().any(|name| name == namespace),
+            Namespaces::Labelled(selector) => selector,
+        };
+        let known = around.namespaces.get(namespace);
+        if known.is_none() && selector.keys().any(|key| key != NAME_LABEL) {
+            warnings.push(format!("the policy {} selects namespaces by label, and {namespace} is taken to have none: it is not among the objects", self.name));
+        }
+        selector.matches(
+            &known
+                .into_iter()
+                .flatten()
+                .map(|(key, value)| (key.clone(), value.clone()))
+                .chain([(NAME_LABEL.into(), namespace.into())])
+                .collect(),
+        )
+    }
+}
+
+impl Rules {
+    /// What the pod says itself stands.
+    fn merge(&self, pod: &mut Value, warnings: &mut Vec<String>) -> Result<(), String> {
+        let Affinity { node_affinity, pod_affinity, pod_anti_affinity } = &self.affinity;
+        for (key, value) in &self.node_selector {
+            match at(pod, &["nodeSelector", key]) {
+                own if own.is_null() => *own = value.as_str().into(),
+                own if own != value => warnings.push(format!("its nodeSelector keeps {key}: {own}, and not {value}")),
+                _ => {}
+            }
+        }
+        let path = ["affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms"];
+        let mut terms: Vec<Term> = Option::deserialize(path.iter().fold(&*pod, |parent, key| &parent[key]))
+            .map_err(|error| format!("cannot read the pod's nodeSelectorTerms: {error}"))?
+            .unwrap_or_default();
+        if let Some(required) = &node_affinity.required {
+            let product = required.times(&terms)?;
+            if product != terms {
+                *at(pod, &path) = serde_json::json!(product);
+            }
+            terms = product;
+        }
+        let narrows = node_affinity.required.is_some() || !self.node_selector.is_empty();
+        if narrows && terms::match_no_node(&terms, &Labels::deserialize(&pod["nodeSelector"]).unwrap_or_default()) {
+            warnings.push("no node can satisfy its required affinity".into());
+        }
+        append(pod, &["affinity", "nodeAffinity", PREFERRED], &node_affinity.preferred);
+        for (key, lists) in [("podAffinity", pod_affinity), ("podAntiAffinity", pod_anti_affinity)] {
+            append(pod, &["affinity", key, REQUIRED], &lists.required);
+            append(pod, &["affinity", key, PREFERRED], &lists.preferred);
+        }
+        append(pod, &["tolerations"], &self.tolerations);
+        for (key, wanted, unset) in
+            [("schedulerName", &self.scheduler_name, "default-scheduler"), ("nodeName", &self.node_name, "")]
+        {
+            if let Some(wanted) =
+                wanted.as_deref().filter(|_| pod[key].as_str().is_none_or(|own| own.is_empty() || own == unset))
+            {
+                *at(pod, &[key]) = wanted.into();
+            }
+        }
+        Ok(())
+    }
+}
+
+fn append(pod: &mut Value, path: &[&str], items: &[impl Serialize]) {
+    for item in items.iter().map(|item| serde_json::json!(item)) {
+        match at(pod, path) {
+            Value::Array(list) if list.contains(&item) => {}
+            Value::Array(list) => list.push(item),
+            other => *other = Value::Array(vec![item]),
+        }
+    }
+}
+
+/// A Pod, or whatever stands under a key `template` and has containers. That finds every workload kind, also Kruise's.
+fn pods(object: &mut Value) -> Vec<&mut Value> {
+    fn under(value: &mut Value) -> Vec<&mut Value> {
+        let entries = value.as_object_mut().into_iter().flatten().filter(|(key, _)| *key != "status");
+        entries
+            .flat_map(|(key, inner)| {
+                if key == "template" && inner["spec"]["containers"].is_array() { vec![inner] } else { under(inner) }
+            })
+            .collect()
+    }
+    if object["kind"] == "Pod" && object["apiVersion"] == "v1" && object["spec"].is_object() {
+        vec![object]
+    } else {
+        under(object)
+    }
+}
+
+/// By its name, its priority, or a toleration of every taint.
+fn runs_everywhere(labels: &Labels, pod: &Value) -> bool {
+    let is_blanket =
+        |toleration: &Value| toleration["operator"] == "Exists" && toleration["key"].as_str().is_none_or(str::is_empty);
+    AGENTS.iter().any(|(key, names)| labels.get(*key).is_some_and(|name| names.contains(&name.as_str())))
+        || pod["priorityClassName"] == "system-node-critical"
+        || each(&pod["tolerations"]).any(is_blanket)
+}

@@ -1,0 +1,37 @@
+#!/bin/sh
+# Gives Helm the post-renderer RENDERER, through which the objects in FOLDER's chart reach kubelift and come back.
+export HELM_PLUGINS="$FOLDER"
+mkdir -p "$FOLDER/post-renderer"
+printf %s "$RENDERER" >"$FOLDER/post-renderer/script"
+# /run may be mounted noexec, and Helm 3 wants something to execute.
+renderer=$(mktemp /var/lib/kubelift-XXXXXX)
+trap 'rm -f "$renderer"' EXIT
+printf '#!/bin/sh\nexec sh %s/post-renderer/script\n' "$FOLDER" >"$renderer"
+chmod 700 "$renderer"
+ln -sf "$renderer" "$FOLDER/post-renderer/run"
+cat >"$FOLDER/post-renderer/plugin.yaml" <<END
+apiVersion: v1
+type: postrenderer/v1
+name: kubelift
+version: 1.0.0
+runtime: subprocess
+runtimeConfig: {platformCommand: [{command: $renderer}]}
+END
+
+# A chart's crds/ never reach the post-renderer.
+convert_crds() {
+  find "$CHART" -path '*/crds/*' -type f -exec grep -lF apiextensions.k8s.io/v1beta1 {} + | while IFS= read -r file; do
+    "$renderer" <"$file" >"$FOLDER/converted"
+    mv "$FOLDER/converted" "$file"
+  done
+}
+
+# try_daemon_sets NAMESPACE HELM-DRY-RUN...: sees that the API takes the new DaemonSets, before the old ones are let go.
+try_daemon_sets() {
+  namespace=$1
+  shift
+  "$@" >/dev/null
+  awk '/^---/ { if (keep) printf "%s", text; keep = text = "" } { text = text $0 "\n" } /^kind: "?DaemonSet"?$/ { keep = 1 }
+    END { if (keep) printf "%s", text }' "$FOLDER/answer" |
+    kubectl -n "$namespace" apply --server-side --force-conflicts --dry-run=server -f -
+}
