@@ -18,7 +18,7 @@ use super::{secrets, version::Version};
 
 const LONGEST_CHAIN: usize = 16;
 const FUEL: u64 = 500_000;
-const MOST_FAILURES: usize = 100;
+const ALL_FUEL: u64 = 5_000_000;
 
 /// Renders text that sees the merged inventory.
 pub struct Templates(Arc<Renderer>);
@@ -90,7 +90,7 @@ struct Progress {
     /// The templates that wait for the one being rendered.
     chain: Vec<Vec<usize>>,
     bytes: usize,
-    failures: usize,
+    steps: u64,
 }
 
 /// A value of the inventory, as templates see it.
@@ -133,15 +133,21 @@ impl Place {
             return Err("templates refer to each other in a cycle; give one of them a plain value".into());
         } else if progress.chain.len() >= LONGEST_CHAIN {
             return Err(format!("more than {LONGEST_CHAIN} templates wait for each other; shorten the chain"));
-        } else if progress.failures >= MOST_FAILURES || progress.bytes > LARGEST_FILE {
+        } else if progress.steps > ALL_FUEL || progress.bytes > LARGEST_FILE {
             return Err("not rendered, because other templates failed or passed the limit".into());
         }
         progress.chain.push(self.indices.clone());
         drop(progress);
 
         let context = Value::from_object(Place::root(&self.renderer));
-        let mut result =
-            self.renderer.jinja.render_str(self.tree().as_text().unwrap_or_default(), context).map_err(explain);
+        let template = self.renderer.jinja.template_from_str(self.tree().as_text().unwrap_or_default());
+        let done = template.and_then(|template| template.render_captured(context));
+        let steps = match &done {
+            Ok(done) => done.state().fuel_levels().map_or(0, |(used, _)| used),
+            Err(error) if error.kind() == ErrorKind::OutOfFuel => FUEL,
+            Err(_) => FUEL / 10,
+        };
+        let mut result = done.map(|done| done.into_output()).map_err(explain);
 
         let mut progress = self.progress();
         progress.chain.pop();
@@ -149,7 +155,10 @@ impl Place {
         if progress.bytes > LARGEST_FILE {
             result = Err("templates give more than the limit of 16 MiB of text".into());
         }
-        progress.failures += usize::from(result.is_err());
+        progress.steps += steps;
+        if progress.steps > ALL_FUEL && result.is_ok() {
+            result = Err(format!("templates take more than the limit of {ALL_FUEL} steps in all"));
+        }
         progress.results.insert(self.indices.clone(), result.clone());
         result
     }

@@ -1,8 +1,8 @@
 #!/bin/sh
 # Succeeds when each of Kruise's DaemonSets in RELEASE has gone as far as its partition or its pause lets it.
 sets=$(kubectl -n "$NAMESPACE" get daemonsets.apps.kruise.io -o 'jsonpath={range .items[*]}{.metadata.annotations.meta\.helm\.sh/release-name}|{.metadata.name}|{.metadata.generation}|{.status.observedGeneration}|{.status.desiredNumberScheduled}|{.status.updatedNumberScheduled}|{.status.numberAvailable}|{.spec.updateStrategy.rollingUpdate.partition}|{.spec.updateStrategy.rollingUpdate.paused}{.spec.updateStrategy.type}{"\n"}{end}')
-printf '%s\n' "$sets" | while IFS='|' read -r release name generation observed desired updated available partition held; do
-  [ "$release" = "$RELEASE" ] || continue
+printf '%s\n' "$sets" | while IFS='|' read -r owner name generation observed desired updated available partition held; do
+  [ "$owner" = "$RELEASE" ] || continue
   [ "${observed:-0}" -ge "$generation" ] || { echo "Kruise has not taken up $name yet"; exit 1; }
   case $held in true* | OnDelete) due=0 ;; *) due=$((${desired:-0} - ${partition:-0})) ;; esac
   if [ "${updated:-0}" -ge "$due" ] && [ "${available:-0}" -ge "${desired:-0}" ]; then continue; fi

@@ -4,24 +4,24 @@ export HELM_PLUGINS="$FOLDER"
 mkdir -p "$FOLDER/post-renderer"
 printf %s "$RENDERER" >"$FOLDER/post-renderer/script"
 # /run may be mounted noexec, and Helm 3 wants something to execute.
-renderer=$(mktemp /var/lib/kubelift-XXXXXX)
-trap 'rm -f "$renderer"' EXIT
-printf '#!/bin/sh\nexec sh %s/post-renderer/script\n' "$FOLDER" >"$renderer"
-chmod 700 "$renderer"
-ln -sf "$renderer" "$FOLDER/post-renderer/run"
+launcher=$(mktemp /var/lib/kubelift-XXXXXX)
+trap 'rm -f "$launcher"' EXIT
+printf '#!/bin/sh\nexec sh %s/post-renderer/script\n' "$FOLDER" >"$launcher"
+chmod 700 "$launcher"
+ln -sf "$launcher" "$FOLDER/post-renderer/run"
 cat >"$FOLDER/post-renderer/plugin.yaml" <<END
 apiVersion: v1
 type: postrenderer/v1
 name: kubelift
 version: 1.0.0
 runtime: subprocess
-runtimeConfig: {platformCommand: [{command: $renderer}]}
+runtimeConfig: {platformCommand: [{command: $launcher}]}
 END
 
 # A chart's crds/ never reach the post-renderer.
 convert_crds() {
   find "$CHART" -path '*/crds/*' -type f -exec grep -lF apiextensions.k8s.io/v1beta1 {} + | while IFS= read -r file; do
-    "$renderer" <"$file" >"$FOLDER/converted"
+    "$launcher" <"$file" >"$FOLDER/converted"
     mv "$FOLDER/converted" "$file"
   done
 }

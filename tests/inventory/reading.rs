@@ -197,3 +197,9 @@ fn what_pasting_leaves_is_named() {
     refused("services:\u{a0}\n  ntp: {}\n  audit: {}\n", "cluster.yaml:4: holds a no-break space");
     refused("```\n", "cluster.yaml:4: this is a Markdown fence");
 }
+
+#[test]
+fn many_templates_share_one_limit() {
+    let work = |n| format!("  a{n}: '{{% for a in range(300) %}}{{% for b in range(300) %}}{{% endfor %}}{{% endfor %}}'\n");
+    refused(&format!("values:\n{}", (0..100).map(work).collect::<String>()), "steps in all");
+}
