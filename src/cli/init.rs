@@ -58,7 +58,8 @@ impl Init {
         let write = || -> Result<()> {
             let mut file = tempfile::NamedTempFile::new_in(folder)?;
             file.write_all(self.text().as_bytes())?;
-            Ok(drop(file.persist_noclobber(path)?))
+            file.persist_noclobber(path)?;
+            Ok(())
         };
         write().with_context(|| format!("cannot write {}", path.display()))?;
         cluster.warnings.iter().for_each(|warning| log.info(&format!("warning: {warning}")));

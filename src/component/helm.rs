@@ -2,12 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::{Target, containerd, objects, with_clients};
+use super::values::comparable;
+use super::{Target, containerd, daemon_sets, objects, with_clients};
 use crate::digest::Digest;
-use crate::facts::marks::DIGEST_LABEL;
+use crate::facts::marks::{CNI_LABEL, DIGEST_LABEL};
 use crate::facts::{Facts, Kind, Release, Wanted};
 use crate::inventory::{Addon, Chart, Cluster, Cni, NGINX};
-use crate::manifest::{Pipeline, identities, kruise};
+use crate::manifest::Pipeline;
 use crate::plan::{Holes, Op, Step, Write};
 use crate::shell::{Script, template};
 use crate::{bundle, yaml};
@@ -25,9 +26,13 @@ pub fn is_current(cluster: &Cluster, facts: &Facts, addon: &Addon) -> bool {
 }
 
 pub fn install(driver: Target<'_>, facts: &Facts, addon: &Addon) -> Vec<Step> {
-    if is_current(driver.cluster, facts, addon) {
-        return Vec::new();
-    }
+    let steps = if is_current(driver.cluster, facts, addon) { Vec::new() } else { upgrade(driver, facts, addon) };
+    let rollout =
+        daemon_sets::await_rollout(driver, facts, addon, &digest(driver.cluster, facts, addon), !steps.is_empty());
+    [steps, rollout].concat()
+}
+
+fn upgrade(driver: Target<'_>, facts: &Facts, addon: &Addon) -> Vec<Step> {
     let folder = format!("/run/kubelift/addons/{}", addon.name);
     let (values, chart) = (format!("{folder}/values.yaml"), format!("{folder}/chart"));
     let wanted = Value::from(addon.values.clone());
@@ -66,7 +71,7 @@ pub fn install(driver: Target<'_>, facts: &Facts, addon: &Addon) -> Vec<Step> {
         }
         script = script.command(["apply_crds"]);
     }
-    let label = format!("{DIGEST_LABEL}={}", digest(driver.cluster, facts, addon));
+    let label = format!("{DIGEST_LABEL}={},{CNI_LABEL}={}", digest(driver.cluster, facts, addon), addon.is_cni);
     let renderer = format!("{folder}/post-renderer/run");
     // Helm 4 takes only a plugin's name here, and Helm 3 only a path.
     let named = if driver.cluster.downloads.helm_version.major < 4 { &renderer } else { "kubelift" };
@@ -87,7 +92,7 @@ pub fn install(driver: Target<'_>, facts: &Facts, addon: &Addon) -> Vec<Step> {
         "--labels",
         &label,
     ];
-    let leaving = leaving(facts, addon);
+    let leaving = daemon_sets::leaving(facts, addon);
     if !leaving.is_empty() {
         script = script
             .command(["try_daemon_sets", &addon.namespace].into_iter().chain(upgrade).chain(["--dry-run=server"]));
@@ -118,7 +123,6 @@ pub fn install(driver: Target<'_>, facts: &Facts, addon: &Addon) -> Vec<Step> {
         Step::new(title, driver.name(), Op::Release { script, folder, pipeline: pipeline(driver.cluster, addon) });
     steps
         .push(Step { changes: preview.map(|preview| preview.changes.clone()).unwrap_or_default(), ..install.fix(fix) });
-    steps.extend(addon.is_on_kruise().then(|| kruise_is_rolled_out(driver, addon)));
     steps
 }
 
@@ -130,7 +134,13 @@ pub fn uninstall(driver: Target<'_>, release: &Release) -> Step {
 
 /// Those that the inventory turns off, and that kubelift installed.
 pub fn retired<'a>(cluster: &'a Cluster, facts: &'a Facts) -> impl Iterator<Item = &'a Release> {
-    let ours = || facts.api.iter().flat_map(|api| &api.releases).filter(|release| release.digest.is_some());
+    let ours = || {
+        facts.api.iter().flat_map(|api| &api.releases).filter(|release| {
+            let is_wanted =
+                cluster.releases().any(|addon| addon.name == release.name && addon.namespace == release.namespace);
+            release.digest.is_some() && !release.is_cni && !is_wanted
+        })
+    };
     cluster.retired.iter().flat_map(move |name| ours().filter(move |release| release.name == *name))
 }
 
@@ -141,40 +151,6 @@ pub fn pipeline(cluster: &Cluster, addon: &Addon) -> Pipeline {
         daemon_sets: addon.daemon_sets.clone(),
         ..pipeline
     }
-}
-
-pub fn impact(facts: &Facts, addon: &Addon) -> Option<String> {
-    let pods = if addon.name == NGINX {
-        "the ingress controller's pods".to_owned()
-    } else {
-        format!("pods of the add-on {}", addon.name)
-    };
-    let when = if leaving(facts, addon).is_empty() { "may restart" } else { "will restart, as its rollout allows" };
-    release(facts, addon).map(|_| format!("{pods} {when}"))
-}
-
-/// The resource and name of each DaemonSet that is to change between Kubernetes' kind and Kruise's.
-fn leaving(facts: &Facts, addon: &Addon) -> Vec<(&'static str, String)> {
-    let (api, resource) =
-        if addon.is_on_kruise() { ("apps/v1", "daemonsets.apps") } else { (kruise::API, "daemonsets.apps.kruise.io") };
-    let stays = facts.previews.get(&addon.name).map(|preview| identities(&preview.text)).unwrap_or_default();
-    let present = release(facts, addon).into_iter().flat_map(|release| identities(&release.manifest));
-    let moved = present.filter(|object| object.0 == api && object.1 == "DaemonSet" && !stays.contains(object));
-    // One that the chart no longer has is not moved, and goes with its pods.
-    let is_kept =
-        |name: &String| stays.is_empty() || stays.iter().any(|(_, kind, other)| kind == "DaemonSet" && other == name);
-    moved.map(|(_, _, name)| name).filter(is_kept).map(|name| (resource, name)).collect()
-}
-
-/// Helm does not know when one of these is ready.
-fn kruise_is_rolled_out(driver: Target<'_>, addon: &Addon) -> Step {
-    let script = with_clients()
-        .set("NAMESPACE", &addon.namespace)
-        .set("RELEASE", &addon.name)
-        .include(template!("cluster/kruise-rollout.sh"));
-    let seconds = 600 + 60 * u32::try_from(driver.cluster.nodes.len()).unwrap_or_default();
-    Step::wait(format!("the DaemonSets of {} are rolled out", addon.name), driver.name(), seconds, script)
-        .fix(format!("see `kubectl -n {} describe pod` for the pod named above, or Kruise's manager", addon.namespace))
 }
 
 /// Host ports and host networks are refused elsewhere under pod security's baseline.
@@ -289,42 +265,4 @@ fn has_secrets(cluster: &Cluster, addon: &Addon, release: &Release) -> bool {
         }
     }
     agree(&Holes::of_secrets(&cluster.secrets), &addon.values.clone().into(), &release.values)
-}
-
-/// A release's values for a diff: in the order of the `wanted` ones, and without what may be a secret.
-fn comparable(stored: &Value, wanted: &Value, is_sensitive: bool) -> Value {
-    match stored {
-        Value::Object(map) => {
-            let ordered = wanted.as_object().into_iter().flat_map(|wanted| wanted.keys()).chain(map.keys());
-            let entry = |key: &String| {
-                let word = key.to_lowercase();
-                let names_a_secret = ["pass", "auth", "token", "secret", "key"].iter().any(|part| word.contains(part));
-                Some((key.clone(), comparable(map.get(key)?, &wanted[key], is_sensitive || names_a_secret)))
-            };
-            Value::Object(ordered.filter_map(entry).collect())
-        }
-        Value::Array(items) => {
-            items.iter().enumerate().map(|(index, item)| comparable(item, &wanted[index], is_sensitive)).collect()
-        }
-        _ if stored == wanted || wanted.as_str().is_some_and(|text| text.starts_with("<secret:")) => wanted.clone(),
-        Value::String(text) if is_sensitive || text.contains(['\n', '@']) => "(hidden)".into(),
-        Value::Number(_) if is_sensitive => "(hidden)".into(),
-        _ => stored.clone(),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_diff_of_values_gives_no_old_secret_away() {
-        let stored =
-            json!({ "a": 1, "db": { "password": "old" }, "tokens": ["gone"], "url": "https://u:p@h", "b": "x" });
-        let wanted = json!({ "b": "y", "db": { "password": "<secret:db>" } });
-        assert_eq!(
-            comparable(&stored, &wanted, false).to_string(),
-            r#"{"b":"x","db":{"password":"<secret:db>"},"a":1,"tokens":["(hidden)"],"url":"(hidden)"}"#
-        );
-    }
 }

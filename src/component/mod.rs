@@ -6,6 +6,7 @@ pub mod binaries;
 pub mod cni;
 pub mod containerd;
 pub mod control_plane;
+pub mod daemon_sets;
 pub mod drain;
 pub mod endpoint;
 pub mod etcd;
@@ -26,6 +27,7 @@ pub mod policies;
 pub mod settings;
 pub mod stored;
 mod target;
+mod values;
 
 pub use target::Target;
 

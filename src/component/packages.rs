@@ -7,6 +7,8 @@ use crate::inventory::{OsFamily, package_matches};
 use crate::plan::{Step, Write};
 use crate::shell::{Script, template};
 
+/// No removal may take these with it.
+const ALWAYS_KEPT: [&str; 3] = ["openssh-server", "sudo", "kubelet"];
 const APT_SOURCES: &str = "/etc/apt/sources.list.d/kubelift.list";
 
 pub fn install(target: Target<'_>) -> Vec<Step> {
@@ -26,6 +28,14 @@ pub fn install(target: Target<'_>) -> Vec<Step> {
     ];
     let script = Script::new()
         .set("ONLY", if packages.replace_repositories && repositories.is_some() { &only } else { "" })
+        .set(
+            "KEEP",
+            needed(target)
+                .map(|name| name.split(['=', '*']).next().unwrap_or(name))
+                .chain(ALWAYS_KEPT)
+                .collect::<Vec<_>>()
+                .join(","),
+        )
         .include(template!("host/packages.sh"));
     let script = work.into_iter().filter(|(_, names)| !names.is_empty()).fold(script, |script, (verb, names)| {
         script.command([format!("{manager}_{verb}").as_str()].into_iter().chain(names))
@@ -55,15 +65,19 @@ pub fn wanted(target: Target<'_>) -> Vec<Wanted> {
 }
 
 fn absent<'a>(target: Target<'a>) -> Vec<&'a str> {
-    let Some(set) = target.cluster.packages.by_family.get(&target.host.platform.family) else { return Vec::new() };
-    let groups = [
-        (target.node.runs_kubernetes(), &set.kubernetes),
-        (balancer::runs_haproxy(target), &set.haproxy),
-        (balancer::runs_keepalived(target), &set.keepalived),
-        (true, &set.extra),
-    ];
-    let wanted = groups.into_iter().filter(|(applies, _)| *applies).flat_map(|(_, names)| names);
-    wanted.map(String::as_str).filter(|name| !is_installed(target, name)).collect()
+    needed(target).filter(|name| !is_installed(target, name)).collect()
+}
+
+fn needed<'a>(target: Target<'a>) -> impl Iterator<Item = &'a str> {
+    let groups = target.cluster.packages.by_family.get(&target.host.platform.family).into_iter().flat_map(move |set| {
+        [
+            (target.node.runs_kubernetes(), &set.kubernetes),
+            (balancer::runs_haproxy(target), &set.haproxy),
+            (balancer::runs_keepalived(target), &set.keepalived),
+            (true, &set.extra),
+        ]
+    });
+    groups.filter(|(applies, _)| *applies).flat_map(|(_, names)| names).map(String::as_str)
 }
 
 fn present<'a>(target: Target<'_>, names: &'a [String]) -> Vec<&'a str> {

@@ -40,7 +40,12 @@ fn put_and_apply(driver: Target<'_>, facts: &Facts, plugin: &Plugin, file: &Plug
         return receipts;
     }
     let content = Write::new(&file.destination, &file.content).private();
-    let mut steps: Vec<Step> = receipts.iter().map(|receipt| Step::write(&receipt.on, content.clone())).collect();
+    // Going back to the earlier file after a failure must not look like no change.
+    let void = Write { content: "being changed\n".into(), ..receipt(plugin, file) };
+    let mut steps: Vec<Step> = receipts
+        .iter()
+        .flat_map(|receipt| [&void, &content].map(|file| Step::write(&receipt.on, file.clone())))
+        .collect();
     if let Some(apply) = &file.apply {
         let script = match &apply.command {
             Some(line) => with_clients().command(["sh", "-c", line]),

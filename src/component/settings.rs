@@ -33,7 +33,7 @@ pub fn coredns(driver: Target<'_>, facts: &Facts) -> Vec<Step> {
         node::is_rolled_out(driver, "kube-system", node::DNS)
             .fix("see the new CoreDNS pods' logs, and services.coredns"),
     );
-    once(driver, facts, "coredns", &json!(patches).to_string(), steps)
+    once(driver, facts, ("coredns", "CoreDNS's configuration"), &json!(patches).to_string(), steps)
 }
 
 /// A binding's role cannot be changed, so `auth reconcile` makes that one anew first.
@@ -54,11 +54,17 @@ pub fn accounts(driver: Target<'_>, facts: &Facts) -> Vec<Step> {
     ]);
     let steps =
         vec![Step::write(driver.name(), Write::new(&path, &manifest)), driver.run("Create the accounts", script)];
-    once(driver, facts, "accounts", &manifest, steps)
+    once(driver, facts, ("accounts", "the list of accounts"), &manifest, steps)
 }
 
 /// Nothing if the cluster has noted these `inputs` as applied.
-fn once(driver: Target<'_>, facts: &Facts, name: &str, inputs: &str, mut steps: Vec<Step>) -> Vec<Step> {
+pub(super) fn once(
+    driver: Target<'_>,
+    facts: &Facts,
+    (name, what): (&str, &str),
+    inputs: &str,
+    mut steps: Vec<Step>,
+) -> Vec<Step> {
     let (key, digest) = (format!("{APPLIED_PREFIX}{name}"), Digest::of(inputs).short());
     let annotate = |value: &str| {
         with_clients().command([
@@ -73,9 +79,9 @@ fn once(driver: Target<'_>, facts: &Facts, name: &str, inputs: &str, mut steps: 
     match facts.api.as_ref().and_then(|api| api.applied.get(&key)) {
         Some(applied) if *applied == digest => return Vec::new(),
         // Going back to the earlier settings after a failure must not look like no change.
-        Some(_) => steps.insert(0, driver.run(format!("Note that {name} is being changed"), annotate("partly"))),
+        Some(_) => steps.insert(0, driver.run(format!("Note that {what} is being changed"), annotate("partly"))),
         None => {}
     }
-    steps.push(driver.run(format!("Note that {name} is applied"), annotate(&digest)));
+    steps.push(driver.run(format!("Note that {what} is in place"), annotate(&digest)));
     steps
 }

@@ -9,6 +9,8 @@ pub const MARK_FORMAT: u32 = 1;
 pub const TOKEN_DESCRIPTION: &str = "kubelift";
 /// On a Helm release: a digest of its chart and values.
 pub const DIGEST_LABEL: &str = "kubelift/digest";
+/// On the release of a pod network, which is never removed as an add-on.
+pub const CNI_LABEL: &str = "kubelift/cni";
 /// On a Node that we cordoned, so that we lift no cordon but our own.
 pub const CORDON_ANNOTATION: &str = "kubelift/cordoned";
 /// The disruption budget that guards CoreDNS while nodes are drained.

@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::api::text;
-use super::marks::DIGEST_LABEL;
+use super::marks::{CNI_LABEL, DIGEST_LABEL};
 
 const LARGEST: u64 = 64 << 20;
 
@@ -22,6 +22,7 @@ pub struct Release {
     pub status: String,
     /// Set on those that kubelift installed.
     pub digest: Option<String>,
+    pub is_cni: bool,
     pub chart: String,
     pub chart_version: String,
     /// The Kubernetes versions that the chart says it supports.
@@ -51,6 +52,7 @@ impl Release {
             revision: text(&labels["version"]).parse().unwrap_or_default(),
             status: text(&labels["status"]),
             digest: labels[DIGEST_LABEL].as_str().map(str::to_owned),
+            is_cni: labels[CNI_LABEL] == "true",
             chart: text(&chart["name"]),
             chart_version: text(&chart["version"]),
             kube_version: text(&chart["kubeVersion"]),

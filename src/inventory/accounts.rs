@@ -10,6 +10,9 @@ use super::nodes::unique;
 use super::{Passthrough, addons};
 use crate::yaml::overlay;
 
+/// The starts of the names of bindings that a cluster needs as they are.
+const TAKEN: [&str; 7] = ["cluster-admin", "cilium", "calico", "tigera", "flannel", "kruise", "nginx-ingress"];
+
 pub fn read(rbac: &Field) -> Vec<Passthrough> {
     let defaults = rbac.get("account_defaults").keys(&["namespace", "configs"], &[]);
     let (mut names, mut objects) = (HashMap::new(), Vec::new());
@@ -22,6 +25,9 @@ pub fn read(rbac: &Field) -> Vec<Passthrough> {
         let namespace = addons::namespace(&account).or(addons::namespace(&defaults)).unwrap_or("kube-system");
         let (Some(name), Some(role)) = (name, role) else { continue };
         unique(&mut names, name, account.get("name"));
+        if TAKEN.iter().any(|taken| name.starts_with(taken)) {
+            account.get("name").fail("Kubernetes or an add-on has a ClusterRoleBinding of this name; choose another");
+        }
         let mut own = made_for(name, role, namespace);
         // One of the user's is laid over ours of its kind, and any other kind is added.
         for config in account.get("configs").or(defaults.get("configs")).items() {

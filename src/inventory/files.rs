@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use super::field::Field;
 use super::secrets::Secrets;
 use super::template::Templates;
-use crate::manifest::{Outcome, Pipeline};
+use crate::manifest::{Outcome, Pipeline, identities};
 
 /// The largest that the hosts' probe reads back.
 const LARGEST: usize = 4 << 20;
-const TELLTALES: [&str; 4] = ["kind: Secret", "PRIVATE KEY-----", "auth_pass", "stats auth"];
+const TELLTALES: [&str; 3] = ["PRIVATE KEY-----", "auth_pass", "stats auth"];
 
 pub struct Files {
     pub folder: PathBuf,
@@ -49,7 +49,8 @@ impl Files {
         let reads_environment = is_template && (text.contains("env.") || text.contains("env["));
         let names_a_secret =
             is_template && self.secrets.keys().any(|name| text.contains(name.rsplit('.').next().unwrap_or(name)));
-        let holds_a_secret = self.secrets.values().any(|secret| content.contains(secret));
+        let holds_a_secret = identities(&content).iter().any(|(_, kind, _)| kind == "Secret")
+            || self.secrets.values().any(|secret| content.contains(secret));
         if !(reads_environment
             || names_a_secret
             || holds_a_secret

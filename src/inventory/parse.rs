@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use saphyr_parser::{Event, Parser, ScalarStyle, Span, StrInput, Tag};
 
 use super::mistake::{Mistake, Mistakes};
@@ -16,7 +17,7 @@ struct Builder<'a> {
     events: Parser<'a, StrInput<'a>>,
     anchors: HashMap<usize, Tree>,
     weight: usize,
-    takes_repeats: bool,
+    as_kubectl: bool,
     /// Those that parsing can go on after.
     mistakes: Vec<Mistake>,
 }
@@ -30,12 +31,12 @@ pub fn object(text: &str, line: usize) -> Result<serde_json::Value, String> {
     read(Path::new(""), text, true).map(|tree| tree.to_json()).map_err(|mistakes| mistakes.first_from(line))
 }
 
-fn read(file: &Path, text: &str, takes_repeats: bool) -> Result<Tree, Mistakes> {
+fn read(file: &Path, text: &str, as_kubectl: bool) -> Result<Tree, Mistakes> {
     let mut builder = Builder {
         events: Parser::new_from_str(text),
         anchors: HashMap::new(),
         weight: 0,
-        takes_repeats,
+        as_kubectl,
         mistakes: Vec::new(),
     };
     match builder.stream() {
@@ -98,8 +99,10 @@ impl<'a> Builder<'a> {
             Event::MappingStart(anchor, tag) => (self.map(depth + 1)?, anchor, tag),
             _ => return Err(at(span, "not valid YAML: a value is missing")),
         };
-        if let Some(tag) = tag.filter(|tag| !tag.is_yaml_core_schema() || tag.suffix == "binary") {
-            self.mistakes.push(at(span, format!("the tag `{tag}` is not supported; if it is text, put it in quotes")));
+        if let Some(tag) = tag.filter(|tag| !self.as_kubectl && (!tag.is_yaml_core_schema() || tag.suffix == "binary"))
+        {
+            self.mistakes
+                .push(at(span, format!("the tag `!{}` is not supported; if it is text, put it in quotes", tag.suffix)));
         }
         let tree = Tree { kind, origin: Some(origin(span, anchor != 0)) };
         if anchor != 0 {
@@ -146,7 +149,7 @@ impl<'a> Builder<'a> {
             };
             if name == "<<" && matches!(key.kind, Kind::Scalar { plain: true, .. }) {
                 inherited.extend(self.merged_maps(value, key_span));
-            } else if let Some(first) = entries.get(&name).filter(|_| !self.takes_repeats) {
+            } else if let Some(first) = entries.get(&name).filter(|_| !self.as_kubectl) {
                 let line = first.line().unwrap_or_default();
                 self.mistakes.push(at(key_span, format!("`{name}` is already set on line {line}; keep one of them")));
             } else {
@@ -185,6 +188,10 @@ impl<'a> Builder<'a> {
 }
 
 fn scalar(text: String, style: ScalarStyle, tag: Option<&Tag>) -> Kind {
+    if tag.is_some_and(|tag| tag.suffix == "binary") {
+        let bytes = BASE64_STANDARD.decode(text.replace(char::is_whitespace, "")).unwrap_or_default();
+        return Kind::Scalar { text: String::from_utf8_lossy(&bytes).into_owned(), plain: false };
+    }
     let plain = tag.map_or(style == ScalarStyle::Plain, |tag| tag.suffix != "str");
     if plain && matches!(text.as_str(), "" | "~" | "null" | "Null" | "NULL") {
         Kind::Null

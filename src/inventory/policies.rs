@@ -1,9 +1,11 @@
 //! The API server's own files: `services.audit.cluster_policy` and `rbac.pss`.
 
+use indexmap::IndexSet;
 use serde_json::{Value, json};
 
 use super::Passthrough;
 use super::field::{Field, is_word};
+use super::names::is_dns_name;
 
 pub const POLICY_FOLDER: &str = "/etc/kubelift/api-server";
 const AUDIT: (&str, &str) = ("audit-policy-file", "audit-policy.yaml");
@@ -86,16 +88,44 @@ fn audit_policy(policy: &Field) -> Option<Passthrough> {
     let policy =
         policy.clone().keys(&["apiVersion", "kind", "metadata", "omitStages", "omitManagedFields", "rules"], &[]);
     policy.get("kind").one_of(&["Policy"]);
+    policy.get("apiVersion").one_of(&["audit.k8s.io/v1"]);
+    stages(&policy);
     let rules = policy.get("rules").items();
     for rule in &rules {
+        stages(rule);
+        ["users", "userGroups", "verbs", "namespaces", "nonResourceURLs"]
+            .iter()
+            .for_each(|key| as_list(&rule.get(key)));
+        for group in rule.get("resources").items() {
+            let group = group.keys(&["group", "resources", "resourceNames"], &[]);
+            ["resources", "resourceNames"].iter().for_each(|key| as_list(&group.get(key)));
+        }
+        as_list(&rule.get("resources"));
         let level =
             rule.clone().keys(&RULE_KEYS, &[]).get("level").required("say how much of such a request is logged");
         level.one_of(&["None", "Metadata", "Request", "RequestResponse"]);
     }
+    as_list(&policy.get("rules"));
     if policy.is_map() && rules.is_empty() {
         policy.get("rules").fail("the API server needs at least one rule");
     }
     policy.is_map().then(|| policy.finalized())
+}
+
+fn stages(parent: &Field) {
+    for stage in parent.get("omitStages").items() {
+        stage.one_of(&["RequestReceived", "ResponseStarted", "ResponseComplete", "Panic"]);
+    }
+    as_list(&parent.get("omitStages"));
+}
+
+/// Kubernetes takes no single value for a list.
+fn as_list(field: &Field) {
+    if field.is_map() {
+        field.finalize(vec![Value::from(field.finalized())]);
+    } else if let Some(text) = field.tree.as_text() {
+        field.finalize(vec![text]);
+    }
 }
 
 fn admission(section: &Field) -> Option<Passthrough> {
@@ -110,7 +140,16 @@ fn admission(section: &Field) -> Option<Passthrough> {
         field if key.ends_with("-version") => (key, field.text_if(is_minor, "`latest`, or a minor such as v1.33")),
         field => (key, field.one_of(&["privileged", "baseline", "restricted"])),
     };
-    let exempt = |key: &'static str| (key, Vec::from_iter(exemptions.get(key).items().iter().filter_map(Field::line)));
+    let exempt = |key: &'static str| {
+        let is_valid = |text: &str| key == "usernames" || is_dns_name(text);
+        let names = exemptions.get(key).items();
+        (
+            key,
+            Vec::from_iter(IndexSet::<&str>::from_iter(
+                names.iter().filter_map(|name| name.text_if(is_valid, "a name of a-z, 0-9 and `-`")),
+            )),
+        )
+    };
     let configuration = json!({
         "apiVersion": "pod-security.admission.config.k8s.io/v1",
         "kind": "PodSecurityConfiguration",

@@ -88,5 +88,5 @@ plugins:
     installation:
       procedures:
         - helm: {chart_path: https://charts.example.com/b, release: b, namespace: b, values: {a: b}}
-        - template: &file {source: /dev/null, destination: /etc/a, apply_command: cat /etc/a, apply_groups: [worker]}
-        - config: *file
+        - template: {source: /dev/null, destination: /etc/a, apply_command: cat /etc/a, apply_groups: [worker]}
+        - config: {source: /dev/null, destination: /etc/b}

@@ -1,5 +1,6 @@
 //! A plugin's `installation.procedures`: its `template`, `config` and `helm` steps.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::field::{Field, is_word};
@@ -66,6 +67,15 @@ pub fn read(section: &Field, roster: &Roster, files: &mut Files) -> Vec<Plugin> 
         .into_iter()
         .filter(|(name, field)| Cni::KNOWN.iter().all(|cni| cni.key() != *name) && !addons::has_chart(name, field));
     let mut plugins: Vec<Plugin> = own.filter_map(|(name, field)| plugin(name, &field, roster, files)).collect();
+    let mut written = HashSet::new();
+    for (plugin, file) in plugins.iter().flat_map(|plugin| plugin.files().map(move |file| (plugin, file))) {
+        if !written.insert((&file.destination, format!("{:?}", file.on))) {
+            let field = section.entries().into_iter().find(|(name, _)| *name == plugin.name);
+            field.iter().for_each(|(_, field)| {
+                field.fail_key(format!("two steps write {}; give one its own `destination`", file.destination))
+            });
+        }
+    }
     plugins.sort_by(|a, b| (a.priority, &a.name).cmp(&(b.priority, &b.name)));
     plugins
 }

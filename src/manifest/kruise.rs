@@ -65,12 +65,15 @@ impl Rollout {
 
 impl Conversion {
     pub fn apply(&self, object: &mut Value) -> Result<(), String> {
-        let is_known = object["apiVersion"] == "apps/v1" || self.to_kruise && object["apiVersion"] == API;
+        let is_known = object["apiVersion"] == "apps/v1" || object["apiVersion"] == API;
         if object["kind"] != "DaemonSet"
             || !is_known
             || !self.only.matches(&Labels::deserialize(&object["metadata"]["labels"]).unwrap_or_default())
         {
             return Ok(());
+        }
+        if !self.to_kruise && object["apiVersion"] == API {
+            return Err("it is written as Kruise's, and is not converted back; choose the workload kruise, or start from its apps/v1 form".into());
         }
         let (pod, rollout) = (&object["spec"]["template"]["spec"], &self.rollout);
         let has_host_ports = each(&pod["containers"])

@@ -4,7 +4,14 @@ apt_install() { apt_change install --no-remove "$@"; }
 # A time daemon takes the place of any other.
 apt_replace() { apt_change install "$@"; }
 apt_upgrade() { apt_change install --no-remove --only-upgrade "$@"; }
-apt_remove() { apt_change remove "$@"; }
+
+# A removal takes along whatever depends on it, which must be none of KEEP.
+apt_remove() {
+  for name in $(apt-get --simulate remove "$@" | sed -n 's/^Remv \([^ :]*\).*/\1/p'); do
+    case ,$KEEP, in *,"$name",*) echo "removing $* would also remove $name" && return 1 ;; esac
+  done
+  apt_change remove "$@"
+}
 
 apt_change() {
   export DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1
@@ -36,7 +43,7 @@ unlocked() {
 dnf_install() { dnf_change install "$@"; }
 dnf_replace() { dnf_change install "$@"; }
 dnf_upgrade() { dnf_change upgrade "$@"; }
-dnf_remove() { dnf_change remove --noautoremove "$@"; }
+dnf_remove() { dnf_change remove --noautoremove --setopt="protected_packages=$KEEP,dnf,systemd" "$@"; }
 
 dnf_change() {
   dnf --assumeyes --setopt=install_weak_deps=False ${ONLY:+--disablerepo '*' --enablerepo "$ONLY"} "$@"

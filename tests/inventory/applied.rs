@@ -33,6 +33,15 @@ fn policies_reach_the_api_server_only_where_they_are_asked_for() {
     assert_eq!(Vec::from_iter(mounts), ["/etc/kubelift/api-server", "/var/log/kubernetes/audit"]);
     let exempt = cluster("rbac: {pss: {exemptions: {namespaces: [a, {'<<': merge}]}}}").policies.files.remove(0).1;
     assert_eq!(exempt["plugins"][0]["configuration"]["exemptions"]["namespaces"], json!(["a", "kube-system"]));
+    let single = cluster(
+        "services: {audit: {cluster_policy: {rules: {level: None, verbs: get, resources: {resources: pods}}}}}",
+    );
+    assert_eq!(
+        single.policies.files[0].1["rules"],
+        json!([{ "level": "None", "verbs": ["get"], "resources": [{ "resources": ["pods"] }] }])
+    );
+    refused("services: {audit: {cluster_policy: {omitStages: RequestRecieved}}}", "did you mean `RequestReceived`?");
+    refused("rbac: {accounts: [{name: cluster-admin, role: view}]}", "has a ClusterRoleBinding of this name");
     refused("services: {audit: {cluster_policy: {rules: [{level: Metdata}]}}}", "did you mean `Metadata`?");
 }
 

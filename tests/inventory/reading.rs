@@ -200,6 +200,7 @@ fn what_pasting_leaves_is_named() {
 
 #[test]
 fn many_templates_share_one_limit() {
-    let work = |n| format!("  a{n}: '{{% for a in range(300) %}}{{% for b in range(300) %}}{{% endfor %}}{{% endfor %}}'\n");
+    let work =
+        |n| format!("  a{n}: '{{% for a in range(300) %}}{{% for b in range(300) %}}{{% endfor %}}{{% endfor %}}'\n");
     refused(&format!("values:\n{}", (0..100).map(work).collect::<String>()), "steps in all");
 }

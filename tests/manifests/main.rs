@@ -59,7 +59,8 @@ fn what_needs_a_choice_is_an_error_and_prints_nothing() {
 
 #[test]
 fn what_is_not_concerned_comes_out_unchanged() {
-    let untouched = "# top\r\n---\r\n{kind: A, apiVersion: a/v1, a: 1, a: yes}   # b\r\n...\r\n--- |\n text\n---\n";
+    let untouched =
+        "# top\r\n---\r\n{kind: A, apiVersion: a/v1, a: 1, a: !!binary aGk=}   # b\r\n...\r\n--- |\n text\n---\n";
     let (_, printed, _) = manifests(
         "",
         &format!("{untouched}# Source: a\napiVersion: batch/v1beta1\nkind: CronJob\nx: [0644, 'yes', 1e3, no]\n"),

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::component::{Target, policies};
 use crate::facts::{Facts, Standing, marks};
-use crate::inventory::{Cluster, NodeName, Version};
+use crate::inventory::{Cluster, NGINX, NodeName, POLICY_FOLDER, Version};
 use crate::plan::Finding;
 
 pub fn running_cluster(cluster: &Cluster, facts: &Facts, asked: Version) -> Vec<Finding> {
@@ -25,6 +25,8 @@ pub fn running_cluster(cluster: &Cluster, facts: &Facts, asked: Version) -> Vec<
             .fix("deploy does not reconfigure a running control plane: undo the change, or make it by hand")
             .on(target.name())
     }));
+    findings.extend(missing_policies(cluster, facts));
+    findings.extend(other_ingress(cluster, facts));
     // Without the list of members, the data of one that still counts for the quorum could be cleared.
     let rejoins = Target::all(cluster, facts)
         .find(|target| target.host.standing() == Standing::PartialJoin && target.host.has_etcd_data());
@@ -46,6 +48,36 @@ pub fn running_cluster(cluster: &Cluster, facts: &Facts, asked: Version) -> Vec<
         findings.push(Finding::error("an upgrade of the control plane is unfinished", "run `kubelift upgrade` first"));
     }
     findings
+}
+
+/// A joining control plane takes its flags from the cluster, and its files from the inventory.
+fn missing_policies(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
+    let joins = Target::all(cluster, facts).any(|target| target.node.control_plane && !target.host.is_member());
+    let flags = facts
+        .api
+        .iter()
+        .filter(|_| joins)
+        .filter_map(|api| api.cluster_configuration.get("apiServer")?["extraArgs"].as_array());
+    let files =
+        flags.flatten().filter_map(|flag| flag["value"].as_str()?.strip_prefix(POLICY_FOLDER)?.strip_prefix('/'));
+    let missing = files.filter(|file| cluster.policies.files.iter().all(|(name, _)| name != file));
+    let finding = |file| {
+        let message =
+            format!("the cluster's API servers read {file}, which the inventory no longer gives a new control plane");
+        Finding::error(message, "put services.audit.cluster_policy or rbac.pss back")
+    };
+    missing.map(finding).collect()
+}
+
+/// A second one would want the first one's ports and class.
+fn other_ingress(cluster: &Cluster, facts: &Facts) -> Option<Finding> {
+    let (api, addon) = (facts.api.as_ref()?, cluster.addons.iter().find(|addon| addon.name == NGINX)?);
+    let is_there = api.releases.iter().any(|release| release.chart == "ingress-nginx")
+        || api.daemon_sets.iter().any(|set| set.name == "ingress-nginx-controller");
+    (is_there && api.release(&addon.namespace, NGINX).is_none()).then(|| {
+        let fix = "remove that one; or, if it is a Helm release, name it under `plugins` with its chart, values and `workload: kruise`";
+        Finding::error(format!("the cluster has an ingress-nginx that is not plugins.{NGINX}"), fix)
+    })
 }
 
 pub fn api_is_down(cluster: &Cluster, facts: &Facts) -> Option<Finding> {

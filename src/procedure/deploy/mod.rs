@@ -9,8 +9,8 @@ use std::collections::BTreeMap;
 
 use super::{checks, driver};
 use crate::component::{
-    Target, balancer, binaries, cni, containerd, control_plane, endpoint, etcd, helm, hosts, images, kubeadm, kubelet,
-    node, os, packages, plugins, settings,
+    Target, balancer, binaries, cni, containerd, control_plane, daemon_sets, endpoint, etcd, helm, hosts, images,
+    kubeadm, kubelet, node, os, packages, plugins, settings,
 };
 use crate::facts::{Facts, Wanted};
 use crate::inventory::{Addon, Cluster, Node, NodeName, Version};
@@ -101,6 +101,8 @@ impl<'a> Deploy<'a> {
     /// node's init, so it gets the mirrors to itself, and the others download while it runs.
     fn prepare(&mut self, target: Target<'_>, first: &Prepared) -> Prepared {
         let (name, runs_helm) = (target.name(), runs_helm(target, self.facts));
+        // On nodes that serve, a changed setting is loaded one node at a time, so that a bad one stops at the first.
+        let window = |name| target.host.mark().and(Some(Budget { name, limit: 1 })).filter(|_| !is_new(target));
         // The mirrors' names may be among them.
         let names = if target.host.is_member() { Vec::new() } else { hosts::block(target) };
         let system = [
@@ -111,13 +113,12 @@ impl<'a> Deploy<'a> {
             os::modules(target),
             os::sysctls(target),
         ];
-        let system = self.jobs.add(Job::new("system", name, system.concat().into_iter().chain(os::swap(target))));
+        let system = Job::new("system", name, system.concat().into_iter().chain(os::swap(target)));
+        let system = self.jobs.add(system.within(window("system")));
         let programs = self.jobs.add(
             Job::new("programs", name, binaries::install(target, runs_helm)).after(&system).after(&first.programs),
         );
 
-        // On nodes that serve, a changed setting is loaded one node at a time, so that a bad one stops at the first.
-        let window = |name| target.host.mark().and(Some(Budget { name, limit: 1 })).filter(|_| !is_new(target));
         let steps = [balancer::haproxy(target), balancer::keepalived(target)].concat();
         let endpoint = self.jobs.add(Job::new("endpoint", name, steps).after(&system).within(window("endpoint")));
         if !target.node.runs_kubernetes() {
@@ -206,7 +207,7 @@ impl<'a> Deploy<'a> {
         let (driver, facts) = (self.driver, self.facts);
         let mut by_priority = BTreeMap::<i64, Vec<Job>>::new();
         for addon in cni::addons(driver.cluster, facts) {
-            let impact = helm::impact(facts, &addon);
+            let impact = daemon_sets::impact(facts, &addon);
             let job = Job::new(&format!("addon/{}", addon.name), driver.name(), cni::install(driver, facts, &addon));
             by_priority.entry(addon.priority).or_default().push(job.impact(impact));
         }

@@ -90,7 +90,7 @@ pub fn cilium_has_full_function(s: &Scenario) -> Result<()> {
     ensure!(!s.lab.wants_kube_proxy()?, "kubeadm's configuration still has kube-proxy");
     let proxy = [
         "/kube-proxy",
-        "node-proxier",
+        "kubeadm:node-proxier",
         "KUBE-SERVICES",
         "KUBE-PROXY",
         "KUBE-FORWARD",

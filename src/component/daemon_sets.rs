@@ -1,0 +1,53 @@
+//! An add-on's DaemonSets: their move to Kruise and back, and their rollout.
+
+use super::helm::release;
+use super::{Target, settings, with_clients};
+use crate::digest::Digest;
+use crate::facts::Facts;
+use crate::inventory::{Addon, NGINX};
+use crate::manifest::{identities, kruise};
+use crate::plan::Step;
+use crate::shell::template;
+
+pub fn impact(facts: &Facts, addon: &Addon) -> Option<String> {
+    let pods = if addon.name == NGINX {
+        "the ingress controller's pods".to_owned()
+    } else {
+        format!("pods of the add-on {}", addon.name)
+    };
+    let when = if leaving(facts, addon).is_empty() { "may restart" } else { "will restart, as its rollout allows" };
+    release(facts, addon).map(|_| format!("{pods} {when}"))
+}
+
+/// The resource and name of each DaemonSet that is to change between Kubernetes' kind and Kruise's.
+pub fn leaving(facts: &Facts, addon: &Addon) -> Vec<(&'static str, String)> {
+    let (api, resource) =
+        if addon.is_on_kruise() { ("apps/v1", "daemonsets.apps") } else { (kruise::API, "daemonsets.apps.kruise.io") };
+    let stays = facts.previews.get(&addon.name).map(|preview| identities(&preview.text)).unwrap_or_default();
+    let present = release(facts, addon).into_iter().flat_map(|release| identities(&release.manifest));
+    let moved = present.filter(|object| object.0 == api && object.1 == "DaemonSet" && !stays.contains(object));
+    // One that the chart no longer has is not moved, and goes with its pods.
+    let is_kept =
+        |name: &String| stays.is_empty() || stays.iter().any(|(_, kind, other)| kind == "DaemonSet" && other == name);
+    moved.map(|(_, _, name)| name).filter(is_kept).map(|name| (resource, name)).collect()
+}
+
+/// Helm does not know when one of Kruise's is ready, so the cluster notes which release was seen to be.
+pub fn await_rollout(driver: Target<'_>, facts: &Facts, addon: &Addon, digest: &str, is_changed: bool) -> Vec<Step> {
+    if !addon.is_on_kruise() {
+        return Vec::new();
+    }
+    let (name, wait) = (format!("rollout-{}", Digest::of(&addon.name).short()), vec![is_rolled_out(driver, addon)]);
+    let noted = settings::once(driver, facts, (&name, "its rollout"), digest, wait.clone());
+    if noted.is_empty() && is_changed { wait } else { noted }
+}
+
+fn is_rolled_out(driver: Target<'_>, addon: &Addon) -> Step {
+    let script = with_clients()
+        .set("NAMESPACE", &addon.namespace)
+        .set("RELEASE", &addon.name)
+        .include(template!("cluster/kruise-rollout.sh"));
+    let seconds = 600 + 60 * u32::try_from(driver.cluster.nodes.len()).unwrap_or_default();
+    Step::wait(format!("the DaemonSets of {} are rolled out", addon.name), driver.name(), seconds, script)
+        .fix(format!("see `kubectl -n {} describe pod` for the pod named above, or Kruise's manager", addon.namespace))
+}
