@@ -64,6 +64,9 @@ wire_pods() {
   done
 }
 
+# host-local keeps its leases under the network's name, which the chaining mode changes.
+mkdir -p /run/cilium/ipam/cilium
+ln -sfn cilium /run/cilium/ipam/portmap
 put /host/opt/cni/bin/cilium-cni 755 </usr/lib/cni/ptp
 for plugin in loopback host-local; do [ -e /host/opt/cni/bin/$plugin ] || put /host/opt/cni/bin/$plugin 755 </usr/lib/cni/$plugin; done
 

@@ -6,6 +6,7 @@ use crate::upgrade::{self, node};
 use anyhow::{Result, ensure};
 use lab::{Probes, eventually};
 use serde_json::{Value, json};
+use std::collections::HashSet;
 
 const NETWORK: &str = include_str!("files/network.sh");
 /// The start of each address in the old range, in its twin, and in one that is far from it.
@@ -49,6 +50,10 @@ fn pods_are_in(s: &Scenario, range: &str) -> Result<()> {
     let pods: Value = serde_json::from_str(&s.kubectl("get pods -A --field-selector status.phase=Running -o json")?)?;
     let own = items(&pods["items"]).filter(|pod| pod["spec"]["hostNetwork"] != true);
     let addresses: Vec<&str> = own.map(|pod| text(&pod["status"]["podIP"])).collect();
+    ensure!(
+        HashSet::<&&str>::from_iter(&addresses).len() == addresses.len(),
+        "an address is used twice: {addresses:?}"
+    );
     ensure!(
         !addresses.is_empty() && addresses.iter().all(|address| address.starts_with(range)),
         "pods have {addresses:?}"

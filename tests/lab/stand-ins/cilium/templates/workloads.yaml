@@ -65,7 +65,9 @@ spec:
           volumeMounts:
             - {name: bin, mountPath: /host/opt/cni/bin}
             - {name: config, mountPath: /host/etc/cni/net.d}
+            - {name: state, mountPath: /run/cilium}
       volumes:
+        - {name: state, hostPath: {path: /run/cilium, type: DirectoryOrCreate}}
         - {name: bin, hostPath: {path: /opt/cni/bin, type: DirectoryOrCreate}}
         - {name: config, hostPath: {path: /etc/cni/net.d, type: DirectoryOrCreate}}
 ---
