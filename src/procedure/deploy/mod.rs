@@ -16,6 +16,9 @@ use crate::facts::{Facts, Wanted};
 use crate::inventory::{Addon, Cluster, Node, NodeName, Version};
 use crate::plan::{Budget, Findings, Job, JobId, Jobs, Plan, Step};
 
+/// Each holds two of its host's SSH channels, and needs one more for its answer.
+const RELEASES: Budget = Budget { name: "add-ons", limit: 3 };
+
 /// `asked` is the inventory's version. `cluster` has the one that runs, where that is another.
 pub fn plan(cluster: &Cluster, facts: &Facts, asked: Version) -> Plan {
     let mut findings = Findings::default();
@@ -225,7 +228,7 @@ impl<'a> Deploy<'a> {
                 .push(job.impact(format!("the add-on {} is removed, with its pods", release.name)));
         }
         by_priority.into_values().fold(after.to_vec(), |after, jobs| {
-            jobs.into_iter().flat_map(|job| self.jobs.add(job.after(&after))).collect()
+            jobs.into_iter().flat_map(|job| self.jobs.add(job.within(RELEASES).after(&after))).collect()
         })
     }
 
