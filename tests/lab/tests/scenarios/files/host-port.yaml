@@ -9,9 +9,11 @@ spec:
       labels: {app: host-port}
     spec:
       terminationGracePeriodSeconds: 1
+      tolerations:
+        - operator: Exists
       containers:
         - name: server
           image: registry.lab.test/lab/busybox:1
-          command: [sh, -c, 'echo served >/tmp/index.html && exec httpd -f -p 8080 -h /tmp']
+          command: [sh, -c, 'trap exit TERM; echo served >/tmp/index.html; httpd -f -p 8080 -h /tmp & wait']
           ports:
             - {containerPort: 8080, hostPort: 8088}
