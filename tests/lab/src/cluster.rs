@@ -87,7 +87,7 @@ impl Lab {
         master.apply(&include_str!("../host/probe.yaml").replace("{client}", client).replace("{server}", server))?;
         eventually(&format!("a pod on {client} to reach one on {server}"), 120, || {
             let answer =
-                master.kubectl("exec deploy/client -- curl -fsS -m 3 http://server.default.svc.cluster.local")?;
+                master.kubectl("exec deploy/client -- curl -fsS -m 3 http://server.default.svc.cluster.local.")?;
             ensure!(answer == server, "the answer came from {answer:?}");
             Ok(())
         })
