@@ -24,6 +24,8 @@ pub struct Cluster {
     pub name: Host,
     /// In file order. At least one is a control plane.
     pub nodes: Vec<Node>,
+    /// Copies of those, because every node's haproxy asks for them.
+    pub(super) masters: Vec<Node>,
     pub endpoint: Endpoint,
     pub kubernetes: Kubernetes,
     pub containerd: Containerd,
@@ -291,7 +293,7 @@ impl Cluster {
     }
 
     pub fn masters(&self) -> impl Iterator<Item = &Node> {
-        self.nodes.iter().filter(|node| node.control_plane)
+        self.masters.iter()
     }
 
     pub fn kubernetes_nodes(&self) -> impl Iterator<Item = &Node> {

@@ -211,6 +211,7 @@ fn read(root: Field, default_checks: &str, mut files: Files, live: &Live) -> Opt
         endpoint: endpoint?,
         kubernetes: kubernetes?,
         downloads: downloads?,
+        masters: nodes.iter().filter(|node| node.control_plane).cloned().collect(),
         nodes,
         secrets: files.secrets,
         warnings: Vec::new(),

@@ -172,8 +172,8 @@ impl<'a> Deploy<'a> {
     fn join(&mut self, target: Target<'_>, after: &[JobId]) -> Vec<JobId> {
         let (driver, master) = (self.driver, target.node.control_plane);
         // The host owns this address and holds no finished member, so a member listed there is a leftover.
-        let stale =
-            self.facts.etcd_members().iter().filter(|member| member.address() == Some(target.node.internal_address));
+        let members = if master { self.facts.etcd_members() } else { &[] };
+        let stale = members.iter().filter(|member| member.address() == Some(target.node.internal_address));
         let mut steps: Vec<Step> = stale.map(|member| etcd::remove_member(driver, member)).collect();
         steps.extend(kubeadm::undo_partial_join(target));
         steps.extend(self.facts.node(target.name()).map(|_| node::delete(driver, target.name())));
