@@ -1,12 +1,15 @@
-# Hosts without internet access: packages, binaries, images and charts all come from one mirror.
-# Behind a bastion, set ProxyJump for these addresses in ~/.ssh/config.
+# Hosts behind a bastion and without internet access: packages, binaries, images and charts all come from one mirror.
 cluster_name: k8s.example.com
 
 values:
   mirror: mirror.example.com
 
+gateway_nodes:
+  - {name: bastion, address: bastion.example.com, username: jump}
+
 node_defaults:
   username: ubuntu
+  gateway: bastion
 
 nodes:
   - {name: master-1, internal_address: 203.0.113.11, roles: [control-plane]}
@@ -36,10 +39,3 @@ services:
 plugins:
   cilium:
     chart: 'oci://{{ values.mirror }}:5000/charts/cilium'
-    version: 1.19.6
-    namespace: kube-system
-    installation:
-      priority: 0
-    values:
-      ipam:
-        mode: kubernetes

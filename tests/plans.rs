@@ -44,6 +44,12 @@ fn upgrade_plans() {
 }
 
 #[test]
+fn migration_plan() {
+    let plan = stdout("migrate-cni --stage all --dry-run --offline -c examples/migration.yaml");
+    insta::assert_snapshot!("migrate-cni", plan.replace(env!("CARGO_MANIFEST_DIR"), "."));
+}
+
+#[test]
 fn rendered_files() {
     for (example, node) in [("cluster", "master-1"), ("cluster", "master-2"), ("virtual-ip", "balancer-1")] {
         let folder = tempfile::tempdir().unwrap();

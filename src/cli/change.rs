@@ -81,6 +81,7 @@ impl Change {
         if outcome == Outcome::Done {
             let kubeconfig = record::kubeconfig(session, cluster).await?;
             log.info(&format!("Done in {} s. The kubeconfig is {}", start.elapsed().as_secs(), kubeconfig.display()));
+            plan.next.iter().for_each(|next| log.info(next));
         } else if agreed {
             let command = shell::join(std::env::args_os().map(|word| word.to_string_lossy().into_owned()));
             log.info(&format!("To go on from here, run: {command}"));
@@ -144,9 +145,18 @@ async fn execute(session: &Session<'_>, cluster: &Cluster, plan: &Plan) -> Resul
     let (progress, stop) = (Progress::new(plan, session.log), Stop::default());
     let report = |job: &_, step: &_, event: crate::run::Event<'_>| progress.report(job, step, event);
     let perform = |step: &_, task: &_, fetched: &mut dyn std::io::Read| tasks::perform(session, step, task, fetched);
+    let transform = |step: &_, objects: &str| tasks::transform(session, step, objects);
     let (folder, fleet) = (session.inventory.folder(), &session.fleet);
-    let runner =
-        Runner { id: &id, folder, fleet, holes: holes.into(), stop: &stop, report: &report, perform: &perform };
+    let runner = Runner {
+        id: &id,
+        folder,
+        fleet,
+        holes: holes.into(),
+        stop: &stop,
+        report: &report,
+        perform: &perform,
+        transform: &transform,
+    };
 
     let mut interrupts = signal(SignalKind::interrupt()).context("cannot listen for Ctrl-C")?;
     let interrupted_twice = async {

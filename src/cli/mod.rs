@@ -3,14 +3,17 @@
 mod change;
 mod config;
 mod deploy;
+mod init;
 mod kubeconfig;
+mod manifests;
+mod migrate_cni;
 mod record;
 mod session;
 mod status;
 mod tasks;
 mod upgrade;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
@@ -29,6 +32,7 @@ struct Cli {
 
 const EXAMPLES: &str = "\
 Examples:
+  kubelift config init                  write a first cluster.yaml
   kubelift deploy --dry-run --offline   plan for bare hosts, without connecting
   kubelift deploy --dry-run -v          check the hosts and show every script and file
   kubelift deploy                       show the plan, ask, and run it
@@ -43,11 +47,15 @@ enum Command {
     Deploy(deploy::Deploy),
     /// Move the cluster to a later Kubernetes version, after a backup
     Upgrade(upgrade::Upgrade),
+    /// Move a running cluster from Calico or Flannel to Cilium, in stages
+    MigrateCni(migrate_cni::MigrateCni),
     /// Show each node's versions and health, and what a run left unfinished
     Status,
     /// Print an administrator's kubeconfig that works from this machine
     Kubeconfig,
-    /// Look at the inventory, without connecting
+    /// Apply scheduling policies to YAML, and convert removed APIs. Serves as a Helm post-renderer
+    Manifests(manifests::Manifests),
+    /// Write, check or print the inventory, without connecting
     #[command(subcommand)]
     Config(config::Config),
 }
@@ -55,9 +63,9 @@ enum Command {
 #[derive(Args)]
 #[command(next_help_heading = "Common options")]
 struct Common {
-    /// The inventory
-    #[arg(short, long, global = true, value_name = "FILE", default_value = "cluster.yaml")]
-    config: PathBuf,
+    /// The inventory [default: cluster.yaml]
+    #[arg(short, long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
     /// The form of results on stdout
     #[arg(short, long, global = true, value_name = "FORM", default_value = "text")]
     output: Output,
@@ -70,6 +78,12 @@ struct Common {
     /// Trust and remember the SSH key of a host that is not known yet. A changed key is still refused
     #[arg(long, global = true)]
     accept_new_host_keys: bool,
+}
+
+impl Common {
+    fn inventory(&self) -> &Path {
+        self.config.as_deref().unwrap_or(Path::new("cluster.yaml"))
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -107,8 +121,10 @@ pub fn main() -> ExitCode {
         match command {
             Command::Deploy(deploy) => deploy.run(&common, &log).await,
             Command::Upgrade(upgrade) => upgrade.run(&common, &log).await,
+            Command::MigrateCni(migrate) => migrate.run(&common, &log).await,
             Command::Status => status::run(&common, &log).await,
             Command::Kubeconfig => kubeconfig::run(&common, &log).await,
+            Command::Manifests(manifests) => manifests.run(&common, &log),
             Command::Config(config) => config.run(&common, &log),
         }
     };

@@ -9,6 +9,8 @@ use crate::inventory::NodeName;
 use crate::plan::Step;
 use crate::shell::template;
 
+pub const IMPACT: &str = "pods are evicted, and lose what they keep in emptyDir volumes";
+
 #[derive(Debug, Clone, Copy)]
 pub struct Drain {
     pub timeout_seconds: u32,
@@ -33,9 +35,11 @@ impl Drain {
         if is_ours(live) {
             script = script.command(["kubectl", "patch", "node", node.as_str(), "--patch", &patch(true)]);
         }
+        script = script.command(["spare_kruises_daemons", node.as_str()]);
         let fixed = ["kubectl", "drain", node.as_str(), "--ignore-daemonsets", "--delete-emptydir-data", "--force"]
             .map(String::from);
         let chosen = [
+            Some("--pod-selector=!kubelift/stays".to_owned()),
             Some(format!("--timeout={}s", self.timeout_seconds)),
             self.grace_seconds.map(|seconds| format!("--grace-period={seconds}")),
             self.bypass_budgets.then(|| "--disable-eviction".to_owned()),
@@ -89,7 +93,7 @@ fn is_ours(live: &NodeFacts) -> bool {
 }
 
 fn patch(cordoned: bool) -> String {
-    let annotations = json!({ CORDON_ANNOTATION: cordoned.then_some("upgrade") });
+    let annotations = json!({ CORDON_ANNOTATION: cordoned.then_some("true") });
     json!({ "metadata": { "annotations": annotations }, "spec": { "unschedulable": cordoned.then_some(true) } })
         .to_string()
 }

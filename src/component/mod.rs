@@ -3,21 +3,31 @@
 pub mod backup;
 pub mod balancer;
 pub mod binaries;
+pub mod cni;
 pub mod containerd;
 pub mod control_plane;
+pub mod daemon_sets;
 pub mod drain;
 pub mod endpoint;
 pub mod etcd;
 pub mod helm;
+pub mod hosts;
 pub mod images;
+pub mod kube_proxy;
 pub mod kubeadm;
 pub mod kubeadm_config;
 pub mod kubelet;
 pub mod minors;
 pub mod node;
+mod objects;
 pub mod os;
 pub mod packages;
+pub mod plugins;
+pub mod policies;
+pub mod settings;
+pub mod stored;
 mod target;
+mod values;
 
 pub use target::Target;
 

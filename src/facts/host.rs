@@ -10,7 +10,7 @@ use super::etcd::Etcd;
 use super::marks::{self, Mark, SWAP_FOLDER};
 use super::network::Network;
 use super::records::Records;
-use crate::inventory::{Cluster, Node, OsFamily, Version};
+use crate::inventory::{Cluster, Cni, Node, OsFamily, Version};
 use crate::manifest::StaticPod;
 use crate::shell::{Script, template};
 
@@ -57,6 +57,13 @@ pub struct HostFacts {
     /// The digest of the cluster's CA certificate.
     pub ca: Option<String>,
     pub has_kubelet_conf: bool,
+    /// An upgrade has put programs aside for it.
+    pub has_staged: bool,
+    /// File names. The first is the one that containerd uses.
+    pub cni_configs: Vec<String>,
+    pub cni_plugins: BTreeSet<String>,
+    /// New links drop what arrives by another way than its answer would leave.
+    pub strict_rp_filter: bool,
     pub etcd_folder: Vec<String>,
     /// The version of its API server, if that is ready.
     pub api_server: Option<Version>,
@@ -180,7 +187,13 @@ impl HostFacts {
             files: records.under("file ").filter_map(|(name, content)| file(name, content)).collect(),
             present: lines("present").collect(),
             ca: records.text("ca").split_whitespace().next().map(str::to_owned),
+            has_staged: records.has("staged"),
             has_kubelet_conf: records.has("kubelet-conf"),
+            cni_configs: lines("cni-configs")
+                .filter(|name| [".conf", ".conflist", ".json"].iter().any(|ending| name.ends_with(ending)))
+                .collect(),
+            cni_plugins: lines("cni-plugins").collect(),
+            strict_rp_filter: records.text("rp-filter") == "1",
             etcd_folder: lines("etcd-folder").collect(),
             api_server: records
                 .json::<serde_json::Value>("api-version")
@@ -216,6 +229,12 @@ impl HostFacts {
 
     pub fn program(&self, name: &str) -> Option<Version> {
         self.programs.get(name).copied()
+    }
+
+    /// The pod network that a new pod gets here, by the name of its configuration.
+    pub fn cni(&self) -> Option<Cni> {
+        let file = self.cni_configs.first()?;
+        Some(Cni::KNOWN.into_iter().find(|cni| file.contains(cni.key())).unwrap_or(Cni::Other))
     }
 
     pub fn has_etcd_data(&self) -> bool {

@@ -9,10 +9,20 @@ pub const MARK_FORMAT: u32 = 1;
 pub const TOKEN_DESCRIPTION: &str = "kubelift";
 /// On a Helm release: a digest of its chart and values.
 pub const DIGEST_LABEL: &str = "kubelift/digest";
+/// On the release of a pod network, which is never removed as an add-on.
+pub const CNI_LABEL: &str = "kubelift/cni";
 /// On a Node that we cordoned, so that we lift no cordon but our own.
 pub const CORDON_ANNOTATION: &str = "kubelift/cordoned";
 /// The disruption budget that guards CoreDNS while nodes are drained.
 pub const DNS_BUDGET: &str = "kubelift-coredns";
+/// On a Node, during a migration: the stage whose proof it has passed.
+pub const PROVED_ANNOTATION: &str = "kubelift/proved";
+/// The namespace and the DaemonSet of the pods with which a migration proves each node.
+pub const PROBE: &str = "kubelift-probe";
+/// The ConfigMap in kube-system that exists while a migration is under way.
+pub const MIGRATION: &str = "kubelift-migration";
+/// Starts the annotations of the namespace kube-system that say which settings were applied.
+pub const APPLIED_PREFIX: &str = "kubelift/applied-";
 /// Pending work: replacing a node's static pods, and `kubeadm upgrade apply`.
 pub const SWAP: &str = "control-plane";
 pub const APPLY: &str = "upgrade-apply";

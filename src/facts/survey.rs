@@ -1,4 +1,4 @@
-//! The deeper look that an upgrade takes.
+//! The deeper look that an upgrade takes, and the part of it that any drain needs.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
@@ -12,7 +12,7 @@ use super::records::Records;
 use super::workloads::{DisruptionBudget, Pod};
 use super::{Facts, ask, host};
 use crate::inventory::{Cluster, NodeName, Version};
-use crate::manifest::StaticPod;
+use crate::manifest::{Pipeline, StaticPod};
 use crate::shell::{Script, template};
 use crate::ssh::Fleet;
 
@@ -25,6 +25,7 @@ pub struct Survey {
     pub stable: BTreeMap<u32, Version>,
     /// What kubeadm would write today for each control-plane node. A hand edit shows against it.
     pub generated: BTreeMap<NodeName, BTreeMap<&'static str, StaticPod>>,
+    pub old_network: super::OldNetwork,
     /// What could not be looked at.
     pub gaps: Vec<String>,
 }
@@ -46,48 +47,42 @@ impl Facts {
             .find(|name| self.hosts.get(name).is_some_and(|host| host.program("helm").is_some()))
     }
 
-    /// Each of `addons` is a name, and a script that prints its objects for the `target` version.
+    /// Each of `addons` is a name, a script that prints its objects for the `target` version, and its pipeline.
     pub async fn take_survey(
         &mut self,
         cluster: &Cluster,
         target: Version,
-        addons: &[(String, Script)],
+        addons: &[(String, Script, Pipeline)],
         fleet: &Fleet,
     ) {
         let Some(api) = &self.api else { return };
         let from = api.live().version.unwrap_or(target);
         let (via, servers) = (&api.via, self.api_servers(cluster, true));
 
-        let workloads = async {
-            let script = Records::script()
-                .set("DOWNLOADS", &cluster.downloads.kubernetes)
-                .set_lines("MINORS", from.minor + 1..target.minor.min(from.minor + 20));
-            let records = ask(fleet, via, script.include(template!("probe/workloads.sh"))).await?;
-            let stable = records.under("stable ").filter_map(|(_, version)| host::version_in(version));
-            anyhow::Ok(Survey {
-                pods: records.text("pods").lines().filter_map(Pod::parse).collect(),
-                budgets: records.json::<List>("budgets")?.items.iter().map(DisruptionBudget::parse).collect(),
-                stable: stable.map(|version| (version.minor, version)).collect(),
-                ..Survey::default()
-            })
-        };
+        let on_the_way = Records::script()
+            .set("DOWNLOADS", &cluster.downloads.kubernetes)
+            .set_lines("MINORS", from.minor + 1..target.minor.min(from.minor + 20));
+        let workloads = workloads(fleet, via, on_the_way);
         let uses = async { ApiUse::parse(&fleet.read(via, &api_uses::probe(&servers, target).to_string()).await?) };
         let helm = self.with_helm(cluster);
         let rendered = join_all(addons.iter().filter_map(|addon| Some((helm?, addon))).map(
-            async |(via, (name, script))| -> Result<Vec<ApiUse>> {
+            async |(via, (name, script, pipeline))| -> Result<Vec<ApiUse>> {
                 let objects = fleet
                     .read(via, &script.to_string())
                     .await
                     .with_context(|| format!("the add-on {name} for {target}"))?;
-                Ok(ApiUse::in_manifest(&String::from_utf8_lossy(&objects), &format!("plugins.{name}")))
+                // What the pipeline converts is no obstacle.
+                Ok(ApiUse::in_manifest(
+                    &pipeline.run(&String::from_utf8_lossy(&objects)).text,
+                    &format!("plugins.{name}"),
+                ))
             },
         ));
-        // With a newer kubeadm in place an upgrade has begun, and had passed this check.
+        // Once programs are staged, an upgrade has begun and had passed this check.
         let untouched = cluster.masters().filter_map(|node| {
             let host = self.hosts.get(&node.name).filter(|host| host.api_server == Some(from))?;
-            host.program("kubeadm")
-                .filter(|kubeadm| kubeadm.minor == from.minor)
-                .map(|_| (&node.name, host.api_address(node)))
+            let is_staged = host.has_staged && host.program("kubeadm")?.minor != from.minor;
+            (!is_staged).then(|| (&node.name, host.api_address(node)))
         });
         let generated = join_all(untouched.map(async |(name, server)| -> Result<_> {
             let script = with_generator(Records::script(), name, server)
@@ -108,6 +103,17 @@ impl Facts {
         survey.generated = generated.into_iter().filter_map(|pods| noting(pods, &mut gaps)).collect();
         self.survey = Survey { gaps, ..survey };
     }
+}
+
+pub(super) async fn workloads(fleet: &Fleet, via: &NodeName, start: Script) -> Result<Survey> {
+    let records = ask(fleet, via, start.include(template!("probe/workloads.sh"))).await?;
+    let stable = records.under("stable ").filter_map(|(_, version)| host::version_in(version));
+    Ok(Survey {
+        pods: records.text("pods").lines().filter_map(Pod::parse).collect(),
+        budgets: records.json::<List>("budgets")?.items.iter().map(DisruptionBudget::parse).collect(),
+        stable: stable.map(|version| (version.minor, version)).collect(),
+        ..Survey::default()
+    })
 }
 
 fn noting<T>(answer: Result<T>, gaps: &mut Vec<String>) -> Option<T> {

@@ -8,7 +8,12 @@ use std::time::Duration;
 use ipnet::IpNet;
 use serde_json::{Map, Value};
 
-use super::{Host, HostPort, IgnoredChecks, NodeName, Taint, Version};
+use super::{
+    Balancing, Dns, Host, HostPort, HostSettings, IgnoredChecks, Network, NodeName, Plugin, PluginStep, Policies,
+    Taint, Version,
+};
+use crate::manifest::kruise::Conversion;
+use crate::manifest::scheduling::Policy;
 
 /// Settings that kubelift hands to another program without knowing each key.
 pub type Passthrough = Map<String, Value>;
@@ -19,6 +24,8 @@ pub struct Cluster {
     pub name: Host,
     /// In file order. At least one is a control plane.
     pub nodes: Vec<Node>,
+    /// Copies of those, because every node's haproxy asks for them.
+    pub(super) masters: Vec<Node>,
     pub endpoint: Endpoint,
     pub kubernetes: Kubernetes,
     pub containerd: Containerd,
@@ -27,8 +34,23 @@ pub struct Cluster {
     pub sysctls: Vec<Scoped<Sysctl>>,
     /// Kernel modules by OS family.
     pub modules: BTreeMap<OsFamily, Vec<Scoped<String>>>,
-    /// Those with `install: true`, by priority and then name.
+    pub network: Network,
+    /// What image names start with, where `registry` stands in for the public ones.
+    pub mirror: Option<String>,
+    /// Those with `install: true`, by priority and then name. Cilium, Calico and Flannel are in `network`.
     pub addons: Vec<Addon>,
+    /// Those that are a list of steps, in the same order.
+    pub plugins: Vec<Plugin>,
+    /// The names of add-ons that are to be removed, in that order.
+    pub retired: Vec<String>,
+    pub scheduling: Vec<Policy>,
+    pub hosts: HostSettings,
+    pub balancing: Balancing,
+    pub policies: Policies,
+    /// `None` leaves CoreDNS as it is.
+    pub dns: Option<Dns>,
+    /// The objects of `rbac.accounts`.
+    pub accounts: Vec<Passthrough>,
     /// Values by name. Wherever one was written, the fields above hold `<secret:NAME>` instead.
     pub secrets: BTreeMap<String, String>,
     /// What is legal but probably not meant, or accepted but not applied.
@@ -64,6 +86,7 @@ pub struct Login {
     pub keyfile: Option<PathBuf>,
     pub known_hosts: Option<PathBuf>,
     pub timeout: Duration,
+    pub gateway: Option<Box<Login>>,
 }
 
 #[derive(Debug, Clone)]
@@ -152,6 +175,8 @@ pub struct Downloads {
     /// Holds `helm-VERSION-linux-ARCH.tar.gz`. No trailing slash.
     pub helm: String,
     pub helm_version: Version,
+    /// Holds `VERSION/cni-plugins-linux-ARCH-VERSION.tgz`. No trailing slash.
+    pub cni_plugins: String,
     /// `services.thirdparties`. An entry for `/usr/bin/kubeadm`, `kubelet`, `kubectl` or `helm` replaces our source.
     pub files: Vec<Scoped<Thirdparty>>,
 }
@@ -191,6 +216,9 @@ pub struct Packages {
     pub dnf_repositories: BTreeMap<String, Vec<(String, String)>>,
     /// Use only the repositories above when installing.
     pub replace_repositories: bool,
+    /// Brought up to date on a host before it joins.
+    pub upgraded: Vec<String>,
+    pub removed: Vec<String>,
     pub by_family: BTreeMap<OsFamily, PackageSet>,
 }
 
@@ -221,6 +249,9 @@ pub struct Addon {
     pub namespace: String,
     pub values: Passthrough,
     pub priority: i64,
+    pub is_cni: bool,
+    pub daemon_sets: Option<Conversion>,
+    pub assume_no_side_effects: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -253,12 +284,47 @@ impl Cluster {
         self.nodes.iter().find(|node| node.name == *name)
     }
 
+    /// Every Helm release of the user's, also those among a plugin's steps.
+    pub fn releases(&self) -> impl Iterator<Item = &Addon> {
+        let steps = self.plugins.iter().flat_map(|plugin| &plugin.steps);
+        self.addons
+            .iter()
+            .chain(steps.filter_map(|step| if let PluginStep::Helm(addon) = step { Some(addon) } else { None }))
+    }
+
     pub fn masters(&self) -> impl Iterator<Item = &Node> {
-        self.nodes.iter().filter(|node| node.control_plane)
+        self.masters.iter()
     }
 
     pub fn kubernetes_nodes(&self) -> impl Iterator<Item = &Node> {
         self.nodes.iter().filter(|node| node.runs_kubernetes())
+    }
+}
+
+impl Addon {
+    pub fn new(name: &str, chart: Chart, namespace: &str) -> Self {
+        Self {
+            name: name.into(),
+            chart,
+            version: None,
+            namespace: namespace.into(),
+            values: Passthrough::new(),
+            priority: 0,
+            is_cni: false,
+            daemon_sets: None,
+            assume_no_side_effects: false,
+        }
+    }
+}
+
+impl Chart {
+    /// A path or the URL of an archive is one version, whatever is asked for.
+    pub fn has_versions(&self) -> bool {
+        match self {
+            Self::Repository { .. } => true,
+            Self::Address(address) => address.starts_with("oci://"),
+            Self::Local(_) => false,
+        }
     }
 }
 
@@ -279,7 +345,7 @@ impl Node {
 }
 
 impl Scope {
-    fn holds(&self, node: &Node) -> bool {
+    pub fn holds(&self, node: &Node) -> bool {
         (self.control_plane && node.control_plane)
             || (self.worker && node.worker)
             || (self.balancer && node.balancer)

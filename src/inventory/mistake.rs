@@ -31,6 +31,13 @@ impl Mistakes {
         list.dedup();
         Mistakes { file: file.to_owned(), list }
     }
+
+    /// For text that starts on `line` of a longer one.
+    pub(super) fn first_from(&self, line: usize) -> String {
+        let describe =
+            |first: &Mistake| format!("line {}: {}", line + first.line.unwrap_or(1) - 1, printable(&first.problem));
+        self.list.first().map(describe).unwrap_or_default()
+    }
 }
 
 impl Mistake {
@@ -86,7 +93,9 @@ impl fmt::Display for Mistake {
 }
 
 fn printable(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() { c.escape_debug().to_string() } else { c.to_string() }).collect()
+    let is_invisible =
+        |c: char| c.is_control() || c != ' ' && c.is_whitespace() || matches!(c, '\u{200b}' | '\u{feff}');
+    text.chars().map(|c| if is_invisible(c) { c.escape_debug().to_string() } else { c.to_string() }).collect()
 }
 
 impl fmt::Display for Invalid {

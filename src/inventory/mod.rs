@@ -1,28 +1,41 @@
 //! Reads an inventory and enriches it into a typed [`Cluster`]. Nothing here connects anywhere.
 
+mod accounts;
 mod addons;
+mod balancing;
 mod cluster;
+mod cni;
 mod containerd;
+mod coredns;
 mod downloads;
 mod edit;
 mod encoding;
 mod endpoint;
 mod enrich;
 mod field;
+mod files;
+mod hosts;
+mod ingress;
 mod kernel;
 mod kubeadm;
 mod labels;
 mod merge;
 mod mistake;
 mod names;
+mod network;
 mod nodes;
+mod origins;
 mod packages;
 mod parse;
+mod policies;
 mod preflight;
 mod procedure;
 mod registry;
+mod scheduling;
+mod schema;
 mod scope;
 mod secrets;
+mod steps;
 mod template;
 mod tree;
 mod version;
@@ -31,15 +44,31 @@ use std::path::{Path, PathBuf};
 
 use ipnet::IpNet;
 
+pub use balancing::{Balancing, Daemon};
 pub use cluster::*;
+pub use cni::{Cilium, Cni, CniChart, LiveNetwork, Network};
+pub use coredns::Dns;
+pub use enrich::default_version;
+pub use hosts::{Clock, HostSettings, Resolver};
+pub use ingress::NGINX;
 pub use labels::Taint;
 pub use mistake::{Invalid, Mistakes};
 pub use names::{Host, HostPort, NodeName};
+pub use origins::{Origin, Source};
+pub use packages::matches as package_matches;
+pub use parse::object as read_object;
+pub use policies::{POLICY_FOLDER, Policies};
 pub use preflight::IgnoredChecks;
 pub use procedure::UpgradeProcedure;
+#[cfg(test)]
+pub use schema::SPECIMEN;
+pub use schema::schema;
+pub use steps::{Apply, Plugin, PluginFile, PluginStep};
+pub use template::escape as escape_templates;
 pub use version::Version;
 
 use encoding::Encoding;
+use field::Notes;
 use mistake::Mistake;
 use tree::Tree;
 
@@ -63,6 +92,13 @@ pub struct Live {
     pub pod_subnets: Option<Vec<IpNet>>,
     pub service_subnets: Option<Vec<IpNet>>,
     pub endpoint: Option<HostPort>,
+    pub network: Option<LiveNetwork>,
+}
+
+/// Any text file, in the encodings and up to the size that an inventory may have. `-` is the standard input.
+pub fn read_text(path: &Path) -> Result<String, Mistakes> {
+    let bytes = if path == "-" { encoding::read_from(path, Ok(std::io::stdin())) } else { encoding::read(path) }?;
+    Ok(encoding::decode(path, &bytes)?.0)
 }
 
 impl Inventory {
@@ -99,23 +135,37 @@ impl Inventory {
     }
 
     pub fn sets_version(&self) -> bool {
-        !self.tree.find(&VERSION_PATH).is_null()
+        self.sets(&VERSION_PATH)
+    }
+
+    pub fn sets(&self, path: &[&str]) -> bool {
+        !self.tree.find(path).is_null()
     }
 
     pub fn enrich(&self, live: &Live) -> Result<Cluster, Mistakes> {
-        enrich::cluster(self, self.tree.clone(), live)
+        enrich::cluster(self, self.tree.clone(), live, &Notes::default())
+    }
+
+    /// Where each single value of the finalized inventory comes from, in its order.
+    pub fn origins(&self, cluster: &Cluster) -> Result<Vec<Origin>, Mistakes> {
+        Ok(origins::of(&cluster.finalized, &enrich::merged(self, self.tree.clone(), &Live::default())?.tree))
     }
 
     /// Enriches as if the file named `version`.
     pub fn enrich_at(&self, live: &Live, version: Version) -> Result<Cluster, Mistakes> {
         let mut tree = self.tree.clone();
         tree.set(&VERSION_PATH, Tree::text(version));
-        enrich::cluster(self, tree, live)
+        enrich::cluster(self, tree, live, &Notes::default())
     }
 
     /// The same file, in which nothing but the Kubernetes version differs.
     pub fn with_version(&self, version: Version) -> Result<Inventory, Mistakes> {
-        let edited = edit::set(&self.path, &self.text, &self.tree, &VERSION_PATH, &version.to_string())?;
+        self.with(&VERSION_PATH, &version.to_string())
+    }
+
+    /// The same file with one value set to `word`, which must need no quotes.
+    pub fn with(&self, path: &[&str], word: &str) -> Result<Inventory, Mistakes> {
+        let edited = edit::set(&self.path, &self.text, &self.tree, path, word)?;
         Inventory::parse(&self.path, &self.encoding.encode(&edited))
     }
 }

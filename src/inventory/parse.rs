@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use saphyr_parser::{Event, Parser, ScalarStyle, Span, StrInput, Tag};
 
 use super::mistake::{Mistake, Mistakes};
@@ -16,19 +17,48 @@ struct Builder<'a> {
     events: Parser<'a, StrInput<'a>>,
     anchors: HashMap<usize, Tree>,
     weight: usize,
+    as_kubectl: bool,
     /// Those that parsing can go on after.
     mistakes: Vec<Mistake>,
 }
 
 pub fn document(file: &Path, text: &str) -> Result<Tree, Mistakes> {
-    let mut builder =
-        Builder { events: Parser::new_from_str(text), anchors: HashMap::new(), weight: 0, mistakes: Vec::new() };
+    read(file, text, false)
+}
+
+/// As kubectl and Helm read an object: with Go's types, and the last of a repeated key. It starts on `line` of its file.
+pub fn object(text: &str, line: usize) -> Result<serde_json::Value, String> {
+    read(Path::new(""), text, true).map(|tree| tree.to_json()).map_err(|mistakes| mistakes.first_from(line))
+}
+
+fn read(file: &Path, text: &str, as_kubectl: bool) -> Result<Tree, Mistakes> {
+    let mut builder = Builder {
+        events: Parser::new_from_str(text),
+        anchors: HashMap::new(),
+        weight: 0,
+        as_kubectl,
+        mistakes: Vec::new(),
+    };
     match builder.stream() {
         Ok(tree) if builder.mistakes.is_empty() => return Ok(tree),
         Ok(_) => {}
-        Err(mistake) => builder.mistakes.push(mistake),
+        Err(mistake) => builder.mistakes.extend(pasted(text, &mistake).into_iter().chain([mistake])),
     }
     Err(Mistakes::new(file, builder.mistakes))
+}
+
+/// What a copy from a web page or a chat leaves, on or before the line where parsing stopped.
+fn pasted(text: &str, stop: &Mistake) -> Option<Mistake> {
+    text.lines().take(stop.line?).enumerate().find_map(|(index, line)| {
+        let problem = match line.split('#').next()? {
+            code if code.starts_with("```") => "this is a Markdown fence; remove it, and the one at the end",
+            code if code.contains('\u{a0}') => {
+                "holds a no-break space, which YAML does not take for a space; type one in its place"
+            }
+            _ => return None,
+        };
+        Some(Mistake::in_file(Some(index + 1), problem))
+    })
 }
 
 impl<'a> Builder<'a> {
@@ -69,8 +99,10 @@ impl<'a> Builder<'a> {
             Event::MappingStart(anchor, tag) => (self.map(depth + 1)?, anchor, tag),
             _ => return Err(at(span, "not valid YAML: a value is missing")),
         };
-        if let Some(tag) = tag.filter(|tag| !tag.is_yaml_core_schema() || tag.suffix == "binary") {
-            self.mistakes.push(at(span, format!("the tag `{tag}` is not supported; if it is text, put it in quotes")));
+        if let Some(tag) = tag.filter(|tag| !self.as_kubectl && (!tag.is_yaml_core_schema() || tag.suffix == "binary"))
+        {
+            self.mistakes
+                .push(at(span, format!("the tag `!{}` is not supported; if it is text, put it in quotes", tag.suffix)));
         }
         let tree = Tree { kind, origin: Some(origin(span, anchor != 0)) };
         if anchor != 0 {
@@ -117,7 +149,7 @@ impl<'a> Builder<'a> {
             };
             if name == "<<" && matches!(key.kind, Kind::Scalar { plain: true, .. }) {
                 inherited.extend(self.merged_maps(value, key_span));
-            } else if let Some(first) = entries.get(&name) {
+            } else if let Some(first) = entries.get(&name).filter(|_| !self.as_kubectl) {
                 let line = first.line().unwrap_or_default();
                 self.mistakes.push(at(key_span, format!("`{name}` is already set on line {line}; keep one of them")));
             } else {
@@ -156,6 +188,10 @@ impl<'a> Builder<'a> {
 }
 
 fn scalar(text: String, style: ScalarStyle, tag: Option<&Tag>) -> Kind {
+    if tag.is_some_and(|tag| tag.suffix == "binary") {
+        let bytes = BASE64_STANDARD.decode(text.replace(char::is_whitespace, "")).unwrap_or_default();
+        return Kind::Scalar { text: String::from_utf8_lossy(&bytes).into_owned(), plain: false };
+    }
     let plain = tag.map_or(style == ScalarStyle::Plain, |tag| tag.suffix != "str");
     if plain && matches!(text.as_str(), "" | "~" | "null" | "Null" | "NULL") {
         Kind::Null

@@ -29,6 +29,7 @@ pub fn plan(plan: &Plan, verbose: bool) -> String {
         "Users will notice",
         impacts.iter().map(|(impact, nodes)| format!("- {impact} ({})\n", node_list(nodes))).collect(),
     );
+    text += &section("Afterwards", plan.next.iter().map(|next| format!("{next}\n")).collect());
     let nodes = group(plan.steps().map(|step| (&step.on, ()))).len();
     let hint = if verbose { "" } else { " -v shows every script and file." };
     text + &format!("\n{} on {}.{hint}\n", count(plan.steps().count(), "step"), count(nodes, "node"))
@@ -98,9 +99,15 @@ fn titles_in_order<'a>(jobs: impl Iterator<Item = &'a Vec<Step>>) -> Vec<&'a Str
 }
 
 fn details(step: &Step, verbose: bool) -> String {
-    match &step.op {
-        Op::Run { script, .. } | Op::Wait { script, .. } | Op::Fetch { script, .. } if verbose => script.to_string(),
-        Op::Run { script, .. } => commands(script).map(|command| format!("$ {command}\n")).collect(),
+    let own = match &step.op {
+        Op::Run { script, .. } | Op::Release { script, .. } | Op::Wait { script, .. } | Op::Fetch { script, .. }
+            if verbose =>
+        {
+            script.to_string()
+        }
+        Op::Run { script, .. } | Op::Release { script, .. } => {
+            commands(script).map(|command| format!("$ {command}\n")).collect()
+        }
         Op::Write(Write { previous, content, .. }) => {
             let change = previous.as_ref().map(|previous| diff(previous, content)).unwrap_or_default();
             if verbose {
@@ -111,7 +118,8 @@ fn details(step: &Step, verbose: bool) -> String {
         }
         Op::Edit(edit) => edit.diff.clone(),
         Op::Wait { .. } | Op::Upload { .. } | Op::Fetch { .. } => String::new(),
-    }
+    };
+    own + &step.changes
 }
 
 /// All but the removal of kubelift's own markers and scratch files.

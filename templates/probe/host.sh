@@ -22,6 +22,7 @@ record ipv4 && grep -B1 'host LOCAL' /proc/net/fib_trie
 record ipv6 && cat /proc/net/if_inet6
 record routes && cat /proc/net/route
 record listeners && grep -h ' 0A ' /proc/net/tcp /proc/net/tcp6
+record udp && grep -h ' 07 ' /proc/net/udp /proc/net/udp6
 record free && df -Pk /var/lib/containerd /var/lib /usr/bin
 record curl && command -v curl
 
@@ -43,7 +44,8 @@ sed 's|.*/||; s|\.ko.*||' "/lib/modules/$(uname -r)/modules.builtin"
 for path in $SYSCTLS; do record "sysctl $path" && cat "/proc/sys/$path"; done
 
 record units
-systemctl show -p Id,ActiveState,UnitFileState containerd.service kubelet.service haproxy.service keepalived.service firewalld.service
+systemctl show -p Id,ActiveState,UnitFileState containerd.service kubelet.service haproxy.service keepalived.service firewalld.service \
+  chrony.service chronyd.service systemd-timesyncd.service
 
 for program in 'kubeadm version -o short' 'kubelet --version' 'kubectl version --client' 'helm version --short' 'containerd --version'; do
   record "program ${program%% *}" && $program
@@ -54,6 +56,7 @@ find -L /etc/hosts /etc/kubelift/* /etc/kubelift/*/* /var/lib/kubelift/*/* /etc/
   /etc/modules-load.d/kubelift* /etc/apt/sources.list.d/kubelift* /etc/yum.repos.d/kubelift* \
   /etc/containerd/config.toml /etc/containerd/certs.d/*/hosts.toml /etc/haproxy/haproxy.cfg /etc/keepalived/keepalived.conf \
   /etc/systemd/system/kubelet.service /etc/systemd/system/kubelet.service.d/* /usr/lib/systemd/system/kubelet.service /usr/lib/systemd/system/kubelet.service.d/* \
+  /etc/resolv.conf /etc/chrony.conf /etc/chrony/chrony.conf /etc/systemd/timesyncd.conf.d/kubelift.conf \
   /etc/default/kubelet /etc/sysconfig/kubelet /var/lib/kubelet/kubeadm-flags.env /var/lib/kubelet/config.yaml \
   /etc/kubernetes/manifests/* /etc/kubernetes/patches/* /var/lib/kubelift/swap/old/* \
   -maxdepth 0 -type f -size -4097k -printf '\0file %m %p\0' -exec sed 's/\x00//g' {} ';'
@@ -61,6 +64,10 @@ record present && printf '%s\n' "$PATHS" | while read -r path; do [ -e "$path" ]
 
 record ca && sha256sum </etc/kubernetes/pki/ca.crt
 record kubelet-conf && ls /etc/kubernetes/kubelet.conf
+record staged && ls /var/cache/kubelift
+record cni-configs && LC_ALL=C ls /etc/cni/net.d
+record cni-plugins && ls /opt/cni/bin
+record rp-filter && cat /proc/sys/net/ipv4/conf/default/rp_filter
 record etcd-folder && ls -A "$ETCD_FOLDER"
 if [ -e /etc/kubernetes/manifests/etcd.yaml ]; then
   record etcd-health && etcd /health

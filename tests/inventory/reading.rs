@@ -46,7 +46,7 @@ fn each_mistake_names_its_cause() {
         ("- {internal_address: banana, roles: worker}", "expected an IP address"),
         ("- {internal_address: 203.0.113.1, roles: worker}", "already used by nodes[0].internal_address"),
         ("- {internal_address: 203.0.113.2, roles: worker, address: -V}", "DNS name or an IP address"),
-        ("- {internal_address: 203.0.113.2, roles: worker, gateway: g}", "ProxyJump"),
+        ("- {internal_address: 203.0.113.2, roles: worker, gateway: g}", "add it to `gateway_nodes`"),
         ("- {internal_address: 203.0.113.2, roles: worker, taints: [a=b]}", "needs an effect"),
         ("- {internal_address: 203.0.113.2, roles: worker, labels: {a/b/c: d}}", "label's key"),
         ("- {internal_address: 203.0.113.2, roles: balancer, labels: {a: b}}", "only a balancer"),
@@ -120,6 +120,7 @@ fn anchors_merge_keys_and_templates_resolve_in_any_order() {
 #[test]
 fn live_values_replace_defaults_but_not_the_file() {
     let live = Live {
+        network: None,
         version: Some(Version::new(1, 32, 1)),
         pod_subnets: Some(vec!["10.0.0.0/16".parse().unwrap()]),
         service_subnets: Some(vec!["10.1.0.0/16".parse().unwrap()]),
@@ -184,9 +185,22 @@ fn a_mistake_does_not_quote_a_secret() {
 
 #[test]
 fn what_is_not_applied_is_listed() {
-    let rest = "- {internal_address: 203.0.113.2, roles: master}\nrbac: {admission: pss}\n\
+    let rest = "- {internal_address: 203.0.113.2, roles: master}\nglobals: {timeout_download: 1}\n\
                 services: {ntp: {chrony: {}}}\nplugins: {calico: {mtu: 1400}}";
     let warnings = cluster(rest).warnings;
     let paths: Vec<_> = warnings.iter().map(|warning| warning.split_once(':').unwrap().0).collect();
-    assert_eq!(paths, ["rbac", "services.ntp", "nodes", "plugins.calico"]);
+    assert_eq!(paths, ["globals", "nodes", "plugins.calico.mtu", "services.ntp.chrony"]);
+}
+
+#[test]
+fn what_pasting_leaves_is_named() {
+    refused("services:\u{a0}\n  ntp: {}\n  audit: {}\n", "cluster.yaml:4: holds a no-break space");
+    refused("```\n", "cluster.yaml:4: this is a Markdown fence");
+}
+
+#[test]
+fn many_templates_share_one_limit() {
+    let work =
+        |n| format!("  a{n}: '{{% for a in range(300) %}}{{% for b in range(300) %}}{{% endfor %}}{{% endfor %}}'\n");
+    refused(&format!("values:\n{}", (0..100).map(work).collect::<String>()), "steps in all");
 }

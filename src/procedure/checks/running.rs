@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use crate::component::Target;
-use crate::facts::{Facts, Standing};
-use crate::inventory::{Cluster, NodeName, Version};
+use crate::component::{Target, policies};
+use crate::facts::{Facts, Standing, marks};
+use crate::inventory::{Cluster, NGINX, NodeName, POLICY_FOLDER, Version};
 use crate::plan::Finding;
 
 pub fn running_cluster(cluster: &Cluster, facts: &Facts, asked: Version) -> Vec<Finding> {
@@ -12,6 +12,21 @@ pub fn running_cluster(cluster: &Cluster, facts: &Facts, asked: Version) -> Vec<
     findings.extend(fixed_settings(cluster, facts));
     findings.extend(unlisted_nodes(cluster, facts));
     findings.extend(facts.api.as_ref().and_then(|api| super::stored::unapplied(cluster, api)));
+    let half_made = Target::all(cluster, facts).filter(|target| target.host.standing() == Standing::PartialInit);
+    findings.extend(half_made.filter(|_| facts.api.is_some()).map(|target| {
+        let fix = format!("if that was finished by hand, remove {} there", marks::pending("init"));
+        Finding::error("its kubeadm init is marked as unfinished, yet other control planes serve the cluster", fix)
+            .on(target.name())
+    }));
+    let stale = Target::all(cluster, facts)
+        .filter(|target| target.host.is_member() && policies::write(*target).next().is_some());
+    findings.extend(stale.map(|target| {
+        Finding::warning("services.audit or rbac.pss differs from what this API server has, and is not applied")
+            .fix("deploy does not reconfigure a running control plane: undo the change, or make it by hand")
+            .on(target.name())
+    }));
+    findings.extend(missing_policies(cluster, facts));
+    findings.extend(other_ingress(cluster, facts));
     // Without the list of members, the data of one that still counts for the quorum could be cleared.
     let rejoins = Target::all(cluster, facts)
         .find(|target| target.host.standing() == Standing::PartialJoin && target.host.has_etcd_data());
@@ -32,15 +47,37 @@ pub fn running_cluster(cluster: &Cluster, facts: &Facts, asked: Version) -> Vec<
     if facts.hosts.values().filter_map(|host| host.api_server).any(|running| running != version) {
         findings.push(Finding::error("an upgrade of the control plane is unfinished", "run `kubelift upgrade` first"));
     }
-    if !has_pod_network(cluster, facts) {
-        let message = "no add-on is named, so there is no pod network and the nodes will stay NotReady";
-        findings.push(Finding::warning(message).fix("name the chart of one under `plugins`"));
-    }
     findings
 }
 
-pub fn has_pod_network(cluster: &Cluster, facts: &Facts) -> bool {
-    !cluster.addons.is_empty() || facts.api.iter().flat_map(|api| api.nodes.values()).any(|node| node.ready)
+/// A joining control plane takes its flags from the cluster, and its files from the inventory.
+fn missing_policies(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
+    let joins = Target::all(cluster, facts).any(|target| target.node.control_plane && !target.host.is_member());
+    let flags = facts
+        .api
+        .iter()
+        .filter(|_| joins)
+        .filter_map(|api| api.cluster_configuration.get("apiServer")?["extraArgs"].as_array());
+    let files =
+        flags.flatten().filter_map(|flag| flag["value"].as_str()?.strip_prefix(POLICY_FOLDER)?.strip_prefix('/'));
+    let missing = files.filter(|file| cluster.policies.files.iter().all(|(name, _)| name != file));
+    let finding = |file| {
+        let message =
+            format!("the cluster's API servers read {file}, which the inventory no longer gives a new control plane");
+        Finding::error(message, "put services.audit.cluster_policy or rbac.pss back")
+    };
+    missing.map(finding).collect()
+}
+
+/// A second one would want the first one's ports and class.
+fn other_ingress(cluster: &Cluster, facts: &Facts) -> Option<Finding> {
+    let (api, addon) = (facts.api.as_ref()?, cluster.addons.iter().find(|addon| addon.name == NGINX)?);
+    let is_there = api.releases.iter().any(|release| release.chart == "ingress-nginx")
+        || api.daemon_sets.iter().any(|set| set.name == "ingress-nginx-controller");
+    (is_there && api.release(&addon.namespace, NGINX).is_none()).then(|| {
+        let fix = "remove that one; or, if it is a Helm release, name it under `plugins` with its chart, values and `workload: kruise`";
+        Finding::error(format!("the cluster has an ingress-nginx that is not plugins.{NGINX}"), fix)
+    })
 }
 
 pub fn api_is_down(cluster: &Cluster, facts: &Facts) -> Option<Finding> {

@@ -2,17 +2,22 @@
 
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod text_stays_text;
 
 use std::collections::BTreeMap;
 
 use super::{checks, driver};
 use crate::component::{
-    Target, balancer, binaries, containerd, control_plane, endpoint, etcd, helm, images, kubeadm, kubelet, node, os,
-    packages,
+    Target, balancer, binaries, cni, containerd, control_plane, daemon_sets, endpoint, etcd, helm, hosts, images,
+    kubeadm, kubelet, node, os, packages, plugins, settings,
 };
 use crate::facts::{Facts, Wanted};
 use crate::inventory::{Addon, Cluster, Node, NodeName, Version};
 use crate::plan::{Budget, Findings, Job, JobId, Jobs, Plan, Step};
+
+/// Each holds two of its host's SSH channels, and needs one more for its answer.
+const RELEASES: Budget = Budget { name: "add-ons", limit: 3 };
 
 /// `asked` is the inventory's version. `cluster` has the one that runs, where that is another.
 pub fn plan(cluster: &Cluster, facts: &Facts, asked: Version) -> Plan {
@@ -22,7 +27,9 @@ pub fn plan(cluster: &Cluster, facts: &Facts, asked: Version) -> Plan {
     findings.add(checks::machines(cluster, facts));
     findings.add(checks::membership(cluster, facts));
     findings.add(checks::running_cluster(cluster, facts, asked));
+    findings.add(checks::network::for_deploy(cluster, facts));
     findings.add(checks::downloads(facts));
+    findings.add(checks::addons(cluster, facts));
     let summary = format!("Deploy {} at Kubernetes {}: {}", cluster.name, cluster.kubernetes.version, roles(cluster));
     Plan::new(summary, facts.basis(cluster), findings, || {
         driver(cluster, facts).map(|driver| Deploy { facts, driver, jobs: Jobs::default() }.jobs()).unwrap_or_default()
@@ -32,13 +39,14 @@ pub fn plan(cluster: &Cluster, facts: &Facts, asked: Version) -> Plan {
 /// What each host will have to download.
 pub fn wanted(cluster: &Cluster, facts: &Facts) -> BTreeMap<NodeName, Vec<Wanted>> {
     let of_host = |target: Target<'_>| {
-        let addons = addons_to_install(target, facts);
-        let mut wanted = [packages::wanted(target), binaries::wanted(target, !addons.is_empty())].concat();
+        let runs_helm = runs_helm(target, facts);
+        let addons = if runs_helm { due(cluster, facts) } else { Vec::new() };
+        let mut wanted = [packages::wanted(target), binaries::wanted(target, runs_helm)].concat();
         if is_new(target) {
             wanted.extend(images::wanted(target, &cluster.kubernetes.cluster_configuration));
         }
-        wanted.extend(addons.into_iter().filter_map(|addon| helm::wanted(cluster, addon)));
-        (target.name().clone(), wanted)
+        wanted.extend(addons.iter().filter_map(|addon| helm::wanted(cluster, addon)));
+        (target.name().clone(), if hosts::names_will_change(target) { Vec::new() } else { wanted })
     };
     Target::all(cluster, facts).map(of_host).collect()
 }
@@ -73,7 +81,7 @@ impl<'a> Deploy<'a> {
         prepared.insert(driver, first.all());
         let of = |target: Target<'_>| prepared.get(target.name()).cloned().unwrap_or_default();
         let balancers: Vec<JobId> = self.targets().filter(|target| target.node.balancer).flat_map(of).collect();
-        let open = self.open(&[of(self.driver), balancers].concat());
+        let open = self.open(&[of(self.driver), balancers.clone()].concat());
 
         let (mut previous_master, mut joined) = (Vec::new(), open.clone());
         for target in self.joiners().filter(|target| target.node.control_plane) {
@@ -84,29 +92,37 @@ impl<'a> Deploy<'a> {
             joined.extend(self.join(target, &[open.clone(), of(target)].concat()));
         }
         self.relabel(&open);
-        let installed = self.addons(&open);
-        self.finish(&[joined, installed].concat());
+        joined.extend(self.rename(&balancers, &prepared));
+        let accounts =
+            self.jobs.add(Job::new("accounts", driver, settings::accounts(self.driver, self.facts)).after(&open));
+        let installed = self.addons(&open, &[joined.clone(), prepared.values().flatten().cloned().collect()].concat());
+        self.finish(&[joined, installed, accounts].concat());
         self.jobs
     }
 
     /// Everything on one host up to kubeadm. Its downloads follow those of the `first` node: all else waits for that
     /// node's init, so it gets the mirrors to itself, and the others download while it runs.
     fn prepare(&mut self, target: Target<'_>, first: &Prepared) -> Prepared {
-        let (name, runs_helm) = (target.name(), !addons_to_install(target, self.facts).is_empty());
+        let (name, runs_helm) = (target.name(), runs_helm(target, self.facts));
+        // On nodes that serve, a changed setting is loaded one node at a time, so that a bad one stops at the first.
+        let window = |name| target.host.mark().and(Some(Budget { name, limit: 1 })).filter(|_| !is_new(target));
+        // The mirrors' names may be among them.
+        let names = if target.host.is_member() { Vec::new() } else { hosts::block(target) };
         let system = [
-            os::mark(target).into_iter().collect(),
+            os::mark(target).into_iter().chain(hosts::resolver(target)).collect(),
+            names,
             packages::install(target),
+            hosts::clock(target),
             os::modules(target),
             os::sysctls(target),
         ];
-        let system = self.jobs.add(Job::new("system", name, system.concat().into_iter().chain(os::swap(target))));
+        let system = Job::new("system", name, system.concat().into_iter().chain(os::swap(target)));
+        let system = self.jobs.add(system.within(window("system")));
         let programs = self.jobs.add(
             Job::new("programs", name, binaries::install(target, runs_helm)).after(&system).after(&first.programs),
         );
 
-        // On nodes that serve, a changed setting is loaded one node at a time, so that a bad one stops at the first.
-        let window = |name| target.host.mark().and(Some(Budget { name, limit: 1 })).filter(|_| !is_new(target));
-        let steps = [balancer::haproxy(target), balancer::keepalived(target), endpoint::hosts_block(target)].concat();
+        let steps = [balancer::haproxy(target), balancer::keepalived(target)].concat();
         let endpoint = self.jobs.add(Job::new("endpoint", name, steps).after(&system).within(window("endpoint")));
         if !target.node.runs_kubernetes() {
             return Prepared { programs, services: endpoint, images: Vec::new() };
@@ -156,8 +172,8 @@ impl<'a> Deploy<'a> {
     fn join(&mut self, target: Target<'_>, after: &[JobId]) -> Vec<JobId> {
         let (driver, master) = (self.driver, target.node.control_plane);
         // The host owns this address and holds no finished member, so a member listed there is a leftover.
-        let stale =
-            self.facts.etcd_members().iter().filter(|member| member.address() == Some(target.node.internal_address));
+        let members = if master { self.facts.etcd_members() } else { &[] };
+        let stale = members.iter().filter(|member| member.address() == Some(target.node.internal_address));
         let mut steps: Vec<Step> = stale.map(|member| etcd::remove_member(driver, member)).collect();
         steps.extend(kubeadm::undo_partial_join(target));
         steps.extend(self.facts.node(target.name()).map(|_| node::delete(driver, target.name())));
@@ -165,6 +181,17 @@ impl<'a> Deploy<'a> {
         steps.extend(kubeadm::join(target));
         steps.extend(node::label_and_taint(driver, target.node, None));
         self.jobs.add(Job::new(if master { "join-control-plane" } else { "join" }, target.name(), steps).after(after))
+    }
+
+    /// On a member the endpoint's name may move, so the new address has to answer there first.
+    fn rename(&mut self, balancers: &[JobId], prepared: &BTreeMap<&NodeName, Vec<JobId>>) -> Vec<JobId> {
+        let mut renamed = Vec::new();
+        for target in self.targets().filter(|target| target.host.is_member()) {
+            let steps = hosts::new_endpoint_answers(target).into_iter().chain(hosts::block(target));
+            let job = Job::new("names", target.name(), steps).after(balancers);
+            renamed.extend(self.jobs.add(job.after(prepared.get(target.name()).into_iter().flatten())));
+        }
+        renamed
     }
 
     fn relabel(&mut self, after: &[JobId]) {
@@ -177,17 +204,31 @@ impl<'a> Deploy<'a> {
         }
     }
 
-    /// Add-ons of one priority go together, after all of a lower one.
-    fn addons(&mut self, after: &[JobId]) -> Vec<JobId> {
+    /// Add-ons of one priority go together, after all of a lower one. A plugin's steps may be on any node, so they
+    /// wait until `all_hosts` are done.
+    fn addons(&mut self, after: &[JobId], all_hosts: &[JobId]) -> Vec<JobId> {
         let (driver, facts) = (self.driver, self.facts);
-        driver.cluster.addons.chunk_by(|a, b| a.priority == b.priority).fold(after.to_vec(), |after, addons| {
-            let jobs = addons.iter().map(|addon| {
-                let impact =
-                    helm::release(facts, addon).map(|_| format!("pods of the add-on {} may restart", addon.name));
-                Job::new(&format!("addon/{}", addon.name), driver.name(), helm::install(driver, facts, addon))
-                    .impact(impact)
-            });
-            jobs.flat_map(|job| self.jobs.add(job.after(&after))).collect()
+        let mut by_priority = BTreeMap::<i64, Vec<Job>>::new();
+        for addon in cni::addons(driver.cluster, facts) {
+            let impact = daemon_sets::impact(facts, &addon);
+            let job = Job::new(&format!("addon/{}", addon.name), driver.name(), cni::install(driver, facts, &addon));
+            by_priority.entry(addon.priority).or_default().push(job.impact(impact));
+        }
+        for plugin in plugins::all(driver, facts) {
+            let job =
+                Job::new(&format!("addon/{}", plugin.name), driver.name(), plugins::install(driver, facts, plugin));
+            by_priority.entry(plugin.priority).or_default().push(job.after(all_hosts));
+        }
+        for release in helm::retired(driver.cluster, facts) {
+            let job = Job::new(&format!("remove/{}", release.name), driver.name(), [helm::uninstall(driver, release)]);
+            let last = by_priority.keys().last().map_or(0, |last| last.saturating_add(1));
+            by_priority
+                .entry(last)
+                .or_default()
+                .push(job.impact(format!("the add-on {} is removed, with its pods", release.name)));
+        }
+        by_priority.into_values().fold(after.to_vec(), |after, jobs| {
+            jobs.into_iter().flat_map(|job| self.jobs.add(job.within(RELEASES).after(&after))).collect()
         })
     }
 
@@ -200,7 +241,7 @@ impl<'a> Deploy<'a> {
         if self.joiners().any(|target| target.node.control_plane) {
             steps.push(etcd::is_healthy(driver));
         }
-        if !late.is_empty() && checks::has_pod_network(driver.cluster, facts) {
+        if !late.is_empty() && checks::network::is_expected(driver.cluster) {
             steps.push(node::are_ready(driver, &late));
             let first_time = facts.api.as_ref().is_none_or(|api| api.has_token);
             steps.extend(
@@ -208,7 +249,9 @@ impl<'a> Deploy<'a> {
             );
             steps.extend(node::system_workloads(driver, facts));
         }
-        self.jobs.add(Job::new("ready", driver.name(), steps).after(after));
+        let ready = self.jobs.add(Job::new("ready", driver.name(), steps).after(after));
+        let dns = Job::new("dns", driver.name(), settings::coredns(driver, facts));
+        self.jobs.add(dns.impact("CoreDNS's pods are replaced, one at a time".to_owned()).after(&ready));
     }
 
     fn targets(&self) -> impl Iterator<Item = Target<'a>> + use<'a> {
@@ -221,12 +264,17 @@ impl<'a> Deploy<'a> {
     }
 }
 
-/// Those that are installed from this node.
-fn addons_to_install<'a>(target: Target<'a>, facts: &Facts) -> Vec<&'a Addon> {
+/// The releases that are not as the inventory says.
+pub fn due(cluster: &Cluster, facts: &Facts) -> Vec<Addon> {
+    let all = cni::addons(cluster, facts).into_iter().chain(cluster.releases().skip(cluster.addons.len()).cloned());
+    all.filter(|addon| !helm::is_current(cluster, facts, addon)).collect()
+}
+
+fn runs_helm(target: Target<'_>, facts: &Facts) -> bool {
     let cluster = target.cluster;
     let is_driver =
         target.node.control_plane && driver(cluster, facts).is_some_and(|driver| driver.name() == target.name());
-    cluster.addons.iter().filter(|addon| is_driver && !helm::is_current(cluster, facts, addon)).collect()
+    is_driver && (!due(cluster, facts).is_empty() || helm::retired(cluster, facts).next().is_some())
 }
 
 fn is_new(target: Target<'_>) -> bool {

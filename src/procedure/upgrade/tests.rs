@@ -5,8 +5,12 @@ use crate::procedure::fixture::{self, at, host, live, name, put, said, stage};
 
 /// The plan for three masters and four workers at `from`, once `arrange` has had its way.
 fn plan(from: &str, to: &str, arrange: impl FnOnce(&mut Facts, &mut Options)) -> Plan {
-    let inventory = fixture::inventory(4, "");
-    let mut facts = Facts::of_healthy_cluster(&at(&inventory, from));
+    plan_with("", from, to, arrange)
+}
+
+fn plan_with(plugins: &str, from: &str, to: &str, arrange: impl FnOnce(&mut Facts, &mut Options)) -> Plan {
+    let inventory = fixture::with_plugins(4, "", plugins);
+    let mut facts = assumed(&at(&inventory, from));
     let mut options = Options {
         window: "10%".parse().unwrap(),
         canaries: Vec::new(),
@@ -153,4 +157,41 @@ fn only_a_budget_that_can_never_be_met_stops_the_upgrade() {
         [": the disruption budget shop/all can never allow a drain: it spares none of its pods, such as web"]
     );
     assert_eq!([with(1, 0), with(1, 1)].map(|plan| (plan.is_refused(), plan.findings.len())), [(false, 1), (false, 0)]);
+}
+
+#[test]
+fn the_pod_network_moves_one_series_before_the_minor_that_wants_it() {
+    let moves = |plugins, from, to| {
+        let plan = plan_with(plugins, from, to, |_, _| {});
+        let mut moves = Vec::new();
+        for job in &plan.jobs {
+            let commands = job.steps.iter().filter_map(Step::script).flat_map(|script| &script.commands);
+            let pulls =
+                commands.filter_map(|command| Some(command.strip_prefix("helm pull ")?.split(' ').collect::<Vec<_>>()));
+            moves.extend(pulls.map(|words| format!("{} {} {}", job.id.stage(), words[0], words[4])));
+        }
+        moves
+    };
+    assert_eq!(
+        moves("calico: {install: true}", "1.31.4", "1.36.0"),
+        [
+            "v1.33.7/network tigera-operator v3.31.7",
+            "v1.36.0/network crd.projectcalico.org.v1 v3.32.1",
+            "v1.36.0/network tigera-operator v3.32.1"
+        ]
+    );
+    assert_eq!(moves("", "1.33.4", "1.36.0"), ["v1.35.0/network cilium 1.20.0"]);
+    assert_eq!(moves("cilium: {version: 1.19.6}", "1.33.4", "1.36.0"), [""; 0]);
+}
+
+#[test]
+fn a_worker_that_was_left_out_keeps_its_tuning() {
+    let plan = next(|facts, _| {
+        ["m1", "m2", "m3", "w1", "w2", "w3"].into_iter().for_each(|node| finish(facts, node));
+        facts.api.as_mut().unwrap().cluster_configuration["kubernetesVersion"] = "v1.33.4".into();
+        put(facts, "w4", "/var/lib/kubelet/config.yaml", "maxPods: 77\nresolvConf: /etc/own.conf\n");
+    });
+    let written =
+        plan.steps().filter_map(|step| if let crate::plan::Op::Write(file) = &step.op { Some(file) } else { None });
+    assert_eq!(written.filter(|file| file.content.contains("maxPods: 77\nresolvConf: /etc/own.conf")).count(), 1);
 }

@@ -38,6 +38,10 @@ impl Kubelift {
         Ok(Self { binary: binary.context("cargo built no kubelift binary")? })
     }
 
+    pub fn binary(&self) -> &Path {
+        &self.binary
+    }
+
     /// Starts `kubelift ARGUMENTS -c cluster.yaml` on the lab's network, in the inventory's folder.
     pub fn spawn(&self, lab: &Lab, arguments: &str) -> Result<Running> {
         // Files, because ssh processes that outlive a killed run would hold a pipe open.
@@ -126,7 +130,7 @@ impl Running {
         bail!("kubelift ended before `{condition}` held\n{}", self.outcome()?.text())
     }
 
-    fn is_running(&mut self) -> Result<bool> {
+    pub fn is_running(&mut self) -> Result<bool> {
         if self.started.elapsed() > DEADLINE {
             self.child.kill()?;
             bail!("kubelift still ran after {DEADLINE:?}\n{}", self.outcome()?.text());

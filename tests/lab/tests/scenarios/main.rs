@@ -1,15 +1,18 @@
 //! kubelift on real hosts: the list of scenarios. Run by tests/run.
 
+mod addons;
 mod backup;
 mod checks;
 mod deploy;
 mod foreign;
+mod migration;
 mod scenario;
+mod sections;
 mod transport;
 mod upgrade;
 
 use anyhow::Result;
-use lab::Layout;
+use lab::{Cni, Layout};
 use scenario::{Check, scenario};
 
 const DEFAULT_IGNORED: &str = "Port-6443,CoreDNSUnsupportedPlugins";
@@ -63,8 +66,15 @@ fn three_masters_with_custom_ignored_errors() -> Result<()> {
             ("pods reach each other by name", |s| s.lab.check_pod_network("worker-1", "master-2")),
             ("the API outlives a master", deploy::api_outlives_a_master),
             ("every kubeadm upgrade gets the list", |s| upgrade::kubeadm_ignores(s, CUSTOM_IGNORED)),
-            ("it upgrades", upgrade::upgrades),
+            ("the API takes every converted kind", addons::converted_objects_are_accepted),
+            ("a failed release says why, and can be run again", addons::a_failed_release_can_be_run_again),
+            ("the scheduler honours a pod's terms and a policy's", addons::the_scheduler_honours_both),
+            ("a converted definition loses no field", addons::a_custom_resource_reads_back_whole),
+            ("a DaemonSet moves to Kruise with its pod", addons::moves_to_kruise),
+            ("it upgrades, and leaves that pod alone", addons::upgrades_around_kruises_pod),
             ("a second upgrade plans nothing", upgrade::nothing_is_due),
+            ("the DaemonSet moves back with its pod", addons::moves_back),
+            ("add-ons that are turned off are removed", addons::is_removed),
         ],
     )
 }
@@ -73,15 +83,17 @@ fn three_masters_with_custom_ignored_errors() -> Result<()> {
 #[ignore = "needs root and the lab"]
 fn single_node() -> Result<()> {
     scenario(
-        Layout { version: "1.31.4".into(), ..Layout::new(1, 0) },
+        Layout { version: "1.31.4".into(), cni: Cni::Cilium, ..Layout::new(1, 0) },
         &[
             ("it deploys, and the host receives exactly the plan", transport::deploy_sends_the_plan),
+            ("with no pod network named, it has Cilium and no kube-proxy", migration::cilium_has_full_function),
             ("it takes ordinary pods", deploy::takes_ordinary_pods),
             ("pods reach each other by name", |s| s.lab.check_pod_network("master-1", "master-1")),
             ("a second deploy does nothing", checks::second_deploy_does_nothing),
             ("a stored use of a removed API stops an upgrade", upgrade::removed_api_is_refused),
             ("one command goes up three minors", |s| upgrade::upgrades_with(s, "--allow-removed-apis")),
             ("plain kubeadm can go on from there", upgrade::kubeadm_finds_nothing_to_restart),
+            ("no upgrade brought kube-proxy back", migration::cilium_has_full_function),
         ],
     )
 }
@@ -96,7 +108,14 @@ const KEEPALIVED: &[Check] = &[
 #[test]
 #[ignore = "needs root and the lab"]
 fn keepalived_on_balancers() -> Result<()> {
-    scenario(Layout { balancers: 2, vip: true, ..Layout::new(1, 0) }, KEEPALIVED)
+    let before: &[Check] = &[("the inventory gets KubeMarine's sections", sections::write)];
+    let between: &[Check] = &[
+        ("the hosts have those settings", sections::hosts_have_them),
+        ("the cluster has them", sections::the_cluster_has_them),
+        ("changes to them are applied", sections::changes_are_applied),
+    ];
+    let (deploy, rest) = KEEPALIVED.split_at(1);
+    scenario(Layout { balancers: 2, vip: true, ..Layout::new(1, 0) }, &[before, deploy, between, rest].concat())
 }
 
 #[test]
@@ -121,6 +140,55 @@ mod long {
     #[ignore = "needs root and the lab"]
     fn keepalived_on_masters() -> Result<()> {
         scenario(Layout { vip: true, ..Layout::new(3, 0) }, KEEPALIVED)
+    }
+
+    #[test]
+    #[ignore = "needs root and the lab"]
+    fn dead_endpoint() -> Result<()> {
+        scenario(
+            Layout::new(1, 0),
+            &[
+                ("it deploys", checks::deploys),
+                ("an address that does not answer is not taken", sections::a_dead_endpoint_is_not_taken),
+            ],
+        )
+    }
+
+    #[test]
+    #[ignore = "needs root and the lab"]
+    fn migration_in_stages() -> Result<()> {
+        scenario(
+            Layout { cni: Cni::Calico, ..Layout::new(3, 2) },
+            &[
+                ("it deploys on Calico", checks::deploys),
+                ("a DaemonSet serves a hostPort", migration::host_ports_answer),
+                ("killed in stage 1, it finishes, and no request fails", migration::first_stage),
+                ("the hostPort still answers", migration::host_ports_answer),
+                ("so in stage 2, and nothing of Calico is left", migration::second_stage),
+                ("so in stage 3, and nothing of kube-proxy is left", migration::third_stage),
+                ("it upgrades", upgrade::upgrades),
+                ("a new node joins, and nothing has come back", migration::a_new_node_joins),
+            ],
+        )
+    }
+
+    #[test]
+    #[ignore = "needs root and the lab"]
+    fn migration_rolled_back() -> Result<()> {
+        scenario(
+            Layout { cni: Cni::Calico, ..Layout::new(1, 3) },
+            &[
+                ("it deploys on Calico", checks::deploys),
+                ("a DaemonSet serves a hostPort", migration::host_ports_answer),
+                ("a network policy needs consent", migration::policies_need_consent),
+                (
+                    "a broken node stops the roll, and a rollback from half way restores the first state",
+                    migration::a_broken_node_stops_the_roll_and_rollback_restores_all,
+                ),
+                ("the hostPort still answers", migration::host_ports_answer),
+                ("one command does all stages, with reboots", migration::all_stages_at_once_with_reboots),
+            ],
+        )
     }
 
     #[test]
