@@ -51,51 +51,42 @@ fn three_masters_by_default() -> Result<()> {
     )
 }
 
+const CUSTOM: &[Check] = &[
+    ("a stray file stops the run", deploy::stray_file_is_refused),
+    ("foreign etcd data is refused even with `all`", deploy::foreign_etcd_is_refused),
+    ("the setting lets it deploy", |s| deploy::ignore(s, CUSTOM_IGNORED).and_then(|()| checks::deploys(s))),
+    ("the merged list is recorded", |s| checks::finalized_ignores(s, CUSTOM_IGNORED)),
+    ("the stray files are still there", deploy::stray_files_remain),
+    ("every master votes in etcd", checks::every_master_votes),
+    ("pods reach each other by name", |s| s.lab.check_pod_network("worker-1", "master-2")),
+    ("the API outlives a master", deploy::api_outlives_a_master),
+    ("every kubeadm upgrade gets the list", |s| upgrade::kubeadm_ignores(s, CUSTOM_IGNORED)),
+    ("the API takes every converted kind", addons::converted_objects_are_accepted),
+    ("a failed release says why, and can be run again", addons::a_failed_release_can_be_run_again),
+    ("the scheduler honours a pod's terms and a policy's", addons::the_scheduler_honours_both),
+    ("a converted definition loses no field", addons::a_custom_resource_reads_back_whole),
+    ("a DaemonSet moves to Kruise with its pod", addons::moves_to_kruise),
+];
+
 #[test]
 #[ignore = "needs root and the lab"]
 fn three_masters_with_custom_ignored_errors() -> Result<()> {
-    scenario(
-        Layout::new(3, 1),
-        &[
-            ("a stray file stops the run", deploy::stray_file_is_refused),
-            ("foreign etcd data is refused even with `all`", deploy::foreign_etcd_is_refused),
-            ("the setting lets it deploy", |s| deploy::ignore(s, CUSTOM_IGNORED).and_then(|()| checks::deploys(s))),
-            ("the merged list is recorded", |s| checks::finalized_ignores(s, CUSTOM_IGNORED)),
-            ("the stray files are still there", deploy::stray_files_remain),
-            ("every master votes in etcd", checks::every_master_votes),
-            ("pods reach each other by name", |s| s.lab.check_pod_network("worker-1", "master-2")),
-            ("the API outlives a master", deploy::api_outlives_a_master),
-            ("every kubeadm upgrade gets the list", |s| upgrade::kubeadm_ignores(s, CUSTOM_IGNORED)),
-            ("the API takes every converted kind", addons::converted_objects_are_accepted),
-            ("a failed release says why, and can be run again", addons::a_failed_release_can_be_run_again),
-            ("the scheduler honours a pod's terms and a policy's", addons::the_scheduler_honours_both),
-            ("a converted definition loses no field", addons::a_custom_resource_reads_back_whole),
-            ("a DaemonSet moves to Kruise with its pod", addons::moves_to_kruise),
-            ("it upgrades, and leaves that pod alone", addons::upgrades_around_kruises_pod),
-            ("a second upgrade plans nothing", upgrade::nothing_is_due),
-            ("the DaemonSet moves back with its pod", addons::moves_back),
-            ("add-ons that are turned off are removed", addons::is_removed),
-        ],
-    )
+    scenario(Layout::new(3, 1), CUSTOM)
 }
+
+const SINGLE_NODE: &[Check] = &[
+    ("it deploys, and the host receives exactly the plan", transport::deploy_sends_the_plan),
+    ("with no pod network named, it has Cilium and no kube-proxy", migration::cilium_has_full_function),
+    ("it takes ordinary pods", deploy::takes_ordinary_pods),
+    ("pods reach each other by name", |s| s.lab.check_pod_network("master-1", "master-1")),
+    ("a second deploy does nothing", checks::second_deploy_does_nothing),
+    ("a stored use of a removed API stops an upgrade", upgrade::removed_api_is_refused),
+];
 
 #[test]
 #[ignore = "needs root and the lab"]
 fn single_node() -> Result<()> {
-    scenario(
-        Layout { version: "1.31.4".into(), cni: Cni::Cilium, ..Layout::new(1, 0) },
-        &[
-            ("it deploys, and the host receives exactly the plan", transport::deploy_sends_the_plan),
-            ("with no pod network named, it has Cilium and no kube-proxy", migration::cilium_has_full_function),
-            ("it takes ordinary pods", deploy::takes_ordinary_pods),
-            ("pods reach each other by name", |s| s.lab.check_pod_network("master-1", "master-1")),
-            ("a second deploy does nothing", checks::second_deploy_does_nothing),
-            ("a stored use of a removed API stops an upgrade", upgrade::removed_api_is_refused),
-            ("one command goes up three minors", |s| upgrade::upgrades_with(s, "--allow-removed-apis")),
-            ("plain kubeadm can go on from there", upgrade::kubeadm_finds_nothing_to_restart),
-            ("no upgrade brought kube-proxy back", migration::cilium_has_full_function),
-        ],
-    )
+    scenario(Layout { version: "1.31.4".into(), cni: Cni::Cilium, ..Layout::new(1, 0) }, SINGLE_NODE)
 }
 
 const KEEPALIVED: &[Check] = &[
@@ -135,6 +126,32 @@ fn rendered_files_are_valid() -> Result<()> {
 /// Left out of CI, and run by `tests/run --long`.
 mod long {
     use super::*;
+
+    #[test]
+    #[ignore = "needs root and the lab"]
+    fn custom_ignored_errors_upgraded() -> Result<()> {
+        let then: &[Check] = &[
+            ("it upgrades, and leaves that pod alone", addons::upgrades_around_kruises_pod),
+            ("a second upgrade plans nothing", upgrade::nothing_is_due),
+            ("the DaemonSet moves back with its pod", addons::moves_back),
+            ("add-ons that are turned off are removed", addons::is_removed),
+        ];
+        scenario(Layout::new(3, 1), &[CUSTOM, then].concat())
+    }
+
+    #[test]
+    #[ignore = "needs root and the lab"]
+    fn three_minors() -> Result<()> {
+        let then: &[Check] = &[
+            ("one command goes up three minors", |s| upgrade::upgrades_with(s, "--allow-removed-apis")),
+            ("plain kubeadm can go on from there", upgrade::kubeadm_finds_nothing_to_restart),
+            ("no upgrade brought kube-proxy back", migration::cilium_has_full_function),
+        ];
+        scenario(
+            Layout { version: "1.31.4".into(), cni: Cni::Cilium, ..Layout::new(1, 0) },
+            &[SINGLE_NODE, then].concat(),
+        )
+    }
 
     #[test]
     #[ignore = "needs root and the lab"]
