@@ -155,7 +155,7 @@ pub fn pipeline(cluster: &Cluster, addon: &Addon) -> Pipeline {
 
 /// Host ports and host networks are refused elsewhere under pod security's baseline.
 fn admit(driver: Target<'_>, addon: &Addon) -> Vec<Step> {
-    let is_ours = addon.name == NGINX || addon.is_cni && Cni::KNOWN.iter().any(|cni| cni.key() == addon.name);
+    let is_ours = addon.name == NGINX || addon.is_cni && Cni::of_key(&addon.name).is_some();
     let metadata = json!({ "name": addon.namespace, "labels": { "pod-security.kubernetes.io/enforce": "privileged" } });
     let object = yaml::emit(&json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": metadata }));
     let steps =

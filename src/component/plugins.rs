@@ -5,21 +5,21 @@ use serde_json::json;
 use super::{Target, helm, with_clients};
 use crate::digest::Digest;
 use crate::facts::Facts;
-use crate::inventory::{Plugin, PluginFile, PluginStep, Scope};
+use crate::inventory::{Cluster, Plugin, PluginFile, PluginStep, Scope};
 use crate::plan::{Holes, Step, Write};
 
 const RECEIPTS: &str = "/var/lib/kubelift/plugins";
 
 /// A pod network among them is left out where the cluster has one that did not come from it.
-pub fn all<'a>(driver: Target<'a>, facts: &'a Facts) -> impl Iterator<Item = &'a Plugin> {
-    let has_network = facts.live().network.is_some_and(|live| live.cni.is_some());
+pub fn all<'a>(cluster: &'a Cluster, facts: &'a Facts) -> impl Iterator<Item = &'a Plugin> {
+    let has_network = facts.has_pod_network();
     let is_begun = move |plugin: &Plugin| {
         let on_a_host = |file| facts.hosts.values().any(|host| host.content(&receipt(plugin, file).path).is_some());
         let is_released =
             |step: &PluginStep| matches!(step, PluginStep::Helm(addon) if helm::release(facts, addon).is_some());
         plugin.files().any(on_a_host) || plugin.steps.iter().any(is_released)
     };
-    driver.cluster.plugins.iter().filter(move |plugin| !plugin.is_cni || !has_network || is_begun(plugin))
+    cluster.plugins.iter().filter(move |plugin| !plugin.is_cni || !has_network || is_begun(plugin))
 }
 
 pub fn install(driver: Target<'_>, facts: &Facts, plugin: &Plugin) -> Vec<Step> {

@@ -15,6 +15,7 @@ use super::migration::Migration;
 use super::records::Records;
 use super::release::Release;
 use crate::inventory::{Cni, Live, LiveNetwork, NodeName, Passthrough, Version};
+pub(super) use crate::manifest::each;
 use crate::shell::{Script, template};
 
 #[derive(Debug, Clone, Serialize)]
@@ -138,10 +139,6 @@ impl ApiFacts {
 
 pub fn text(value: &Value) -> String {
     value.as_str().unwrap_or_default().to_owned()
-}
-
-pub fn each(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
 }
 
 fn node(object: &Value) -> Option<(NodeName, NodeFacts)> {

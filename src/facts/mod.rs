@@ -149,6 +149,15 @@ impl Facts {
         live
     }
 
+    pub fn has_pod_network(&self) -> bool {
+        self.live().network.is_some_and(|live| live.cni.is_some())
+    }
+
+    /// With no other node for its pods to go to, draining one would only stop them.
+    pub fn can_drain(&self) -> bool {
+        self.api.as_ref().is_some_and(|api| api.nodes.len() > 1)
+    }
+
     pub fn node(&self, name: &NodeName) -> Option<&NodeFacts> {
         self.api.as_ref()?.nodes.get(name)
     }

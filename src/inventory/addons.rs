@@ -23,10 +23,7 @@ const KEYS: [&str; 10] = [
 const LONGEST_RELEASE_NAME: usize = 53;
 
 pub fn read(section: &Field, folder: &Path, context: &Context) -> Vec<Addon> {
-    let own = section
-        .entries()
-        .into_iter()
-        .filter(|(name, _)| *name != KRUISE && Cni::KNOWN.iter().all(|cni| cni.key() != *name));
+    let own = section.entries().into_iter().filter(|(name, _)| *name != KRUISE && Cni::of_key(name).is_none());
     let mut addons: Vec<_> =
         own.filter_map(|(name, field)| addon(name, field, name != NGINX, folder, context)).collect();
     let first_user = addons.iter().filter(|addon| addon.is_on_kruise()).map(|addon| addon.priority).min();
@@ -44,7 +41,7 @@ pub fn read(section: &Field, folder: &Path, context: &Context) -> Vec<Addon> {
 /// Those with `install: false`. No pod network is ever among them, nor a Kruise that is in use.
 pub fn retired(section: &Field, addons: &[Addon]) -> Vec<String> {
     let is_retired = |(name, field): &(&str, Field)| {
-        let is_cni = Cni::KNOWN.iter().any(|cni| cni.key() == *name) || field.get("cni").flag() == Some(true);
+        let is_cni = Cni::of_key(name).is_some() || field.get("cni").flag() == Some(true);
         field.get("install").flag() == Some(false)
             && !is_cni
             && !(*name == KRUISE && addons.iter().any(Addon::is_on_kruise))

@@ -286,10 +286,12 @@ impl Cluster {
 
     /// Every Helm release of the user's, also those among a plugin's steps.
     pub fn releases(&self) -> impl Iterator<Item = &Addon> {
+        self.addons.iter().chain(self.releases_of_plugins())
+    }
+
+    pub fn releases_of_plugins(&self) -> impl Iterator<Item = &Addon> {
         let steps = self.plugins.iter().flat_map(|plugin| &plugin.steps);
-        self.addons
-            .iter()
-            .chain(steps.filter_map(|step| if let PluginStep::Helm(addon) = step { Some(addon) } else { None }))
+        steps.filter_map(|step| if let PluginStep::Helm(addon) = step { Some(addon) } else { None })
     }
 
     pub fn masters(&self) -> impl Iterator<Item = &Node> {

@@ -62,6 +62,10 @@ pub struct LiveNetwork {
 impl Cni {
     pub const KNOWN: [Self; 3] = [Self::Cilium, Self::Calico, Self::Flannel];
 
+    pub fn of_key(key: &str) -> Option<Self> {
+        Self::KNOWN.into_iter().find(|cni| cni.key() == key)
+    }
+
     /// Its key under `plugins`, and its release's name.
     pub fn key(self) -> &'static str {
         match self {

@@ -93,7 +93,7 @@ fn named(plugins: &Field) -> Option<Cni> {
             "plugins.{first} is the pod network already; set `install: false` on one. `kubelift migrate-cni` moves a cluster to Cilium"
         ));
     }
-    Some(Cni::KNOWN.into_iter().find(|cni| cni.key() == *first).unwrap_or(Cni::Other))
+    Some(Cni::of_key(first).unwrap_or(Cni::Other))
 }
 
 fn chart(field: &Field, folder: &Path, upstream: super::Chart, namespace: &str) -> Option<CniChart> {

@@ -65,7 +65,7 @@ pub fn read(section: &Field, roster: &Roster, files: &mut Files) -> Vec<Plugin> 
     let own = section
         .entries()
         .into_iter()
-        .filter(|(name, field)| Cni::KNOWN.iter().all(|cni| cni.key() != *name) && !addons::has_chart(name, field));
+        .filter(|(name, field)| Cni::of_key(name).is_none() && !addons::has_chart(name, field));
     let mut plugins: Vec<Plugin> = own.filter_map(|(name, field)| plugin(name, &field, roster, files)).collect();
     let mut written = HashSet::new();
     for (plugin, file) in plugins.iter().flat_map(|plugin| plugin.files().map(move |file| (plugin, file))) {

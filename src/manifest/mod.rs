@@ -28,7 +28,7 @@ pub fn identities(stream: &str) -> Vec<(String, String, String)> {
 }
 
 /// The items of what should be a list.
-fn each(list: &Value) -> impl Iterator<Item = &Value> {
+pub fn each(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 

@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use super::each;
+
 #[derive(Debug, Clone, Default)]
 pub struct StaticPod {
     pub image: String,
@@ -22,9 +24,6 @@ impl StaticPod {
     pub const COMPONENTS: [&str; 4] = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
 
     pub fn parse(manifest: &str) -> Option<Self> {
-        fn each(list: &Value) -> impl Iterator<Item = &Value> {
-            list.as_array().into_iter().flatten()
-        }
         let pod: Value = serde_yaml::from_str(manifest).ok()?;
         let container = &pod["spec"]["containers"][0];
         let words = each(&container["command"])

@@ -19,7 +19,7 @@ pub const PORTMAP: &str = "portmap";
 
 /// The pod network where kubelift installs it, and then the user's add-ons. Never a second pod network.
 pub fn addons(cluster: &Cluster, facts: &Facts) -> Vec<Addon> {
-    let has_one = facts.live().network.is_some_and(|live| live.cni.is_some());
+    let has_one = facts.has_pod_network();
     let own = cluster.addons.iter().filter(|addon| !addon.is_cni || !has_one || helm::release(facts, addon).is_some());
     managed(cluster, facts).and_then(|cni| addon(cluster, facts, cni, None)).into_iter().chain(own.cloned()).collect()
 }

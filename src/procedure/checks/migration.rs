@@ -22,9 +22,7 @@ pub fn cluster_is_there(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
     let mut findings: Vec<Finding> = super::inventory(cluster).chain(super::access(facts)).collect();
     findings.extend(membership::for_upgrade(cluster, facts));
     findings.extend(running::api_is_down(cluster, facts));
-    if facts.unusable.is_empty() && !facts.hosts.values().any(|host| host.is_control_plane()) {
-        findings.push(Finding::error("there is no cluster on these hosts", "run `kubelift deploy`"));
-    }
+    findings.extend(running::no_cluster(facts));
     findings.extend(super::gaps(facts));
     findings
 }
@@ -35,7 +33,7 @@ pub fn all(migrate: &Migrate<'_>) -> Vec<Finding> {
     let Some(api) = &facts.api else { return findings };
     findings.extend(nodes(migrate, api));
     findings.extend(super::downloads(facts));
-    if route.stages != [Stage::Finish] && api.nodes.len() > 1 {
+    if route.stages != [Stage::Finish] && facts.can_drain() {
         findings.extend(drains::obstacles(&facts.survey, &Vec::from_iter(migrate.nodes()), Drain::default()));
     }
     if route.has(Stage::Beside) {

@@ -34,7 +34,7 @@ pub fn for_deploy(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
     }
     let (Some(running), Some(wanted)) = (network.cni, network.wanted) else { return findings };
     let is_own_release = cni::addons(cluster, facts).iter().any(|addon| addon.is_cni)
-        || Target::all(cluster, facts).take(1).any(|target| plugins::all(target, facts).any(|plugin| plugin.is_cni));
+        || plugins::all(cluster, facts).any(|plugin| plugin.is_cni);
     if running != wanted && !is_own_release && (network.is_named || running != Cni::Other) {
         let fix = match (running, wanted) {
             (Cni::Calico | Cni::Flannel, Cni::Cilium) => "to move it to Cilium, run `kubelift migrate-cni`",

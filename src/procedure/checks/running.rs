@@ -80,6 +80,11 @@ fn other_ingress(cluster: &Cluster, facts: &Facts) -> Option<Finding> {
     })
 }
 
+pub fn no_cluster(facts: &Facts) -> Option<Finding> {
+    (facts.unusable.is_empty() && !facts.hosts.values().any(|host| host.is_control_plane()))
+        .then(|| Finding::error("there is no cluster on these hosts", "run `kubelift deploy`"))
+}
+
 pub fn api_is_down(cluster: &Cluster, facts: &Facts) -> Option<Finding> {
     let exists = Target::all(cluster, facts).any(|target| target.host.is_control_plane());
     (exists && facts.api.is_none()).then(|| {

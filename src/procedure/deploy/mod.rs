@@ -214,7 +214,7 @@ impl<'a> Deploy<'a> {
             let job = Job::new(&format!("addon/{}", addon.name), driver.name(), cni::install(driver, facts, &addon));
             by_priority.entry(addon.priority).or_default().push(job.impact(impact));
         }
-        for plugin in plugins::all(driver, facts) {
+        for plugin in plugins::all(driver.cluster, facts) {
             let job =
                 Job::new(&format!("addon/{}", plugin.name), driver.name(), plugins::install(driver, facts, plugin));
             by_priority.entry(plugin.priority).or_default().push(job.after(all_hosts));
@@ -266,7 +266,7 @@ impl<'a> Deploy<'a> {
 
 /// The releases that are not as the inventory says.
 pub fn due(cluster: &Cluster, facts: &Facts) -> Vec<Addon> {
-    let all = cni::addons(cluster, facts).into_iter().chain(cluster.releases().skip(cluster.addons.len()).cloned());
+    let all = cni::addons(cluster, facts).into_iter().chain(cluster.releases_of_plugins().cloned());
     all.filter(|addon| !helm::is_current(cluster, facts, addon)).collect()
 }
 

@@ -73,7 +73,8 @@ impl<'a> Stages<'a> {
         let (driver, name, namespace) = (self.driver_for(target), target.name(), &self.cilium.namespace);
         let proof = if stage == Stage::Rollback { Proof::Outside(range) } else { Proof::Within(range) };
         // Pods cannot end on a node that is not Ready. If we hold it, it was drained before it got so.
-        let drain = (self.drains() && (live.ready || !live.held)).then(|| Drain::default().begin(driver, name, live));
+        let drain =
+            (self.facts.can_drain() && (live.ready || !live.held)).then(|| Drain::default().begin(driver, name, live));
         let mut steps: Vec<Step> = drain.into_iter().chain([switch::label(driver, name, stage)]).collect();
         steps.extend((stage == Stage::Ebpf).then(|| kube_proxy::has_left(driver, name)));
         steps.push(switch::restart_agent(driver, namespace, name));
@@ -92,7 +93,7 @@ impl<'a> Stages<'a> {
         steps.push(switch::free_host_ports(target));
         steps.push(probe::proves(driver, name, &proof).fix(self.fix()));
         steps.push(switch::passed(driver, name, stage));
-        steps.extend(drain::end(driver, name, live).filter(|_| self.drains()));
+        steps.extend(drain::end(driver, name, live).filter(|_| self.facts.can_drain()));
         steps
     }
 
@@ -110,13 +111,8 @@ impl<'a> Stages<'a> {
         other.unwrap_or(self.driver)
     }
 
-    /// With no other node for its pods to go to, draining one would only stop them.
-    pub fn drains(&self) -> bool {
-        self.api.nodes.len() > 1
-    }
-
     fn impact(&self) -> String {
-        let pods = if self.drains() { drain::IMPACT } else { "every pod restarts" };
+        let pods = if self.facts.can_drain() { drain::IMPACT } else { "every pod restarts" };
         let rest = match (self.options.reboot, self.migration.stage) {
             (true, _) => "the host reboots",
             (false, Stage::Ebpf) => "the open connections of DaemonSets' pods to Services break",

@@ -139,7 +139,7 @@ impl<'a> Stages<'a> {
         let (driver, due) = (self.driver, self.due());
         let mut steps = Vec::new();
         if !due.is_empty() {
-            steps.extend(drain::guard_dns(driver, self.facts).filter(|_| self.drains()));
+            steps.extend(drain::guard_dns(driver, self.facts).filter(|_| self.facts.can_drain()));
             steps.extend(probe::start(driver, &self.options.probe_image));
             // Where a node is held its network may be broken, and so may its probe.
             let all_well = self.migration.stage != Stage::Rollback && !self.api.nodes.values().any(|node| node.held);

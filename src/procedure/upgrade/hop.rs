@@ -177,12 +177,13 @@ impl<'a> Hop<'a> {
             .due
             .facts
             .node(target.name())
-            .filter(|live| self.upgrade.drains() && (live.ready || !self.due.is_held(target)))?;
+            .filter(|live| self.due.facts.can_drain() && (live.ready || !self.due.is_held(target)))?;
         Some(self.upgrade.options.drain.begin(self.due.driver, target.name(), live))
     }
 
     fn release(&self, target: Target<'_>) -> Vec<Step> {
-        let (driver, live) = (self.due.driver, self.due.facts.node(target.name()).filter(|_| self.upgrade.drains()));
+        let (driver, live) =
+            (self.due.driver, self.due.facts.node(target.name()).filter(|_| self.due.facts.can_drain()));
         [kubelet::is_upgraded(driver, target)]
             .into_iter()
             .chain(live.and_then(|live| drain::end(driver, target.name(), live)))
@@ -211,7 +212,7 @@ impl<'a> Hop<'a> {
     }
 
     fn drain_impact(&self) -> Option<String> {
-        self.upgrade.drains().then(|| drain::IMPACT.to_owned())
+        self.due.facts.can_drain().then(|| drain::IMPACT.to_owned())
     }
 
     fn job(&self, stage: &str, target: Target<'_>, steps: impl IntoIterator<Item = Step>) -> Job {

@@ -132,13 +132,8 @@ impl<'a> Upgrade<'a> {
         Target::all(self.goal, self.facts).filter(|target| self.is_chosen(*target) && self.is_behind(target.name()))
     }
 
-    /// With no other node for its pods to go to, draining one would only stop them.
     pub(super) fn drained(&self) -> impl Iterator<Item = Target<'a>> {
-        self.rolled().filter(|_| self.drains())
-    }
-
-    fn drains(&self) -> bool {
-        self.facts.api.as_ref().is_some_and(|api| api.nodes.len() > 1)
+        self.rolled().filter(|_| self.facts.can_drain())
     }
 
     /// A node that we took out of service need not be Ready: that may be why the last run stopped.

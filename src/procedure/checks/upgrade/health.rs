@@ -27,11 +27,8 @@ pub fn hosts(upgrade: &Upgrade<'_>) -> Vec<Finding> {
         return findings.into_iter().chain([Finding::warning(message).fix("run this again afterwards")]).collect();
     }
     findings.extend(running::api_is_down(goal, facts));
-    if facts.unusable.is_empty() && !upgrade.masters().any(|target| target.host.is_control_plane()) {
-        return findings
-            .into_iter()
-            .chain([Finding::error("there is no cluster on these hosts", "run `kubelift deploy`")])
-            .collect();
+    if let Some(none) = running::no_cluster(facts) {
+        return findings.into_iter().chain([none]).collect();
     }
     let new = |target: &Target<'_>| {
         target.node.runs_kubernetes() && matches!(target.host.standing(), Standing::Clean | Standing::PartialJoin)
