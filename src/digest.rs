@@ -1,6 +1,7 @@
 //! SHA-256 digests, as `sha256sum` prints them.
 
 use std::fmt;
+use std::io::{self, Read};
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
@@ -13,9 +14,28 @@ impl Digest {
         Self(hex(&Sha256::digest(bytes)))
     }
 
+    pub fn of_stream(stream: impl Read) -> io::Result<Self> {
+        Self::absorb(stream).map(Self::from)
+    }
+
+    /// A hash to which more can be added.
+    pub fn absorb(mut stream: impl Read) -> io::Result<Sha256> {
+        let (mut hash, mut buffer) = (Sha256::new(), vec![0; 64 << 10]);
+        while let length @ 1.. = stream.read(&mut buffer)? {
+            hash.update(&buffer[..length]);
+        }
+        Ok(hash)
+    }
+
     /// Short enough for a label or a file name.
     pub fn short(&self) -> String {
         self.0.chars().take(32).collect()
+    }
+}
+
+impl From<Sha256> for Digest {
+    fn from(hash: Sha256) -> Self {
+        Self(hex(&hash.finalize()))
     }
 }
 

@@ -10,17 +10,18 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::saved::Saved;
 use super::session::Session;
 use super::{Exit, Output, Usage, record, tasks};
 use crate::component::kubeadm_config;
 use crate::facts::Facts;
 use crate::inventory::Cluster;
-use crate::plan::{Holes, Plan};
+use crate::plan::{Finding, Holes, Plan};
 use crate::run::{Failure, Runner, Stop};
 use crate::shell;
 use crate::ui::{self, Level, Progress, failure, plan_text};
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Change {
     /// Observe and print the plan; change nothing
     #[arg(long)]
@@ -31,12 +32,29 @@ pub struct Change {
     /// Write each host's files to DIR/NODE/PATH
     #[arg(long, requires = "dry_run", value_name = "DIR")]
     render_dir: Option<PathBuf>,
+    /// Write the plan to FILE, for `kubelift apply`
+    #[arg(long, requires = "dry_run", value_name = "FILE")]
+    save_plan: Option<PathBuf>,
     /// Exit with 3 when the plan is not empty
     #[arg(long, requires = "dry_run")]
     exit_code: bool,
     /// Do not ask for confirmation
     #[arg(short, long)]
     yes: bool,
+    /// The plan that this run has to come to.
+    #[arg(skip)]
+    saved: Option<Saved>,
+}
+
+/// What a run does to the cluster as a whole.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    /// Nothing, so it needs no confirmation.
+    Reading,
+    Creation,
+    Ordinary,
+    /// It is confirmed by the cluster's name.
+    Destruction,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -56,9 +74,37 @@ impl Change {
         if self.dry_run { Ok(session.observe().await) } else { session.observe_at_rest().await }
     }
 
+    /// Offline, a healthy cluster.
+    pub async fn observe_or_assume(&self, session: &Session<'_>) -> Result<Facts> {
+        if self.offline { Ok(Facts::of_healthy_cluster(&session.described)) } else { self.observe(session).await }
+    }
+
+    pub fn noting_assumptions(&self, mut plan: Plan) -> Plan {
+        plan.assumptions.extend(self.offline.then(|| Facts::HEALTHY.to_owned()));
+        plan
+    }
+
+    pub fn applying(saved: Saved, dry_run: bool, yes: bool) -> Self {
+        Self { saved: Some(saved), dry_run, yes, ..Self::default() }
+    }
+
     /// `cluster` is the cluster as it will be afterwards.
-    pub async fn carry_out(&self, session: &Session<'_>, cluster: &Cluster, mut plan: Plan) -> Result<Exit> {
+    pub async fn carry_out(
+        &self,
+        session: &Session<'_>,
+        cluster: &Cluster,
+        facts: &Facts,
+        mut plan: Plan,
+        kind: Kind,
+    ) -> Result<Exit> {
         let (log, as_json) = (session.log, session.common.output == Output::Json);
+        let changed = self.saved.iter().flat_map(|saved| saved.differences(&plan, &session.described, facts));
+        let changed: String = changed.map(|difference| format!("\n    {difference}")).collect();
+        if !changed.is_empty() {
+            let message = format!("the saved plan is stale, because these have changed since it was made:{changed}");
+            plan.findings.insert(0, Finding::error(message, "make it again with --dry-run --save-plan"));
+            plan.jobs.clear();
+        }
         // Findings quote what hosts said.
         let secrets = Holes::of_secrets(&cluster.secrets);
         plan.findings.iter_mut().for_each(|finding| finding.message = secrets.mask(&finding.message));
@@ -68,9 +114,12 @@ impl Change {
             ui::print(&plan_text::plan(&plan, session.common.verbose > 0));
         }
         if self.dry_run {
+            if let Some(path) = self.save_plan.as_ref().filter(|_| !plan.is_refused()) {
+                Saved::write(path, &plan, &session.described, facts)?;
+            }
             return self.finish_dry_run(&plan, as_json);
         }
-        let agreed = self.consent(session, &plan)?;
+        let agreed = self.consent(session, &plan, kind)?;
         let start = Instant::now();
         let (outcome, failures) =
             if agreed { execute(session, cluster, &plan).await? } else { (Outcome::Refused, Vec::new()) };
@@ -78,13 +127,26 @@ impl Change {
         if outcome == Outcome::Incomplete {
             log.say(Level::Error, &format!("error: not done on {}", ui::node_list(&Vec::from_iter(&plan.left_out))));
         }
+        // A cluster that a worker was left out of is there to be used all the same.
+        let serves = outcome == Outcome::Done || outcome == Outcome::Incomplete && kind == Kind::Creation;
+        let kubeconfig = match kind {
+            Kind::Creation | Kind::Ordinary if serves => {
+                format!(" The kubeconfig is {}", record::kubeconfig(session, cluster).await?.display())
+            }
+            _ => String::new(),
+        };
         if outcome == Outcome::Done {
-            let kubeconfig = record::kubeconfig(session, cluster).await?;
-            log.info(&format!("Done in {} s. The kubeconfig is {}", start.elapsed().as_secs(), kubeconfig.display()));
+            log.info(&format!("Done in {} s.{kubeconfig}", start.elapsed().as_secs()));
             plan.next.iter().for_each(|next| log.info(next));
         } else if agreed {
-            let command = shell::join(std::env::args_os().map(|word| word.to_string_lossy().into_owned()));
-            log.info(&format!("To go on from here, run: {command}"));
+            log.info(&format!("To go on from here, run: {}", self.command_line()));
+            if kind == Kind::Creation && outcome == Outcome::Failed {
+                let inventory = session.inventory.path().to_string_lossy();
+                log.info(&format!(
+                    "To return the hosts to bare instead, run: kubelift reset -c {}",
+                    shell::quote(&inventory)
+                ));
+            }
         }
         if as_json {
             ui::print_json(
@@ -96,6 +158,18 @@ impl Change {
             Outcome::Interrupted => Exit::Interrupted,
             Outcome::Refused | Outcome::Failed | Outcome::Incomplete => Exit::Failed,
         })
+    }
+
+    /// A saved plan is stale once any of it has run, so what goes on is the command that made it.
+    fn command_line(&self) -> String {
+        match &self.saved {
+            Some(saved) => format!(
+                "cd {} && kubelift {}",
+                shell::quote(&saved.folder.to_string_lossy()),
+                shell::join(&saved.command)
+            ),
+            None => shell::join(std::env::args_os().map(|word| word.to_string_lossy().into_owned())),
+        }
     }
 
     fn finish_dry_run(&self, plan: &Plan, as_json: bool) -> Result<Exit> {
@@ -115,8 +189,8 @@ impl Change {
         })
     }
 
-    fn consent(&self, session: &Session<'_>, plan: &Plan) -> Result<bool> {
-        if plan.is_refused() || plan.jobs.is_empty() || self.yes {
+    fn consent(&self, session: &Session<'_>, plan: &Plan, kind: Kind) -> Result<bool> {
+        if plan.is_refused() || plan.jobs.is_empty() || self.yes || kind == Kind::Reading {
             return Ok(!plan.is_refused());
         }
         if !std::io::stdin().is_terminal() || !std::io::stderr().is_terminal() {
@@ -127,9 +201,15 @@ impl Change {
         if session.common.output == Output::Json || !std::io::stdout().is_terminal() {
             session.log.info(&plan_text::plan(plan, session.common.verbose > 0));
         }
-        let answer: String =
-            dialoguer::Input::new().with_prompt("Run this plan? [y/N]").allow_empty(true).interact_text()?;
-        let agreed = matches!(answer.trim().to_lowercase().as_str(), "y" | "yes");
+        let name = session.described.name.to_string();
+        let (question, answers) = match kind {
+            Kind::Destruction => {
+                (format!("This destroys the cluster {name}. Type its name to go on"), [name.as_str(); 2])
+            }
+            _ => ("Run this plan? [y/N]".to_owned(), ["y", "yes"]),
+        };
+        let answer: String = dialoguer::Input::new().with_prompt(question).allow_empty(true).interact_text()?;
+        let agreed = answers.contains(&answer.trim().to_lowercase().as_str());
         if !agreed {
             session.log.info("Nothing was changed.");
         }

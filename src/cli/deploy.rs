@@ -3,18 +3,21 @@
 use anyhow::Result;
 use clap::Args;
 
-use super::change::Change;
+use super::change::{Change, Kind};
 use super::session::Session;
 use super::{Common, Exit, Usage};
 use crate::component::helm;
-use crate::facts::Facts;
-use crate::procedure::deploy;
+use crate::facts::{Facts, Generated};
+use crate::procedure::deploy::{self, Options};
 use crate::ui::Log;
 
 #[derive(Args)]
 pub struct Deploy {
+    /// Take over a cluster that kubelift did not deploy. --dry-run shows what that changes
+    #[arg(long)]
+    adopt: bool,
     #[command(flatten)]
-    change: Change,
+    pub change: Change,
 }
 
 impl Deploy {
@@ -30,13 +33,20 @@ impl Deploy {
         }
         facts.read_charts(&cluster).map_err(|error| Usage(format!("{error:#}")))?;
         if !offline {
-            facts.look_for(&deploy::wanted(&cluster, &facts), &session.fleet).await;
             let addons =
                 helm::renderings(&cluster, deploy::due(&cluster, &facts).iter().filter(|_| facts.api.is_some()))?;
-            facts.preview(&cluster, addons, &session.fleet).await;
+            let (wanted, probes) = (deploy::wanted(&cluster, &facts), deploy::probes(&cluster, &facts));
+            let look = async {
+                facts.look_for(&wanted, &session.fleet).await;
+                facts.preview(&cluster, addons, &session.fleet).await;
+            };
+            facts.generated = tokio::join!(look, Generated::read(probes, &session.fleet)).1;
         }
-        let mut plan = deploy::plan(&cluster, &facts, asked);
+        let mut plan = deploy::plan(&cluster, &facts, &Options { asked, may_adopt: self.adopt || self.change.dry_run });
         plan.assumptions.extend(offline.then(|| Facts::BARE.to_owned()));
-        self.change.carry_out(&session, &cluster, plan).await
+        let is_first = !facts.hosts.values().any(|host| host.is_control_plane());
+        self.change
+            .carry_out(&session, &cluster, &facts, plan, if is_first { Kind::Creation } else { Kind::Ordinary })
+            .await
     }
 }

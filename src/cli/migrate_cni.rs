@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::{Args, ValueEnum};
 use ipnet::Ipv4Net;
 
-use super::change::Change;
+use super::change::{Change, Kind};
 use super::session::Session;
 use super::{Common, Exit, Usage};
 use crate::component::cni::probe;
@@ -38,7 +38,7 @@ pub struct MigrateCni {
     #[arg(long, value_name = "IMAGE", value_parser = image)]
     probe_image: Option<String>,
     #[command(flatten)]
-    change: Change,
+    pub change: Change,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -62,8 +62,8 @@ impl MigrateCni {
     pub async fn run(self, common: &Common, log: &Log) -> Result<Exit> {
         let (session, offline) = (Session::open(common, log)?, self.change.offline);
         let mut facts = if offline { assumed(&session)? } else { self.change.observe(&session).await? };
-        let version = facts.live().version.unwrap_or(session.described.kubernetes.version);
-        let cluster = session.inventory.enrich_at(&facts.live(), version)?;
+        let cluster = session.as_it_runs(&session.inventory, &facts)?;
+        let version = cluster.kubernetes.version;
         facts.read_charts(&cluster).map_err(|error| Usage(format!("{error:#}")))?;
         if !offline {
             facts.survey_network(&session.fleet).await;
@@ -84,7 +84,7 @@ impl MigrateCni {
             other => (migrate_cni::empty_plan(cluster, &facts, other.as_ref().err().cloned()), cluster.clone()),
         };
         plan.assumptions.extend([Facts::HEALTHY, Facts::ON_CALICO].map(String::from).into_iter().filter(|_| offline));
-        self.change.carry_out(&session, &afterwards, plan).await
+        self.change.carry_out(&session, &afterwards, &facts, plan, Kind::Ordinary).await
     }
 
     fn options(&self, session: &Session<'_>, cluster: &Cluster) -> Options {

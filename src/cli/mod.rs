@@ -1,5 +1,8 @@
 //! The command line: one file a command.
 
+mod apply;
+mod backup;
+mod certs;
 mod change;
 mod config;
 mod deploy;
@@ -8,6 +11,10 @@ mod kubeconfig;
 mod manifests;
 mod migrate_cni;
 mod record;
+mod remove_node;
+mod reset;
+mod restore;
+mod saved;
 mod session;
 mod status;
 mod tasks;
@@ -43,12 +50,25 @@ Exit status: 0 done, 1 a check or a step failed, 2 bad usage or a bad inventory,
 
 #[derive(Subcommand)]
 enum Command {
-    /// Create the cluster, add nodes, and bring hosts, labels and add-ons in line with the inventory
+    /// Create the cluster, add nodes, and bring hosts, settings and add-ons in line with the inventory
     Deploy(deploy::Deploy),
     /// Move the cluster to a later Kubernetes version, after a backup
     Upgrade(upgrade::Upgrade),
     /// Move a running cluster from Calico or Flannel to Cilium, in stages
     MigrateCni(migrate_cni::MigrateCni),
+    /// Drain nodes, take them out of etcd and the cluster, reset their hosts, and edit the inventory
+    RemoveNode(remove_node::RemoveNode),
+    /// Work with the cluster's certificates
+    #[command(subcommand)]
+    Certs(certs::Certs),
+    /// Save etcd's data, the keys and the configuration in one file
+    Backup(backup::Backup),
+    /// Rebuild the control plane from a backup, also on wiped hosts
+    Restore(restore::Restore),
+    /// Destroy the cluster, and remove from its hosts what kubelift put there
+    Reset(reset::Reset),
+    /// Run a plan that --save-plan wrote, if the cluster and the inventory are still as they were
+    Apply(apply::Apply),
     /// Show each node's versions and health, and what a run left unfinished
     Status,
     /// Print an administrator's kubeconfig that works from this machine
@@ -60,7 +80,7 @@ enum Command {
     Config(config::Config),
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Common options")]
 struct Common {
     /// The inventory [default: cluster.yaml]
@@ -114,20 +134,44 @@ impl std::fmt::Display for Usage {
 
 impl std::error::Error for Usage {}
 
+impl Command {
+    async fn run(self, common: &Common, log: &Log) -> anyhow::Result<Exit> {
+        match self {
+            Self::Deploy(deploy) => deploy.run(common, log).await,
+            Self::Upgrade(upgrade) => upgrade.run(common, log).await,
+            Self::MigrateCni(migrate) => migrate.run(common, log).await,
+            Self::RemoveNode(remove) => remove.run(common, log).await,
+            Self::Certs(certs) => certs.run(common, log).await,
+            Self::Backup(backup) => backup.run(common, log).await,
+            Self::Restore(restore) => restore.run(common, log).await,
+            Self::Reset(reset) => reset.run(common, log).await,
+            Self::Apply(apply) => Box::pin(apply.run(common, log)).await,
+            Self::Status => status::run(common, log).await,
+            Self::Kubeconfig => kubeconfig::run(common, log).await,
+            Self::Manifests(manifests) => manifests.run(common, log),
+            Self::Config(config) => config.run(common, log),
+        }
+    }
+
+    fn change(&mut self) -> Option<&mut change::Change> {
+        Some(match self {
+            Self::Deploy(deploy::Deploy { change, .. })
+            | Self::Upgrade(upgrade::Upgrade { change, .. })
+            | Self::MigrateCni(migrate_cni::MigrateCni { change, .. })
+            | Self::RemoveNode(remove_node::RemoveNode { change, .. })
+            | Self::Certs(certs::Certs::Renew { change })
+            | Self::Backup(backup::Backup { change, .. })
+            | Self::Restore(restore::Restore { change, .. })
+            | Self::Reset(reset::Reset { change }) => change,
+            Self::Apply(_) | Self::Status | Self::Kubeconfig | Self::Manifests(_) | Self::Config(_) => return None,
+        })
+    }
+}
+
 pub fn main() -> ExitCode {
     let Cli { command, common } = Cli::parse();
     let log = Log::new(common.log_format, common.verbose > 0);
-    let run = async {
-        match command {
-            Command::Deploy(deploy) => deploy.run(&common, &log).await,
-            Command::Upgrade(upgrade) => upgrade.run(&common, &log).await,
-            Command::MigrateCni(migrate) => migrate.run(&common, &log).await,
-            Command::Status => status::run(&common, &log).await,
-            Command::Kubeconfig => kubeconfig::run(&common, &log).await,
-            Command::Manifests(manifests) => manifests.run(&common, &log),
-            Command::Config(config) => config.run(&common, &log),
-        }
-    };
+    let run = command.run(&common, &log);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let exit = runtime.map_err(anyhow::Error::from).and_then(|runtime| runtime.block_on(run)).unwrap_or_else(|error| {
         let mistakes = error.is::<Mistakes>();

@@ -35,6 +35,12 @@ impl<'a> Session<'a> {
         Ok(Self { common, log, inventory, described, fleet })
     }
 
+    /// At the version that the cluster runs, whichever the inventory names.
+    pub fn as_it_runs(&self, inventory: &Inventory, facts: &Facts) -> Result<Cluster> {
+        let live = facts.live();
+        Ok(inventory.enrich_at(&live, live.version.unwrap_or(self.described.kubernetes.version))?)
+    }
+
     pub fn backups(&self) -> PathBuf {
         self.inventory.folder().join(".kubelift/backups")
     }

@@ -3,24 +3,31 @@
 use std::io::Read;
 
 use anyhow::{Context, Result, ensure};
+use serde_json::Value;
 
 use super::record::private_folder;
 use super::session::Session;
 use crate::backup::Backup;
 use crate::facts::api_uses::ApiUse;
+use crate::manifest::settings::lacking;
 use crate::plan::{Holes, Op, Step, Task};
 use crate::procedure::removed_apis;
 use crate::ui::Level;
 
 pub fn perform(session: &Session<'_>, step: &Step, task: &Task, fetched: &mut dyn Read) -> Result<()> {
     match task {
-        Task::Backup { folder, version } => {
+        Task::Backup { folder, file, version } => {
             private_folder(folder)?;
             let (cluster, inventory) = (session.described.name.to_string(), session.inventory.bytes());
             let path = Backup { cluster, version: *version, node: &step.on, inventory }
-                .write(fetched, folder)
+                .write(fetched, folder, file.as_deref())
                 .context("cannot write the backup")?;
             session.log.info(&format!("The backup is {}", path.display()));
+        }
+        Task::ConfirmKubelet { settings, .. } => {
+            let answer: Value = serde_json::from_reader(fetched).context("cannot read the kubelet's answer")?;
+            let lacking = lacking(settings, &answer["kubeletconfig"]);
+            ensure!(lacking.is_empty(), "it runs without the new {}", lacking.join(", "));
         }
         Task::RefuseRemovedApis { version } => {
             let mut output = Vec::new();

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use clap::Args;
 
-use super::change::Change;
+use super::change::{Change, Kind};
 use super::session::Session;
 use super::{Common, Exit, Usage};
 use crate::component::drain::Drain;
@@ -34,7 +34,7 @@ pub struct Upgrade {
     #[arg(long)]
     allow_removed_apis: bool,
     #[command(flatten)]
-    change: Change,
+    pub change: Change,
 }
 
 impl Upgrade {
@@ -68,7 +68,7 @@ impl Upgrade {
         }
         let mut plan = upgrade::Upgrade { hops: &hops, goal: &goal, facts: &facts, options: &options }.plan();
         plan.assumptions.extend(offline.then(|| Facts::HEALTHY.to_owned()));
-        self.change.carry_out(&session, &goal, plan).await
+        self.change.carry_out(&session, &goal, &facts, plan, Kind::Ordinary).await
     }
 
     fn options(
@@ -90,6 +90,7 @@ impl Upgrade {
             timeout_seconds: procedure.drain_timeout.unwrap_or(default.timeout_seconds),
             grace_seconds: procedure.grace_period,
             bypass_budgets: procedure.disable_eviction,
+            ..default
         });
         let new = to.filter(|to| !inventory.sets_version() || *to != cluster.kubernetes.version);
         Ok(Options {

@@ -13,13 +13,15 @@ const ALWAYS: [&str; 3] = ["/etc/kubernetes", "/var/lib/kubelet/config.yaml", "/
 /// The system's own certificates, which kubeadm mounts.
 const SYSTEM: [&str; 4] = ["/etc/ssl/certs", "/etc/pki/ca-trust", "/etc/pki/tls/certs", "ca-certificates"];
 
-pub fn take(on: Target<'_>, version: Version, folder: &Path) -> Step {
+pub fn take(on: Target<'_>, version: Version, folder: &Path, file: Option<&Path>) -> Step {
     let referred = referred_to(&on.host.static_pod("kube-apiserver").unwrap_or_default());
     let script = with_clients()
         .set_lines("PATHS", ALWAYS.map(String::from).into_iter().chain(referred))
         .include(template!("cluster/backup.sh"));
-    let title = format!("Back up etcd, the keys and the configuration into {}", folder.display());
-    Step::new(title, on.name(), Op::Fetch { script, task: Task::Backup { folder: folder.into(), version } })
+    let place = file.map_or(folder.into(), |file| folder.join(file));
+    let title = format!("Back up etcd, the keys and the configuration into {}", place.display());
+    let task = Task::Backup { folder: folder.into(), file: file.map(Path::to_owned), version };
+    Step::new(title, on.name(), Op::Fetch { script, task })
 }
 
 /// The files that the API server's flags name, and its read-only volumes, because those files name others.

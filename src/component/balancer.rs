@@ -60,7 +60,7 @@ pub fn haproxy(target: Target<'_>) -> Vec<Step> {
     let file = file(target, own, HAPROXY_CONFIG, render(template!("files/haproxy.cfg"), values));
     let check =
         Script::new().include(template!("host/selinux.sh")).command(["haproxy", "-c", "-q", "-f", HAPROXY_CONFIG]);
-    let mut steps = target.service("haproxy", file, "reload-or-restart", check);
+    let mut steps = target.service("haproxy", file, (check, "reload-or-restart", &[]));
     if !steps.is_empty() {
         let listening =
             Script::new().set("PORT", cluster.endpoint.address.port).include(template!("host/listening.sh"));
@@ -94,7 +94,7 @@ pub fn keepalived(target: Target<'_>) -> Vec<Step> {
     let own = &target.cluster.balancing.keepalived;
     let values = json!({ "global": own.global, "instances": virtual_ips(target).map(instance).collect::<Vec<_>>() });
     let file = file(target, Some(own), KEEPALIVED_CONFIG, render(template!("files/keepalived.conf"), values));
-    target.service("keepalived", file, "reload-or-restart", Script::new())
+    target.service("keepalived", file, (Script::new(), "reload-or-restart", &[]))
 }
 
 fn file(target: Target<'_>, own: Option<&Daemon>, path: &str, ours: String) -> Option<Write> {

@@ -3,15 +3,19 @@
 use toml::{Table, Value};
 
 use super::os::HEADER;
-use super::{Target, minors};
+use super::{Target, control_plane, minors};
+use crate::facts::Facts;
 use crate::inventory::Cluster;
 use crate::plan::{Step, Write};
 use crate::shell::Script;
 
 pub const SOCKET: &str = "unix:///run/containerd/containerd.sock";
 const CONFIG: &str = "/etc/containerd/config.toml";
+/// The keys of its folders, and their defaults.
+const ROOT: (&str, &str) = ("root", "/var/lib/containerd");
+const STATE: (&str, &str) = ("state", "/run/containerd");
 
-pub fn configure(target: Target<'_>) -> Vec<Step> {
+pub fn configure(target: Target<'_>, facts: &Facts) -> Vec<Step> {
     let file = |path: String, table: &Table| Write::new(path, format!("{HEADER}{table}"));
     // containerd reads these at every pull, so they need no restart.
     let mirrors = target.cluster.containerd.registries.iter();
@@ -19,7 +23,25 @@ pub fn configure(target: Target<'_>) -> Vec<Step> {
         .filter_map(|(name, hosts)| target.write(file(format!("/etc/containerd/certs.d/{name}/hosts.toml"), hosts)));
     let mut config = target.cluster.containerd.config.clone();
     set_unless_given(&mut config, pause_key(target.cluster), pause_image(target).into());
-    mirrors.chain(target.service("containerd", [file(CONFIG.into(), &config)], "restart", Script::new())).collect()
+    let service = |load| target.service("containerd", [file(CONFIG.into(), &config)], load);
+    let mut restart = service((Script::new(), "restart", &["runtime_serves"][..]));
+    if !restart.is_empty() && target.host.is_control_plane() && target.host.unit("containerd").active {
+        let whole = control_plane::is_whole(target, facts).into_iter().filter(|_| target.host.api_server.is_some());
+        restart = match loses_pods(target) {
+            true => {
+                let restart = service((control_plane::withdrawn(target), "restart", &["runtime_serves", "bring_back"]));
+                whole.chain([control_plane::keep_manifests(target)]).chain(restart).collect()
+            }
+            false => restart.into_iter().chain(whole).collect(),
+        };
+    }
+    mirrors.chain(restart).collect()
+}
+
+/// On cgroup v1, systemd moves some sandboxes out of their `devices` group, and a containerd that starts ends those
+/// as leaked.
+pub fn loses_pods(target: Target<'_>) -> bool {
+    !target.host.cgroup_v2
 }
 
 /// The one that kubeadm expects. A member keeps the one it has: a newer pause is not worth a restart of containerd.
@@ -32,7 +54,20 @@ fn pause_image(target: Target<'_>) -> String {
 }
 
 pub fn state_folder(target: Target<'_>) -> String {
-    on_host(target, &["state"]).unwrap_or("/run/containerd".into())
+    on_host(target, &[STATE.0]).unwrap_or(STATE.1.into())
+}
+
+pub fn root_folder(target: Target<'_>) -> String {
+    on_host(target, &[ROOT.0]).unwrap_or(ROOT.1.into())
+}
+
+/// Each folder that the inventory would move: its key, and where it is now.
+pub fn moved_folders(target: Target<'_>) -> impl Iterator<Item = (&'static str, String)> {
+    let folders = [(ROOT, root_folder(target)), (STATE, state_folder(target))].into_iter();
+    folders.filter_map(move |((key, default), present)| {
+        let wanted = target.cluster.containerd.config.get(key).and_then(Value::as_str).unwrap_or(default);
+        (wanted != present).then_some((key, present))
+    })
 }
 
 fn on_host(target: Target<'_>, path: &[&str]) -> Option<String> {

@@ -1,13 +1,12 @@
 //! Replaces one node's control plane without an outage.
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
-
 use super::kubeadm::ignore_flag;
 use super::kubeadm_config::PATCHES;
 use super::{Target, binaries, containerd, etcd, images, minors, with_clients};
 use crate::facts::marks::{self, SWAP_FOLDER};
 use crate::facts::{ApiFacts, Facts, version_in, with_generator};
 use crate::inventory::Version;
+use crate::manifest::StaticPod;
 use crate::plan::Step;
 use crate::shell::{Script, template};
 
@@ -22,11 +21,14 @@ pub fn is_half_swapped(target: Target<'_>) -> bool {
     target.host.is_pending(marks::SWAP)
 }
 
+pub fn needs_repair(facts: &Facts) -> bool {
+    facts.api.is_none() && facts.hosts.values().any(|host| host.is_pending(marks::SWAP) && host.is_member())
+}
+
 /// Whether its API server fails /readyz for a while before it stops listening.
 pub fn withdraws_itself(target: Target<'_>) -> bool {
-    let delay = |server: crate::manifest::StaticPod| {
-        server.flag("shutdown-delay-duration").is_some_and(|delay| !matches!(delay, "0" | "0s"))
-    };
+    let delay =
+        |server: StaticPod| server.flag("shutdown-delay-duration").is_some_and(|delay| !matches!(delay, "0" | "0s"));
     target.host.static_pod("kube-apiserver").is_none_or(delay)
 }
 
@@ -61,49 +63,96 @@ pub fn etcd_tag(version: Version) -> String {
 
 /// Waits until the control plane can spare a node.
 pub fn is_whole(on: Target<'_>, facts: &Facts) -> [Step; 2] {
+    [etcd::is_healthy(on), servers_are_ready(on, facts)]
+}
+
+pub fn servers_are_ready(on: Target<'_>, facts: &Facts) -> Step {
     let members = Target::all(on.cluster, facts).filter(|target| target.host.is_control_plane());
     let servers = members.map(|target| target.host.api_address(target.node));
     let ready = with_clients().set_lines("SERVERS", servers).include(template!("cluster/servers-ready.sh"));
-    [etcd::is_healthy(on), Step::wait("every API server is ready", on.name(), 180, ready)]
+    Step::wait("every API server is ready", on.name(), 180, ready)
 }
 
 /// The waits are what keeps the quorum, so they stand right before the swap. A node that is down already skips them.
 /// `programs` is the version of the staged kubelet and kubectl, if those are to be replaced too.
 pub fn swap(target: Target<'_>, facts: &Facts, is_down: bool, programs: Option<Version>) -> Vec<Step> {
-    let folder = &target.host.bin_folder;
-    let health = |component: &str, port: u16| {
-        let pod = target.host.static_pod(component).unwrap_or_default();
-        let address = pod
-            .flag("bind-address")
-            .and_then(|address| address.parse::<IpAddr>().ok())
-            .filter(|ip| !ip.is_unspecified());
-        SocketAddr::new(
-            address.unwrap_or(Ipv4Addr::LOCALHOST.into()),
-            pod.flag("secure-port").and_then(|port| port.parse().ok()).unwrap_or(port),
-        )
+    let script = swapping(target, &StaticPod::COMPONENTS);
+    let (title, script) = match programs {
+        None => ("Withdraw the API server, and restart the control plane", script.command(["swap_changed_manifests"])),
+        Some(version) => (
+            "Withdraw the API server, and restart the control plane and the kubelet, which then talks to its own node's",
+            script
+                .command([
+                    "replace",
+                    &format!("{}/kubectl", target.host.bin_folder),
+                    &binaries::staged(version, "kubectl"),
+                ])
+                .command(["swap_manifests", &binaries::staged(version, "kubelet")])
+                .command(["rm", "-rf", &binaries::staging_folder(version)]),
+        ),
     };
-    let script = work()
+    is_whole(target, facts)
+        .into_iter()
+        .filter(|_| !is_down)
+        .chain([target.run(title, script).fix(swap_fix())])
+        .collect()
+}
+
+/// Restarts `components`, in the order of `StaticPod::COMPONENTS`, from manifests that an earlier step has readied.
+/// It first waits for the others of whichever of them serves here.
+pub fn restart(target: Target<'_>, facts: &Facts, components: &[&str]) -> Vec<Step> {
+    let is_back = is_half_swapped(target);
+    let etcd = components.contains(&"etcd") && target.host.etcd.healthy && !is_back;
+    let server = components.contains(&"kube-apiserver") && target.host.api_server.is_some() && !is_back;
+    let restart = target
+        .run(format!("Restart {}", components.join(", ")), swapping(target, components).command(["swap_manifests"]));
+    let waits = [etcd.then(|| etcd::is_healthy(target)), server.then(|| servers_are_ready(target, facts))];
+    waits.into_iter().flatten().chain([restart.fix(swap_fix())]).collect()
+}
+
+/// Readies a restart that changes no manifest.
+pub fn keep_manifests(target: Target<'_>) -> Step {
+    target.run("Keep a copy of the manifests", next_manifests().command(["same_manifests"]))
+}
+
+/// The start of a script that stops the whole control plane after `keep_manifests`, and has `bring_back` for later.
+pub fn withdrawn(target: Target<'_>) -> Script {
+    swapping(target, &StaticPod::COMPONENTS).command(["withdraw"])
+}
+
+/// What users notice of a restart that takes an API server with it.
+pub fn impact(facts: &Facts) -> String {
+    String::from(match facts.hosts.values().filter(|host| host.is_control_plane()).count() {
+        ..=2 => "the API is down for about half a minute each time: it takes three control-plane nodes to spare one",
+        _ => "watches on the API reconnect, and controllers may pause for 15 s while another takes the lead",
+    })
+}
+
+pub(super) fn next_manifests() -> Script {
+    work().include(template!("cluster/next-manifests.sh"))
+}
+
+/// `start` with the functions that stop and watch this node's static pods.
+pub(super) fn with_static_pods(start: Script, target: Target<'_>) -> Script {
+    start
         .set("API_SERVER", target.host.api_address(target.node))
-        .set("CONTROLLER_MANAGER", health("kube-controller-manager", 10257))
-        .set("SCHEDULER", health("kube-scheduler", 10259))
         .set("NODE", target.name())
-        .set("KUBELET", format!("{folder}/kubelet"))
         .set("CONTAINERD_STATE", containerd::state_folder(target))
+        .include(template!("cluster/static-pods.sh"))
+}
+
+fn swapping(target: Target<'_>, components: &[&str]) -> Script {
+    with_static_pods(work(), target)
+        .set("COMPONENTS", components.join(" "))
+        .set("KUBELET", format!("{}/kubelet", target.host.bin_folder))
+        .set("POLICIES", marks::pending(marks::POLICIES))
         .include(template!("host/replace.sh"))
-        .include(template!("cluster/swap-manifests.sh"));
-    let script = match programs {
-        None => script.command(["swap_manifests"]),
-        Some(version) => script
-            .command(["replace", &format!("{folder}/kubectl"), &binaries::staged(version, "kubectl")])
-            .command(["swap_manifests", &binaries::staged(version, "kubelet")])
-            .command(["rm", "-rf", &binaries::staging_folder(version)]),
-    };
-    let swap = target.run(
-        "Withdraw the API server, and restart the control plane and the kubelet, which then talks to its own node's",
-        script,
-    );
-    let fix = format!("see /var/log/pods on the node; the manifests from before and after are in {SWAP_FOLDER}");
-    is_whole(target, facts).into_iter().filter(|_| !is_down).chain([swap.fix(fix)]).collect()
+        .include(template!("host/put-back.sh"))
+        .include(template!("cluster/swap-manifests.sh"))
+}
+
+fn swap_fix() -> String {
+    format!("see /var/log/pods on the node; the manifests from before and after are in {SWAP_FOLDER}")
 }
 
 /// kubeadm finds every manifest as it would write it, so what is left for it is the stored configuration, its RBAC

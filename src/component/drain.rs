@@ -18,11 +18,13 @@ pub struct Drain {
     pub grace_seconds: Option<u32>,
     /// Deletes pods without asking their budgets.
     pub bypass_budgets: bool,
+    /// Pods that do not end are not waited for.
+    pub host_may_be_dead: bool,
 }
 
 impl Default for Drain {
     fn default() -> Self {
-        Self { timeout_seconds: 600, grace_seconds: None, bypass_budgets: false }
+        Self { timeout_seconds: 600, grace_seconds: None, bypass_budgets: false, host_may_be_dead: false }
     }
 }
 
@@ -43,6 +45,7 @@ impl Drain {
             Some(format!("--timeout={}s", self.timeout_seconds)),
             self.grace_seconds.map(|seconds| format!("--grace-period={seconds}")),
             self.bypass_budgets.then(|| "--disable-eviction".to_owned()),
+            self.host_may_be_dead.then(|| "--skip-wait-for-delete-timeout=1".to_owned()),
         ];
         driver
             .run("Cordon and drain the node", script.command(fixed.into_iter().chain(chosen.into_iter().flatten())))

@@ -78,5 +78,9 @@ pub fn clock(target: Target<'_>) -> Vec<Step> {
             ("systemd-timesyncd", "/etc/systemd/timesyncd.conf.d/kubelift.conf", lines.collect())
         }
     };
-    target.service(service, [Write::new(path, format!("{HEADER}{}\n", lines.join("\n")))], "restart", Script::new())
+    target.service(
+        service,
+        [Write::new(path, format!("{HEADER}{}\n", lines.join("\n")))],
+        (Script::new(), "restart", &[]),
+    )
 }

@@ -1,12 +1,16 @@
-//! kube-proxy: its idea of local traffic, and its removal.
+//! kube-proxy: its settings, its idea of local traffic, and its removal.
+
+use std::net::SocketAddr;
 
 use ipnet::Ipv4Net;
 use serde_json::{Value, json};
 
 use super::{Target, node, objects, with_clients};
-use crate::facts::{ApiFacts, Stage};
+use crate::facts::marks::APPLIED_PREFIX;
+use crate::facts::{ApiFacts, Facts, Stage};
 use crate::inventory::NodeName;
-use crate::plan::Step;
+use crate::manifest::settings::plain;
+use crate::plan::{Step, Write};
 use crate::shell::{Script, template};
 
 pub fn range(api: &ApiFacts) -> &str {
@@ -34,6 +38,55 @@ pub fn set_range(driver: Target<'_>, api: &ApiFacts, wanted: &str) -> Vec<Step> 
     let change = objects::replace_document(driver, title, ("kube-proxy", "config.conf"), (old, new), &[&restart]);
     let change = change.into_iter().filter(|_| range(api) != wanted);
     change.chain([node::is_rolled_out(driver, "kube-system", node::PROXY)]).collect()
+}
+
+/// The cluster notes the change as begun until every pod has the new settings.
+pub fn reconfigure(driver: Target<'_>, facts: &Facts) -> Vec<Step> {
+    let api = facts.api.as_ref().filter(|api| api.daemon_set("kube-proxy").is_some());
+    let (Some(api), Some(shared)) = (api, &facts.generated.shared) else { return Vec::new() };
+    let (Some(old), Some(new)) = (api.kube_proxy.as_ref().map(plain), shared.kube_proxy.as_ref().map(plain)) else {
+        return Vec::new();
+    };
+    let note = format!("{APPLIED_PREFIX}kube-proxy");
+    if old == new && !api.applied.contains_key(&note) {
+        return Vec::new();
+    }
+    let annotate = |change: String| {
+        with_clients().command(["kubectl", "annotate", "namespace", "kube-system", "--overwrite", &change])
+    };
+    let (previous, next) = (objects::path("kube-proxy-previous"), objects::path("kube-proxy"));
+    let [before, after] = [&old, &new].map(|settings| objects::as_patch("config.conf", &settings.clone().into()));
+    let health = new.get("healthzBindAddress").and_then(|address| address.as_str()?.parse::<SocketAddr>().ok());
+    let own =
+        health.map(|health| health.ip()).filter(|ip| !ip.is_unspecified()).unwrap_or(driver.node.internal_address);
+    let change = with_clients()
+        .set("NODE", driver.name())
+        .set("HEALTH", SocketAddr::new(own, health.map_or(10256, |health| health.port())))
+        .set("PREVIOUS", &previous)
+        .include(template!("cluster/kube-proxy.sh"))
+        .command(["kubectl", "-n", "kube-system", "patch", "configmap", "kube-proxy", "--patch-file", &next])
+        .command(["try_here"])
+        .command(["kubectl", "-n", "kube-system", "rollout", "restart", node::PROXY]);
+    let steps = [
+        Some(Step::write(driver.name(), Write::new(previous, &before))),
+        Some(Step::write(driver.name(), Write { previous: Some(before), ..Write::new(next, after) })),
+        Some(driver.run("Note that kube-proxy is being changed", annotate(format!("{note}=partly")))),
+        Some(
+            driver
+                .run("Try kube-proxy's new settings here, then restart it everywhere", change)
+                .fix("correct services.kubeadm_kube-proxy"),
+        ),
+        is_rolled_out(driver, facts),
+        Some(driver.run("Note that kube-proxy is changed", annotate(format!("{note}-")))),
+    ];
+    steps.into_iter().flatten().collect()
+}
+
+/// With a node down, the rollout stands still until it is back.
+pub fn is_rolled_out(driver: Target<'_>, facts: &Facts) -> Option<Step> {
+    let api =
+        facts.api.as_ref().filter(|api| api.nodes.values().all(|node| node.ready) && facts.unusable.is_empty())?;
+    api.daemon_set("kube-proxy").map(|_| node::is_rolled_out(driver, "kube-system", node::PROXY))
 }
 
 /// With `OnDelete`, the changed template restarts none of the pods that stay.

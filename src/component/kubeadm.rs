@@ -10,7 +10,7 @@ use super::{Target, policies, with_clients};
 use crate::facts::marks::{self, TOKEN_DESCRIPTION};
 use crate::facts::{API_PORT, Standing, etcd_folder};
 use crate::inventory::Cluster;
-use crate::plan::{Op, Step, Write};
+use crate::plan::{Step, Write};
 use crate::shell::{Script, template};
 
 /// These hold the token and the certificate key, so they stay in memory.
@@ -24,6 +24,15 @@ pub fn ignore_flag(cluster: &Cluster) -> String {
 
 pub fn write_patches(target: Target<'_>) -> impl Iterator<Item = Step> {
     kubeadm_config::patches(target).into_iter().filter_map(move |file| target.write(file))
+}
+
+/// Those that have left the inventory.
+pub fn remove_patches(target: Target<'_>) -> Option<Step> {
+    let wanted = kubeadm_config::all_patches(target);
+    let left =
+        target.host.files.keys().filter(|path| kubeadm_config::is_our_patch(path) && !wanted.contains_key(*path));
+    let script = left.fold(Script::new(), |script, path| script.command(["rm", "-f", path]));
+    (!script.commands.is_empty()).then(|| target.run("Remove patches that the inventory no longer has", script))
 }
 
 /// A new control plane also gets its policies, and CoreDNS's patch, which an upgrade never adds to a cluster that lacks it.
@@ -81,7 +90,7 @@ pub fn upload_certificates(driver: Target<'_>) -> Step {
 
 pub fn read_ca_hash(driver: Target<'_>) -> Step {
     let script = Script::new().include(template!("cluster/ca-hash.sh"));
-    Step::new("Read the CA's hash", driver.name(), Op::Run { script, capture: Some(CA_HASH) })
+    Step::capture("Read the CA's hash", driver.name(), script, CA_HASH)
 }
 
 /// A join that comes before the token has signed cluster-info sleeps for 5 s.

@@ -6,7 +6,6 @@ use serde_json::{Value, json};
 
 use super::{Target, containerd};
 use crate::digest;
-use crate::facts::API_PORT;
 use crate::facts::marks::TOKEN_DESCRIPTION;
 use crate::inventory::Patch;
 use crate::plan::{Holes, Write, captured, secret};
@@ -30,6 +29,25 @@ pub fn init(target: Target<'_>) -> String {
 /// For kubeadm's phases that work on files alone.
 pub fn for_phases(target: Target<'_>, configuration: Value) -> String {
     documents([init_configuration(target), configuration])
+}
+
+/// Everything that the inventory sets, for a node that may be running. It holds no secret.
+pub fn whole(target: Target<'_>, patches: &str) -> String {
+    let (kubernetes, mut init) = (&target.cluster.kubernetes, init_configuration(target));
+    init["patches"]["directory"] = patches.into();
+    let shared = [&kubernetes.cluster_configuration, &kubernetes.kubelet, &kubernetes.kube_proxy];
+    documents([init].into_iter().chain(shared.map(|document| document.clone().into())))
+}
+
+pub fn is_our_patch(path: &str) -> bool {
+    path.starts_with(PATCHES) && (path.ends_with("-kubelift+json.yaml") || path.ends_with("-kubelift+merge.yaml"))
+}
+
+/// The patches on the host that are the operator's, and the inventory's in place of ours, by path.
+pub fn all_patches(target: Target<'_>) -> BTreeMap<String, String> {
+    let on_host = target.host.files.iter().filter(|(path, _)| path.starts_with(PATCHES) && !is_our_patch(path));
+    let on_host = on_host.map(|(path, file)| (path.clone(), file.content.clone()));
+    on_host.chain(patches(target).into_iter().map(|file| (file.path, file.content))).collect()
 }
 
 pub fn join(target: Target<'_>) -> String {
@@ -88,7 +106,7 @@ pub fn with_placeholders(content: &str) -> String {
     content.replace(&secret(CERTIFICATE_KEY), &zeros).replace(&captured(CA_HASH), &zeros)
 }
 
-fn init_configuration(target: Target<'_>) -> Value {
+pub fn init_configuration(target: Target<'_>) -> Value {
     json!({
         "apiVersion": API_VERSION,
         "kind": "InitConfiguration",
@@ -99,7 +117,8 @@ fn init_configuration(target: Target<'_>) -> Value {
 }
 
 fn api_server(target: Target<'_>) -> Value {
-    json!({ "advertiseAddress": target.node.internal_address, "bindPort": API_PORT })
+    let address = target.host.api_address(target.node);
+    json!({ "advertiseAddress": address.ip(), "bindPort": address.port() })
 }
 
 fn registration(target: Target<'_>) -> Value {

@@ -11,6 +11,7 @@ use crate::plan::{Step, Write};
 use crate::shell::{Script, template};
 use crate::yaml;
 
+pub const SETTINGS: &str = "/var/lib/kubelet/config.yaml";
 pub const KUBEADM_FLAGS: &str = "/var/lib/kubelet/kubeadm-flags.env";
 /// What kubeadm itself chooses for each node.
 const RESOLVERS: [&str; 2] = ["/etc/resolv.conf", "/run/systemd/resolve/resolv.conf"];
@@ -47,11 +48,7 @@ pub fn flags<'a>(target: Target<'a>) -> impl Iterator<Item = (&'a str, &'a str, 
 }
 
 pub fn settings(target: Target<'_>) -> Passthrough {
-    target
-        .host
-        .content("/var/lib/kubelet/config.yaml")
-        .and_then(|text| serde_yaml::from_str(text).ok())
-        .unwrap_or_default()
+    target.host.content(SETTINGS).and_then(|text| serde_yaml::from_str(text).ok()).unwrap_or_default()
 }
 
 /// What this node's kubelet has that neither the cluster's stored configuration nor a patch would give it again.

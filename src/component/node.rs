@@ -1,8 +1,11 @@
 //! Node objects: labels, taints and readiness.
 
+use indexmap::IndexSet;
+
 use super::{Target, with_clients};
+use crate::facts::marks::OWNED_ANNOTATION;
 use crate::facts::{Facts, NodeFacts};
-use crate::inventory::{Node, NodeName, Taint};
+use crate::inventory::{Node, NodeName, Taint, WORKER_LABEL};
 use crate::plan::Step;
 use crate::shell::template;
 
@@ -35,14 +38,32 @@ pub fn label_and_taint(driver: Target<'_>, node: &Node, live: Option<&NodeFacts>
         .map(|taint| taint.to_string());
     let removed = node.removed_taints.iter().filter(|taint| has_taint(taint, false)).map(|taint| format!("{taint}-"));
 
+    let (dropped_labels, dropped_taints) = live.map(|live| dropped(node, live)).unwrap_or_default();
+    let owned = node.owned();
+    let note = (owned != live.map_or("", |live| &live.owned)).then(|| format!("{OWNED_ANNOTATION}={owned}"));
+
     let mut script = with_clients();
-    for (verb, changes) in [("label", labels.collect::<Vec<_>>()), ("taint", added.chain(removed).collect())] {
+    let labels = labels.chain(dropped_labels).collect();
+    let taints = added.chain(removed).chain(dropped_taints).collect::<IndexSet<_>>();
+    for (verb, changes) in [("label", labels), ("taint", taints), ("annotate", note.into_iter().collect())] {
         if !changes.is_empty() {
             let command = ["kubectl", verb, "node", node.name.as_str(), "--overwrite"];
             script = script.command(command.into_iter().chain(changes.iter().map(String::as_str)));
         }
     }
     (!script.commands.is_empty()).then(|| driver.run("Set labels and taints", script))
+}
+
+/// The labels and taints that an earlier inventory or role gave the node, and this one does not, as kubectl removes them.
+fn dropped(node: &Node, live: &NodeFacts) -> (Vec<String>, Vec<String>) {
+    let of_roles = [WORKER_LABEL.to_owned(), format!("{CONTROL_PLANE}:NoSchedule")];
+    let was_ours = |name: &String| live.owned.split(',').any(|owned| owned == name) || of_roles.contains(name);
+    let wanted: Vec<String> =
+        taints(node).into_iter().map(|taint| Taint { value: None, ..taint }.to_string()).collect();
+    let labels = live.labels.keys().filter(|key| was_ours(key) && !node.labels.contains_key(*key));
+    let taints = live.taints.iter().map(|taint| format!("{}:{}", taint.key, taint.effect));
+    let taints = taints.filter(|taint| was_ours(taint) && !wanted.contains(taint));
+    (labels.map(|key| format!("{key}-")).collect(), taints.map(|taint| format!("{taint}-")).collect())
 }
 
 pub fn delete(driver: Target<'_>, node: &NodeName) -> Step {

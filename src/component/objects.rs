@@ -22,15 +22,17 @@ pub fn replace_document(
     (old, new): (&Passthrough, Value),
     then: &[&[&str]],
 ) -> [Step; 2] {
-    let patch = |document: &Value| {
-        let lines: String = yaml::emit(document).lines().map(|line| format!("    {line}\n")).collect();
-        format!("data:\n  {key}: |\n{lines}")
-    };
+    let patch = |document: &Value| as_patch(key, document);
     let path = path(name);
     let file = Write { previous: Some(patch(&old.clone().into())), ..Write::new(&path, patch(&new)) };
     let script =
         with_clients().command(["kubectl", "-n", "kube-system", "patch", "configmap", name, "--patch-file", &path]);
     [Step::write(driver.name(), file), driver.run(title, then.iter().copied().fold(script, Script::command))]
+}
+
+pub fn as_patch(key: &str, document: &Value) -> String {
+    let lines: String = yaml::emit(document).lines().map(|line| format!("    {line}\n")).collect();
+    format!("data:\n  {key}: |\n{lines}")
 }
 
 pub fn path(name: &str) -> String {

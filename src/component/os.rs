@@ -54,7 +54,10 @@ pub fn turns_swap_off(target: Target<'_>) -> bool {
 }
 
 pub fn swap(target: Target<'_>) -> Option<Step> {
-    let script = Script::new().include(template!("host/swap.sh")).command(["swapoff", "--all"]);
+    let script = Script::new()
+        .include(template!("host/claim.sh"))
+        .include(template!("host/swap.sh"))
+        .command(["swapoff", "--all"]);
     turns_swap_off(target).then(|| target.run("Turn swap off, also for later boots", script))
 }
 

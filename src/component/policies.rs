@@ -1,6 +1,7 @@
 //! The files that the API server reads when it starts: the audit policy and pod security's defaults.
 
 use super::Target;
+use crate::facts::marks;
 use crate::inventory::POLICY_FOLDER;
 use crate::plan::{Step, Write};
 use crate::yaml;
@@ -8,6 +9,7 @@ use crate::yaml;
 pub fn write(target: Target<'_>) -> impl Iterator<Item = Step> {
     let files = target.cluster.policies.files.iter().filter(move |_| target.node.control_plane);
     files.filter_map(move |(name, content)| {
-        target.write(Write::new(format!("{POLICY_FOLDER}/{name}"), yaml::emit(&content.clone().into())))
+        let file = Write::new(format!("{POLICY_FOLDER}/{name}"), yaml::emit(&content.clone().into()));
+        target.write(Write { marker: target.host.is_member().then(|| marks::pending(marks::POLICIES)), ..file })
     })
 }

@@ -3,12 +3,17 @@
 use ipnet::Ipv4Net;
 use serde_json::{Value, json};
 
-use super::{Target, objects, with_clients};
-use crate::facts::ApiFacts;
+use super::kubelet_settings::keeping_own;
+use super::{Target, kube_proxy, manifests, node, objects, with_clients};
+use crate::facts::{ApiFacts, Facts};
 use crate::inventory::Passthrough;
+use crate::manifest::settings::plain;
 use crate::plan::Step;
 use crate::shell::{Script, template};
 
+/// Each a ConfigMap and its key.
+const CLUSTER: (&str, &str) = ("kubeadm-config", "ClusterConfiguration");
+const KUBELET: (&str, &str) = ("kubelet-config", "kubelet");
 const ALLOCATE: &str = "allocate-node-cidrs";
 
 /// Nodes keep their old podCIDR for good, and a controller manager that allocates from another range dies of that.
@@ -39,12 +44,65 @@ pub fn without_proxy(stored: &Passthrough) -> Passthrough {
 }
 
 pub fn replace(driver: Target<'_>, api: &ApiFacts, new: Passthrough) -> Vec<Step> {
-    let old = &api.cluster_configuration;
+    document(driver, "kubeadm's stored configuration", CLUSTER, &api.cluster_configuration, new)
+}
+
+/// Brings both of kubeadm's ConfigMaps in line with the inventory, and the images that follow from them.
+pub fn update(driver: Target<'_>, facts: &Facts) -> Vec<Step> {
+    let (Some(api), Some(shared)) = (&facts.api, &facts.generated.shared) else { return Vec::new() };
+    // The order of the certificate's names follows that of the nodes, which means nothing.
+    let comparable = |configuration: &Passthrough| {
+        let mut whole = Value::from(plain(configuration));
+        if let Some(Value::Array(names)) = whole.pointer_mut("/apiServer/certSANs") {
+            names.sort_by_key(Value::to_string);
+        }
+        whole.as_object().cloned().unwrap_or_default()
+    };
+    let (old, new) = (comparable(&api.cluster_configuration), comparable(&shared.cluster_configuration));
+    let mut steps = move_images(driver, facts, &old, &new);
+    steps.extend(document(driver, "kubeadm's stored configuration", CLUSTER, &old, new));
+    let kubelet = keeping_own(shared.kubelet.clone(), &api.kubelet, &driver.cluster.kubernetes.kubelet);
+    steps.extend(document(
+        driver,
+        "the stored settings of the kubelet",
+        KUBELET,
+        &plain(&api.kubelet),
+        plain(&kubelet),
+    ));
+    steps
+}
+
+pub fn with_names(stored: &Passthrough, names: &[String]) -> Passthrough {
+    let mut new = stored.clone();
+    section(&mut new, "apiServer")["certSANs"] = json!(names);
+    new
+}
+
+fn move_images(driver: Target<'_>, facts: &Facts, old: &Passthrough, new: &Passthrough) -> Vec<Step> {
+    let (Some(api), moves) = (&facts.api, |key: &str| old.get(key) != new.get(key)) else { return Vec::new() };
+    let proxy = (moves("imageRepository") && api.daemon_set("kube-proxy").is_some()).then_some(node::PROXY);
+    let dns = ((moves("imageRepository") || moves("dns")) && api.coredns.is_some()).then_some(node::DNS);
+    let of_one = |workload: &str| {
+        let script = with_clients().include(template!("cluster/set-image.sh"));
+        let set = driver.run(
+            format!("Give {workload} kubeadm's image"),
+            script.command(["set_image", workload, manifests::CONFIGURATION]),
+        );
+        let wait = if workload == node::DNS {
+            Some(node::is_rolled_out(driver, "kube-system", workload))
+        } else {
+            kube_proxy::is_rolled_out(driver, facts)
+        };
+        [manifests::write_configuration(driver), set].into_iter().chain(wait)
+    };
+    proxy.into_iter().chain(dns).flat_map(of_one).collect()
+}
+
+fn document(driver: Target<'_>, what: &str, place: (&str, &str), old: &Passthrough, new: Passthrough) -> Vec<Step> {
     if *old == new {
         return Vec::new();
     }
-    let title = "Change kubeadm's stored configuration";
-    objects::replace_document(driver, title, ("kubeadm-config", "ClusterConfiguration"), (old, new.into()), &[]).into()
+    objects::replace_document(driver, &format!("Change {what}"), place, (old, new.into()), &[]).into()
 }
 
 /// Edits the manifest as kubeadm would now write it, and leaves the rest of it alone.

@@ -1,9 +1,11 @@
 //! One node together with what is known of its host.
 
+use similar::TextDiff;
+
 use crate::facts::{Facts, HostFacts, marks};
 use crate::inventory::{Cluster, Node, NodeName};
 use crate::plan::{Holes, Step, Write};
-use crate::shell::Script;
+use crate::shell::{Script, template};
 
 #[derive(Clone, Copy)]
 pub struct Target<'a> {
@@ -57,18 +59,23 @@ impl<'a> Target<'a> {
         steps
     }
 
-    /// Keeps `service` enabled, running, and loaded with `files`.
+    /// Keeps `service` enabled, running, and loaded with `files`. One that ran before gets its previous files back if
+    /// the commands `before`, the `reload` or the functions `after` it fail.
     pub fn service(
         self,
         service: &str,
         files: impl IntoIterator<Item = Write>,
-        reload: &str,
-        before: Script,
+        (before, reload, after): (Script, &str, &[&str]),
     ) -> Vec<Step> {
         let unit = self.host.unit(service);
         // Most packages enable their service themselves, and enabling it again reloads all of systemd.
         let enable = "systemctl is-enabled --quiet \"$SERVICE\" || systemctl enable --quiet \"$SERVICE\"\n";
-        let load = before.set("SERVICE", service).include(enable).command(["systemctl", reload, service]);
+        let mut load = before.set("SERVICE", service).include(enable).command(["systemctl", reload, service]);
+        if unit.active {
+            load =
+                load.set("RELOAD", reload).include(template!("host/put-back.sh")).include(template!("host/or-undo.sh"));
+            load = after.iter().fold(load, |load, function| load.command([function]));
+        }
         let title = format!("{} {service}", if unit.active { "Load the new settings of" } else { "Start" });
         let mut steps = self.configure(service, files, !unit.active || !unit.enabled, &title, load);
         if let Some(load) = steps.last_mut() {
@@ -76,6 +83,16 @@ impl<'a> Target<'a> {
         }
         steps
     }
+}
+
+/// For a step's `changes`. The operator's own patches may have put a secret on either side.
+pub fn diff(old: &str, new: &str) -> String {
+    let diff = TextDiff::from_lines(old, new).unified_diff().context_radius(1).missing_newline_hint(false).to_string();
+    let hide = |line: &str| match line.split_once('=') {
+        Some((name, _)) if name.ends_with("secret") || name.ends_with("password") => format!("{name}=(hidden)\n"),
+        _ => line.to_owned(),
+    };
+    diff.split_inclusive('\n').map(hide).collect()
 }
 
 /// A file that someone else wrote may hold a password although everyone can read it.

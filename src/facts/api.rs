@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::host::version_in;
-use super::marks::{CORDON_ANNOTATION, DNS_BUDGET, MIGRATION, PROVED_ANNOTATION, TOKEN_DESCRIPTION};
+use super::marks::{CORDON_ANNOTATION, DNS_BUDGET, MIGRATION, OWNED_ANNOTATION, PROVED_ANNOTATION, TOKEN_DESCRIPTION};
 use super::migration::Migration;
 use super::records::Records;
 use super::release::Release;
@@ -51,6 +51,8 @@ pub struct NodeFacts {
     pub held: bool,
     pub proved: Option<String>,
     pub taints: Vec<LiveTaint>,
+    /// Which labels and taints came from the inventory.
+    pub owned: String,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -108,16 +110,7 @@ impl ApiFacts {
 
     /// The values that defaults must not move.
     pub fn live(&self) -> Live {
-        let stored = Value::Object(self.cluster_configuration.clone());
-        let subnets = |key: &str| {
-            let text = stored["networking"][key].as_str()?;
-            text.split(',').map(|subnet| subnet.trim().parse().ok()).collect()
-        };
         Live {
-            version: stored["kubernetesVersion"].as_str().and_then(version_in),
-            pod_subnets: subnets("podSubnet"),
-            service_subnets: subnets("serviceSubnet"),
-            endpoint: stored["controlPlaneEndpoint"].as_str().and_then(|endpoint| endpoint.parse().ok()),
             network: Some(LiveNetwork {
                 cni: self.cni(),
                 has_kube_proxy: self.daemon_set("kube-proxy").is_some(),
@@ -125,6 +118,7 @@ impl ApiFacts {
                     .release_of(Cni::Cilium)
                     .is_some_and(|cilium| cilium.values["egressGateway"]["enabled"] == true),
             }),
+            ..Live::of_stored(&self.cluster_configuration, &self.kubelet)
         }
     }
 
@@ -152,6 +146,7 @@ fn node(object: &Value) -> Option<(NodeName, NodeFacts)> {
         labels: BTreeMap::deserialize(&metadata["labels"]).unwrap_or_default(),
         held: metadata["annotations"][CORDON_ANNOTATION].is_string(),
         proved: metadata["annotations"][PROVED_ANNOTATION].as_str().map(str::to_owned),
+        owned: text(&metadata["annotations"][OWNED_ANNOTATION]),
         taints: Vec::deserialize(&spec["taints"]).unwrap_or_default(),
     };
     Some((metadata["name"].as_str()?.parse().ok()?, facts))

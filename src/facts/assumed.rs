@@ -42,6 +42,7 @@ impl Facts {
             kubelet: Some(kubernetes.version),
             addresses: vec![node.internal_address],
             labels: node.labels.clone(),
+            owned: node.owned(),
             ..NodeFacts::default()
         };
         let workload = |name: &str| Workload { namespace: "kube-system".into(), name: name.into(), replicas: 2 };

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::records::Records;
-use crate::inventory::{HostPort, Version};
+use crate::inventory::{HostPort, Node, Version};
 
 #[derive(Debug, Clone, Default)]
 pub struct Etcd {
@@ -25,6 +25,8 @@ pub struct Member {
     pub name: String,
     #[serde(rename = "peerURLs")]
     pub peer_urls: Vec<String>,
+    #[serde(rename = "clientURLs")]
+    pub client_urls: Vec<String>,
     #[serde(rename = "isLearner")]
     pub learner: bool,
 }
@@ -43,6 +45,10 @@ impl Etcd {
 }
 
 impl Member {
+    pub fn is_on(&self, node: &Node) -> bool {
+        self.address() == Some(node.internal_address) || self.name == node.name.as_str()
+    }
+
     pub fn address(&self) -> Option<IpAddr> {
         self.peer_urls.first()?.strip_prefix("https://")?.parse::<HostPort>().ok()?.host.ip()
     }

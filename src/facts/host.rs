@@ -1,9 +1,9 @@
 //! One host, as its probe found it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use super::etcd::Etcd;
@@ -15,6 +15,7 @@ use crate::manifest::StaticPod;
 use crate::shell::{Script, template};
 
 pub const API_PORT: u16 = 6443;
+const KUBELET_MARGIN: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -79,6 +80,11 @@ pub struct HostFacts {
     /// When the first of the control plane's certificates expires.
     #[serde(skip)]
     pub expiry: Option<Timestamp>,
+    pub has_expired: bool,
+    /// The kubelet's client certificate is missing, or so near its end that the kubelet has failed to rotate it.
+    pub kubelet_is_expiring: bool,
+    /// The names and addresses in the API server's certificate.
+    pub api_names: BTreeSet<String>,
     /// Steps of an earlier run that are still going.
     #[serde(skip)]
     pub busy: Vec<String>,
@@ -167,6 +173,7 @@ impl HostFacts {
         let number = |name: &str| records.text(name).split_whitespace().find_map(|word| word.parse::<u64>().ok());
         let mut kernel = records.text("kernel").split(['.', '-']).map(|part| part.parse().unwrap_or_default());
         let free = records.text("free").lines().filter_map(|line| line.split_whitespace().nth(3)?.parse::<u64>().ok());
+        let (expiry, now) = (records.text("expiry").lines().filter_map(not_after).min(), Timestamp::now());
         Self {
             platform,
             kernel: (kernel.next().unwrap_or_default(), kernel.next().unwrap_or_default()),
@@ -206,7 +213,11 @@ impl HostFacts {
                 .text("clock")
                 .parse::<i64>()
                 .map_or(0, |now| now.saturating_sub(Timestamp::now().as_second())),
-            expiry: records.text("expiry").lines().filter_map(not_after).min(),
+            expiry,
+            has_expired: expiry.is_some_and(|expiry| expiry <= now),
+            kubelet_is_expiring: records.has("kubelet-conf")
+                && not_after(records.text("kubelet-expiry")).is_none_or(|end| now.duration_until(end) < KUBELET_MARGIN),
+            api_names: records.text("api-names").split([',', '\n']).filter_map(certified_name).collect(),
             busy: lines("busy").collect(),
         }
     }
@@ -242,17 +253,24 @@ impl HostFacts {
     }
 
     /// During a swap that was cut off, the manifest from before it.
-    pub fn static_pod(&self, component: &str) -> Option<StaticPod> {
+    pub fn manifest(&self, component: &str) -> Option<&str> {
         let before =
             || self.content(&format!("{SWAP_FOLDER}/old/{component}.yaml")).filter(|_| self.is_pending(marks::SWAP));
-        StaticPod::parse(self.content(&manifest_path(component)).or_else(before)?)
+        self.content(&manifest_path(component)).or_else(before)
+    }
+
+    pub fn static_pod(&self, component: &str) -> Option<StaticPod> {
+        StaticPod::parse(self.manifest(component)?)
+    }
+
+    /// One of the lists of what we put there.
+    pub fn ledger(&self, list: &str) -> BTreeSet<&str> {
+        self.content(&format!("{}/{list}", marks::LEDGER)).into_iter().flat_map(str::lines).collect()
     }
 
     pub fn api_address(&self, node: &Node) -> SocketAddr {
-        let server = self.static_pod("kube-apiserver").unwrap_or_default();
-        let address = server.flag("advertise-address").and_then(|address| address.parse().ok());
-        let port = server.flag("secure-port").and_then(|port| port.parse().ok());
-        SocketAddr::new(address.unwrap_or(node.internal_address), port.unwrap_or(API_PORT))
+        let address = self.static_pod("kube-apiserver").and_then(|server| server.address());
+        address.unwrap_or(SocketAddr::new(node.internal_address, API_PORT))
     }
 
     /// The work that a run began on this host and did not finish.
@@ -266,7 +284,7 @@ impl HostFacts {
     }
 }
 
-fn manifest_path(component: &str) -> String {
+pub fn manifest_path(component: &str) -> String {
     format!("/etc/kubernetes/manifests/{component}.yaml")
 }
 
@@ -285,6 +303,14 @@ fn file(name: &str, content: &str) -> Option<(String, File)> {
     let (mode, path) = name.split_once(' ')?;
     let private = u32::from_str_radix(mode, 8).ok()? & 0o004 == 0;
     Some((path.into(), File { content: content.into(), private }))
+}
+
+fn certified_name(entry: &str) -> Option<String> {
+    match entry.trim().split_once(':')? {
+        ("DNS", name) => Some(name.to_lowercase()),
+        ("IP Address", address) => Some(address.parse::<IpAddr>().ok()?.to_string()),
+        _ => None,
+    }
 }
 
 fn not_after(line: &str) -> Option<Timestamp> {

@@ -26,6 +26,16 @@ pub const APPLIED_PREFIX: &str = "kubelift/applied-";
 /// Pending work: replacing a node's static pods, and `kubeadm upgrade apply`.
 pub const SWAP: &str = "control-plane";
 pub const APPLY: &str = "upgrade-apply";
+/// More pending work: taking a host apart, rebuilding it from a backup, and having the control plane load renewed
+/// certificates, or the API server its policies.
+pub const RESET: &str = "reset";
+pub const RESTORE: &str = "restore";
+pub const CERTIFICATES: &str = "certificates";
+pub const POLICIES: &str = "policies";
+/// On a Node: the labels and taints that came from the inventory, as `KEY` and `KEY:EFFECT` with commas between.
+pub const OWNED_ANNOTATION: &str = "kubelift/owned";
+/// Lists what we put on a host, one path or package a line.
+pub const LEDGER: &str = "/var/lib/kubelift/ledger";
 /// Holds the manifests from before a swap in `old`, and those for after it in `new/manifests`.
 pub const SWAP_FOLDER: &str = "/var/lib/kubelift/swap";
 

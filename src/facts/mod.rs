@@ -5,6 +5,7 @@ pub mod api_uses;
 mod assumed;
 mod downloads;
 mod etcd;
+mod generated;
 mod host;
 pub mod marks;
 mod migration;
@@ -28,14 +29,13 @@ use serde::Serialize;
 pub use api::{ApiFacts, NodeFacts, Workload};
 pub use downloads::{Kind, Missing, Wanted};
 pub use etcd::Member;
-#[cfg(test)]
-pub use host::File;
-pub use host::{API_PORT, Arch, HostFacts, Platform, etcd_folder, sysctl_path, version_in};
+pub use generated::Generated;
+pub use host::{API_PORT, Arch, File, HostFacts, Platform, etcd_folder, manifest_path, sysctl_path, version_in};
 pub use migration::{Migration, Stage};
 #[cfg(test)]
 pub use old_network::Policy;
 pub use old_network::{OldNetwork, Pool};
-use records::Records;
+pub use records::Records;
 pub use release::Release;
 pub use standing::Standing;
 pub use survey::{Survey, with_generator};
@@ -60,6 +60,8 @@ pub struct Facts {
     pub missing: Vec<Missing>,
     #[serde(skip)]
     pub survey: Survey,
+    #[serde(skip)]
+    pub generated: Generated,
     /// By the add-on's name.
     #[serde(skip)]
     pub previews: BTreeMap<String, Outcome>,
@@ -141,6 +143,9 @@ impl Facts {
 
     pub fn live(&self) -> Live {
         let mut live = self.api.as_ref().map(ApiFacts::live).unwrap_or_default();
+        // Without a shared endpoint, every node's credentials name the one API server.
+        let server = self.api.as_ref().and_then(|api| self.hosts.get(&api.via)?.static_pod("kube-apiserver"));
+        live.endpoint = live.endpoint.or_else(|| Some(server?.address()?.to_string().parse().ok()?));
         // A pod network whose nodes are all NotReady just now is still there.
         let is_configured = self.hosts.values().any(|host| host.is_member() && !host.cni_configs.is_empty());
         if let Some(network) = live.network.as_mut().filter(|network| network.cni.is_none() && is_configured) {

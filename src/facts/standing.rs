@@ -1,6 +1,6 @@
 //! Where a host stands with the cluster.
 
-use super::HostFacts;
+use super::{HostFacts, marks};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Standing {
@@ -10,6 +10,10 @@ pub enum Standing {
     PartialInit,
     /// Our `kubeadm join` began there and did not finish.
     PartialJoin,
+    /// We began to take it apart.
+    PartialReset,
+    /// We began to rebuild it from a backup.
+    PartialRestore,
     /// A kubeadm node. Of which cluster is for the checks to say.
     Member,
     /// Holds a cluster's data or keys, but is no node and was not left so by us.
@@ -20,7 +24,11 @@ impl HostFacts {
     pub fn standing(&self) -> Standing {
         // kubeadm's first lasting act is the CA. Without one, etcd data cannot be from our attempt.
         let begun = self.ca.is_some();
-        if begun && self.is_pending("init") {
+        if self.is_pending(marks::RESET) {
+            Standing::PartialReset
+        } else if self.is_pending(marks::RESTORE) {
+            Standing::PartialRestore
+        } else if begun && self.is_pending("init") {
             Standing::PartialInit
         } else if (begun || !self.has_etcd_data()) && self.is_pending("join") {
             Standing::PartialJoin

@@ -47,6 +47,14 @@ impl Facts {
             .find(|name| self.hosts.get(name).is_some_and(|host| host.program("helm").is_some()))
     }
 
+    /// The part that any drain needs.
+    pub async fn survey_workloads(&mut self, fleet: &Fleet) {
+        let Some(api) = &self.api else { return };
+        let (answer, mut gaps) = (workloads(fleet, &api.via, Records::script()).await, Vec::new());
+        let survey = noting(answer.context("pods and disruption budgets"), &mut gaps).unwrap_or_default();
+        self.survey = Survey { gaps, ..survey };
+    }
+
     /// Each of `addons` is a name, a script that prints its objects for the `target` version, and its pipeline.
     pub async fn take_survey(
         &mut self,

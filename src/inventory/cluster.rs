@@ -15,6 +15,8 @@ use super::{
 use crate::manifest::kruise::Conversion;
 use crate::manifest::scheduling::Policy;
 
+pub const WORKER_LABEL: &str = "node-role.kubernetes.io/worker";
+
 /// Settings that kubelift hands to another program without knowing each key.
 pub type Passthrough = Map<String, Value>;
 
@@ -338,6 +340,13 @@ impl Node {
     pub fn roles(&self) -> impl Iterator<Item = &'static str> {
         let roles = [("control-plane", self.control_plane), ("worker", self.worker), ("balancer", self.balancer)];
         roles.into_iter().filter_map(|(role, held)| held.then_some(role))
+    }
+
+    /// Names the user's labels and taints, as a Node's annotation does.
+    pub fn owned(&self) -> String {
+        let labels = self.labels.keys().filter(|key| *key != WORKER_LABEL).cloned();
+        let taints = self.taints.iter().map(|taint| Taint { value: None, ..taint.clone() }.to_string());
+        labels.chain(taints).collect::<Vec<_>>().join(",")
     }
 
     /// Those of `settings` that apply to this node.

@@ -1,4 +1,4 @@
-//! Changes one value in a file's text and leaves every other byte alone.
+//! Changes one value or removes one item in a file's text and leaves every other byte alone.
 
 use std::ops::Range;
 use std::path::Path;
@@ -44,6 +44,57 @@ pub fn set(file: &Path, text: &str, root: &Tree, path: &[&str], word: &str) -> R
                 .is_ok_and(|new| new.find(path).as_text() == Some(word) && new.to_json() == wanted)
         })
         .ok_or_else(|| refuse(tree, "cannot edit it safely in this layout"))
+}
+
+/// Removes an item of a list at the top of the file. As in `set`, only an edit that reads back right is taken.
+pub fn remove(file: &Path, text: &str, root: &Tree, key: &str, index: usize) -> Result<String, Mistakes> {
+    let mut wanted = root.clone();
+    let list = wanted.entries_mut(&[]).and_then(|sections| sections.get_mut(key)).map(|list| &mut list.kind);
+    let item = match list {
+        Some(Kind::List(items)) if index < items.len() => Some(items.remove(index)),
+        _ => None,
+    };
+    let start = item.as_ref().and_then(|item| offset(text, item.origin?.value));
+    let cuts = start.and_then(|start| cuts(text, start)).unwrap_or_default().into_iter();
+    cuts.filter_map(|cut| Some([text.get(..cut.start)?, text.get(cut.end..)?].concat()))
+        .find(|edited| parse::document(file, edited).is_ok_and(|new| new == wanted))
+        .ok_or_else(|| {
+            let problem = "cannot take it out safely: it has an anchor that others use, or an unusual layout; \
+                           write it as a plain item of the list, then run the command again";
+            let line = item.and_then(|item| item.line());
+            Mistake { line, path: format!("{key}[{index}]"), text: None, problem: problem.into() }.alone(file)
+        })
+}
+
+/// What may be the whole of the item whose value begins at `start`.
+fn cuts(text: &str, start: usize) -> Option<Vec<Range<usize>>> {
+    let (before, rest) = text.split_at_checked(start)?;
+    let indent = |line: &str| line.len() - line.trim_start_matches(' ').len();
+    let mut cuts = Vec::new();
+    let lines_before = before.split_inclusive('\n').rev().scan(start, |at, line| {
+        *at -= line.len();
+        Some((*at, line))
+    });
+    if let Some((from, dash)) = lines_before.take(4).find(|(_, line)| line.trim_start().starts_with('-')) {
+        // It ends with its last line that is indented further. Comments after that belong to the next.
+        let (mut at, mut end) = (from, from);
+        for line in text.get(from..)?.split_inclusive('\n') {
+            let (is_inside, words) = (at == from || indent(line) > indent(dash), line.trim());
+            if !is_inside && !words.is_empty() && !words.starts_with('#') {
+                break;
+            }
+            at += line.len();
+            end = if is_inside && !words.is_empty() { at } else { end };
+        }
+        cuts.push(from..end);
+    }
+    // In brackets it ends at one of the next closing braces, and takes a comma along.
+    for end in rest.match_indices('}').take(8).map(|(at, _)| start + at + 1) {
+        let after = text.get(end..)?.trim_start().strip_prefix(',').map(|after| text.len() - after.trim_start().len());
+        cuts.extend(after.map(|after| start..after));
+        cuts.extend(before.trim_end().strip_suffix(',').map(|earlier| earlier.len()..end));
+    }
+    Some(cuts)
 }
 
 /// The ways to put `word` under the `missing` keys of `tree`.

@@ -2,8 +2,6 @@
 
 use std::path::Path;
 
-use ipnet::IpNet;
-
 use super::field::{Field, Notes};
 use super::files::Files;
 use super::mistake::Mistake;
@@ -140,18 +138,7 @@ fn defaults(user: &Tree, live: &Live) -> Result<Tree, Mistakes> {
             }
         }
     }
-    let joined = |subnets: &Vec<IpNet>| Tree::text(kubeadm::join_subnets(subnets));
-    let observed: [(&[&str], _); 4] = [
-        (&VERSION_PATH, live.version.map(Tree::text)),
-        (&["services", "kubeadm", "controlPlaneEndpoint"], live.endpoint.as_ref().map(Tree::text)),
-        (&["services", "kubeadm", "networking", "podSubnet"], live.pod_subnets.as_ref().map(joined)),
-        (&["services", "kubeadm", "networking", "serviceSubnet"], live.service_subnets.as_ref().map(joined)),
-    ];
-    for (path, value) in observed {
-        if let Some(value) = value {
-            defaults.set(path, value);
-        }
-    }
+    live.replace_defaults(&mut defaults);
     Ok(defaults)
 }
 

@@ -19,6 +19,7 @@ mod ingress;
 mod kernel;
 mod kubeadm;
 mod labels;
+mod live;
 mod merge;
 mod mistake;
 mod names;
@@ -42,8 +43,6 @@ mod version;
 
 use std::path::{Path, PathBuf};
 
-use ipnet::IpNet;
-
 pub use balancing::{Balancing, Daemon};
 pub use cluster::*;
 pub use cni::{Cilium, Cni, CniChart, LiveNetwork, Network};
@@ -52,6 +51,7 @@ pub use enrich::default_version;
 pub use hosts::{Clock, HostSettings, Resolver};
 pub use ingress::NGINX;
 pub use labels::Taint;
+pub use live::{FIXED, Live, fixed_values};
 pub use mistake::{Invalid, Mistakes};
 pub use names::{Host, HostPort, NodeName};
 pub use origins::{Origin, Source};
@@ -83,16 +83,6 @@ pub struct Inventory {
     encoding: Encoding,
     text: String,
     tree: Tree,
-}
-
-/// What a running cluster has. Each value stands in for the default, so a new default never moves a cluster.
-#[derive(Debug, Default, Clone)]
-pub struct Live {
-    pub version: Option<Version>,
-    pub pod_subnets: Option<Vec<IpNet>>,
-    pub service_subnets: Option<Vec<IpNet>>,
-    pub endpoint: Option<HostPort>,
-    pub network: Option<LiveNetwork>,
 }
 
 /// Any text file, in the encodings and up to the size that an inventory may have. `-` is the standard input.
@@ -161,6 +151,17 @@ impl Inventory {
     /// The same file, in which nothing but the Kubernetes version differs.
     pub fn with_version(&self, version: Version) -> Result<Inventory, Mistakes> {
         self.with(&VERSION_PATH, &version.to_string())
+    }
+
+    /// The same file without the node that stands at this place among `cluster`'s.
+    pub fn without_node(&self, position: usize) -> Result<Inventory, Mistakes> {
+        let tree::Kind::List(items) = &self.tree.get("nodes").kind else {
+            let problem = "the list of nodes comes from a template; write it out, then run the command again";
+            return Err(Mistake::in_file(self.tree.get("nodes").line(), problem).alone(&self.path));
+        };
+        let index = (0..items.len()).filter(|index| !items[*index].is_null()).nth(position).unwrap_or(usize::MAX);
+        let edited = edit::remove(&self.path, &self.text, &self.tree, "nodes", index)?;
+        Inventory::parse(&self.path, &self.encoding.encode(&edited))
     }
 
     /// The same file with one value set to `word`, which must need no quotes.

@@ -8,10 +8,9 @@ use std::time::Duration;
 use super::field::{Field, is_word};
 use super::mistake::suggest;
 use super::tree::{Kind, Tree};
-use super::{Host, Login, Node, Scope, labels, scope};
+use super::{Host, Login, Node, Scope, WORKER_LABEL, labels, scope};
 
 const MOST_NODES: usize = 20_000;
-const WORKER_LABEL: &str = "node-role.kubernetes.io/worker";
 const OWN_KEYS: [&str; 6] = ["name", "roles", "internal_address", "address", "connect_to", "control_endpoint"];
 const SHARED_KEYS: [&str; 8] =
     ["username", "keyfile", "known_hosts", "connection_port", "connection_timeout", "gateway", "labels", "taints"];

@@ -6,6 +6,7 @@ mod pipeline;
 pub mod removed_apis;
 pub mod scheduling;
 pub mod selector;
+pub mod settings;
 mod static_pod;
 mod stream;
 

@@ -1,5 +1,7 @@
 //! A control-plane component's manifest.
 
+use std::net::SocketAddr;
+
 use serde_json::Value;
 
 use super::each;
@@ -22,6 +24,8 @@ pub struct Mount {
 
 impl StaticPod {
     pub const COMPONENTS: [&str; 4] = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
+    /// etcd reads these flags only when a member joins.
+    pub const OF_JOINING: [&str; 2] = ["initial-cluster", "initial-cluster-state"];
 
     pub fn parse(manifest: &str) -> Option<Self> {
         let pod: Value = serde_yaml::from_str(manifest).ok()?;
@@ -51,6 +55,11 @@ impl StaticPod {
     /// The last one counts.
     pub fn flag(&self, name: &str) -> Option<&str> {
         self.flags.iter().rev().find(|(flag, _)| flag == name).map(|(_, value)| value.as_str())
+    }
+
+    /// Where an API server is reached.
+    pub fn address(&self) -> Option<SocketAddr> {
+        Some(SocketAddr::new(self.flag("advertise-address")?.parse().ok()?, self.flag("secure-port")?.parse().ok()?))
     }
 
     pub fn tag(&self) -> &str {

@@ -121,6 +121,10 @@ impl Job {
 }
 
 impl Jobs {
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+
     /// Returns what to wait for in order to come after `job`. A job with nothing to do is left out of the plan, and
     /// those that follow it wait for what it would have waited for.
     pub fn add(&mut self, mut job: Job) -> Vec<JobId> {

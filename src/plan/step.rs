@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use crate::digest::Digest;
-use crate::inventory::{NodeName, Version};
+use crate::inventory::{NodeName, Passthrough, Version};
 use crate::manifest::Pipeline;
 use crate::shell::Script;
 
@@ -17,7 +17,7 @@ pub struct Step {
     /// What to look at if it fails.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fix: Option<String>,
-    /// What the pipeline changes in the objects of this step, where that can be known beforehand.
+    /// A diff of the objects or manifests that this step changes, where that can be known beforehand.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub changes: String,
 }
@@ -29,7 +29,7 @@ pub enum Op {
     Run {
         script: Script,
         #[serde(skip_serializing_if = "Option::is_none")]
-        capture: Option<&'static str>,
+        capture: Option<String>,
     },
     /// Runs detached too, and hands the objects that Helm renders to `pipeline` on the operator's machine, through `folder`.
     Release {
@@ -62,12 +62,15 @@ pub enum Op {
 pub enum Task {
     Backup {
         folder: PathBuf,
+        /// In that folder. `None` names it after the cluster, the version and the time.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        file: Option<PathBuf>,
         version: Version,
     },
+    /// Fails unless the running kubelet of `node` has these settings.
+    ConfirmKubelet { node: NodeName, settings: Passthrough },
     /// Fails if anything uses an API that `version` does not serve.
-    RefuseRemovedApis {
-        version: Version,
-    },
+    RefuseRemovedApis { version: Version },
 }
 
 /// Replaces a file on the operator's machine. Only the lines that change are part of the printed plan.
@@ -103,6 +106,11 @@ impl Step {
 
     pub fn run(title: impl Into<String>, on: &NodeName, script: Script) -> Self {
         Self::new(title, on, Op::Run { script, capture: None })
+    }
+
+    /// What it prints fills the hole `name` in later files.
+    pub fn capture(title: impl Into<String>, on: &NodeName, script: Script, name: impl Into<String>) -> Self {
+        Self::new(title, on, Op::Run { script, capture: Some(name.into()) })
     }
 
     pub fn wait(condition: impl AsRef<str>, on: &NodeName, seconds: u32, script: Script) -> Self {

@@ -58,3 +58,7 @@ pub fn commands(plan: &Plan, node: &str) -> String {
     let scripts = plan.steps().filter(|step| step.on.as_str() == node).filter_map(|step| step.script());
     scripts.flat_map(|script| &script.commands).map(|command| format!("{command}\n")).collect()
 }
+
+pub fn deploy(cluster: &Cluster, facts: &Facts) -> Plan {
+    super::deploy::plan(cluster, facts, &super::deploy::Options { asked: cluster.kubernetes.version, may_adopt: false })
+}

@@ -1,10 +1,16 @@
 //! Procedures: pure functions from the cluster and the facts to a plan.
 
+pub mod backup;
+pub mod certs;
 mod checks;
 pub mod deploy;
 #[cfg(test)]
 mod fixture;
 pub mod migrate_cni;
+mod prepare;
+pub mod remove_node;
+pub mod reset;
+pub mod restore;
 pub mod status;
 pub mod upgrade;
 mod window;
@@ -12,9 +18,10 @@ mod window;
 pub use checks::upgrade::removed_apis;
 pub use window::Window;
 
-use crate::component::Target;
+use crate::component::{Target, control_plane};
 use crate::facts::{Facts, Standing};
 use crate::inventory::Cluster;
+use crate::plan::{Job, Jobs};
 
 /// The control-plane node on which kubectl and Helm run: one whose API answers, else where the cluster is to begin.
 fn driver<'a>(cluster: &'a Cluster, facts: &'a Facts) -> Option<Target<'a>> {
@@ -22,4 +29,13 @@ fn driver<'a>(cluster: &'a Cluster, facts: &'a Facts) -> Option<Target<'a>> {
     let answered = masters.clone().find(|target| facts.api.as_ref().is_some_and(|api| api.via == *target.name()));
     let begun = masters.clone().find(|target| target.host.standing() == Standing::PartialInit);
     answered.or(begun).or_else(|| masters.clone().next())
+}
+
+/// With the API down there is one thing to be done: finishing a swap that was cut off.
+fn repair(cluster: &Cluster, facts: &Facts) -> Jobs {
+    let mut jobs = Jobs::default();
+    for target in Target::all(cluster, facts).filter(|target| control_plane::is_half_swapped(*target)) {
+        jobs.add(Job::new("repair", target.name(), control_plane::swap(target, facts, true, None)));
+    }
+    jobs
 }

@@ -106,6 +106,8 @@ fn unfinished(host: &HostFacts) -> impl Iterator<Item = String> {
     let pending = host.pending().map(|work| match work {
         "init" | "join" => format!("kubeadm {work}"),
         marks::SWAP => "the restart of its control plane".to_owned(),
+        marks::RESET | marks::RESTORE => format!("its {work}"),
+        marks::CERTIFICATES | marks::POLICIES => format!("loading its new {work}"),
         marks::APPLY => "kubeadm upgrade apply".to_owned(),
         other => format!("loading the new settings of {other}"),
     });

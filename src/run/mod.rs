@@ -5,6 +5,7 @@ mod wire;
 
 use std::cell::RefCell;
 use std::convert::Infallible;
+use std::fs::File;
 use std::io::{Read, Seek};
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -14,6 +15,7 @@ use tempfile::SpooledTempFile;
 
 pub use schedule::Stop;
 
+use crate::digest::Digest;
 use crate::plan::{Edit, Holes, Job, Op, Plan, Step, Task, captured};
 use crate::ssh::{Fleet, Output, SshError};
 
@@ -21,6 +23,8 @@ use crate::ssh::{Fleet, Output, SshError};
 const RECONNECT_TIME: Duration = Duration::from_secs(120);
 const RECONNECT_INTERVAL: Duration = Duration::from_secs(2);
 const KEPT_IN_MEMORY: usize = 16 << 20;
+/// The shell on the host holds one piece of an upload in memory.
+const PIECE: u64 = 2 << 20;
 
 /// What happens during a run. No text in it holds a secret.
 pub enum Event<'a> {
@@ -84,6 +88,11 @@ impl Runner<'_> {
         if let Op::Edit(edit) = &step.op {
             return replace(edit).map(|()| Output::default());
         }
+        if let Op::Upload { source, digest, path } = &step.op
+            && source.metadata().is_ok_and(|file| file.is_file() && file.len() > PIECE)
+        {
+            return self.send_in_pieces(job, step, File::open(source)?, digest, path).await;
+        }
         let script = wire::encode(step, self.id, number, &self.holes.borrow())?;
         let (output, mut stdout) = tokio::select! {
             sent = self.send(job, step, &script) => sent?,
@@ -97,6 +106,20 @@ impl Runner<'_> {
             }
             Op::Fetch { task, .. } => (self.perform)(step, task, &mut stdout)?,
             _ => {}
+        }
+        Ok(output)
+    }
+
+    async fn send_in_pieces(&self, job: &Job, step: &Step, file: File, digest: &Digest, path: &str) -> Result<Output> {
+        let (size, mut output) = (file.metadata()?.len(), Output::default());
+        for offset in (0..size.div_ceil(PIECE)).map(|number| number * PIECE) {
+            let mut bytes = Vec::new();
+            (&file).take(PIECE).read_to_end(&mut bytes)?;
+            let script = wire::piece(path, offset, &bytes, (offset + PIECE >= size).then_some(digest));
+            output = self.send(job, step, &script).await?.0;
+            if output.status != 0 {
+                break;
+            }
         }
         Ok(output)
     }

@@ -12,6 +12,7 @@ pub fn encode(step: &Step, run: &str, number: usize, holes: &Holes) -> Result<St
             .set("FILE", path)
             .set("MODE", if private { "600" } else { "644" })
             .set("MARKER", marker.unwrap_or_default())
+            .include(template!("host/claim.sh"))
             .include(template!("run/write.sh"))
     };
     let detached = |script: &Script, capture: &str| {
@@ -20,7 +21,7 @@ pub fn encode(step: &Step, run: &str, number: usize, holes: &Holes) -> Result<St
         (script.to_string().into_bytes(), carrier.set("CAPTURE", capture).include(template!("run/detach.sh")))
     };
     let (payload, carrier) = match &step.op {
-        Op::Run { script, capture } => detached(script, capture.unwrap_or_default()),
+        Op::Run { script, capture } => detached(script, capture.as_deref().unwrap_or_default()),
         Op::Release { script, .. } => detached(script, ""),
         Op::Wait { script, seconds } => {
             (script.to_string().into_bytes(), Script::new().set("DEADLINE", seconds).include(template!("run/wait.sh")))
@@ -49,5 +50,12 @@ pub fn answer(folder: &str, answer: &Result<String, String>) -> String {
     let write = Script::new().payload(text.as_bytes()).set("FILE", format!("{folder}/{name}"));
     // The question goes first, so that it is not collected twice.
     let write = write.set("FOLDER", folder).include("rm -f \"$FOLDER/rendered\"\n");
-    write.set("MODE", "600").set("MARKER", "").include(template!("run/write.sh")).to_string()
+    let write = write.set("MODE", "600").set("MARKER", "").include(template!("host/claim.sh"));
+    write.include(template!("run/write.sh")).to_string()
+}
+
+/// One piece of a file that is too large for one script. The last comes with the digest of the whole.
+pub fn piece(path: &str, offset: u64, bytes: &[u8], whole: Option<&Digest>) -> String {
+    let script = Script::new().payload(bytes).set("FILE", path).set("OFFSET", offset);
+    script.set("DIGEST", whole.cloned().unwrap_or_default()).include(template!("run/piece.sh")).to_string()
 }

@@ -18,11 +18,23 @@ keep_newer_etcd() {
   fi
 }
 
+same_manifests() {
+  rm -rf "$WORK/new"
+  (umask 077 && mkdir -p "$WORK/new/manifests")
+  cp -p "$WORK"/old/*.yaml "$WORK/new/manifests/"
+}
+
+# take COMPONENT...: theirs are the ones that `generate` has made. etcd keeps an image that is newer.
+take() {
+  for component; do cp "$(generated "$component.yaml")" "$WORK/new/manifests/"; done
+  if is_older "$(tag_of "$WORK/new/manifests/etcd.yaml")" "$(tag_of "$WORK/old/etcd.yaml")"; then
+    sed -i "s|^\( *image: [^@]*:\)[^:@/]*\$|\1$(tag_of "$WORK/old/etcd.yaml")|" "$WORK/new/manifests/etcd.yaml"
+  fi
+}
+
 # raise_etcd TAG: the same manifests, with etcd at TAG or later.
 raise_etcd() {
-  rm -rf "$WORK/new"
-  mkdir -p "$WORK/new/manifests"
-  cp -p "$WORK"/old/*.yaml "$WORK/new/manifests/"
+  same_manifests
   sed -i "s|^\( *image: [^@]*:\)[^:@/]*\$|\1$1|" "$WORK/new/manifests/etcd.yaml"
   keep_newer_etcd
 }

@@ -2,8 +2,12 @@
 # Downloads, each checked before it is moved into place.
 fetch() { curl -fsSLg --retry 4 --retry-connrefused --connect-timeout 15 --speed-limit 1024 --speed-time 60 "$@"; }
 
+# A program that was there before is only brought up to date, and stays the operator's.
+claim_new() { [ -e "$1" ] || claim "$1"; }
+
 # download FILE URL MODE OWNER CHECK, where CHECK is sha1:HEX, sha256:HEX, the URL of a SHA-256 file, or `none`.
 download() {
+  claim_new "$1"
   mkdir -p "${1%/*}/"
   part=${1%/*}/.${1##*/}.part
   case $5 in
@@ -31,6 +35,7 @@ download() {
 
 # extract FILE ARCHIVE MEMBER
 extract() {
+  claim_new "$1"
   tar -xzOf "$2" "$3" >"$1.part"
   chmod 755 "$1.part"
   mv -f "$1.part" "$1"
@@ -39,6 +44,9 @@ extract() {
 
 # unpack ARCHIVE FOLDER
 unpack() {
+  case $1 in *.zip) unzip -Z1 "$1" ;; *) tar -tf "$1" ;; esac | while IFS= read -r name; do
+    case $name in */) ;; *) claim_new "$2/${name#./}" ;; esac
+  done
   mkdir -p "$2"
   case $1 in
     *.zip) unzip -oq "$1" -d "$2" ;;
@@ -48,9 +56,10 @@ unpack() {
 
 # add_absent ARCHIVE FOLDER: each file appears whole, and none is replaced.
 add_absent() {
-  unpack "$1" "$2.part"
+  for name in $(tar -tf "$1" | grep -v '/$'); do claim_new "$2/${name#./}"; done
+  mkdir -p "$2.part" "$2"
+  tar --no-same-owner -xf "$1" -C "$2.part"
   sync --file-system "$2.part"
-  mkdir -p "$2"
   for file in "$2.part"/*; do [ -e "$2/${file##*/}" ] || mv "$file" "$2/"; done
   rm -rf "$1" "$2.part"
 }

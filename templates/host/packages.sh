@@ -1,9 +1,28 @@
 #!/bin/sh
 # Installs and removes packages. Both managers wait for whoever holds their lock.
-apt_install() { apt_change install --no-remove "$@"; }
+apt_install() { noting apt_change install --no-remove "$@"; }
 # A time daemon takes the place of any other.
 apt_replace() { apt_change install "$@"; }
 apt_upgrade() { apt_change install --no-remove --only-upgrade "$@"; }
+
+installed() {
+  if command -v dpkg-query >/dev/null; then
+    dpkg-query -W -f '${db:Status-Status} ${Package}\n' | sed -n '/^not-installed\|^config-files/!s/.* //p'
+  else
+    rpm -qa --qf '%{NAME}\n'
+  fi | sort -u
+}
+
+# noting COMMAND...: what it adds goes into the ledger, also if it fails or a power cut comes between.
+noting() {
+  before=/var/lib/kubelift/ledger/packages-before
+  mkdir -p "${before%/*}"
+  [ -s $before ] || { installed >$before.new && sync $before.new && mv $before.new $before; }
+  trap 'installed | comm -13 $before - >>"${before%-*}" && rm $before' EXIT
+  "$@"
+  trap - EXIT
+  installed | comm -13 $before - >>"${before%-*}" && rm $before
+}
 
 # A removal takes along whatever depends on it, which must be none of KEEP.
 apt_remove() {
@@ -40,11 +59,25 @@ unlocked() {
   printf '%s\n' "$said"
 }
 
-dnf_install() { dnf_change install "$@"; }
+dnf_install() { noting dnf_change install "$@"; }
 dnf_replace() { dnf_change install "$@"; }
 dnf_upgrade() { dnf_change upgrade "$@"; }
 dnf_remove() { dnf_change remove --noautoremove --setopt="protected_packages=$KEEP,dnf,systemd" "$@"; }
 
 dnf_change() {
   dnf --assumeyes --setopt=install_weak_deps=False ${ONLY:+--disablerepo '*' --enablerepo "$ONLY"} "$@"
+}
+
+# purge NAME...: all of them stay if anything else has come to need one.
+purge() {
+  # shellcheck disable=SC2046 # names have no spaces
+  set -- $(installed | grep -xF "$(printf '%s\n' "$@")")
+  [ $# -gt 0 ] || return 0
+  if command -v dpkg-query >/dev/null; then
+    needs=$(apt-get --simulate purge "$@" | sed -n 's/^\(Purg\|Remv\) \([^ :]*\).*/\2/p' | grep -vxF "$(printf '%s\n' "$@")" | xargs)
+    [ -n "$needs" ] || DEBIAN_FRONTEND=noninteractive unlocked apt-get -q --yes -o Dpkg::Use-Pty=0 purge "$@"
+  else
+    needs=$(rpm --erase --test "$@" 2>&1) && rpm --erase "$@"
+  fi
+  [ -z "$needs" ] || echo "the packages stay, because others need them: $needs"
 }

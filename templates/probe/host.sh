@@ -63,6 +63,7 @@ find -L /etc/hosts /etc/kubelift/* /etc/kubelift/*/* /var/lib/kubelift/*/* /etc/
 record present && printf '%s\n' "$PATHS" | while read -r path; do [ -e "$path" ] && printf '%s\n' "$path"; done
 
 record ca && sha256sum </etc/kubernetes/pki/ca.crt
+record kubelet-expiry && openssl x509 -noout -enddate -in /var/lib/kubelet/pki/kubelet-client-current.pem
 record kubelet-conf && ls /etc/kubernetes/kubelet.conf
 record staged && ls /var/cache/kubelift
 record cni-configs && LC_ALL=C ls /etc/cni/net.d
@@ -76,6 +77,7 @@ if [ -e /etc/kubernetes/manifests/etcd.yaml ]; then
 fi
 if [ -e /etc/kubernetes/admin.conf ]; then
   record api-ready && api /readyz 3 && record api-version && api /version 3
+  record api-names && openssl x509 -noout -ext subjectAltName -in /etc/kubernetes/pki/apiserver.crt
   record expiry
   cat /etc/kubernetes/pki/*.crt /etc/kubernetes/pki/etcd/*.crt | openssl crl2pkcs7 -nocrl -certfile /dev/stdin |
     openssl pkcs7 -print_certs -text -noout | sed -n 's/^ *Not After *: /notAfter=/p'

@@ -125,6 +125,7 @@ fn live_values_replace_defaults_but_not_the_file() {
         pod_subnets: Some(vec!["10.0.0.0/16".parse().unwrap()]),
         service_subnets: Some(vec!["10.1.0.0/16".parse().unwrap()]),
         endpoint: Some("203.0.113.1".parse().unwrap()),
+        ..Live::default()
     };
     let rest = "values: '{{ services.kubeadm.kubernetesVersion }}'\n\
                 services: {kubeadm: {networking: {podSubnet: 10.2.0.0/16}}}";

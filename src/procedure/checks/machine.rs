@@ -130,13 +130,13 @@ fn balancers(target: Target<'_>) -> Vec<Finding> {
             ));
         }
     }
-    let taken = |address: &SocketAddr| {
-        host.network.is_taken(*address) && !is_ours(balancer::HAPROXY_CONFIG) && !host.is_member()
-    };
+    let taken = |address: &SocketAddr| host.network.is_taken(*address) && !is_ours(balancer::HAPROXY_CONFIG);
     let taken = balancer::binds(target).into_iter().filter(taken);
-    findings.extend(
-        taken.map(|address| Finding::error(format!("port {} is in use", address.port()), "stop what listens there")),
-    );
+    let fix = match host.is_control_plane() {
+        true => "its API server listens on every address: name the cluster's own balancer in control_plane.internal",
+        false => "stop what listens there",
+    };
+    findings.extend(taken.map(|address| Finding::error(format!("port {} is in use", address.port()), fix)));
     if balancer::lacks_interface(target) {
         findings
             .push(Finding::error("cannot tell which interface is for the virtual IP", "set `interface` in vrrp_ips"));

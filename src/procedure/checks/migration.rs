@@ -3,7 +3,7 @@
 use ipnet::IpNet;
 use serde_json::Value;
 
-use super::{drains, membership, network, running};
+use super::{drains, network, running};
 use crate::component::cni::{self, cilium};
 use crate::component::drain::Drain;
 use crate::component::{Target, kube_proxy};
@@ -20,9 +20,8 @@ const MOST_LISTED: usize = 50;
 
 pub fn cluster_is_there(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
     let mut findings: Vec<Finding> = super::inventory(cluster).chain(super::access(facts)).collect();
-    findings.extend(membership::for_upgrade(cluster, facts));
-    findings.extend(running::api_is_down(cluster, facts));
-    findings.extend(running::no_cluster(facts));
+    findings.extend(super::membership(cluster, facts));
+    findings.extend(running::needs_api(cluster, facts));
     findings.extend(super::gaps(facts));
     findings
 }

@@ -1,24 +1,28 @@
 //! What is checked before the first change. Every check runs, so that all findings are reported together.
 
-mod drains;
+pub mod drains;
 mod machine;
 mod membership;
 pub mod migration;
 pub mod network;
-mod running;
-mod stored;
+pub mod removal;
+pub mod running;
+mod settings;
 pub mod upgrade;
 
 pub use machine::machines;
-pub use membership::membership;
+pub use membership::{adoption, membership};
 pub use running::running_cluster;
+pub use settings::settings;
+
+use std::collections::BTreeSet;
 
 use crate::component::minors;
 use crate::facts::marks::MARK_FORMAT;
 use crate::facts::{Facts, Kind, Unusable};
-use crate::inventory::Cluster;
+use crate::inventory::{Cluster, Node, NodeName};
 use crate::manifest::Outcome;
-use crate::plan::Finding;
+use crate::plan::{Finding, Severity};
 
 pub fn inventory(cluster: &Cluster) -> impl Iterator<Item = Finding> {
     let version = cluster.kubernetes.version;
@@ -29,6 +33,20 @@ pub fn inventory(cluster: &Cluster) -> impl Iterator<Item = Finding> {
         .fix("read its release notes, or use a newer kubelift")
     });
     cluster.warnings.iter().map(Finding::warning).chain(unknown)
+}
+
+/// A host that is down must not hold up the rest, unless the work `needs` it.
+pub fn access_to(facts: &Facts, needs: fn(&Node) -> bool, cluster: &Cluster) -> Vec<Finding> {
+    let is_down = |name: &NodeName| matches!(facts.unusable.get(name), Some(Unusable::Unreachable(_)));
+    let spared: BTreeSet<&NodeName> =
+        cluster.nodes.iter().filter(|node| !needs(node) && is_down(&node.name)).map(|node| &node.name).collect();
+    let relax = |finding: Finding| match finding.nodes.first() {
+        Some(name) if spared.contains(name) && !facts.hosts.is_empty() => {
+            Finding { severity: Severity::Warning, ..finding }
+        }
+        _ => finding,
+    };
+    access(facts).into_iter().map(relax).collect()
 }
 
 pub fn access(facts: &Facts) -> Vec<Finding> {
@@ -81,7 +99,7 @@ pub fn addons(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
     facts.previews.iter().chain(of_files).flat_map(of_one).collect()
 }
 
-fn gaps(facts: &Facts) -> impl Iterator<Item = Finding> {
+pub fn gaps(facts: &Facts) -> impl Iterator<Item = Finding> {
     facts.survey.gaps.iter().map(|gap| Finding::error(format!("cannot check {gap}"), "mend that, and run this again"))
 }
 

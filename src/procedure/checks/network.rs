@@ -28,7 +28,7 @@ pub fn for_deploy(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
         findings.extend(new.filter_map(old_kernel));
     }
     if is_migrating {
-        let message = "the cluster is between stages 1 and 2 of a migration, so its pod networks are left as they are";
+        let message = "the cluster is between stages 1 and 2 of a migration, so its pod networks and Kubernetes' settings are left as they are";
         findings.push(Finding::warning(message).fix("`kubelift migrate-cni` goes on, and moves any new node first"));
         return findings;
     }

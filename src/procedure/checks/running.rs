@@ -2,30 +2,27 @@
 
 use std::collections::BTreeSet;
 
-use crate::component::{Target, policies};
-use crate::facts::{Facts, Standing, marks};
-use crate::inventory::{Cluster, NGINX, NodeName, POLICY_FOLDER, Version};
+use crate::component::{Target, control_plane};
+use crate::facts::{Facts, HostFacts, Standing, marks};
+use crate::inventory::{Cluster, Live, NGINX, NodeName, Version};
 use crate::plan::Finding;
 
 pub fn running_cluster(cluster: &Cluster, facts: &Facts, asked: Version) -> Vec<Finding> {
     let mut findings = Vec::from_iter(api_is_down(cluster, facts));
-    findings.extend(fixed_settings(cluster, facts));
+    findings.extend(fixed_settings(cluster, &facts.live()));
     findings.extend(unlisted_nodes(cluster, facts));
-    findings.extend(facts.api.as_ref().and_then(|api| super::stored::unapplied(cluster, api)));
     let half_made = Target::all(cluster, facts).filter(|target| target.host.standing() == Standing::PartialInit);
     findings.extend(half_made.filter(|_| facts.api.is_some()).map(|target| {
         let fix = format!("if that was finished by hand, remove {} there", marks::pending("init"));
         Finding::error("its kubeadm init is marked as unfinished, yet other control planes serve the cluster", fix)
             .on(target.name())
     }));
-    let stale = Target::all(cluster, facts)
-        .filter(|target| target.host.is_member() && policies::write(*target).next().is_some());
-    findings.extend(stale.map(|target| {
-        Finding::warning("services.audit or rbac.pss differs from what this API server has, and is not applied")
-            .fix("deploy does not reconfigure a running control plane: undo the change, or make it by hand")
+    let renewed = Target::all(cluster, facts).filter(|target| target.host.is_pending(marks::CERTIFICATES));
+    findings.extend(renewed.map(|target| {
+        Finding::warning("its renewed certificates are not loaded yet")
+            .fix("run `kubelift certs renew` again")
             .on(target.name())
     }));
-    findings.extend(missing_policies(cluster, facts));
     findings.extend(other_ingress(cluster, facts));
     // Without the list of members, the data of one that still counts for the quorum could be cleared.
     let rejoins = Target::all(cluster, facts)
@@ -44,29 +41,15 @@ pub fn running_cluster(cluster: &Cluster, facts: &Facts, asked: Version) -> Vec<
         let message = format!("the cluster runs {version} and the inventory says {asked}; deploy keeps {version}");
         findings.push(Finding::warning(message).fix("to change the version, run `kubelift upgrade`"));
     }
-    if facts.hosts.values().filter_map(|host| host.api_server).any(|running| running != version) {
+    let is_upgrading = |host: &HostFacts| {
+        host.api_server.is_some_and(|running| running != version)
+            || host.is_pending(marks::APPLY)
+            || host.is_pending(marks::SWAP) && host.has_staged
+    };
+    if facts.hosts.values().any(is_upgrading) {
         findings.push(Finding::error("an upgrade of the control plane is unfinished", "run `kubelift upgrade` first"));
     }
     findings
-}
-
-/// A joining control plane takes its flags from the cluster, and its files from the inventory.
-fn missing_policies(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
-    let joins = Target::all(cluster, facts).any(|target| target.node.control_plane && !target.host.is_member());
-    let flags = facts
-        .api
-        .iter()
-        .filter(|_| joins)
-        .filter_map(|api| api.cluster_configuration.get("apiServer")?["extraArgs"].as_array());
-    let files =
-        flags.flatten().filter_map(|flag| flag["value"].as_str()?.strip_prefix(POLICY_FOLDER)?.strip_prefix('/'));
-    let missing = files.filter(|file| cluster.policies.files.iter().all(|(name, _)| name != file));
-    let finding = |file| {
-        let message =
-            format!("the cluster's API servers read {file}, which the inventory no longer gives a new control plane");
-        Finding::error(message, "put services.audit.cluster_policy or rbac.pss back")
-    };
-    missing.map(finding).collect()
 }
 
 /// A second one would want the first one's ports and class.
@@ -88,6 +71,13 @@ pub fn no_cluster(facts: &Facts) -> Option<Finding> {
 pub fn api_is_down(cluster: &Cluster, facts: &Facts) -> Option<Finding> {
     let exists = Target::all(cluster, facts).any(|target| target.host.is_control_plane());
     (exists && facts.api.is_none()).then(|| {
+        if control_plane::needs_repair(facts) {
+            let message = "the API is down, and a control plane's restart was cut off: this plan only finishes that";
+            return Finding::warning(message).fix("run this again afterwards");
+        }
+        if facts.hosts.values().any(|host| host.has_expired) {
+            return Finding::error("the control plane's certificates have expired", "run `kubelift certs renew`");
+        }
         let reason = facts.api_error.as_deref().unwrap_or("no API server is ready");
         Finding::error(
             format!("the cluster exists, but its API does not answer: {reason}"),
@@ -96,11 +86,26 @@ pub fn api_is_down(cluster: &Cluster, facts: &Facts) -> Option<Finding> {
     })
 }
 
-pub fn fixed_settings(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
+/// For a command that uses no host but the one that answers for the API.
+pub fn is_this_cluster(cluster: &Cluster, facts: &Facts) -> Option<Finding> {
+    let via = facts.api.as_ref().map(|api| &api.via);
+    super::membership(cluster, facts).into_iter().find(|finding| finding.nodes.first() == via)
+}
+
+/// For the commands that cannot repair it.
+pub fn needs_api(cluster: &Cluster, facts: &Facts) -> Option<Finding> {
+    if control_plane::needs_repair(facts) {
+        let fix = "finish the `kubelift deploy` or `kubelift upgrade` that was running";
+        return Some(Finding::error("the API is down, and a control plane's restart was cut off", fix));
+    }
+    no_cluster(facts).or_else(|| api_is_down(cluster, facts))
+}
+
+pub fn fixed_settings(cluster: &Cluster, live: &Live) -> Vec<Finding> {
     fn list<T: ToString>(items: &[T]) -> String {
         items.iter().map(T::to_string).collect::<Vec<_>>().join(",")
     }
-    let (live, kubernetes) = (facts.live(), &cluster.kubernetes);
+    let kubernetes = &cluster.kubernetes;
     let settings = [
         (
             "networking.podSubnet",
@@ -116,7 +121,7 @@ pub fn fixed_settings(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
         ),
         (
             "controlPlaneEndpoint",
-            live.endpoint.map(|endpoint| endpoint.to_string()),
+            live.endpoint.as_ref().map(|endpoint| endpoint.to_string()),
             cluster.endpoint.address.to_string(),
             "every node's credentials name it",
         ),
@@ -138,7 +143,7 @@ pub fn unlisted<'a>(cluster: &Cluster, facts: &'a Facts) -> Vec<&'a NodeName> {
 fn unlisted_nodes(cluster: &Cluster, facts: &Facts) -> impl Iterator<Item = Finding> {
     unlisted(cluster, facts).into_iter().map(|name| {
         Finding::warning("this Node is not in the inventory, and is left alone")
-            .fix("add it to `nodes`, or remove it")
+            .fix("add it to `nodes`, or remove it with `kubelift remove-node`")
             .on(name)
     })
 }

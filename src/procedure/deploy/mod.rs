@@ -1,5 +1,6 @@
 //! Makes the cluster match the inventory.
 
+mod reconfigure;
 #[cfg(test)]
 mod tests;
 #[cfg(test)]
@@ -7,48 +8,82 @@ mod text_stays_text;
 
 use std::collections::BTreeMap;
 
+use super::prepare::{self, Prepare, is_new};
 use super::{checks, driver};
 use crate::component::{
-    Target, balancer, binaries, cni, containerd, control_plane, daemon_sets, endpoint, etcd, helm, hosts, images,
-    kubeadm, kubelet, node, os, packages, plugins, settings,
+    Target, cni, control_plane, daemon_sets, endpoint, etcd, helm, hosts, images, kubeadm, manifests, node, plugins,
+    settings,
 };
 use crate::facts::{Facts, Wanted};
 use crate::inventory::{Addon, Cluster, Node, NodeName, Version};
-use crate::plan::{Budget, Findings, Job, JobId, Jobs, Plan, Step};
+use crate::plan::{Budget, Findings, Job, JobId, Jobs, Plan};
+use crate::shell::Script;
 
 /// Each holds two of its host's SSH channels, and needs one more for its answer.
 const RELEASES: Budget = Budget { name: "add-ons", limit: 3 };
 
-/// `asked` is the inventory's version. `cluster` has the one that runs, where that is another.
-pub fn plan(cluster: &Cluster, facts: &Facts, asked: Version) -> Plan {
+pub struct Options {
+    /// The inventory's version. The cluster that is planned for has the one that runs, where that is another.
+    pub asked: Version,
+    pub may_adopt: bool,
+}
+
+pub fn plan(cluster: &Cluster, facts: &Facts, options: &Options) -> Plan {
     let mut findings = Findings::default();
     findings.add(checks::inventory(cluster));
-    findings.add(checks::access(facts));
+    findings.add(checks::access_to(facts, |node| !node.worker || node.control_plane || node.balancer, cluster));
     findings.add(checks::machines(cluster, facts));
     findings.add(checks::membership(cluster, facts));
-    findings.add(checks::running_cluster(cluster, facts, asked));
+    findings.add(checks::adoption(cluster, facts, options.may_adopt));
+    findings.add(checks::running_cluster(cluster, facts, options.asked));
+    findings.add(checks::settings(cluster, facts));
     findings.add(checks::network::for_deploy(cluster, facts));
     findings.add(checks::downloads(facts));
     findings.add(checks::addons(cluster, facts));
     let summary = format!("Deploy {} at Kubernetes {}: {}", cluster.name, cluster.kubernetes.version, roles(cluster));
-    Plan::new(summary, facts.basis(cluster), findings, || {
-        driver(cluster, facts).map(|driver| Deploy { facts, driver, jobs: Jobs::default() }.jobs()).unwrap_or_default()
-    })
+    let needs_repair = control_plane::needs_repair(facts);
+    let mut plan = Plan::new(summary, facts.basis(cluster), findings, || match driver(cluster, facts) {
+        _ if needs_repair => super::repair(cluster, facts),
+        Some(driver) => Deploy { facts, driver, jobs: Jobs::default() }.jobs(),
+        None => Jobs::default(),
+    });
+    let is_left_out = |name: &&NodeName| facts.unusable.contains_key(name) || needs_repair;
+    plan.left_out = cluster.nodes.iter().map(|node| &node.name).filter(is_left_out).cloned().collect();
+    plan
 }
 
 /// What each host will have to download.
 pub fn wanted(cluster: &Cluster, facts: &Facts) -> BTreeMap<NodeName, Vec<Wanted>> {
+    let driver = driver(cluster, facts).map(Target::name).filter(|_| runs_helm(cluster, facts));
+    let configuration = &cluster.kubernetes.cluster_configuration;
+    let moves = facts
+        .api
+        .as_ref()
+        .is_some_and(|api| images::repository(&api.cluster_configuration) != images::repository(configuration));
     let of_host = |target: Target<'_>| {
-        let runs_helm = runs_helm(target, facts);
-        let addons = if runs_helm { due(cluster, facts) } else { Vec::new() };
-        let mut wanted = [packages::wanted(target), binaries::wanted(target, runs_helm)].concat();
-        if is_new(target) {
-            wanted.extend(images::wanted(target, &cluster.kubernetes.cluster_configuration));
+        let runs_helm = driver == Some(target.name());
+        let mut wanted = prepare::wanted(target, runs_helm);
+        if runs_helm && !hosts::names_will_change(target) {
+            wanted.extend(due(cluster, facts).iter().filter_map(|addon| helm::wanted(cluster, addon)));
         }
-        wanted.extend(addons.iter().filter_map(|addon| helm::wanted(cluster, addon)));
-        (target.name().clone(), if hosts::names_will_change(target) { Vec::new() } else { wanted })
+        if moves && target.host.is_member() {
+            wanted.extend(images::wanted(target, configuration));
+        }
+        (target.name().clone(), wanted)
     };
     Target::all(cluster, facts).map(of_host).collect()
+}
+
+/// For each control-plane node that runs, a script that reads what kubeadm makes of the inventory.
+pub fn probes(cluster: &Cluster, facts: &Facts) -> Vec<(NodeName, Script)> {
+    // Between the stages of a migration, the controller manager and kube-proxy are not as the inventory says.
+    let Some(api) = facts.api.as_ref().filter(|api| api.migration.is_none()) else { return Vec::new() };
+    let minor = cluster.kubernetes.version.minor;
+    let masters = Target::all(cluster, facts).filter(|target| target.host.is_control_plane());
+    if !masters.clone().all(|target| target.host.program("kubeadm").is_some_and(|kubeadm| kubeadm.minor == minor)) {
+        return Vec::new();
+    }
+    masters.map(|target| (target.name().clone(), manifests::probe(target, *target.name() == api.via))).collect()
 }
 
 struct Deploy<'a> {
@@ -57,91 +92,44 @@ struct Deploy<'a> {
     jobs: Jobs,
 }
 
-/// The last jobs of one host's preparation.
-#[derive(Default)]
-struct Prepared {
-    programs: Vec<JobId>,
-    images: Vec<JobId>,
-    services: Vec<JobId>,
-}
-
-impl Prepared {
-    fn all(self) -> Vec<JobId> {
-        [self.programs, self.images, self.services].concat()
-    }
-}
-
 impl<'a> Deploy<'a> {
     fn jobs(mut self) -> Jobs {
-        let first = self.prepare(self.driver, &Prepared::default());
-        let driver = self.driver.name();
-        let others = self.targets().filter(|target| target.name() != driver);
-        let mut prepared: BTreeMap<&NodeName, Vec<JobId>> =
-            others.map(|target| (target.name(), self.prepare(target, &first).all())).collect();
-        prepared.insert(driver, first.all());
-        let of = |target: Target<'_>| prepared.get(target.name()).cloned().unwrap_or_default();
-        let balancers: Vec<JobId> = self.targets().filter(|target| target.node.balancer).flat_map(of).collect();
-        let open = self.open(&[of(self.driver), balancers.clone()].concat());
+        let (driver, facts, targets) = (self.driver, self.facts, self.targets());
+        let evicted = self.evict_stale_members();
+        let prepare =
+            Prepare { facts, first: driver, first_runs_helm: runs_helm(driver.cluster, facts), after: &evicted };
+        let prepared = prepare.hosts(&mut self.jobs, targets.clone());
+        let balancers = prepared.of(targets.clone().filter(|target| target.node.balancer));
+        // A joining node takes its settings from those that the cluster stores.
+        let reconfigured = self.reconfigure(&prepared, &evicted);
+        let open = self.open(&[prepared.of([driver]), balancers, reconfigured].concat());
 
-        let (mut previous_master, mut joined) = (Vec::new(), open.clone());
+        let (mut previous_master, mut joined) = (evicted, open.clone());
         for target in self.joiners().filter(|target| target.node.control_plane) {
-            previous_master = self.join(target, &[open.clone(), of(target), previous_master].concat());
+            previous_master = self.join(target, &[open.clone(), prepared.of([target]), previous_master].concat());
         }
         joined.extend(previous_master);
         for target in self.joiners().filter(|target| !target.node.control_plane) {
-            joined.extend(self.join(target, &[open.clone(), of(target)].concat()));
+            joined.extend(self.join(target, &[open.clone(), prepared.of([target])].concat()));
         }
         self.relabel(&open);
-        joined.extend(self.rename(&balancers, &prepared));
+        joined.extend(prepared.rename(&mut self.jobs, targets.clone()));
         let accounts =
-            self.jobs.add(Job::new("accounts", driver, settings::accounts(self.driver, self.facts)).after(&open));
-        let installed = self.addons(&open, &[joined.clone(), prepared.values().flatten().cloned().collect()].concat());
+            self.jobs.add(Job::new("accounts", driver.name(), settings::accounts(driver, facts)).after(&open));
+        let installed = self.addons(&open, &[joined.clone(), prepared.of(targets)].concat());
         self.finish(&[joined, installed, accounts].concat());
         self.jobs
     }
 
-    /// Everything on one host up to kubeadm. Its downloads follow those of the `first` node: all else waits for that
-    /// node's init, so it gets the mirrors to itself, and the others download while it runs.
-    fn prepare(&mut self, target: Target<'_>, first: &Prepared) -> Prepared {
-        let (name, runs_helm) = (target.name(), runs_helm(target, self.facts));
-        // On nodes that serve, a changed setting is loaded one node at a time, so that a bad one stops at the first.
-        let window = |name| target.host.mark().and(Some(Budget { name, limit: 1 })).filter(|_| !is_new(target));
-        // The mirrors' names may be among them.
-        let names = if target.host.is_member() { Vec::new() } else { hosts::block(target) };
-        let system = [
-            os::mark(target).into_iter().chain(hosts::resolver(target)).collect(),
-            names,
-            packages::install(target),
-            hosts::clock(target),
-            os::modules(target),
-            os::sysctls(target),
-        ];
-        let system = Job::new("system", name, system.concat().into_iter().chain(os::swap(target)));
-        let system = self.jobs.add(system.within(window("system")));
-        let programs = self.jobs.add(
-            Job::new("programs", name, binaries::install(target, runs_helm)).after(&system).after(&first.programs),
-        );
-
-        let steps = [balancer::haproxy(target), balancer::keepalived(target)].concat();
-        let endpoint = self.jobs.add(Job::new("endpoint", name, steps).after(&system).within(window("endpoint")));
-        if !target.node.runs_kubernetes() {
-            return Prepared { programs, services: endpoint, images: Vec::new() };
+    /// A host that is to join holds no finished member, so one of its name or address is from before it was reinstalled.
+    fn evict_stale_members(&mut self) -> Vec<JobId> {
+        let mut after = Vec::new();
+        for target in self.joiners().filter(|target| target.node.control_plane) {
+            let stale = self.facts.etcd_members().iter().filter(|member| member.is_on(target.node));
+            let steps = stale.map(|member| etcd::remove_member(self.driver, member));
+            after = self.jobs.add(Job::new("stale-member", target.name(), steps).after(&after));
         }
-        let restarts = target
-            .host
-            .is_member()
-            .then(|| "containerd restarts, one node at a time; containers normally keep running".to_owned());
-        let mut steps = containerd::configure(target);
-        if target.host.is_control_plane() && !steps.is_empty() {
-            steps.extend(control_plane::is_whole(target, self.facts));
-        }
-        let runtime = Job::new("runtime", name, steps).impact(restarts).within(window("runtime"));
-        let runtime = self.jobs.add(runtime.after(&system));
-        let kubelet = self.jobs.add(Job::new("kubelet", name, kubelet::unit(target)).after(&runtime));
-        let pull = is_new(target).then(|| images::pull(target, &target.cluster.kubernetes.cluster_configuration));
-        let pull =
-            Job::new("images", name, pull.into_iter().flatten()).after(&runtime).after(&programs).after(&first.images);
-        Prepared { images: self.jobs.add(pull), services: [endpoint, kubelet].concat(), programs }
+        after
     }
 
     /// Creates the cluster if there is none, and opens it to the nodes that are to join.
@@ -171,27 +159,12 @@ impl<'a> Deploy<'a> {
 
     fn join(&mut self, target: Target<'_>, after: &[JobId]) -> Vec<JobId> {
         let (driver, master) = (self.driver, target.node.control_plane);
-        // The host owns this address and holds no finished member, so a member listed there is a leftover.
-        let members = if master { self.facts.etcd_members() } else { &[] };
-        let stale = members.iter().filter(|member| member.address() == Some(target.node.internal_address));
-        let mut steps: Vec<Step> = stale.map(|member| etcd::remove_member(driver, member)).collect();
-        steps.extend(kubeadm::undo_partial_join(target));
+        let mut steps = Vec::from_iter(kubeadm::undo_partial_join(target));
         steps.extend(self.facts.node(target.name()).map(|_| node::delete(driver, target.name())));
         steps.extend(master.then(|| etcd::is_healthy(driver)));
         steps.extend(kubeadm::join(target));
         steps.extend(node::label_and_taint(driver, target.node, None));
         self.jobs.add(Job::new(if master { "join-control-plane" } else { "join" }, target.name(), steps).after(after))
-    }
-
-    /// On a member the endpoint's name may move, so the new address has to answer there first.
-    fn rename(&mut self, balancers: &[JobId], prepared: &BTreeMap<&NodeName, Vec<JobId>>) -> Vec<JobId> {
-        let mut renamed = Vec::new();
-        for target in self.targets().filter(|target| target.host.is_member()) {
-            let steps = hosts::new_endpoint_answers(target).into_iter().chain(hosts::block(target));
-            let job = Job::new("names", target.name(), steps).after(balancers);
-            renamed.extend(self.jobs.add(job.after(prepared.get(target.name()).into_iter().flatten())));
-        }
-        renamed
     }
 
     fn relabel(&mut self, after: &[JobId]) {
@@ -254,7 +227,7 @@ impl<'a> Deploy<'a> {
         self.jobs.add(dns.impact("CoreDNS's pods are replaced, one at a time".to_owned()).after(&ready));
     }
 
-    fn targets(&self) -> impl Iterator<Item = Target<'a>> + use<'a> {
+    fn targets(&self) -> impl Iterator<Item = Target<'a>> + Clone + use<'a> {
         Target::all(self.driver.cluster, self.facts)
     }
 
@@ -270,15 +243,8 @@ pub fn due(cluster: &Cluster, facts: &Facts) -> Vec<Addon> {
     all.filter(|addon| !helm::is_current(cluster, facts, addon)).collect()
 }
 
-fn runs_helm(target: Target<'_>, facts: &Facts) -> bool {
-    let cluster = target.cluster;
-    let is_driver =
-        target.node.control_plane && driver(cluster, facts).is_some_and(|driver| driver.name() == target.name());
-    is_driver && (!due(cluster, facts).is_empty() || helm::retired(cluster, facts).next().is_some())
-}
-
-fn is_new(target: Target<'_>) -> bool {
-    target.node.runs_kubernetes() && !target.host.is_member()
+fn runs_helm(cluster: &Cluster, facts: &Facts) -> bool {
+    !due(cluster, facts).is_empty() || helm::retired(cluster, facts).next().is_some()
 }
 
 fn roles(cluster: &Cluster) -> String {

@@ -1,14 +1,14 @@
 use super::*;
 use crate::facts::{Arch, HostFacts, Platform, marks};
 use crate::inventory::OsFamily;
-use crate::plan::Severity::{Error, Warning};
+use crate::plan::Severity::Error;
 use crate::procedure::fixture::{self, at, commands, host, put, said};
 
 fn plan_with(services: &str, facts: fn(&Cluster) -> Facts, arrange: impl FnOnce(&Cluster, &mut Facts)) -> Plan {
     let cluster = at(&fixture::inventory(1, services), "1.33.4");
     let mut facts = facts(&at(&fixture::inventory(1, ""), "1.33.4"));
     arrange(&cluster, &mut facts);
-    plan(&cluster, &facts, cluster.kubernetes.version)
+    fixture::deploy(&cluster, &facts)
 }
 
 #[test]
@@ -77,15 +77,4 @@ fn a_members_endpoint_moves_only_once_the_new_address_answers() {
     let job = plan.jobs.iter().find(|job| job.id.to_string() == "names/w1").unwrap();
     assert_eq!(job.steps[0].title, "Wait until an API server answers at 127.0.0.1:6443");
     assert!(job.after.iter().any(|before| before.to_string() == "endpoint/w1"));
-}
-
-#[test]
-fn a_setting_that_deploy_does_not_change_is_named() {
-    let warnings = |services| said(&plan_with(services, Facts::of_healthy_cluster, |_, _| {}), Warning);
-    assert_eq!(warnings(""), [""; 0]);
-    assert_eq!(
-        warnings("kubeadm: {apiServer: {extraArgs: {profiling: 'false'}}}, kubeadm_kubelet: {maxPods: 50}"),
-        [": these differ from the cluster's stored configuration, and are not applied: \
-          services.kubeadm.apiServer.extraArgs, services.kubeadm_kubelet.maxPods"]
-    );
 }

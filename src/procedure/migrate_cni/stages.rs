@@ -56,7 +56,7 @@ impl<'a> Stages<'a> {
         let mut steps = vec![switch::no_strays(driver, None, &Proof::Within(range))];
         let begin = record::begin(driver, api, migration);
         if !begin.is_empty() {
-            steps.push(backup::take(driver, driver.cluster.kubernetes.version, &self.options.backups));
+            steps.push(backup::take(driver, driver.cluster.kubernetes.version, &self.options.backups, None));
         }
         steps.extend(begin.into_iter().chain(edit.map(|edit| Step::edit(driver.name(), edit))));
         steps.extend(self.install_cilium());

@@ -3,8 +3,8 @@ use serde_json::json;
 use super::*;
 use crate::facts::{Policy, Pool, Workload};
 use crate::plan::Severity::{Error, Warning};
-use crate::procedure::fixture::{self, at, commands, host, live, said, stage};
-use crate::procedure::{deploy, upgrade};
+use crate::procedure::fixture::{self, at, commands, deploy, host, live, said, stage};
+use crate::procedure::upgrade;
 
 const CALICO: &str = "calico: {install: true}";
 const NODES: [&str; 6] = ["m1", "m2", "m3", "w1", "w2", "w3"];
@@ -178,11 +178,11 @@ fn deploy_installs_no_second_network_and_refuses_in_a_stage() {
     let inventory = fixture::inventory(3, "");
     let mut facts = Facts::of_healthy_cluster(&at(&fixture::with_plugins(3, "", CALICO), "1.33.4"));
     let cluster = inventory.enrich(&facts.live()).unwrap();
-    let plan = deploy::plan(&cluster, &facts, cluster.kubernetes.version);
+    let plan = deploy(&cluster, &facts);
     assert_eq!(said(&plan, Warning), [": the cluster runs Calico and keeps it; Cilium is not installed"]);
     assert!(!commands(&plan, "m1").contains("helm"));
     begun(&mut facts, Stage::Beside, &["w1"]);
-    assert!(said(&deploy::plan(&cluster, &facts, cluster.kubernetes.version), Error)[0].contains("stage 1 (beside)"));
+    assert!(said(&deploy(&cluster, &facts), Error)[0].contains("stage 1 (beside)"));
 }
 
 #[test]

@@ -2,7 +2,9 @@
 
 use super::Upgrade;
 use super::due::Due;
-use crate::component::{Target, binaries, cni, control_plane, drain, helm, images, kubeadm, kubelet, minors, node};
+use crate::component::{
+    Target, binaries, cni, control_plane, drain, helm, images, kube_proxy, kubeadm, kubelet, minors, node,
+};
 use crate::facts::{Wanted, api_uses};
 use crate::inventory::{Cni, NodeName};
 use crate::plan::{Job, JobId, Jobs, Op, Step, Task};
@@ -23,7 +25,8 @@ impl<'a> Hop<'a> {
             due.nodes(self.upgrade).map(stage).partition(|(target, _)| target.node.control_plane);
         // A control plane is only touched once all of them have passed kubeadm's checks and have their images.
         let swapped = self.roll_masters(jobs, masters.into_iter().flat_map(|(_, staged)| staged).chain(open).collect());
-        let apply = due.apply().then(|| control_plane::apply(driver, due.api, self.proxy_is_ready()));
+        let apply =
+            due.apply().then(|| control_plane::apply(driver, due.api, kube_proxy::is_rolled_out(driver, due.facts)));
         let apply = self.job("apply", driver, apply.into_iter().flatten());
         let applied = jobs
             .add(apply.impact("kube-proxy and CoreDNS pods are replaced, one at a time".to_owned()).after(&swapped));
@@ -190,25 +193,13 @@ impl<'a> Hop<'a> {
             .collect()
     }
 
-    /// With a node down, kube-proxy's rollout stands still until it is back.
-    fn proxy_is_ready(&self) -> Option<Step> {
-        let Due { driver, facts, api, .. } = self.due;
-        let all_up = api.nodes.values().all(|node| node.ready) && facts.unusable.is_empty();
-        api.daemon_set("kube-proxy").filter(|_| all_up).map(|_| node::is_rolled_out(driver, "kube-system", node::PROXY))
-    }
-
     fn dns_is_ready(&self) -> Option<Step> {
         let moved = self.due.api.coredns.is_some() && self.due.apply();
         moved.then(|| node::is_rolled_out(self.due.driver, "kube-system", node::DNS))
     }
 
     fn swap_impact(&self) -> String {
-        String::from(match self.due.driver.cluster.masters().count() {
-            1 | 2 => {
-                "the API is down for about half a minute each time: it takes three control-plane nodes to spare one"
-            }
-            _ => "watches on the API reconnect, and controllers may pause for 15 s while another takes the lead",
-        })
+        control_plane::impact(self.due.facts)
     }
 
     fn drain_impact(&self) -> Option<String> {

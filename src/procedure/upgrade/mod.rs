@@ -14,7 +14,7 @@ use hop::Hop;
 
 use super::{Window, checks, driver};
 use crate::component::drain::{self, Drain};
-use crate::component::{Target, backup, cni, control_plane};
+use crate::component::{Target, backup, cni};
 use crate::facts::{ApiFacts, Facts, Wanted};
 use crate::inventory::{Cluster, NodeName, Version};
 use crate::plan::{Edit, Findings, Job, Jobs, Plan, Step};
@@ -63,7 +63,7 @@ impl<'a> Upgrade<'a> {
             findings,
             || match (driver(goal, facts), &facts.api) {
                 (Some(driver), Some(api)) => self.jobs(driver, api),
-                _ => self.repair(),
+                _ => super::repair(goal, facts),
             },
         );
         plan.left_out =
@@ -88,6 +88,7 @@ impl<'a> Upgrade<'a> {
                 driver,
                 api.live().version.unwrap_or(self.goal.kubernetes.version),
                 &self.options.backups,
+                None,
             ));
         }
         steps.extend(self.options.edit.as_ref().map(|edit| Step::edit(driver.name(), edit)));
@@ -95,15 +96,6 @@ impl<'a> Upgrade<'a> {
         let unguard = (guard.is_some() || drain::has_dns_guard(facts)).then(|| drain::unguard_dns(driver));
         let begun = jobs.add(Job::new("begin", driver.name(), steps.into_iter().chain(guard)).finally(unguard));
         self.each_hop().fold(begun, |after, hop| hop.add_to(&mut jobs, &after));
-        jobs
-    }
-
-    /// With the API down there is one thing to be done: finishing a swap that was cut off.
-    fn repair(&self) -> Jobs {
-        let mut jobs = Jobs::default();
-        for target in self.masters().filter(|target| control_plane::is_half_swapped(*target)) {
-            jobs.add(Job::new("repair", target.name(), control_plane::swap(target, self.facts, true, None)));
-        }
         jobs
     }
 

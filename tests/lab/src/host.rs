@@ -86,6 +86,12 @@ impl<'a> Host<'a> {
         self.lab.delete_container(&self.name)
     }
 
+    pub(crate) fn discard(&self) -> Result<()> {
+        self.power_off()?;
+        Command::new("umount").arg("--lazy").arg(self.folder().join("root")).run()?;
+        Ok(fs::remove_dir_all(self.folder())?)
+    }
+
     /// Cuts the power if it is on, boots, and waits for sshd. The disk stays.
     pub fn reboot(&self) -> Result<()> {
         self.power_off()?;

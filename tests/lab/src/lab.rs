@@ -1,7 +1,7 @@
 //! The machine's lab: where it lives, bringing it up, and running commands on its network.
 
 use crate::command::Run;
-use crate::{GATEWAY, Host, Layout, cache, inventory};
+use crate::{GATEWAY, Host, Layout, Node, cache, inventory};
 use anyhow::{Context, Result, ensure};
 use std::ffi::OsStr;
 use std::fs::{self, File};
@@ -75,12 +75,34 @@ impl Lab {
     pub fn add_worker(&self) -> Result<()> {
         let workers = u8::try_from(self.hosts("worker")?.len() + 1)?;
         let node = Layout::new(1, workers).nodes()?.pop().context("no worker")?;
-        let host = Host::create(self, &node, &cache::build(&self.home.join("cache"))?.rootfs)?;
+        self.install(&node)?;
+        self.list(&node)
+    }
+
+    /// Gives a host a bare disk and a new host key, as a reinstallation does.
+    pub fn wipe(&self, name: &str) -> Result<()> {
+        let host = self.host(name)?;
+        host.discard()?;
+        self.install(&Node { name: host.name, address: host.address, roles: Vec::new() })
+    }
+
+    fn install(&self, node: &Node) -> Result<()> {
+        let host = Host::create(self, node, &cache::build(&self.home.join("cache"))?.rootfs)?;
         let known_hosts = self.folder().join("known_hosts");
-        fs::write(&known_hosts, fs::read_to_string(&known_hosts)? + &host.known_hosts_line()?)?;
+        let (known, own) = (fs::read_to_string(&known_hosts)?, format!("{} ", host.address));
+        let others: String = known.split_inclusive('\n').filter(|line| !line.starts_with(&own)).collect();
+        fs::write(&known_hosts, others + &host.known_hosts_line()?)?;
         host.power_on()?;
-        host.wait_for_login()?;
-        self.edit_inventory("\nnodes:\n", &format!("\nnodes:\n{}", inventory::entry(&node)))
+        host.wait_for_login()
+    }
+
+    /// Puts a node at the top of the list in cluster.yaml.
+    pub fn list(&self, node: &Node) -> Result<()> {
+        self.edit_inventory("\nnodes:\n", &format!("\nnodes:\n{}", inventory::entry(node)))
+    }
+
+    pub fn unlist(&self, node: &Node) -> Result<()> {
+        self.edit_inventory(&inventory::entry(node), "")
     }
 
     pub fn host(&self, name: &str) -> Result<Host<'_>> {

@@ -30,6 +30,8 @@ enum Action {
     Reboot { node: String },
     /// Cut a host's power
     Poweroff { node: String },
+    /// Give a host a bare disk and a new host key, and boot it
+    Wipe { node: String },
     /// Remove everything but the build cache
     Down,
     /// Deploy on the running lab with plain kubeadm, one node after another
@@ -71,6 +73,7 @@ fn main() -> Result<()> {
         }
         Action::Reboot { node } => Lab::running()?.host(&node)?.reboot(),
         Action::Poweroff { node } => Lab::running()?.host(&node)?.power_off(),
+        Action::Wipe { node } => Lab::running()?.wipe(&node),
         Action::Down => Lab::locate()?.down(),
         Action::Serial { version } => lab::serial::deploy(&Lab::running()?, &version),
         Action::Bench(Bench::Deploy) => lab::bench::deploy(&Lab::locate()?),

@@ -3,7 +3,7 @@
 use crate::component::{Target, control_plane};
 use crate::facts::{ApiFacts, Standing};
 use crate::plan::{Finding, Severity};
-use crate::procedure::checks::{self, membership, running};
+use crate::procedure::checks::{self, running};
 use crate::procedure::upgrade::Upgrade;
 
 /// For one hop's programs and images.
@@ -12,19 +12,10 @@ const WORKER_MIB: u64 = 512;
 
 pub fn hosts(upgrade: &Upgrade<'_>) -> Vec<Finding> {
     let (goal, facts) = (upgrade.goal, upgrade.facts);
-    let is_master = |name: &_| goal.masters().any(|master| master.name == *name);
-    // A worker that is down must not hold up the rest.
-    let relaxed = |finding: Finding| match finding.nodes.first() {
-        Some(name) if facts.unusable.contains_key(name) && !is_master(name) => {
-            Finding { severity: Severity::Warning, ..finding }
-        }
-        _ => finding,
-    };
-    let mut findings: Vec<Finding> = checks::access(facts).into_iter().map(relaxed).collect();
-    findings.extend(membership::for_upgrade(goal, facts));
-    if facts.api.is_none() && upgrade.masters().any(control_plane::is_half_swapped) {
-        let message = "the API is down, and a control plane's restart was cut off: this plan only finishes that";
-        return findings.into_iter().chain([Finding::warning(message).fix("run this again afterwards")]).collect();
+    let mut findings = checks::access_to(facts, |node| node.control_plane, goal);
+    findings.extend(checks::membership(goal, facts));
+    if control_plane::needs_repair(facts) {
+        return findings.into_iter().chain(running::api_is_down(goal, facts)).collect();
     }
     findings.extend(running::api_is_down(goal, facts));
     if let Some(none) = running::no_cluster(facts) {
@@ -86,16 +77,14 @@ pub fn control_plane(upgrade: &Upgrade<'_>, api: &ApiFacts) -> Vec<Finding> {
     let without_curl = upgrade.rolled().filter(|target| !target.host.has_curl);
     findings.extend(without_curl.map(|target| Finding::error("curl is not installed", "install it").on(target.name())));
     for member in facts.etcd_members() {
-        let is_listed = goal
-            .masters()
-            .any(|node| node.name.as_str() == member.name || member.address() == Some(node.internal_address));
+        let is_listed = goal.masters().any(|node| member.is_on(node));
         if member.learner || !is_listed {
             let fault =
                 if member.learner { "does not vote" } else { "is on none of the inventory's control-plane nodes" };
             let message = format!("the etcd member {} at {} {fault}", member.name, member.peer_urls.join(", "));
             findings.push(Finding::error(
                 message,
-                "list its node in the inventory, or remove it with `etcdctl member remove`",
+                "list its node in the inventory, or remove it with `kubelift remove-node`",
             ));
         }
     }

@@ -14,7 +14,7 @@ use crate::procedure::upgrade::Upgrade;
 pub fn all(upgrade: &Upgrade<'_>) -> Vec<Finding> {
     let (goal, facts) = (upgrade.goal, upgrade.facts);
     let mut findings =
-        [health::hosts(upgrade), versions::skew(upgrade), super::running::fixed_settings(goal, facts)].concat();
+        [health::hosts(upgrade), versions::skew(upgrade), super::running::fixed_settings(goal, &facts.live())].concat();
     findings.extend(super::network::unfinished_migration(facts));
     let Some(api) = facts.api.as_ref().filter(|_| upgrade.has_work()) else { return findings };
     findings.extend(health::control_plane(upgrade, api));

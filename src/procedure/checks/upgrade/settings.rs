@@ -10,9 +10,6 @@ use crate::manifest::StaticPod;
 use crate::plan::Finding;
 use crate::procedure::upgrade::Upgrade;
 
-/// kubeadm writes these only when a member joins.
-const OF_JOINING: [&str; 2] = ["initial-cluster", "initial-cluster-state"];
-
 /// One flag or feature gate, and where it is set.
 struct Setting {
     program: &'static str,
@@ -132,7 +129,7 @@ fn lost(target: Target<'_>, component: &str, generated: &StaticPod) -> Vec<Strin
         target.node.select(&target.cluster.kubernetes.patches).any(sets)
     };
     let flags = live.flags.iter().filter(|flag| {
-        !generated.flags.contains(flag) && !OF_JOINING.contains(&flag.0.as_str()) && !is_patched(&flag.0)
+        !generated.flags.contains(flag) && !StaticPod::OF_JOINING.contains(&flag.0.as_str()) && !is_patched(&flag.0)
     });
     let mounts = live.mounts.iter().filter(|mount| !generated.mounts.contains(mount));
     let variables = live.variables.iter().filter(|name| !generated.variables.contains(name));

@@ -14,7 +14,7 @@ pub const DISK: &str = "find / /tmp /var/lib/containerd /var/lib/kubelet -xdev -
                         -o -type d -printf '%p %m %u\\n' -o -printf '%p %m %u %s %C@\\n'";
 
 /// Changes when a service or a container restarts.
-const PROCESSES: &str = "systemctl show -p InvocationID kubelet containerd haproxy keepalived && \
+pub const PROCESSES: &str = "systemctl show -p InvocationID kubelet containerd haproxy keepalived && \
                          if command -v ctr; then ctr -n k8s.io tasks list; fi";
 
 /// Looks once, without waiting: a finished deploy promises Ready nodes.
@@ -61,9 +61,13 @@ pub fn kubeconfig_works(s: &Scenario) -> Result<()> {
     operator_kubectl(s).args(["get", "node", "master-1"]).run().map(drop)
 }
 
+pub fn nothing_to_deploy(s: &Scenario) -> Result<()> {
+    s.run("deploy --dry-run --exit-code", 0).map(drop)
+}
+
 pub fn second_deploy_does_nothing(s: &Scenario) -> Result<()> {
     s.unchanged(PROCESSES, || {
-        s.run("deploy --dry-run --exit-code", 0)?;
+        nothing_to_deploy(s)?;
         s.run("deploy -y", 0).map(drop)
     })
 }

@@ -1,9 +1,10 @@
 //! Checks on a cluster that plain kubeadm made.
 
 use crate::scenario::Scenario;
-use crate::{deploy, upgrade};
+use crate::{checks, deploy, upgrade};
 use anyhow::{Result, ensure};
 use lab::{NEXT_VERSION, eventually};
+use serde_json::Value;
 
 const MANIFEST: &str = "/etc/kubernetes/manifests/kube-apiserver.yaml";
 const FLAG: &str = "event-ttl";
@@ -46,4 +47,18 @@ pub fn upgrades_around_a_dead_worker(s: &Scenario) -> Result<()> {
         deploy::reboot_and_wait(s, &dead)?;
         upgrade::upgrades(s)
     })
+}
+
+pub fn is_adopted_only_when_asked(s: &Scenario) -> Result<()> {
+    upgrade::refused(s, "deploy -y", &["kubelift did not deploy", "--adopt"])?;
+    upgrade::refused(s, "reset -y", &["kubelift did not deploy"])?;
+    let shown = s.json("deploy --dry-run -o json")?;
+    let run: Value = s.json("deploy --adopt -y -o json")?;
+    ensure!(run["plan"]["jobs"] == shown["jobs"], "the dry run showed {shown:#}\nand the run did {run:#}");
+    ensure!(
+        shown.to_string().contains("+        - \\\"--shutdown-delay-duration"),
+        "no manifest's diff is in {shown:#}"
+    );
+    checks::nothing_to_deploy(s)?;
+    s.lab.check_pod_network("worker-1", "worker-2")
 }

@@ -2,12 +2,17 @@
 
 mod addons;
 mod backup;
+mod certificates;
 mod checks;
 mod deploy;
 mod foreign;
+mod membership;
 mod migration;
+mod reset;
+mod restore;
 mod scenario;
 mod sections;
+mod settings;
 mod transport;
 mod upgrade;
 
@@ -44,7 +49,7 @@ fn three_masters_by_default() -> Result<()> {
             ("the tuning survived", upgrade::tuning_survived),
             ("the backup is whole", backup::is_whole),
             ("a second upgrade plans nothing", upgrade::nothing_is_due),
-            ("nor does a deploy", |s| s.run("deploy --dry-run --exit-code", 0).map(drop)),
+            ("nor does a deploy", checks::nothing_to_deploy),
             ("the status is right", upgrade::status_is_right),
             ("pods still reach each other", |s| s.lab.check_pod_network("worker-1", "master-2")),
         ],
@@ -86,7 +91,18 @@ const SINGLE_NODE: &[Check] = &[
 #[test]
 #[ignore = "needs root and the lab"]
 fn single_node() -> Result<()> {
-    scenario(Layout { version: "1.31.4".into(), cni: Cni::Cilium, ..Layout::new(1, 0) }, SINGLE_NODE)
+    let before: &[Check] = &[("the host is bare", reset::note_bare_hosts)];
+    let then: &[Check] = &[
+        ("a stale plan is refused", settings::stale_plan_is_refused),
+        ("the saved plan restarts only the API server", settings::saved_plan_restarts_only_api_servers),
+        ("settings that cannot change are refused", settings::fixed_ones_are_refused),
+        ("it is backed up", restore::takes_a_backup),
+        ("a damaged backup is refused", restore::damaged_backup_is_refused),
+        ("killed once, a restore in place finishes", restore::in_place_after_a_kill),
+        ("a reset leaves only what is not ours", reset::leaves_only_what_is_not_ours),
+    ];
+    let layout = Layout { version: "1.31.4".into(), cni: Cni::Cilium, ..Layout::new(1, 0) };
+    scenario(layout, &[before, SINGLE_NODE, then].concat())
 }
 
 const KEEPALIVED: &[Check] = &[
@@ -126,6 +142,73 @@ fn rendered_files_are_valid() -> Result<()> {
 /// Left out of CI, and run by `tests/run --long`.
 mod long {
     use super::*;
+
+    #[test]
+    #[ignore = "needs root and the lab"]
+    fn later_life() -> Result<()> {
+        scenario(
+            Layout::new(3, 2),
+            &[
+                ("the hosts are bare", reset::note_bare_hosts),
+                ("one master is deployed", membership::one_master),
+                ("it grows to 3 + 2, and nothing restarts", membership::grows),
+                ("a stale plan is refused", settings::stale_plan_is_refused),
+                ("an API server flag changes, and no request fails", settings::no_request_fails),
+                ("the first master dies, and is removed", membership::dead_master_is_removed),
+                ("a new one takes its place", |s| {
+                    s.lab.wipe("master-1")?;
+                    settings::give_keys(&s.lab.host("master-1")?)?;
+                    membership::comes_back(s, "master-1")
+                }),
+                ("certificates are renewed for 4 minutes, and expire", certificates::expire),
+                ("they are renewed with the API down", certificates::are_renewed_from_expired),
+                ("it is backed up", restore::takes_a_backup),
+                ("a damaged backup is refused", restore::damaged_backup_is_refused),
+                ("every master is wiped, and restored", restore::onto_wiped_masters),
+                ("pods reach each other by name", |s| s.lab.check_pod_network("worker-1", "master-2")),
+                ("a reset leaves only what is not ours", reset::leaves_only_what_is_not_ours),
+                ("the same hosts take a new cluster", |s| {
+                    s.lab.hosts("master")?.iter().try_for_each(settings::give_keys)?;
+                    checks::deploys(s).and_then(|()| checks::nothing_to_deploy(s))
+                }),
+                ("its pods reach each other too", |s| s.lab.check_pod_network("worker-1", "master-2")),
+            ],
+        )
+    }
+
+    #[test]
+    #[ignore = "needs root and the lab"]
+    fn reconfigured() -> Result<()> {
+        scenario(
+            Layout::new(1, 0),
+            &[
+                ("the host is bare", reset::note_bare_hosts),
+                ("a reset cleans up after a failed deploy", reset::cleans_up_a_failed_deploy),
+                ("it deploys", checks::deploys),
+                ("killed once, deploy applies every kind of setting", settings::every_kind_is_applied),
+                ("they are taken back", settings::every_kind_is_taken_back),
+                ("bad ones are undone", settings::bad_ones_are_undone),
+                ("hand edits show, and are undone", settings::drift_shows_and_is_undone),
+            ],
+        )
+    }
+
+    #[test]
+    #[ignore = "needs root and the lab"]
+    fn repaired() -> Result<()> {
+        scenario(
+            Layout::new(3, 2),
+            &[
+                ("the hosts are bare", reset::note_bare_hosts),
+                ("it deploys", checks::deploys),
+                ("an unlisted Node stays, and a listed worker is removed", membership::unlisted_node_is_only_reported),
+                ("the worker comes back", |s| membership::comes_back(s, "worker-2")),
+                ("a reinstalled master joins again", membership::reinstalled_master_joins),
+                ("killed once, the first master's removal finishes", membership::live_master_is_removed),
+                ("the master comes back", |s| membership::comes_back(s, "master-1")),
+            ],
+        )
+    }
 
     #[test]
     #[ignore = "needs root and the lab"]
@@ -219,9 +302,7 @@ mod long {
                 ("it upgrades around a dead worker, and keeps its setup", foreign::upgrades_around_a_dead_worker),
                 ("a second upgrade plans nothing", upgrade::nothing_is_due),
                 ("pods reach each other by name", |s| s.lab.check_pod_network("worker-1", "worker-2")),
-                ("deploy refuses that cluster", |s| {
-                    upgrade::refused(s, "deploy -y", &["kubelift did not deploy"]).map(drop)
-                }),
+                ("deploy takes it over only when asked", foreign::is_adopted_only_when_asked),
             ],
         )
     }

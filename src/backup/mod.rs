@@ -1,5 +1,7 @@
 //! The backup archive: a gzipped tar that only its owner may read. docs/formats.md describes it.
 
+mod verify;
+
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
@@ -12,6 +14,8 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 use sha2::{Digest as _, Sha256};
+
+pub use verify::Verified;
 
 use crate::bundle::{append, append_file};
 use crate::digest::{Digest, hex};
@@ -31,7 +35,7 @@ pub struct Backup<'a> {
 
 impl Backup<'_> {
     /// Makes an archive in `folder` from what `templates/cluster/backup.sh` printed. It appears whole or not at all.
-    pub fn write(&self, received: impl Read, folder: &Path) -> Result<PathBuf> {
+    pub fn write(&self, received: impl Read, folder: &Path, file: Option<&Path>) -> Result<PathBuf> {
         let mut received = BufReader::new(received);
         let mut snapshot = tempfile::tempfile_in(folder)?;
         let mut sums = BTreeMap::from([(SNAPSHOT.to_owned(), receive_snapshot(&mut received, &snapshot)?)]);
@@ -65,7 +69,8 @@ impl Backup<'_> {
         append_file(&mut archive, Path::new("backup.json"), &serde_json::to_vec_pretty(&index)?)?;
         archive.into_inner()?.finish()?.sync_all()?;
 
-        let path = folder.join(format!("{}-{}-{}.tar.gz", self.cluster, self.version, now.strftime("%Y%m%dT%H%M%SZ")));
+        let dated = format!("{}-{}-{}.tar.gz", self.cluster, self.version, now.strftime("%Y%m%dT%H%M%SZ"));
+        let path = folder.join(file.unwrap_or(Path::new(&dated)));
         draft.persist(&path)?;
         File::open(folder)?.sync_all()?;
         Ok(path)
@@ -106,14 +111,28 @@ mod tests {
         let lines =
             blobs.iter().map(|blob| format!("{}\n", json!({ "result": { "blob": BASE64_STANDARD.encode(blob) } })));
         let mut files = tar::Builder::new((lines.collect::<String>() + "\nFILES\n").into_bytes());
-        append_file(&mut files, Path::new("stored/kubeadm-config.yaml"), b"stored").unwrap();
+        let stored = [
+            ("stored/kubeadm-config.yaml", "data: {ClusterConfiguration: 'kubernetesVersion: v1.33.4'}"),
+            ("stored/kubelet-config.yaml", "data: {kubelet: 'maxPods: 7'}"),
+            ("./etc/kubernetes/manifests/etcd.yaml", "spec: {containers: [{image: 'etcd:3.5.21-0'}]}"),
+        ];
+        let keys = verify::KEYS.map(|name| (format!("./etc/kubernetes/pki/{name}"), "key"));
+        for (path, content) in stored.map(|(path, content)| (path.to_owned(), content)).into_iter().chain(keys) {
+            // The builder would drop the leading `./` that tar on a host writes.
+            let mut header = tar::Header::new_gnu();
+            header.as_old_mut().name[..path.len()].copy_from_slice(path.as_bytes());
+            header.set_size(content.len() as u64);
+            header.set_mode(0o600);
+            header.set_cksum();
+            files.append(&header, content.as_bytes()).unwrap();
+        }
         let backup = Backup {
             cluster: "k8s".into(),
             version: Version::new(1, 33, 4),
             node: &"m1".parse().unwrap(),
             inventory: b"nodes:",
         };
-        backup.write(files.into_inner().unwrap().as_slice(), folder)
+        backup.write(files.into_inner().unwrap().as_slice(), folder, None)
     }
 
     #[test]
@@ -129,11 +148,29 @@ mod tests {
         }
         let index: Value = serde_json::from_slice(&members.remove("backup.json").unwrap()).unwrap();
         assert!(members[SNAPSHOT].starts_with(b"database"));
-        assert_eq!(members.len(), 3);
+        assert_eq!(members.len(), 5 + verify::KEYS.len());
         assert_eq!(
             index["sha256"],
             json!(members.iter().map(|(name, content)| (name, Digest::of(content))).collect::<BTreeMap<_, _>>())
         );
+    }
+
+    #[test]
+    fn what_is_written_verifies_and_no_damage_does() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = write(&[b"data", b"base", &Sha256::digest(b"database")], folder.path()).unwrap();
+        let (whole, verified) = (std::fs::read(&path).unwrap(), Verified::read(&path).unwrap());
+        assert_eq!((verified.version, verified.etcd_image.as_str()), (Version::new(1, 33, 4), "etcd:3.5.21-0"));
+        assert_eq!((verified.ca, verified.digest), (Digest::of("key"), Digest::of(&whole)));
+        // The first ten bytes are gzip's header, most of which says nothing of the content.
+        for at in (10..whole.len()).step_by(7).chain([whole.len() - 1]) {
+            let mut flipped = whole.clone();
+            flipped[at] ^= 0xff;
+            for damaged in [&flipped[..], &whole[..at]] {
+                std::fs::write(&path, damaged).unwrap();
+                assert!(Verified::read(&path).is_err(), "at {at}");
+            }
+        }
     }
 
     #[test]

@@ -1,0 +1,143 @@
+//! Reads a whole backup, and holds it against its own checksums.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use flate2::bufread::MultiGzDecoder;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{FORMAT, SNAPSHOT};
+use crate::digest::{Digest, hex};
+use crate::inventory::{Live, NodeName, Passthrough, Version};
+use crate::manifest::StaticPod;
+
+/// Without these no control plane can be made that the cluster's nodes trust.
+pub(super) const KEYS: [&str; 8] =
+    ["ca.crt", "ca.key", "sa.key", "sa.pub", "front-proxy-ca.crt", "front-proxy-ca.key", "etcd/ca.crt", "etcd/ca.key"];
+const INDEX: &str = "backup.json";
+const CLUSTER: &str = "stored/kubeadm-config.yaml";
+const KUBELET: &str = "stored/kubelet-config.yaml";
+const ETCD: &str = "files/etc/kubernetes/manifests/etcd.yaml";
+const LARGEST_READ: u64 = 16 << 20;
+
+/// What a restore has to know of an archive that is whole.
+#[derive(Debug)]
+pub struct Verified {
+    pub path: PathBuf,
+    pub digest: Digest,
+    pub cluster: String,
+    pub version: Version,
+    pub node: NodeName,
+    pub created: String,
+    /// By their paths on a host.
+    pub files: Vec<String>,
+    pub ca: Digest,
+    pub etcd_image: String,
+    pub live: Live,
+    pub has_kube_proxy: bool,
+}
+
+#[derive(Deserialize)]
+struct Index {
+    cluster: String,
+    node: NodeName,
+    created: String,
+    sha256: BTreeMap<String, Digest>,
+}
+
+#[derive(Default)]
+struct Members {
+    sums: BTreeMap<String, Digest>,
+    texts: BTreeMap<String, String>,
+}
+
+impl Verified {
+    pub fn read(path: &Path) -> Result<Self> {
+        let open = || File::open(path).with_context(|| format!("cannot read {}", path.display()));
+        ensure!(!path.exists() || path.is_file(), "{} is not an ordinary file", path.display());
+        let (digest, file) = (Digest::of_stream(open()?)?, open()?);
+        let verified = Members::read(file).and_then(|members| members.verify(std::path::absolute(path)?, digest));
+        verified.with_context(|| format!("{} is damaged, or is no backup that kubelift can restore", path.display()))
+    }
+}
+
+impl Members {
+    fn read(file: File) -> Result<Self> {
+        let (mut members, mut archive) =
+            (Self::default(), tar::Archive::new(MultiGzDecoder::new(BufReader::new(file))));
+        for entry in archive.entries()? {
+            let entry = entry?;
+            let (path, kind) = (entry.path()?.into_owned(), entry.header().entry_type());
+            let is_plain = path.components().all(|part| matches!(part, Component::Normal(_)));
+            let name = path.to_str().filter(|_| is_plain && (kind.is_file() || kind.is_dir()));
+            let name = name.with_context(|| format!("{path:?} is no ordinary file within it"))?.to_owned();
+            let sum = match name.as_str() {
+                _ if kind.is_dir() => continue,
+                SNAPSHOT => snapshot_sum(entry.size(), entry)?,
+                INDEX | CLUSTER | KUBELET | ETCD => {
+                    let text = io::read_to_string(entry.take(LARGEST_READ))?;
+                    Digest::of(members.texts.entry(name.clone()).or_insert(text))
+                }
+                _ => Digest::of_stream(entry)?,
+            };
+            ensure!(members.sums.insert(name.clone(), sum).is_none(), "it holds {name} twice");
+        }
+        // gzip's own checksum comes last.
+        io::copy(&mut archive.into_inner(), &mut io::sink())?;
+        Ok(members)
+    }
+
+    fn verify(mut self, path: PathBuf, digest: Digest) -> Result<Verified> {
+        let index: Value = serde_json::from_str(self.text(INDEX)?)?;
+        ensure!(index["format"] == FORMAT, "its format is {}, and a newer kubelift may read it", index["format"]);
+        let index = Index::deserialize(index)?;
+        self.sums.remove(INDEX);
+        if let Some(name) =
+            index.sha256.keys().chain(self.sums.keys()).find(|name| index.sha256.get(*name) != self.sums.get(*name))
+        {
+            bail!("{name} is not as {INDEX} says");
+        }
+        let key = |name: &str| format!("files/etc/kubernetes/pki/{name}");
+        let sum = |name: &str| self.sums.get(name).with_context(|| format!("it lacks {name}"));
+        KEYS.map(key).iter().map(String::as_str).chain([SNAPSHOT]).try_for_each(|name| sum(name).map(drop))?;
+        let cluster = self.stored(CLUSTER, "ClusterConfiguration")?;
+        let live = Live::of_stored(&cluster, &self.stored(KUBELET, "kubelet")?);
+        Ok(Verified {
+            version: live.version.context("it names no version of Kubernetes")?,
+            files: self.sums.keys().filter_map(|name| Some(format!("/{}", name.strip_prefix("files/")?))).collect(),
+            ca: sum(&key("ca.crt"))?.clone(),
+            etcd_image: StaticPod::parse(self.text(ETCD)?).context("etcd's manifest names no image")?.image,
+            has_kube_proxy: cluster.get("proxy").is_none_or(|proxy| proxy["disabled"] != true),
+            cluster: index.cluster,
+            node: index.node,
+            created: index.created,
+            live,
+            path,
+            digest,
+        })
+    }
+
+    fn text(&self, name: &str) -> Result<&str> {
+        self.texts.get(name).map(String::as_str).with_context(|| format!("it lacks {name}"))
+    }
+
+    fn stored(&self, name: &str, key: &str) -> Result<Passthrough> {
+        let map: Option<Value> = serde_yaml::from_str(self.text(name)?).ok();
+        let document = map.and_then(|map| serde_yaml::from_str(map["data"][key].as_str()?).ok());
+        document.with_context(|| format!("cannot read {key} in {name}"))
+    }
+}
+
+/// etcd ends a snapshot with the SHA-256 of all that came before.
+fn snapshot_sum(size: u64, mut snapshot: impl Read) -> Result<Digest> {
+    let mut hash = Digest::absorb((&mut snapshot).take(size.saturating_sub(32)))?;
+    let mut own = Vec::new();
+    snapshot.read_to_end(&mut own)?;
+    ensure!(Digest::from(hash.clone()).to_string() == hex(&own), "etcd's snapshot does not have its own checksum");
+    sha2::Digest::update(&mut hash, own);
+    Ok(hash.into())
+}

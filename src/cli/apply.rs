@@ -1,0 +1,42 @@
+//! `kubelift apply`
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+use clap::{Args, Parser};
+
+use super::change::Change;
+use super::saved::Saved;
+use super::{Cli, Common, Exit, Usage};
+use crate::ui::Log;
+
+#[derive(Args)]
+pub struct Apply {
+    /// What --save-plan wrote
+    #[arg(value_name = "PLAN.json")]
+    file: PathBuf,
+    /// Only check that the plan still holds, and print it
+    #[arg(long)]
+    dry_run: bool,
+    /// Do not ask for confirmation
+    #[arg(short, long)]
+    yes: bool,
+}
+
+impl Apply {
+    /// The command that made the plan makes it again, and runs it only if it comes out the same.
+    pub async fn run(self, common: &Common, log: &Log) -> Result<Exit> {
+        let saved = Saved::read(&self.file).map_err(|error| Usage(format!("{}: {error:#}", self.file.display())))?;
+        let words = std::iter::once("kubelift").chain(saved.command.iter().map(String::as_str));
+        let not_a_plan =
+            || Usage(format!("{}: it names no command that this kubelift has a plan for", self.file.display()));
+        let Ok(Cli { mut command, common: theirs }) = Cli::try_parse_from(words) else { bail!(not_a_plan()) };
+        let config = common.config.as_deref().map(std::path::absolute).transpose()?;
+        if saved.folder.is_dir() {
+            std::env::set_current_dir(&saved.folder)
+                .with_context(|| format!("cannot enter {}", saved.folder.display()))?;
+        }
+        *command.change().ok_or_else(not_a_plan)? = Change::applying(saved, self.dry_run, self.yes);
+        command.run(&Common { config: config.or(theirs.config), ..common.clone() }, log).await
+    }
+}

@@ -1,0 +1,48 @@
+//! `kubelift backup`
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use clap::Args;
+
+use super::change::{Change, Kind};
+use super::session::Session;
+use super::{Common, Exit, Usage};
+use crate::backup::Verified;
+use crate::facts::Facts;
+use crate::procedure::backup;
+use crate::ui::Log;
+
+#[derive(Args)]
+pub struct Backup {
+    /// A file, or a folder for one [default: .kubelift/backups beside the inventory]
+    #[arg(value_name = "FILE")]
+    file: Option<PathBuf>,
+    #[command(flatten)]
+    pub change: Change,
+}
+
+impl Backup {
+    pub async fn run(self, common: &Common, log: &Log) -> Result<Exit> {
+        let session = Session::open(common, log)?;
+        let path = self.file.as_deref().map(crate::files::follow_links).transpose()?;
+        let (folder, file) = match &path {
+            None => (session.backups(), None),
+            Some(folder) if folder.is_dir() || folder.as_os_str().as_encoded_bytes().ends_with(b"/") => {
+                (folder.clone(), None)
+            }
+            Some(other) if other.exists() && Verified::read(other).is_err() => {
+                bail!(Usage(format!(
+                    "{} is there already and is no whole backup, so it is left as it is",
+                    other.display()
+                )))
+            }
+            Some(file) => (file.parent().unwrap_or(file).into(), file.file_name().map(Path::new)),
+        };
+        let facts =
+            if self.change.offline { Facts::of_healthy_cluster(&session.described) } else { session.observe().await };
+        let cluster = session.as_it_runs(&session.inventory, &facts)?;
+        let plan = self.change.noting_assumptions(backup::plan(&cluster, &facts, &folder, file));
+        self.change.carry_out(&session, &cluster, &facts, plan, Kind::Reading).await
+    }
+}

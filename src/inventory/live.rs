@@ -1,0 +1,88 @@
+//! What a running cluster has. Each value stands in for the default, so a new default never moves a cluster.
+
+use ipnet::IpNet;
+use serde_json::Value;
+
+use super::kubeadm::join_subnets;
+use super::tree::Tree;
+use super::{HostPort, LiveNetwork, Passthrough, VERSION_PATH, Version};
+
+/// Settings that are fixed once a cluster runs: their path under `services`, kubeadm's own default, and why.
+pub const FIXED: [(&str, &str, &str); 7] = [
+    ("kubeadm.networking.dnsDomain", "cluster.local", "pods and certificates have names in it"),
+    ("kubeadm.clusterName", "kubernetes", "every kubeconfig and cloud resource carries it"),
+    ("kubeadm.certificatesDir", "/etc/kubernetes/pki", "the keys are there"),
+    ("kubeadm.encryptionAlgorithm", "RSA-2048", "kubeadm cannot change the CAs' keys"),
+    ("kubeadm.etcd.local.dataDir", "/var/lib/etcd", "etcd's data is there"),
+    ("kubeadm.dns.disabled", "false", "deploy neither adds nor removes CoreDNS"),
+    ("kubeadm_kubelet.cgroupDriver", "systemd", "running pods are in cgroups of the old kind"),
+];
+
+#[derive(Debug, Default, Clone)]
+pub struct Live {
+    pub version: Option<Version>,
+    pub pod_subnets: Option<Vec<IpNet>>,
+    pub service_subnets: Option<Vec<IpNet>>,
+    pub endpoint: Option<HostPort>,
+    pub network: Option<LiveNetwork>,
+    /// The value of each of `FIXED`, in that order.
+    pub fixed: Vec<String>,
+    /// Its API servers listen on every address, and something may depend on that.
+    pub binds_all: bool,
+}
+
+/// The value of each of `FIXED` in these documents.
+pub fn fixed_values(cluster: &Passthrough, kubelet: &Passthrough) -> Vec<String> {
+    let sections = serde_json::json!({ "kubeadm": cluster, "kubeadm_kubelet": kubelet });
+    let value = |(path, default, _): (&str, &str, &str)| match path.split('.').fold(&sections, |value, key| &value[key])
+    {
+        Value::Null => default.to_owned(),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    };
+    FIXED.map(value).into()
+}
+
+impl Live {
+    /// From the configuration that kubeadm has stored.
+    pub fn of_stored(cluster: &Passthrough, kubelet: &Passthrough) -> Self {
+        let stored = Value::Object(cluster.clone());
+        let subnets = |key: &str| {
+            let text = stored["networking"][key].as_str()?;
+            text.split(',').map(|subnet| subnet.trim().parse().ok()).collect()
+        };
+        let version = stored["kubernetesVersion"].as_str().and_then(|text| text.split(['+', '-']).next()?.parse().ok());
+        let mut flags = stored["apiServer"]["extraArgs"].as_array().into_iter().flatten();
+        Self {
+            version,
+            pod_subnets: subnets("podSubnet"),
+            service_subnets: subnets("serviceSubnet"),
+            endpoint: stored["controlPlaneEndpoint"].as_str().and_then(|endpoint| endpoint.parse().ok()),
+            network: None,
+            fixed: fixed_values(cluster, kubelet),
+            binds_all: !flags.any(|flag| flag["name"] == "bind-address"),
+        }
+    }
+
+    pub(super) fn replace_defaults(&self, defaults: &mut Tree) {
+        let joined = |subnets: &Vec<IpNet>| Tree::text(join_subnets(subnets));
+        let observed: [(&[&str], _); 4] = [
+            (&VERSION_PATH, self.version.map(Tree::text)),
+            (&["services", "kubeadm", "controlPlaneEndpoint"], self.endpoint.as_ref().map(Tree::text)),
+            (&["services", "kubeadm", "networking", "podSubnet"], self.pod_subnets.as_ref().map(joined)),
+            (&["services", "kubeadm", "networking", "serviceSubnet"], self.service_subnets.as_ref().map(joined)),
+        ];
+        for (path, value) in observed {
+            value.into_iter().for_each(|value| defaults.set(path, value));
+        }
+        for ((path, kubeadms, _), value) in FIXED.iter().zip(&self.fixed) {
+            let path: Vec<&str> = ["services"].into_iter().chain(path.split('.')).collect();
+            if defaults.find(&path).as_text().unwrap_or(kubeadms) != value {
+                defaults.set(&path, super::tree::Kind::Scalar { text: value.clone(), plain: value == "true" }.into());
+            }
+        }
+        if let Some(flags) = defaults.entries_mut(&["services", "kubeadm", "apiServer", "extraArgs"]) {
+            flags.retain(|name, _| !self.binds_all || name != "bind-address");
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! Renews certificates over SSH alone, so that it works also once they have expired and the API is down.
+
+use super::checks;
+use crate::component::{Target, certificates, control_plane};
+use crate::facts::{Facts, Standing};
+use crate::inventory::Cluster;
+use crate::manifest::StaticPod;
+use crate::plan::{Finding, Findings, Job, JobId, Jobs, Plan};
+
+pub fn renew(cluster: &Cluster, facts: &Facts) -> Plan {
+    let mut findings = Findings::default();
+    findings.add(checks::access_to(facts, |_| false, cluster));
+    findings.add(checks::running::no_cluster(facts));
+    findings.add(checks::membership(cluster, facts));
+    let swapping =
+        Target::all(cluster, facts).filter(|target| control_plane::is_half_swapped(*target) && target.host.has_staged);
+    findings.add(
+        swapping
+            .map(|target| Finding::error("its upgrade was cut off", "run `kubelift upgrade` first").on(target.name())),
+    );
+    let summary = format!("Renew the certificates of {}", cluster.name);
+    let mut plan = Plan::new(summary, facts.basis(cluster), findings, || jobs(cluster, facts));
+    plan.left_out = cluster
+        .kubernetes_nodes()
+        .map(|node| &node.name)
+        .filter(|name| facts.unusable.contains_key(name))
+        .cloned()
+        .collect();
+    plan
+}
+
+fn jobs(cluster: &Cluster, facts: &Facts) -> Jobs {
+    let (mut jobs, members) =
+        (Jobs::default(), Target::all(cluster, facts).filter(|target| target.host.standing() == Standing::Member));
+    let mut masters: Vec<Target<'_>> = members.clone().filter(|target| target.host.is_control_plane()).collect();
+    masters.sort_by_key(|target| (target.host.api_server.is_some(), target.host.etcd.leader));
+    let Some(&signer) = masters.first() else { return jobs };
+
+    // Every node's files come first: a restarted etcd talks to no peer whose certificate has expired. Those that run
+    // on read theirs anew for each connection.
+    let renew = |target: &Target<'_>| {
+        // Without its certificate a kubelet does not start, and so starts no static pod.
+        let kubelet = target.host.kubelet_is_expiring.then(|| certificates::renew_kubelet(*target, *target));
+        jobs.add(Job::new(
+            "renew",
+            target.name(),
+            certificates::renew(*target).into_iter().chain(kubelet.into_iter().flatten()),
+        ))
+    };
+    let renewed: Vec<JobId> = masters.iter().flat_map(renew).collect();
+
+    // With a member out of reach, etcd cannot spare another.
+    let is_whole = cluster.masters().all(|node| {
+        !facts.unusable.contains_key(&node.name) && facts.hosts.get(&node.name).is_some_and(|host| host.is_member())
+    }) || masters.len() >= facts.etcd_members().len() && !facts.etcd_members().is_empty();
+    let components = &StaticPod::COMPONENTS[usize::from(!is_whole)..];
+    let restarted = masters.iter().fold(renewed, |after, target| {
+        let mut steps = vec![control_plane::keep_manifests(*target)];
+        steps.extend(control_plane::restart(*target, facts, components));
+        steps.extend([certificates::are_served(*target, true), certificates::note_loaded(*target)]);
+        jobs.add(Job::new("restart", target.name(), steps).impact(control_plane::impact(facts)).after(&after))
+    });
+
+    for target in members.filter(|target| target.host.kubelet_is_expiring) {
+        let steps =
+            if target.host.is_control_plane() { Vec::new() } else { certificates::renew_kubelet(signer, target) };
+        let job =
+            Job::new("kubelet", target.name(), steps.into_iter().chain([certificates::kubelet_is_admitted(target)]));
+        jobs.add(job.after(&restarted));
+    }
+    jobs
+}

@@ -1,0 +1,113 @@
+//! Everything on the hosts up to kubeadm.
+
+use std::collections::BTreeMap;
+
+use crate::component::{Target, balancer, binaries, containerd, hosts, images, kubelet, os, packages};
+use crate::facts::{Facts, Wanted};
+use crate::inventory::NodeName;
+use crate::plan::{Budget, Job, JobId, Jobs};
+
+/// The last jobs of each host's preparation.
+pub struct Prepared(BTreeMap<NodeName, Vec<JobId>>);
+
+#[derive(Default)]
+struct Ends {
+    programs: Vec<JobId>,
+    images: Vec<JobId>,
+    services: Vec<JobId>,
+}
+
+pub struct Prepare<'a> {
+    pub facts: &'a Facts,
+    /// All else waits for this node, so it gets the mirrors to itself, and the others download while it goes on.
+    pub first: Target<'a>,
+    pub first_runs_helm: bool,
+    /// What a restart of containerd on a control plane waits for.
+    pub after: &'a [JobId],
+}
+
+pub fn is_new(target: Target<'_>) -> bool {
+    target.node.runs_kubernetes() && !target.host.is_member()
+}
+
+/// What a host will have to download.
+pub fn wanted(target: Target<'_>, runs_helm: bool) -> Vec<Wanted> {
+    if hosts::names_will_change(target) {
+        return Vec::new();
+    }
+    let images = is_new(target).then(|| images::wanted(target, &target.cluster.kubernetes.cluster_configuration));
+    [packages::wanted(target), binaries::wanted(target, runs_helm), images.unwrap_or_default()].concat()
+}
+
+impl Prepare<'_> {
+    pub fn hosts<'t>(&self, jobs: &mut Jobs, targets: impl Iterator<Item = Target<'t>>) -> Prepared {
+        let all = |ends: Ends| [ends.programs, ends.images, ends.services].concat();
+        let first = self.host(jobs, self.first, &Ends::default());
+        let others = targets.filter(|target| target.name() != self.first.name());
+        let mut prepared: BTreeMap<NodeName, Vec<JobId>> =
+            others.map(|target| (target.name().clone(), all(self.host(jobs, target, &first)))).collect();
+        prepared.insert(self.first.name().clone(), all(first));
+        Prepared(prepared)
+    }
+
+    fn host(&self, jobs: &mut Jobs, target: Target<'_>, first: &Ends) -> Ends {
+        let (name, runs_helm) = (target.name(), self.first_runs_helm && target.name() == self.first.name());
+        // On nodes that serve, a changed setting is loaded one node at a time, so that a bad one stops at the first.
+        let serves = target.host.is_member() || !is_new(target) && target.host.mark().is_some();
+        let window = |name| serves.then_some(Budget { name, limit: 1 });
+        // The mirrors' names may be among them.
+        let names = if target.host.is_member() { Vec::new() } else { hosts::block(target) };
+        let system = [
+            os::mark(target).into_iter().chain(hosts::resolver(target)).collect(),
+            names,
+            packages::install(target),
+            hosts::clock(target),
+            os::modules(target),
+            os::sysctls(target),
+        ];
+        let system = Job::new("system", name, system.concat().into_iter().chain(os::swap(target)));
+        let system = jobs.add(system.within(window("system")));
+        let programs = Job::new("programs", name, binaries::install(target, runs_helm));
+        let programs = jobs.add(programs.after(&system).after(&first.programs));
+
+        let steps = [balancer::haproxy(target), balancer::keepalived(target)].concat();
+        let endpoint = jobs.add(Job::new("endpoint", name, steps).after(&system).within(window("endpoint")));
+        if !target.node.runs_kubernetes() {
+            return Ends { programs, services: endpoint, images: Vec::new() };
+        }
+        let pods =
+            if containerd::loses_pods(target) { "on cgroup v1 some pods restart with it" } else { "pods keep running" };
+        let impact = serves.then(|| format!("containerd restarts, one node at a time; {pods}"));
+        let steps = containerd::configure(target, self.facts);
+        let after = self.after.iter().filter(|_| target.host.is_control_plane() && !steps.is_empty());
+        let runtime = Job::new("runtime", name, steps.clone()).impact(impact).within(window("runtime"));
+        let runtime = jobs.add(runtime.after(&system).after(after));
+        let kubelet = jobs.add(Job::new("kubelet", name, kubelet::unit(target)).after(&runtime));
+        let pull = is_new(target).then(|| images::pull(target, &target.cluster.kubernetes.cluster_configuration));
+        let pull =
+            Job::new("images", name, pull.into_iter().flatten()).after(&runtime).after(&programs).after(&first.images);
+        Ends { images: jobs.add(pull), services: [endpoint, kubelet].concat(), programs }
+    }
+}
+
+impl Prepared {
+    pub fn of<'t>(&self, targets: impl IntoIterator<Item = Target<'t>>) -> Vec<JobId> {
+        targets.into_iter().filter_map(|target| self.0.get(target.name())).flatten().cloned().collect()
+    }
+
+    /// On a member the endpoint's name may move, so the new address has to answer there first.
+    pub fn rename<'t>(&self, jobs: &mut Jobs, targets: impl Iterator<Item = Target<'t>> + Clone) -> Vec<JobId> {
+        let balancers = self.of(targets.clone().filter(|target| target.node.balancer));
+        let rename = |target: Target<'_>| {
+            let steps = hosts::new_endpoint_answers(target).into_iter().chain(hosts::block(target));
+            jobs.add(Job::new("names", target.name(), steps).after(&balancers).after(&self.of([target])))
+        };
+        targets.filter(|target| target.host.is_member()).flat_map(rename).collect()
+    }
+}
+
+impl FromIterator<(NodeName, Vec<JobId>)> for Prepared {
+    fn from_iter<I: IntoIterator<Item = (NodeName, Vec<JobId>)>>(ends: I) -> Self {
+        Self(ends.into_iter().collect())
+    }
+}

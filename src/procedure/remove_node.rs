@@ -1,0 +1,144 @@
+//! Takes nodes out of the cluster, dead or alive. The inventory is edited last, so the same command can finish the job.
+
+use super::checks;
+use super::prepare::Prepared;
+use crate::component::drain::{self, Drain};
+use crate::component::{Target, balancer, certificates, etcd, node, packages, reset, settings, stored};
+use crate::facts::{Facts, Member};
+use crate::inventory::{Cluster, NodeName};
+use crate::plan::{Budget, Edit, Findings, Job, JobId, Jobs, Plan, Step};
+
+#[derive(Clone, Copy)]
+pub struct Removal<'a> {
+    pub before: &'a Cluster,
+    /// Without the nodes.
+    pub after: &'a Cluster,
+    pub facts: &'a Facts,
+    /// Of the inventory's nodes, or of Nodes or etcd members that it does not list.
+    pub names: &'a [NodeName],
+    pub drain: Drain,
+}
+
+impl<'a> Removal<'a> {
+    pub fn plan(&self, edit: Option<&Edit>) -> Plan {
+        let mut findings = Findings::default();
+        findings.add(checks::inventory(self.after));
+        findings.add(checks::removal::all(self));
+        let names: Vec<&str> = self.names.iter().map(NodeName::as_str).collect();
+        let summary = format!("Remove {} from {}", names.join(", "), self.before.name);
+        Plan::new(summary, self.facts.basis(self.before), findings, || {
+            self.driver().map(|driver| self.jobs(driver, edit)).unwrap_or_default()
+        })
+    }
+
+    fn jobs(&self, driver: Target<'a>, edit: Option<&Edit>) -> Jobs {
+        let (facts, mut jobs) = (self.facts, Jobs::default());
+        let mut after = self.reroute(&mut jobs);
+        // The dead go first: each live member that leaves before them brings etcd nearer to losing its quorum.
+        let mut names: Vec<&NodeName> = self.names.iter().collect();
+        names.sort_by_key(|name| self.members_of(name).all(|member| self.is_healthy(member)));
+        for name in names {
+            let impact = facts.node(name).map(|_| drain::IMPACT.to_owned());
+            after = jobs.add(Job::new("remove", name, self.remove(driver, name)).impact(impact).after(&after));
+        }
+        let masters = self.staying().filter(|target| target.host.is_control_plane());
+        let rename = |target: Target<'_>| {
+            jobs.add(Job::new("certificate", target.name(), certificates::rename(target)).after(&after))
+        };
+        let renamed: Vec<JobId> = masters.flat_map(rename).collect();
+        let stored = facts.api.iter().flat_map(|api| {
+            stored::replace(
+                driver,
+                api,
+                stored::with_names(&api.cluster_configuration, &certificates::extra_names(self.after)),
+            )
+        });
+        let steps =
+            stored.chain(settings::coredns(driver, facts)).chain(edit.map(|edit| Step::edit(driver.name(), edit)));
+        jobs.add(Job::new("record", driver.name(), steps).after(&after).after(&renamed));
+        jobs
+    }
+
+    /// No new connection goes to a node that is about to leave.
+    fn reroute(&self, jobs: &mut Jobs) -> Vec<JobId> {
+        let stop = |target: Target<'_>| jobs.add(Job::new("virtual-ip", target.name(), reset::stop_keepalived(target)));
+        let stopped: Vec<JobId> = self.leaving().filter(|target| self.is_ours(*target)).flat_map(stop).collect();
+        let reload = |target: Target<'_>| {
+            let mut steps = [balancer::haproxy(target), balancer::keepalived(target)].concat();
+            if !steps.is_empty() {
+                // The endpoint may fall back to a haproxy on every node.
+                steps.splice(..0, packages::install(target));
+            }
+            let job = Job::new("endpoint", target.name(), steps).within(Budget { name: "endpoint", limit: 1 });
+            (target.name().clone(), jobs.add(job.after(&stopped)))
+        };
+        let reloaded: Prepared = self.staying().map(reload).collect();
+        [reloaded.rename(jobs, self.staying()), reloaded.of(self.staying())].concat()
+    }
+
+    fn remove(&self, driver: Target<'a>, name: &NodeName) -> Vec<Step> {
+        let host = self.leaving().find(|target| target.name() == name && self.is_ours(*target));
+        let (live, members): (_, Vec<&Member>) = (self.facts.node(name), self.members_of(name).collect());
+        // Pods cannot end on a node that is not Ready. They go with its Node.
+        let drain = Drain { host_may_be_dead: !self.facts.hosts.contains_key(name), ..self.drain };
+        let mut steps = Vec::from_iter(live.filter(|live| live.ready).map(|live| drain.begin(driver, name, live)));
+        steps.extend((!members.is_empty()).then(|| etcd::keeps_quorum(driver, self.staying_members())));
+        if let Some(host) = host {
+            steps.extend(reset::begin(host).into_iter().chain(reset::withdraw_api_server(host)));
+            let heir = self.staying_members().find(|member| self.is_healthy(member));
+            steps.extend(heir.filter(|_| host.host.etcd.healthy).map(|heir| etcd::hand_over(host, heir)));
+        }
+        steps.extend(members.iter().map(|member| etcd::remove_member(driver, member)));
+        steps.extend(host.into_iter().flat_map(reset::host));
+        steps.extend(live.map(|_| node::delete(driver, name)));
+        steps
+    }
+
+    pub(super) fn driver(&self) -> Option<Target<'a>> {
+        self.staying().find(|target| target.host.is_control_plane() && target.host.api_server.is_some())
+    }
+
+    pub(super) fn leaving(&self) -> impl Iterator<Item = Target<'a>> + use<'a> {
+        let names = self.names;
+        Target::all(self.before, self.facts).filter(move |target| names.contains(target.name()))
+    }
+
+    /// Not those that are yet to be deployed.
+    fn staying(&self) -> impl Iterator<Item = Target<'a>> + Clone + use<'a> {
+        let serves = |target: &Target<'_>| {
+            target.host.is_member() || !target.node.runs_kubernetes() && target.host.mark().is_some()
+        };
+        Target::all(self.after, self.facts).filter(serves)
+    }
+
+    fn is_ours(&self, target: Target<'_>) -> bool {
+        let ca = self.driver().and_then(|driver| driver.host.ca.as_deref());
+        target.host.mark().is_some() && checks::removal::not_ours(target, ca).is_none()
+    }
+
+    fn members_of(&self, name: &NodeName) -> impl Iterator<Item = &'a Member> {
+        self.facts.etcd_members().iter().filter(move |member| self.is_of(member, name))
+    }
+
+    pub(super) fn staying_members(&self) -> impl Iterator<Item = &'a Member> {
+        self.facts.etcd_members().iter().filter(|member| !self.names.iter().any(|name| self.is_of(member, name)))
+    }
+
+    /// A member at the address of a node that stays is that node's, whatever a stale name says.
+    fn is_of(&self, member: &Member, name: &NodeName) -> bool {
+        let is_kept = self
+            .after
+            .masters()
+            .any(|node| member.address() == Some(node.internal_address) && member.name != name.as_str());
+        let is_at_its_node =
+            self.facts.node(name).zip(member.address()).is_some_and(|(node, ip)| node.addresses.contains(&ip));
+        !is_kept
+            && (member.name == name.as_str()
+                || is_at_its_node
+                || self.before.node(name).is_some_and(|node| member.is_on(node)))
+    }
+
+    pub(super) fn is_healthy(&self, member: &Member) -> bool {
+        Target::all(self.before, self.facts).any(|target| member.is_on(target.node) && target.host.etcd.healthy)
+    }
+}

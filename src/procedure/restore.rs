@@ -1,0 +1,117 @@
+//! Rebuilds the whole control plane from a backup, on hosts that still have one or on wiped ones.
+
+use std::collections::BTreeMap;
+
+use super::checks::{self, removal};
+use super::prepare::{self, Prepare};
+use crate::backup::Verified;
+use crate::component::{Target, restore};
+use crate::facts::{Facts, File, Standing, Wanted, marks};
+use crate::inventory::{Cluster, NodeName};
+use crate::plan::{Finding, Findings, Job, JobId, Jobs, Plan, Step};
+
+/// `cluster` has the backup's version.
+pub fn plan(cluster: &Cluster, facts: &Facts, backup: &Verified) -> Plan {
+    let mut findings = Findings::default();
+    findings.add(checks::inventory(cluster));
+    findings.add(checks::access_to(facts, |node| node.control_plane, cluster));
+    findings.add(checks::machines(cluster, facts));
+    findings.add(checks::running::fixed_settings(cluster, &backup.live));
+    findings.add(fits(cluster, facts, backup));
+    findings.add(checks::downloads(facts));
+    let summary =
+        format!("Restore {} to its backup of {}, at Kubernetes {}", cluster.name, backup.created, backup.version);
+    let mut plan =
+        Plan::new(summary, facts.basis(cluster), findings, || jobs(cluster, &torn_down(cluster, facts), backup));
+    plan.next = Some("`kubelift deploy --dry-run` shows where the inventory has moved on since the backup.".into());
+    plan
+}
+
+pub fn wanted(cluster: &Cluster, facts: &Facts) -> BTreeMap<NodeName, Vec<Wanted>> {
+    let facts = torn_down(cluster, facts);
+    rebuilt(cluster, &facts).map(|target| (target.name().clone(), prepare::wanted(target, false))).collect()
+}
+
+fn jobs(cluster: &Cluster, facts: &Facts, backup: &Verified) -> Jobs {
+    let (mut jobs, masters) = (Jobs::default(), rebuilt(cluster, facts).filter(|target| target.node.control_plane));
+    let Some(first) = masters.clone().next() else { return jobs };
+    let prepared =
+        Prepare { facts, first, first_runs_helm: false, after: &[] }.hosts(&mut jobs, rebuilt(cluster, facts));
+    let time = jobs
+        .add(Job::new("time", first.name(), [restore::read_time(first)]).after(&prepared.of(rebuilt(cluster, facts))));
+
+    // Each stage waits for all of the one before: no API server may see the old data once any member has the new.
+    let impact =
+        format!("the API is down for a minute or more, and all that it has stored since {} is lost", backup.created);
+    let mut on_each = |stage: &str, after: Vec<JobId>, steps: &dyn Fn(Target<'_>) -> Vec<Step>| -> Vec<JobId> {
+        let job = |target: Target<'_>| {
+            Job::new(stage, target.name(), steps(target))
+                .impact((stage == "stop").then(|| impact.clone()))
+                .after(&after)
+        };
+        masters.clone().flat_map(|target| jobs.add(job(target))).collect()
+    };
+    let staged = on_each("stage", time, &|target| restore::stage(target, backup));
+    let stopped = on_each("stop", staged, &|target| vec![restore::stop(target, backup)]);
+    let started = on_each("rebuild", stopped, &|target| restore::rebuild(target, backup));
+    let serving = on_each("start", started, &|target| restore::finish(target, backup).into());
+
+    let ca = backup.ca.to_string();
+    for worker in
+        Target::all(cluster, facts).filter(|target| target.host.is_member() && target.host.ca.as_ref() == Some(&ca))
+    {
+        jobs.add(Job::new("worker", worker.name(), [restore::rejoin(worker)]).after(&serving));
+    }
+    jobs
+}
+
+/// The control plane, and the balancers in front of it that are not set up.
+fn rebuilt<'a>(cluster: &'a Cluster, facts: &'a Facts) -> impl Iterator<Item = Target<'a>> + Clone {
+    Target::all(cluster, facts)
+        .filter(|target| target.node.control_plane || target.node.balancer && target.host.mark().is_none())
+}
+
+/// As if the restore had begun, so that each control-plane host is prepared like a new one, at the backup's version.
+fn torn_down(cluster: &Cluster, facts: &Facts) -> Facts {
+    let mut facts = facts.clone();
+    for node in cluster.masters() {
+        let marker = (marks::pending(marks::RESTORE), File { content: String::new(), private: false });
+        facts.hosts.entry(node.name.clone()).and_modify(|host| host.files.extend([marker]));
+    }
+    facts
+}
+
+fn fits(cluster: &Cluster, facts: &Facts, backup: &Verified) -> Vec<Finding> {
+    let (mut findings, ca) = (Vec::new(), backup.ca.to_string());
+    if backup.cluster != cluster.name.to_string() {
+        let message = format!("the backup is of {}, and the inventory is of {}", backup.cluster, cluster.name);
+        findings.push(Finding::error(message, "use the cluster.yaml that is in the backup"));
+    }
+    for target in Target::all(cluster, facts) {
+        // A host that has the backup's CA is of its cluster, however much else it has lost.
+        let is_damaged = target.host.standing() == Standing::Foreign
+            && target.host.mark().is_some()
+            && target.host.ca.as_ref().is_none_or(|own| *own == ca);
+        if let Some(why) = removal::not_ours(target, Some(&ca)).filter(|_| target.node.control_plane && !is_damaged) {
+            let fix = "a restore takes only bare hosts and the cluster's own: run `kubelift reset` with that cluster's inventory, or `kubelift deploy --adopt` if it is this one";
+            findings.push(Finding::error(why, fix).on(target.name()));
+        }
+        if target.host.standing() == Standing::PartialReset && target.node.control_plane {
+            findings.push(Finding::error("its reset is unfinished", "finish that first").on(target.name()));
+        }
+        if let Some(kubelet) = target
+            .host
+            .program("kubelet")
+            .filter(|kubelet| !target.node.control_plane && kubelet.minor > backup.version.minor)
+        {
+            let message =
+                format!("its kubelet is {kubelet}, which a control plane of {} does not support", backup.version);
+            findings.push(
+                Finding::warning(message)
+                    .fix("afterwards, upgrade again, or remove the node and deploy it anew")
+                    .on(target.name()),
+            );
+        }
+    }
+    findings
+}

@@ -1,0 +1,20 @@
+#!/bin/sh
+# claim FILE, before it is written: the ledger says what `reset` removes, and what it puts back.
+ledger=/var/lib/kubelift/ledger
+claim() {
+  case $1 in /run/* | /etc/kubelift/* | /var/lib/kubelift/* | /var/cache/kubelift/* | /var/lib/kubelet/*) return 0 ;; esac
+  ! grep -qsxF -e "$1" $ledger/created $ledger/replaced || return 0
+  mkdir -p $ledger
+  if [ ! -e "$1" ] && [ ! -L "$1" ] || [ "$(head -c 22 "$1" | tr -d '\0')" = '# Written by kubelift.' ]; then
+    absent=${1%/*}
+    while [ ! -e "$absent/" ]; do
+      printf '%s\n' "$absent" >>$ledger/folders
+      absent=${absent%/*}
+    done
+    printf '%s\n' "$1" >>$ledger/created
+  else
+    (umask 077 && mkdir -p "$ledger/originals${1%/*}")
+    cp -a "$1" "$ledger/originals$1"
+    printf '%s\n' "$1" >>$ledger/replaced
+  fi
+}

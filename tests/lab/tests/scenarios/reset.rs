@@ -1,0 +1,58 @@
+//! Checks of `kubelift reset`.
+
+use crate::scenario::Scenario;
+use anyhow::{Result, ensure};
+use lab::Host;
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::PathBuf;
+
+const BARE: &str = include_str!("files/bare.sh");
+/// What `kubeadm reset` would remove.
+const STRAYS: [&str; 3] = ["/var/lib/etcd/stray", "/etc/kubernetes/pki/own.key", "/etc/kubernetes/manifests/.own.yaml"];
+
+fn record(s: &Scenario, host: &Host) -> PathBuf {
+    s.lab.folder().join(format!("../bare-{}", host.name))
+}
+
+pub fn note_bare_hosts(s: &Scenario) -> Result<()> {
+    s.lab.hosts("")?.iter().try_for_each(|host| Ok(fs::write(record(s, host), host.sh(BARE)?)?))
+}
+
+pub fn is_bare(s: &Scenario, host: &Host) -> Result<()> {
+    let (before, after) = (fs::read_to_string(record(s, host))?, host.sh(BARE)?);
+    // A wiped host has these anew.
+    let lines = |text: &str| -> BTreeSet<String> {
+        text.lines()
+            .filter(|line| !line.contains("ssh_host_") && !line.contains("machine-id"))
+            .map(String::from)
+            .collect()
+    };
+    let changed = Vec::from_iter(lines(&before).symmetric_difference(&lines(&after)).cloned());
+    ensure!(changed.is_empty(), "{} differs from a bare host in {changed:#?}", host.name);
+    Ok(())
+}
+
+pub fn leaves_only_what_is_not_ours(s: &Scenario) -> Result<()> {
+    let master = s.lab.host("master-1")?;
+    STRAYS.iter().try_for_each(|path| master.write(path, "the operator's\n"))?;
+    let said = s.run("reset", 2)?.stderr;
+    ensure!(said.contains("nothing was changed"), "{said}");
+    s.run("reset -y", 0)?;
+    master.sh(&format!("rm {}", STRAYS.join(" ")))?;
+    for host in s.lab.hosts("")? {
+        host.sh(&format!("rm -rf {}", crate::settings::KEYS))?;
+        is_bare(s, &host)?;
+    }
+    s.run("reset --dry-run --exit-code", 0).map(drop)
+}
+
+pub fn cleans_up_a_failed_deploy(s: &Scenario) -> Result<()> {
+    let (good, bad) = ("  kubeadm:\n", "  kubeadm:\n    featureGates: {NoSuchGate: true}\n");
+    s.lab.edit_inventory(good, bad)?;
+    let said = s.run("deploy -y", 1)?.stderr;
+    ensure!(said.contains("kubelift reset"), "{said}");
+    s.run("reset -y", 0)?;
+    s.lab.edit_inventory(bad, good)?;
+    s.lab.hosts("")?.iter().try_for_each(|host| is_bare(s, host))
+}
