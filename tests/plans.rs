@@ -50,6 +50,36 @@ fn migration_plan() {
 }
 
 #[test]
+fn plans_of_later_life() {
+    for (name, command) in
+        [("remove-node", "remove-node master-1 worker-2"), ("certs-renew", "certs renew"), ("reset", "reset")]
+    {
+        insta::assert_snapshot!(name, stdout(&format!("{command} --dry-run --offline -c examples/cluster.yaml")));
+    }
+}
+
+#[test]
+fn only_a_plan_of_real_hosts_is_applied() {
+    let folder = tempfile::tempdir().unwrap();
+    let [saved, printed, other] =
+        ["saved", "printed", "other"].map(|name| folder.path().join(name).display().to_string());
+    let dry_run = "deploy --dry-run --offline -c examples/air-gapped.yaml";
+    let mut plan: Value = serde_json::from_str(&stdout(&format!("{dry_run} -o json --save-plan {saved}"))).unwrap();
+    assert!(!fs::read_to_string(&saved).unwrap().contains("planted-password"));
+    plan["assumptions"] = Value::Array(Vec::new());
+    fs::write(&printed, plan.to_string()).unwrap();
+    fs::write(&other, "nodes: []").unwrap();
+    for (file, reason) in [(&saved, "--offline"), (&printed, "not written by --save-plan"), (&other, "not JSON")] {
+        let said = kubelift(&format!("apply -y {file}")).assert().code(2).get_output().stderr.clone();
+        assert!(String::from_utf8(said).unwrap().contains(reason), "{reason}");
+    }
+    kubelift(&format!("{dry_run} --save-plan {other}")).assert().code(1);
+    kubelift(&format!("backup {other} -c examples/cluster.yaml")).assert().code(2);
+    kubelift(&format!("restore {other} -y -c examples/cluster.yaml")).assert().code(1);
+    assert_eq!(fs::read_to_string(other).unwrap(), "nodes: []");
+}
+
+#[test]
 fn rendered_files() {
     for (example, node) in [("cluster", "master-1"), ("cluster", "master-2"), ("virtual-ip", "balancer-1")] {
         let folder = tempfile::tempdir().unwrap();

@@ -113,6 +113,7 @@ mod tests {
         let mut files = tar::Builder::new((lines.collect::<String>() + "\nFILES\n").into_bytes());
         let stored = [
             ("stored/kubeadm-config.yaml", "data: {ClusterConfiguration: 'kubernetesVersion: v1.33.4'}"),
+            ("./etc/kubernetes/pki/ca.key", "key"),
             ("stored/kubelet-config.yaml", "data: {kubelet: 'maxPods: 7'}"),
             ("./etc/kubernetes/manifests/etcd.yaml", "spec: {containers: [{image: 'etcd:3.5.21-0'}]}"),
         ];

@@ -84,7 +84,9 @@ impl Members {
                 }
                 _ => Digest::of_stream(entry)?,
             };
-            ensure!(members.sums.insert(name.clone(), sum).is_none(), "it holds {name} twice");
+            // A file that lies in a folder which is backed up too is there twice.
+            let earlier = members.sums.insert(name.clone(), sum.clone());
+            ensure!(earlier.is_none_or(|earlier| earlier == sum), "it holds two different {name}");
         }
         // gzip's own checksum comes last.
         io::copy(&mut archive.into_inner(), &mut io::sink())?;

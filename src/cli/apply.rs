@@ -21,6 +21,9 @@ pub struct Apply {
     /// Do not ask for confirmation
     #[arg(short, long)]
     yes: bool,
+    /// If another run is changing the cluster, stand by and go on once it has ended
+    #[arg(long)]
+    wait: bool,
 }
 
 impl Apply {
@@ -36,7 +39,7 @@ impl Apply {
             std::env::set_current_dir(&saved.folder)
                 .with_context(|| format!("cannot enter {}", saved.folder.display()))?;
         }
-        *command.change().ok_or_else(not_a_plan)? = Change::applying(saved, self.dry_run, self.yes);
+        *command.change().ok_or_else(not_a_plan)? = Change::applying(saved, self.dry_run, self.yes, self.wait);
         command.run(&Common { config: config.or(theirs.config), ..common.clone() }, log).await
     }
 }

@@ -41,6 +41,9 @@ pub struct Change {
     /// Do not ask for confirmation
     #[arg(short, long)]
     yes: bool,
+    /// If another run is changing the cluster, stand by and go on once it has ended
+    #[arg(long)]
+    wait: bool,
     /// The plan that this run has to come to.
     #[arg(skip)]
     saved: Option<Saved>,
@@ -71,7 +74,11 @@ enum Outcome {
 
 impl Change {
     pub async fn observe(&self, session: &Session<'_>) -> Result<Facts> {
-        if self.dry_run { Ok(session.observe().await) } else { session.observe_at_rest().await }
+        if self.dry_run {
+            return Ok(session.observe().await);
+        }
+        session.take_lease(self.wait).await?;
+        session.observe_at_rest().await
     }
 
     /// Offline, a healthy cluster.
@@ -84,8 +91,8 @@ impl Change {
         plan
     }
 
-    pub fn applying(saved: Saved, dry_run: bool, yes: bool) -> Self {
-        Self { saved: Some(saved), dry_run, yes, ..Self::default() }
+    pub fn applying(saved: Saved, dry_run: bool, yes: bool, wait: bool) -> Self {
+        Self { saved: Some(saved), dry_run, yes, wait, ..Self::default() }
     }
 
     /// `cluster` is the cluster as it will be afterwards.
@@ -119,7 +126,7 @@ impl Change {
             }
             return self.finish_dry_run(&plan, as_json);
         }
-        let agreed = self.consent(session, &plan, kind)?;
+        let agreed = self.consent(session, &plan, kind).await?;
         let start = Instant::now();
         let (outcome, failures) =
             if agreed { execute(session, cluster, &plan).await? } else { (Outcome::Refused, Vec::new()) };
@@ -189,7 +196,7 @@ impl Change {
         })
     }
 
-    fn consent(&self, session: &Session<'_>, plan: &Plan, kind: Kind) -> Result<bool> {
+    async fn consent(&self, session: &Session<'_>, plan: &Plan, kind: Kind) -> Result<bool> {
         if plan.is_refused() || plan.jobs.is_empty() || self.yes || kind == Kind::Reading {
             return Ok(!plan.is_refused());
         }
@@ -208,7 +215,9 @@ impl Change {
             }
             _ => ("Run this plan? [y/N]".to_owned(), ["y", "yes"]),
         };
-        let answer: String = dialoguer::Input::new().with_prompt(question).allow_empty(true).interact_text()?;
+        // On a thread of its own, so that the lease's heartbeat goes on.
+        let ask = || dialoguer::Input::<String>::new().with_prompt(question).allow_empty(true).interact_text();
+        let answer = tokio::task::spawn_blocking(ask).await??;
         let agreed = answers.contains(&answer.trim().to_lowercase().as_str());
         if !agreed {
             session.log.info("Nothing was changed.");
@@ -231,6 +240,7 @@ async fn execute(session: &Session<'_>, cluster: &Cluster, plan: &Plan) -> Resul
         id: &id,
         folder,
         fleet,
+        lease: session.lease.get_or_init(Default::default),
         holes: holes.into(),
         stop: &stop,
         report: &report,

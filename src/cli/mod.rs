@@ -6,6 +6,7 @@ mod certs;
 mod change;
 mod config;
 mod deploy;
+mod help;
 mod init;
 mod kubeconfig;
 mod manifests;
@@ -23,9 +24,10 @@ mod upgrade;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
 
 use crate::inventory::Mistakes;
+use crate::ssh::{self, MOST_PARALLEL};
 use crate::ui::{Level, Log, LogFormat};
 
 #[derive(Parser)]
@@ -51,33 +53,52 @@ Exit status: 0 done, 1 a check or a step failed, 2 bad usage or a bad inventory,
 #[derive(Subcommand)]
 enum Command {
     /// Create the cluster, add nodes, and bring hosts, settings and add-ons in line with the inventory
+    #[command(after_help = help::examples_of(&["deploy --dry-run -v           check the hosts and show every script and file", "deploy --dry-run --exit-code  exit with 3 if the cluster has drifted from the inventory", "deploy                        show the plan, ask, and run it"]))]
     Deploy(deploy::Deploy),
     /// Move the cluster to a later Kubernetes version, after a backup
+    #[command(after_help = help::examples_of(&["upgrade --to 1.34.3 --dry-run", "upgrade --to 1.34.3 --nodes worker-1 --max-unavailable 20%"]))]
     Upgrade(upgrade::Upgrade),
     /// Move a running cluster from Calico or Flannel to Cilium, in stages
+    #[command(after_help = help::examples_of(&["migrate-cni --pod-subnet 10.132.0.0/14   the next stage", "migrate-cni --rollback                   go back, before stage 2"]))]
     MigrateCni(migrate_cni::MigrateCni),
     /// Drain nodes, take them out of etcd and the cluster, reset their hosts, and edit the inventory
+    #[command(after_help = help::examples_of(&["remove-node worker-3 worker-4", "remove-node master-1 --dry-run"]))]
     RemoveNode(remove_node::RemoveNode),
     /// Work with the cluster's certificates
     #[command(subcommand)]
+    #[command(after_help = help::examples_of(&["certs renew --dry-run", "certs renew"]))]
     Certs(certs::Certs),
     /// Save etcd's data, the keys and the configuration in one file
+    #[command(after_help = help::examples_of(&["backup", "backup /srv/backups/nightly.tar.gz"]))]
     Backup(backup::Backup),
     /// Rebuild the control plane from a backup, also on wiped hosts
+    #[command(after_help = help::examples_of(&["restore nightly.tar.gz --dry-run   verify it, and show the plan", "restore nightly.tar.gz"]))]
     Restore(restore::Restore),
     /// Destroy the cluster, and remove from its hosts what kubelift put there
+    #[command(after_help = help::examples_of(&["reset --dry-run   list what would be removed", "reset             ask for the cluster's name, and remove it"]))]
     Reset(reset::Reset),
     /// Run a plan that --save-plan wrote, if the cluster and the inventory are still as they were
+    #[command(after_help = help::examples_of(&["upgrade --to 1.34.3 --dry-run --save-plan plan.json", "apply plan.json"]))]
     Apply(apply::Apply),
     /// Show each node's versions and health, and what a run left unfinished
+    #[command(after_help = help::examples_of(&["status", "status -o json"]))]
     Status,
     /// Print an administrator's kubeconfig that works from this machine
+    #[command(after_help = help::examples_of(&["kubeconfig >~/.kube/config"]))]
     Kubeconfig,
     /// Apply scheduling policies to YAML, and convert removed APIs. Serves as a Helm post-renderer
+    #[command(after_help = help::examples_of(&["manifests --kube-version 1.33 old.yaml >new.yaml", "manifests --check deploy/*.yaml"]))]
     Manifests(manifests::Manifests),
     /// Write, check or print the inventory, without connecting
     #[command(subcommand)]
+    #[command(after_help = help::examples_of(&["config init --control-planes 203.0.113.11 --workers 203.0.113.21 --user ubuntu", "config show --origin"]))]
     Config(config::Config),
+    /// Print the script that completes kubelift's commands in a shell
+    #[command(after_help = help::examples_of(&["completions bash >~/.local/share/bash-completion/completions/kubelift"]))]
+    Completions { shell: clap_complete::Shell },
+    /// Print the manual page
+    #[command(after_help = help::examples_of(&["man | man -l -"]))]
+    Man,
 }
 
 #[derive(Args, Clone)]
@@ -98,6 +119,9 @@ struct Common {
     /// Trust and remember the SSH key of a host that is not known yet. A changed key is still refused
     #[arg(long, global = true)]
     accept_new_host_keys: bool,
+    /// How many workers and balancers to work on at once
+    #[arg(long, global = true, value_name = "N", default_value_t = 128, value_parser = value_parser!(u16).range(1..=i64::from(MOST_PARALLEL)))]
+    parallel: u16,
 }
 
 impl Common {
@@ -150,6 +174,8 @@ impl Command {
             Self::Kubeconfig => kubeconfig::run(common, log).await,
             Self::Manifests(manifests) => manifests.run(common, log),
             Self::Config(config) => config.run(common, log),
+            Self::Completions { shell } => Ok(help::completions(shell)),
+            Self::Man => help::man(),
         }
     }
 
@@ -163,20 +189,26 @@ impl Command {
             | Self::Backup(backup::Backup { change, .. })
             | Self::Restore(restore::Restore { change, .. })
             | Self::Reset(reset::Reset { change }) => change,
-            Self::Apply(_) | Self::Status | Self::Kubeconfig | Self::Manifests(_) | Self::Config(_) => return None,
+            _ => return None,
         })
     }
 }
 
 pub fn main() -> ExitCode {
+    if let Some(exit) = ssh::answer_ssh() {
+        return exit;
+    }
     let Cli { command, common } = Cli::parse();
     let log = Log::new(common.log_format, common.verbose > 0);
     let run = command.run(&common, &log);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let exit = runtime.map_err(anyhow::Error::from).and_then(|runtime| runtime.block_on(run)).unwrap_or_else(|error| {
-        let mistakes = error.is::<Mistakes>();
-        log.say(Level::Error, &if mistakes { error.to_string() } else { format!("error: {error:#}") });
-        if mistakes || error.is::<Usage>() { Exit::Usage } else { Exit::Failed }
-    });
+    let exit = runtime
+        .map_err(anyhow::Error::from)
+        .and_then(|runtime| tokio::task::LocalSet::new().block_on(&runtime, run))
+        .unwrap_or_else(|error| {
+            let mistakes = error.is::<Mistakes>();
+            log.say(Level::Error, &if mistakes { error.to_string() } else { format!("error: {error:#}") });
+            if mistakes || error.is::<Usage>() { Exit::Usage } else { Exit::Failed }
+        });
     ExitCode::from(exit as u8)
 }

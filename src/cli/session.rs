@@ -1,6 +1,8 @@
 //! What every command that connects starts from: the inventory, and the hosts as they are.
 
+use std::cell::OnceCell;
 use std::path::PathBuf;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
@@ -10,6 +12,7 @@ use super::Common;
 use crate::facts::Facts;
 use crate::inventory::{Cluster, Inventory, Live};
 use crate::plan::{Edit, Holes};
+use crate::run::{Busy, Lease};
 use crate::ssh::{Fleet, HostKeys};
 use crate::ui::Log;
 
@@ -23,7 +26,9 @@ pub struct Session<'a> {
     pub inventory: Inventory,
     /// With defaults for what the inventory leaves unset, whatever a running cluster has.
     pub described: Cluster,
-    pub fleet: Fleet,
+    pub fleet: Rc<Fleet>,
+    /// Empty for a command that only reads.
+    pub lease: OnceCell<Lease>,
 }
 
 impl<'a> Session<'a> {
@@ -31,8 +36,8 @@ impl<'a> Session<'a> {
         let inventory = Inventory::read(common.inventory())?;
         let described = inventory.enrich(&Live::default())?;
         let host_keys = if common.accept_new_host_keys { HostKeys::AcceptNew } else { HostKeys::Verify };
-        let fleet = Fleet::new(&described.nodes, host_keys)?;
-        Ok(Self { common, log, inventory, described, fleet })
+        let fleet = Rc::new(Fleet::new(&described, host_keys, common.parallel)?);
+        Ok(Self { common, log, inventory, described, fleet, lease: OnceCell::new() })
     }
 
     /// At the version that the cluster runs, whichever the inventory names.
@@ -58,6 +63,33 @@ impl<'a> Session<'a> {
         Facts::observe(&self.described, &self.fleet).await
     }
 
+    /// Fails if another run holds the lease, unless it is to `wait` for that.
+    pub async fn take_lease(&self, wait: bool) -> Result<()> {
+        let (owner, mut announced) = (owner(), String::new());
+        for attempt in 1.. {
+            let Busy(other) =
+                match Lease::take(&self.fleet, self.described.masters().map(|node| &node.name), &owner).await {
+                    Ok(lease) => {
+                        self.lease.get_or_init(|| lease);
+                        break;
+                    }
+                    Err(busy) => busy,
+                };
+            // Two runs that start together may each get some hosts, so one more try is due in any case.
+            if !wait && attempt > 1 {
+                bail!(
+                    "another run holds the cluster's lease: {other}\n  fix: let it end, or pass --wait to go on once it has"
+                );
+            }
+            if wait && other != announced {
+                self.log.info(&format!("Waiting for the lease, which is held by {other}"));
+                announced = other;
+            }
+            tokio::time::sleep(Duration::from_millis(getrandom::u64().unwrap_or_default() % 1500)).await;
+        }
+        Ok(())
+    }
+
     /// Observes the hosts once no step of an earlier run is going on any of them.
     pub async fn observe_at_rest(&self) -> Result<Facts> {
         let (start, mut announced) = (Instant::now(), String::new());
@@ -76,4 +108,14 @@ impl<'a> Session<'a> {
             tokio::time::sleep(BUSY_INTERVAL).await;
         }
     }
+}
+
+/// Tells this run from every other, in words for an operator who finds it in the way.
+fn owner() -> String {
+    let user =
+        ["SUDO_USER", "USER", "LOGNAME"].iter().find_map(|name| std::env::var(name).ok()).unwrap_or("someone".into());
+    let machine =
+        std::process::Command::new("uname").arg("-n").output().map(|output| output.stdout).unwrap_or_default();
+    let (machine, process, now) = (String::from_utf8_lossy(&machine), std::process::id(), jiff::Timestamp::now());
+    format!("{user} on {}, process {process}, since {now:.0}", machine.trim()).replace(char::is_control, "?")
 }

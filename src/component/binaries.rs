@@ -114,7 +114,10 @@ pub fn install(target: Target<'_>, runs_helm: bool) -> Vec<Step> {
 }
 
 pub fn download(target: Target<'_>, title: &str, downloads: Vec<Download>) -> Option<Step> {
-    let mut script = Script::new().include(template!("host/claim.sh")).include(template!("host/download.sh"));
+    let mut script = Script::new()
+        .include(template!("host/claim.sh"))
+        .include(template!("host/proxy.sh"))
+        .include(template!("host/download.sh"));
     for Download { destination, url, check, mode, owner, then } in downloads {
         script = script.command(["download".into(), destination, url, format!("{mode:o}"), owner, check]);
         script = then.into_iter().fold(script, Script::command);

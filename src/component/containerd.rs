@@ -7,7 +7,7 @@ use super::{Target, control_plane, minors};
 use crate::facts::Facts;
 use crate::inventory::Cluster;
 use crate::plan::{Step, Write};
-use crate::shell::Script;
+use crate::shell::{Script, template};
 
 pub const SOCKET: &str = "unix:///run/containerd/containerd.sock";
 const CONFIG: &str = "/etc/containerd/config.toml";
@@ -23,8 +23,10 @@ pub fn configure(target: Target<'_>, facts: &Facts) -> Vec<Step> {
         .filter_map(|(name, hosts)| target.write(file(format!("/etc/containerd/certs.d/{name}/hosts.toml"), hosts)));
     let mut config = target.cluster.containerd.config.clone();
     set_unless_given(&mut config, pause_key(target.cluster), pause_image(target).into());
-    let service = |load| target.service("containerd", [file(CONFIG.into(), &config)], load);
-    let mut restart = service((Script::new(), "restart", &["runtime_serves"][..]));
+    let (unit, before) = proxy(target).map_or((None, Script::new()), |(unit, before)| (Some(unit), before));
+    let files = || [file(CONFIG.into(), &config)].into_iter().chain(unit.clone());
+    let service = |load| target.service("containerd", files(), load);
+    let mut restart = service((before, "restart", &["runtime_serves"][..]));
     if !restart.is_empty() && target.host.is_control_plane() && target.host.unit("containerd").active {
         let whole = control_plane::is_whole(target, facts).into_iter().filter(|_| target.host.api_server.is_some());
         restart = match loses_pods(target) {
@@ -36,6 +38,22 @@ pub fn configure(target: Target<'_>, facts: &Facts) -> Vec<Step> {
         };
     }
     mirrors.chain(restart).collect()
+}
+
+/// A new node's containerd pulls through the host's proxy. That of a member has been pulling somehow, and is left so.
+fn proxy(target: Target<'_>) -> Option<(Write, Script)> {
+    const SETTINGS: &str = "/etc/kubelift/proxy/containerd.env";
+    let (kubernetes, endpoint) = (&target.cluster.kubernetes, &target.cluster.endpoint.address.host);
+    let ranges = kubernetes.service_subnets.iter().chain(&kubernetes.pod_subnets).map(ToString::to_string);
+    let direct: Vec<String> = ranges.chain([endpoint.to_string(), ".svc".into()]).collect();
+    let give = Script::new()
+        .include(template!("host/proxy.sh"))
+        .command(["mkdir", "-p", "/etc/kubelift/proxy"])
+        .command(["give_containerd", SETTINGS, &direct.join(",")])
+        .command(["systemctl", "daemon-reload"]);
+    let unit = format!("{HEADER}[Service]\nEnvironmentFile=-{SETTINGS}\n");
+    (target.host.has_proxy && !target.host.is_member())
+        .then(|| (Write::new("/etc/systemd/system/containerd.service.d/kubelift-proxy.conf", unit), give))
 }
 
 /// On cgroup v1, systemd moves some sandboxes out of their `devices` group, and a containerd that starts ends those

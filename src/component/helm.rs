@@ -40,7 +40,8 @@ fn upgrade(driver: Target<'_>, facts: &Facts, addon: &Addon) -> Vec<Step> {
     let file = Write { previous, ..Write::new(&values, yaml::emit(&wanted)).private() };
     let mut steps = admit(driver, addon);
     steps.push(Step::write(driver.name(), file));
-    let mut script = with_clients().set("CHART", &chart).include(template!("cluster/chart.sh"));
+    let mut script =
+        with_clients().set("CHART", &chart).include(template!("host/proxy.sh")).include(template!("cluster/chart.sh"));
     script = script
         .set("FOLDER", &folder)
         .set("RENDERER", template!("files/post-renderer.sh"))
@@ -191,7 +192,11 @@ fn render(cluster: &Cluster, addon: &Addon) -> anyhow::Result<Script> {
         (format!("{folder}/values.yaml"), format!("{folder}/chart"), format!("{folder}/upload"));
     let filled = Holes::of_secrets(&cluster.secrets).fill(&yaml::emit(&addon.values.clone().into()))?;
     let script = with_clients().set("FOLDER", &folder).include("umask 077\ntrap 'rm -rf \"$FOLDER\"' EXIT\n");
-    let script = script.set("CHART", &chart).include(template!("cluster/chart.sh")).file(&values, filled.as_bytes());
+    let script = script
+        .set("CHART", &chart)
+        .include(template!("host/proxy.sh"))
+        .include(template!("cluster/chart.sh"))
+        .file(&values, filled.as_bytes());
     let script = match &addon.chart {
         Chart::Local(source) => script.file(&upload, &bundle::read(source)?).command(["unpack_chart", &upload]),
         remote => script.command(pull(cluster, addon, remote, &chart)).command(["lift_chart"]),

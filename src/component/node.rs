@@ -102,7 +102,8 @@ pub fn system_workloads(driver: Target<'_>, facts: &Facts) -> Vec<Step> {
         Some(api) => (api.daemon_set("kube-proxy").is_some(), api.coredns.is_some()),
         None => (wanted("proxy"), wanted("dns")),
     };
-    let present = [(proxy, PROXY), (dns, DNS)].into_iter().filter(|(present, _)| *present);
+    // With a node down, a DaemonSet's rollout does not end.
+    let present = [(proxy && facts.unusable.is_empty(), PROXY), (dns, DNS)].into_iter().filter(|(present, _)| *present);
     present.map(|(_, workload)| is_rolled_out(driver, "kube-system", workload)).collect()
 }
 

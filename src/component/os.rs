@@ -14,6 +14,11 @@ pub fn mark(target: Target<'_>) -> Option<Step> {
     target.write(Write::new(MARK, format!("{mark}\n")))
 }
 
+/// Before a drain, which would hang on a host that has died since the plan was made.
+pub fn answers(target: Target<'_>) -> Step {
+    Step::wait("the host answers", target.name(), 0, Script::new().command(["true"]))
+}
+
 pub fn modules(target: Target<'_>) -> Vec<Step> {
     let all = target.cluster.modules.get(&target.host.platform.family).map_or(&[][..], Vec::as_slice);
     let wanted: Vec<&str> = target.node.select(all).map(String::as_str).collect();

@@ -36,6 +36,7 @@ pub fn install(target: Target<'_>) -> Vec<Step> {
                 .collect::<Vec<_>>()
                 .join(","),
         )
+        .include(template!("host/proxy.sh"))
         .include(template!("host/packages.sh"));
     let script = work.into_iter().filter(|(_, names)| !names.is_empty()).fold(script, |script, (verb, names)| {
         script.command([format!("{manager}_{verb}").as_str()].into_iter().chain(names))

@@ -55,6 +55,7 @@ pub fn probe(wanted: &[Wanted]) -> Script {
     Script::new()
         .include(template!("probe/records.sh"))
         .set_lines("URLS", urls)
+        .include(template!("host/proxy.sh"))
         .include(template!("probe/downloads.sh"))
 }
 

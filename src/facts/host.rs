@@ -40,6 +40,8 @@ pub struct HostFacts {
     pub swap: bool,
     pub cgroup_v2: bool,
     pub has_curl: bool,
+    /// The host has an HTTP proxy, and the operator has not set one for containerd.
+    pub has_proxy: bool,
     /// Every way to name an installed package: with and without version, and what it provides.
     #[serde(skip)]
     pub packages: BTreeSet<String>,
@@ -182,6 +184,7 @@ impl HostFacts {
             swap: records.has("swaps"),
             cgroup_v2: records.text("cgroup") == "cgroup2fs",
             has_curl: records.has("curl"),
+            has_proxy: records.has("proxy"),
             packages: records.text("packages").split([' ', ',', '\n']).map(str::to_owned).collect(),
             modules: lines("modules").map(|name| name.replace('-', "_")).collect(),
             sysctls: records.under("sysctl ").map(|(path, value)| (path.into(), value.trim().into())).collect(),

@@ -21,6 +21,7 @@ mod workloads;
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Context;
 use futures_util::future::join_all;
@@ -46,6 +47,9 @@ use crate::inventory::{Chart, Cluster, Cni, Live, Node, NodeName};
 use crate::manifest::Outcome;
 use crate::shell::Script;
 use crate::ssh::{Fleet, SshError};
+
+/// Twice what a control plane's probe takes when its etcd and API server both hang.
+const PROBE_TIME: Duration = Duration::from_secs(45);
 
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Facts {
@@ -78,8 +82,8 @@ pub enum Unusable {
 impl Facts {
     pub async fn observe(cluster: &Cluster, fleet: &Fleet) -> Self {
         let look = async |node: &Node| {
-            let records = ask(fleet, &node.name, host::probe(cluster, node)).await.map_err(Unusable::Unreachable)?;
-            HostFacts::parse(&records).map_err(Unusable::Unsupported)
+            let answer = fleet.read_within(&node.name, &host::probe(cluster, node).to_string(), PROBE_TIME).await;
+            HostFacts::parse(&Records::parse(&answer.map_err(Unusable::Unreachable)?)).map_err(Unusable::Unsupported)
         };
         let mut facts = Self::default();
         for (node, host) in cluster.nodes.iter().zip(join_all(cluster.nodes.iter().map(look)).await) {
@@ -145,7 +149,7 @@ impl Facts {
         let mut live = self.api.as_ref().map(ApiFacts::live).unwrap_or_default();
         // Without a shared endpoint, every node's credentials name the one API server.
         let server = self.api.as_ref().and_then(|api| self.hosts.get(&api.via)?.static_pod("kube-apiserver"));
-        live.endpoint = live.endpoint.or_else(|| Some(server?.address()?.to_string().parse().ok()?));
+        live.endpoint = live.endpoint.or_else(|| server?.address()?.to_string().parse().ok());
         // A pod network whose nodes are all NotReady just now is still there.
         let is_configured = self.hosts.values().any(|host| host.is_member() && !host.cni_configs.is_empty());
         if let Some(network) = live.network.as_mut().filter(|network| network.cni.is_none() && is_configured) {

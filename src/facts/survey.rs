@@ -114,7 +114,8 @@ impl Facts {
 }
 
 pub(super) async fn workloads(fleet: &Fleet, via: &NodeName, start: Script) -> Result<Survey> {
-    let records = ask(fleet, via, start.include(template!("probe/workloads.sh"))).await?;
+    let records =
+        ask(fleet, via, start.include(template!("host/proxy.sh")).include(template!("probe/workloads.sh"))).await?;
     let stable = records.under("stable ").filter_map(|(_, version)| host::version_in(version));
     Ok(Survey {
         pods: records.text("pods").lines().filter_map(Pod::parse).collect(),

@@ -85,6 +85,8 @@ pub struct Login {
     pub host: Host,
     pub port: Option<u16>,
     pub username: Option<String>,
+    /// A secret's marker.
+    pub password: Option<String>,
     pub keyfile: Option<PathBuf>,
     pub known_hosts: Option<PathBuf>,
     pub timeout: Duration,
@@ -300,6 +302,11 @@ impl Cluster {
         self.masters.iter()
     }
 
+    /// The nodes that no other depends on.
+    pub fn mere_workers(&self) -> Vec<NodeName> {
+        self.nodes.iter().filter(|node| node.is_only_a_worker()).map(|node| node.name.clone()).collect()
+    }
+
     pub fn kubernetes_nodes(&self) -> impl Iterator<Item = &Node> {
         self.nodes.iter().filter(|node| node.runs_kubernetes())
     }
@@ -335,6 +342,10 @@ impl Chart {
 impl Node {
     pub fn runs_kubernetes(&self) -> bool {
         self.control_plane || self.worker
+    }
+
+    pub fn is_only_a_worker(&self) -> bool {
+        self.worker && !self.control_plane && !self.balancer
     }
 
     pub fn roles(&self) -> impl Iterator<Item = &'static str> {

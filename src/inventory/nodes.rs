@@ -12,9 +12,18 @@ use super::{Host, Login, Node, Scope, WORKER_LABEL, labels, scope};
 
 const MOST_NODES: usize = 20_000;
 const OWN_KEYS: [&str; 6] = ["name", "roles", "internal_address", "address", "connect_to", "control_endpoint"];
-const SHARED_KEYS: [&str; 8] =
-    ["username", "keyfile", "known_hosts", "connection_port", "connection_timeout", "gateway", "labels", "taints"];
-const UNAPPLIED_KEYS: [&str; 2] = ["password", "boot"];
+const SHARED_KEYS: [&str; 9] = [
+    "username",
+    "password",
+    "keyfile",
+    "known_hosts",
+    "connection_port",
+    "connection_timeout",
+    "gateway",
+    "labels",
+    "taints",
+];
+const UNAPPLIED_KEYS: [&str; 1] = ["boot"];
 
 /// `node_defaults` do not apply to gateways.
 const GATEWAY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -143,7 +152,7 @@ fn node<'a>(item: &Field<'a>, defaults: &Field<'a>, gateways: &Gateways, folder:
 fn gateways<'a>(list: &Field<'a>, folder: &Path) -> Gateways<'a> {
     let (mut names, mut gateways) = (HashMap::new(), Gateways::new());
     for item in list.items() {
-        let item = item.keys(&[&["name", "address"], &SHARED_KEYS[..5]].concat(), &["password"]);
+        let item = item.keys(&[&["name", "address"], &SHARED_KEYS[..6]].concat(), &[]);
         let login =
             login(item.get("address").required("say where SSH reaches it").parse(), |key| item.get(key), folder);
         if let Some(name) = item.get("name").required("nodes choose their gateway by its name").line() {
@@ -158,6 +167,7 @@ fn login<'a>(host: Option<Host>, setting: impl Fn(&'a str) -> Field<'a>, folder:
     Some(Login {
         port: setting("connection_port").number(1..=u16::MAX),
         username: setting("username").text_if(|name| is_word(name, "._-@\\$"), "a user name").map(str::to_owned),
+        password: setting("password").text().filter(|text| !text.is_empty()).map(str::to_owned),
         keyfile: setting("keyfile").local_path(folder),
         known_hosts: setting("known_hosts").local_path(folder),
         timeout: setting("connection_timeout").number(1..=3600).map_or(GATEWAY_TIMEOUT, Duration::from_secs),

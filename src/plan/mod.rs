@@ -28,6 +28,8 @@ pub struct Plan {
     pub findings: Vec<Finding>,
     /// Nodes whose work this plan cannot do. A run that leaves any out has not succeeded.
     pub left_out: Vec<NodeName>,
+    /// Nodes that the run goes on without, should their hosts drop out of reach.
+    pub dispensable: Vec<NodeName>,
     /// Each job stands after those that it waits for.
     pub jobs: Vec<Job>,
     /// What the operator may do once this plan has run.
@@ -72,6 +74,7 @@ impl Plan {
             basis,
             assumptions: Vec::new(),
             left_out: Vec::new(),
+            dispensable: Vec::new(),
             findings: findings.folded(),
             jobs,
             next: None,

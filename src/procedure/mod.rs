@@ -6,6 +6,8 @@ mod checks;
 pub mod deploy;
 #[cfg(test)]
 mod fixture;
+#[cfg(test)]
+mod later_life_tests;
 pub mod migrate_cni;
 mod prepare;
 pub mod remove_node;

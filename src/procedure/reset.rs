@@ -11,6 +11,7 @@ pub fn plan(cluster: &Cluster, facts: &Facts) -> Plan {
     findings.add(checks::removal::for_reset(cluster, facts));
     let summary = format!("Reset the hosts of {}", cluster.name);
     let mut plan = Plan::new(summary, facts.basis(cluster), findings, || jobs(cluster, facts));
+    plan.dispensable = cluster.mere_workers();
     plan.left_out = facts.unusable.keys().cloned().collect();
     plan
 }

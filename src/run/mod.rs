@@ -1,27 +1,33 @@
 //! Runs a plan. Knows nothing of Kubernetes.
 
+mod lease;
+#[cfg(test)]
+mod scale_tests;
 mod schedule;
 mod wire;
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::fs::File;
 use std::io::{Read, Seek};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use tempfile::SpooledTempFile;
 
+pub use lease::{Busy, Lease};
+use schedule::Setback;
 pub use schedule::Stop;
 
 use crate::digest::Digest;
 use crate::plan::{Edit, Holes, Job, Op, Plan, Step, Task, captured};
 use crate::ssh::{Fleet, Output, SshError};
 
-/// How long a step's host may stay out of reach. The step goes on there meanwhile.
 const RECONNECT_TIME: Duration = Duration::from_secs(120);
 const RECONNECT_INTERVAL: Duration = Duration::from_secs(2);
+const LASTING: Duration = Duration::from_secs(30);
 const KEPT_IN_MEMORY: usize = 16 << 20;
 /// The shell on the host holds one piece of an upload in memory.
 const PIECE: u64 = 2 << 20;
@@ -49,6 +55,7 @@ pub struct Runner<'a> {
     /// Has room for what a step fetches.
     pub folder: &'a Path,
     pub fleet: &'a Fleet,
+    pub lease: &'a Lease,
     pub holes: RefCell<Holes>,
     pub stop: &'a Stop,
     pub report: &'a dyn Fn(&Job, &Step, Event<'_>),
@@ -62,40 +69,85 @@ pub type Perform<'a> = dyn Fn(&Step, &Task, &mut dyn Read) -> Result<()> + 'a;
 /// Gives a release's objects as they are to be installed, or the reason why they cannot be.
 pub type Transform<'a> = dyn Fn(&Step, &str) -> Result<String, String> + 'a;
 
+/// One step as it is being run.
+#[derive(Clone, Copy)]
+struct Turn<'a> {
+    job: &'a Job,
+    step: &'a Step,
+    number: usize,
+    /// How long its host may stay out of reach. The step goes on there meanwhile.
+    patience: Duration,
+}
+
 impl Runner<'_> {
     pub async fn run(&self, plan: &Plan) -> Vec<Failure> {
-        schedule::run(&plan.jobs, self.stop, async |job, step, number| self.step(job, step, number).await).await
+        let dispensable = BTreeSet::from_iter(&plan.dispensable);
+        let execute = async |job: &Job, step: &Step, number| {
+            // Within a window, a host that vanishes may have been ended by our work, and the next would be too.
+            let is_untouched = job.steps.first().is_some_and(|first| std::ptr::eq(first, step));
+            let may_give_up =
+                step.on == job.node && dispensable.contains(&job.node) && (job.budget.is_none() || is_untouched);
+            let patience = match step.op {
+                _ if may_give_up && job.budget.is_some() => Duration::ZERO,
+                // What a step waits for may be its own host's reboot.
+                Op::Wait { seconds, .. } => RECONNECT_TIME.max(Duration::from_secs(seconds.into())),
+                _ => RECONNECT_TIME,
+            };
+            self.step(Turn { job, step, number, patience }, may_give_up).await
+        };
+        schedule::run(&plan.jobs, self.stop, execute).await
     }
 
-    async fn step(&self, job: &Job, step: &Step, number: usize) -> Result<(), Failure> {
-        let start = Instant::now();
-        (self.report)(job, step, Event::Started);
-        let (status, lines) = match self.attempt(job, step, number).await {
+    async fn step(&self, turn: Turn<'_>, may_give_up: bool) -> Result<(), Setback<Failure>> {
+        let (Turn { job, step, .. }, start) = (turn, Instant::now());
+        let attempt = async {
+            self.leased(turn.patience).await?;
+            (self.report)(job, step, Event::Started);
+            self.attempt(turn).await
+        };
+        let (status, lines, is_outage) = match attempt.await {
             Ok(Output { status: 0, .. }) => {
                 (self.report)(job, step, Event::Finished(start.elapsed()));
                 return Ok(());
             }
-            Ok(output) => (Some(output.status), output.last_lines),
-            Err(error) => (None, format!("{error:#}").lines().map(str::to_owned).collect()),
+            Ok(output) => (Some(output.status), output.last_lines, false),
+            Err(error) => {
+                let is_outage = error.downcast_ref().is_some_and(SshError::is_outage);
+                (None, format!("{error:#}").lines().map(str::to_owned).collect(), is_outage)
+            }
         };
         let last_lines = lines.iter().map(|line| self.holes.borrow().mask(line)).collect();
-        let failure = Failure { step: step.clone(), status, last_lines };
         (self.report)(job, step, Event::Failed);
-        Err(failure)
+        Err(Setback {
+            error: Failure { step: step.clone(), status, last_lines },
+            spares_others: is_outage && may_give_up,
+        })
     }
 
-    async fn attempt(&self, job: &Job, step: &Step, number: usize) -> Result<Output> {
+    async fn leased(&self, patience: Duration) -> Result<()> {
+        tokio::select! {
+            biased;
+            confirmed = self.lease.confirm() => confirmed,
+            () = self.stop.wait() => bail!("interrupted while the control-plane hosts were out of reach"),
+            () = tokio::time::sleep(patience.max(RECONNECT_TIME)) => {
+                bail!("lost the SSH connection to the control-plane hosts, so this run may start nothing")
+            }
+        }
+    }
+
+    async fn attempt(&self, turn: Turn<'_>) -> Result<Output> {
+        let Turn { step, number, .. } = turn;
         if let Op::Edit(edit) = &step.op {
             return replace(edit).map(|()| Output::default());
         }
         if let Op::Upload { source, digest, path } = &step.op
             && source.metadata().is_ok_and(|file| file.is_file() && file.len() > PIECE)
         {
-            return self.send_in_pieces(job, step, File::open(source)?, digest, path).await;
+            return self.send_in_pieces(turn, File::open(source)?, digest, path).await;
         }
         let script = wire::encode(step, self.id, number, &self.holes.borrow())?;
         let (output, mut stdout) = tokio::select! {
-            sent = self.send(job, step, &script) => sent?,
+            sent = self.send(turn, &script) => sent?,
             never = self.serve(step) => match never {},
         };
         stdout.rewind()?;
@@ -110,13 +162,13 @@ impl Runner<'_> {
         Ok(output)
     }
 
-    async fn send_in_pieces(&self, job: &Job, step: &Step, file: File, digest: &Digest, path: &str) -> Result<Output> {
+    async fn send_in_pieces(&self, turn: Turn<'_>, file: File, digest: &Digest, path: &str) -> Result<Output> {
         let (size, mut output) = (file.metadata()?.len(), Output::default());
         for offset in (0..size.div_ceil(PIECE)).map(|number| number * PIECE) {
             let mut bytes = Vec::new();
             (&file).take(PIECE).read_to_end(&mut bytes)?;
             let script = wire::piece(path, offset, &bytes, (offset + PIECE >= size).then_some(digest));
-            output = self.send(job, step, &script).await?.0;
+            output = self.send(turn, &script).await?.0;
             if output.status != 0 {
                 break;
             }
@@ -140,26 +192,31 @@ impl Runner<'_> {
     }
 
     /// Sending a step again is safe: a detached one is only followed, and the others can be repeated.
-    async fn send(&self, job: &Job, step: &Step, script: &str) -> Result<(Output, SpooledTempFile), SshError> {
+    async fn send(&self, turn: Turn<'_>, script: &str) -> Result<(Output, SpooledTempFile)> {
+        let Turn { job, step, patience, .. } = turn;
         let on_line = |line: &str| (self.report)(job, step, Event::Output(&self.holes.borrow().mask(line)));
         let mut lost_since = None;
-        // What a step waits for may be its own host's reboot.
-        let patience = match step.op {
-            Op::Wait { seconds, .. } => RECONNECT_TIME.max(Duration::from_secs(seconds.into())),
-            _ => RECONNECT_TIME,
-        };
         loop {
-            let mut stdout = tempfile::spooled_tempfile_in(KEPT_IN_MEMORY, self.folder);
-            match self.fleet.run(&step.on, script, &mut stdout, on_line).await {
-                Err(error @ (SshError::Lost(_) | SshError::Connect(_))) => {
-                    if lost_since.get_or_insert_with(Instant::now).elapsed() > patience || self.stop.is_set() {
-                        return Err(error);
-                    }
-                    (self.report)(job, step, Event::Reconnecting(&error));
-                    tokio::time::sleep(RECONNECT_INTERVAL).await;
-                }
+            let (mut stdout, sent) = (tempfile::spooled_tempfile_in(KEPT_IN_MEMORY, self.folder), Instant::now());
+            let error = match self.fleet.run(&step.on, script, &mut stdout, on_line).await {
+                Err(error) if error.is_outage() => error,
                 outcome => return Ok((outcome?, stdout)),
+            };
+            // A connection that lasted is a new outage.
+            if matches!(error, SshError::Lost(_)) && sent.elapsed() > LASTING {
+                lost_since = None;
             }
+            let is_first = lost_since.is_none();
+            if !is_first && lost_since.is_some_and(|since: Instant| since.elapsed() > patience) || self.stop.is_set() {
+                return Err(error.into());
+            }
+            if is_first {
+                lost_since = Some(Instant::now());
+                (self.report)(job, step, Event::Reconnecting(&error));
+            }
+            tokio::time::sleep(RECONNECT_INTERVAL).await;
+            // It may never have arrived, and so would start now.
+            self.leased(patience).await?;
         }
     }
 }

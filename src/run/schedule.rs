@@ -1,7 +1,7 @@
 //! Starts each job as soon as those before it are done and its budget has room.
 
-use std::cell::Cell;
-use std::collections::{HashMap, VecDeque};
+use std::cell::{Cell, RefCell};
+use std::collections::{HashMap, HashSet, VecDeque};
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
@@ -22,16 +22,26 @@ impl Stop {
         *self.0.borrow()
     }
 
-    async fn wait(&self) {
+    pub(super) async fn wait(&self) {
         let _ = self.0.subscribe().wait_for(|set| *set).await;
     }
 }
 
+pub struct Setback<E> {
+    pub error: E,
+    /// Only its node is given up. The others go on as if that node's jobs were done.
+    pub spares_others: bool,
+}
+
 /// After a failure no new job starts, but those under way finish: a drained node is not left out of service.
-pub async fn run<E>(jobs: &[Job], stop: &Stop, execute: impl AsyncFn(&Job, &Step, usize) -> Result<(), E>) -> Vec<E> {
+pub async fn run<E>(
+    jobs: &[Job],
+    stop: &Stop,
+    execute: impl AsyncFn(&Job, &Step, usize) -> Result<(), Setback<E>>,
+) -> Vec<E> {
     let budgets: HashMap<&str, Semaphore> =
         jobs.iter().flat_map(|job| &job.budget).map(|budget| (budget.name, Semaphore::new(budget.limit))).collect();
-    let (failed, sent) = (Cell::new(false), Cell::new(0));
+    let (failed, sent, given_up) = (Cell::new(false), Cell::new(0), RefCell::new(HashSet::new()));
     let execute = async |job: &Job, step: &Step| execute(job, step, sent.replace(sent.get() + 1)).await;
     let work = async |job: &Job| -> Outcome<E> {
         let _slot = match job.budget.as_ref().and_then(|budget| budgets.get(budget.name)) {
@@ -41,13 +51,19 @@ pub async fn run<E>(jobs: &[Job], stop: &Stop, execute: impl AsyncFn(&Job, &Step
         if failed.get() || stop.is_set() {
             return Outcome::NotStarted;
         }
+        if given_up.borrow().contains(&job.node) {
+            return Outcome::Done;
+        }
         for step in &job.steps {
             tokio::select! {
                 biased;
                 () = stop.wait(), if stop.is_set() || matches!(step.op, Op::Wait { .. }) => return Outcome::Stopped,
-                result = execute(job, step) => if let Err(error) = result {
-                    failed.set(true);
-                    return Outcome::Failed(error);
+                result = execute(job, step) => if let Err(setback) = result {
+                    match setback.spares_others {
+                        true => drop(given_up.borrow_mut().insert(job.node.clone())),
+                        false => failed.set(true),
+                    }
+                    return Outcome::Failed(setback);
                 }
             }
         }
@@ -62,14 +78,19 @@ pub async fn run<E>(jobs: &[Job], stop: &Stop, execute: impl AsyncFn(&Job, &Step
         match outcome {
             Outcome::NotStarted => continue,
             Outcome::Done => graph.finish(job),
-            Outcome::Failed(error) => failures.push(error),
+            Outcome::Failed(Setback { error, spares_others }) => {
+                failures.push(error);
+                if spares_others {
+                    graph.finish(job);
+                }
+            }
             Outcome::Stopped => {}
         }
         started.push(job);
     }
     for job in started.into_iter().rev() {
         for step in &job.finally {
-            failures.extend(execute(job, step).await.err());
+            failures.extend(execute(job, step).await.err().map(|setback| setback.error));
         }
     }
     failures
@@ -78,7 +99,7 @@ pub async fn run<E>(jobs: &[Job], stop: &Stop, execute: impl AsyncFn(&Job, &Step
 enum Outcome<E> {
     NotStarted,
     Done,
-    Failed(E),
+    Failed(Setback<E>),
     Stopped,
 }
 
@@ -114,8 +135,6 @@ impl<'a> Graph<'a> {
 
 #[cfg(test)]
 mod tests {
-    use std::cell::RefCell;
-
     use super::*;
     use crate::plan::Budget;
     use crate::shell::Script;
@@ -138,7 +157,7 @@ mod tests {
             }
             seen.borrow_mut().push(format!("-{}", step.title));
             match step.title.as_str() {
-                "fail" => return Err(()),
+                "fail" | "vanish" => return Err(Setback { error: (), spares_others: step.title == "vanish" }),
                 "ctrl-c" => stop.set(),
                 _ => {}
             }
@@ -170,6 +189,14 @@ mod tests {
             job("c", &["very-slow", "c"]),
         ];
         assert_eq!(trace(&jobs).await, "+fail +very-slow -fail -very-slow +c -c +undo -undo (1 failed)");
+    }
+
+    #[tokio::test]
+    async fn a_node_that_is_given_up_holds_up_no_other() {
+        let (gone, other) = (job("a", &["vanish", "never"]), "other".parse().unwrap());
+        let (own, others) = (job("b", &["never"]).after([&gone.id]), Job::new("c", &other, steps(&["c"])));
+        let others = others.after([&own.id]);
+        assert_eq!(trace(&[gone, own, others]).await, "+vanish -vanish +c -c (1 failed)");
     }
 
     #[tokio::test]

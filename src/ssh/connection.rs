@@ -1,41 +1,47 @@
 //! One OpenSSH master process, and scripts run through it.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::io::Write;
-use std::path::Path;
-use std::process::Stdio;
+use std::process::{Child, Stdio};
 use std::time::Duration;
 
 use openssh::Session;
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::process::{Child, ChildStdin, Command};
 
+use super::arguments::arguments;
+use super::credentials::Credentials;
+use super::guard::Guard;
 use super::{HostKeys, SshError};
 use crate::inventory::Login;
-use crate::shell;
+use crate::shell::template;
 
 /// Printed before our own output, which tells it from whatever the login shell prints.
 const BEGIN: &str = "--kubelift-begins--\n";
 /// The same words mean the same to sh, csh and fish.
 const AS_ROOT: &str = r#"sh -c 'if [ "`id -u`" = 0 ]; then exec sh -s; else exec sudo -n sh -s; fi'"#;
-const ENVIRONMENT: &str =
-    "export PATH=/usr/sbin:/usr/bin:/sbin:/bin:/usr/local/sbin:/usr/local/bin LC_ALL=C HOME=/root; umask 022; cd /";
-const OPTIONS: [&str; 9] = [
-    "BatchMode=yes",
+/// sudo takes the first line. Should it not want one, the loop keeps that line from being run.
+const WITH_PASSWORD: &str =
+    r#"sudo -k -S -p '' sh -c 'until [ "$line" = --script-- ]; do read -r line || exit 0; done; exec sh -s'"#;
+const OPTIONS: [&str; 11] = [
     "ControlPersist=no",
     "ServerAliveInterval=5",
     "ServerAliveCountMax=4",
     "ClearAllForwardings=yes",
     "ForwardAgent=no",
+    "ForwardX11=no",
     "RemoteCommand=none",
     "RequestTTY=no",
+    "PermitLocalCommand=no",
+    "NumberOfPasswordPrompts=1",
     "LogLevel=ERROR",
 ];
 const LINES_KEPT: usize = 20;
 const LONGEST_LINE: u64 = 64 * 1024;
-/// For authentication and the login shell, after ssh's own timeout has covered the handshake.
+/// For authentication, after ssh's own timeout has covered the handshake.
 const LOGIN_TIME: Duration = Duration::from_secs(60);
+const POLL: Duration = Duration::from_millis(15);
 
 #[derive(Debug, Default)]
 pub struct Output {
@@ -43,58 +49,109 @@ pub struct Output {
     pub last_lines: Vec<String>,
 }
 
+/// What all connections of a run share.
+pub struct Dialer {
+    pub guard: Guard,
+    pub credentials: Credentials,
+    pub host_keys: HostKeys,
+}
+
 pub struct Connection {
     session: Session,
-    /// The master ends when this pipe closes, so it cannot outlive us even after SIGKILL.
-    _lifeline: Option<ChildStdin>,
-    _master: Child,
+    /// How many scripts sshd lets it run at once, as far as is known.
+    pub room: Cell<usize>,
+    _master: Master,
     _folder: TempDir,
 }
 
-impl Connection {
-    pub async fn open(login: &Login, host_keys: HostKeys, sockets: &Path) -> Result<Self, SshError> {
+/// Not tokio's, which would keep a file descriptor for each.
+struct Master(Child);
+
+impl Drop for Master {
+    fn drop(&mut self) {
+        let _ = (self.0.kill(), self.0.wait());
+    }
+}
+
+impl Dialer {
+    pub async fn open(&self, login: &Login, may_ask: bool) -> Result<Connection, SshError> {
         let cannot_run = |error: std::io::Error| SshError::Connect(format!("cannot run ssh: {error}"));
-        let folder = TempDir::new_in(sockets).map_err(cannot_run)?;
+        let folder = TempDir::new_in(self.guard.sockets()).map_err(cannot_run)?;
         let (socket, log) = (folder.path().join("socket"), folder.path().join("log"));
-        let policy = match host_keys {
+        let policy = match self.host_keys {
             HostKeys::Verify => "yes",
             HostKeys::AcceptNew => "accept-new",
         };
-        let own =
-            [format!("StrictHostKeyChecking={policy}"), format!("ConnectTimeout={}", login.timeout.as_secs().max(1))];
-        let mut master = Command::new("ssh")
-            .args(["-M", "-S"])
-            .arg(&socket)
-            .args(OPTIONS.into_iter().chain(own.iter().map(String::as_str)).flat_map(|option| ["-o", option]))
-            .args(arguments(login, &["BatchMode=yes", &own[0], &own[1]]))
-            .arg(format!("echo {}; exec cat >/dev/null", BEGIN.trim_end()))
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(std::fs::File::create(&log).map_err(cannot_run)?)
-            .process_group(0) // Ctrl-C is for us to handle
-            .kill_on_drop(true)
-            .spawn()
-            .map_err(cannot_run)?;
-        let lifeline = master.stdin.take();
-        let mut stdout =
-            master.stdout.take().map(BufReader::new).ok_or_else(|| SshError::Connect("no pipe from ssh".into()))?;
-        let greeted = tokio::time::timeout(login.timeout.saturating_add(LOGIN_TIME), begins(&mut stdout));
-        if greeted.await != Ok(true) {
-            let said = String::from_utf8_lossy(&std::fs::read(&log).unwrap_or_default()).trim().replace('\r', "");
-            return Err(SshError::Connect(if said.is_empty() { "the login gave no shell".into() } else { said }));
-        }
-        let session = Session::resume_mux(socket.into(), None);
-        Ok(Self { session, _lifeline: lifeline, _master: master, _folder: folder })
-    }
+        let own = [
+            format!("BatchMode={}", if may_ask { "no" } else { "yes" }),
+            format!("StrictHostKeyChecking={policy}"),
+            format!("ConnectTimeout={}", login.timeout.as_secs().max(1)),
+        ];
+        let (own, mut ssh) = (own.each_ref().map(String::as_str), self.guard.ssh());
+        let questions = Credentials::attach(&mut ssh, folder.path(), may_ask).map_err(cannot_run)?;
+        ssh.args(["-N", "-M", "-S"]).arg(&socket);
+        ssh.args(OPTIONS.into_iter().chain(own).flat_map(|option| ["-o", option])).args(arguments(login, &own));
+        ssh.stdin(Stdio::null()).stdout(Stdio::null()).stderr(std::fs::File::create(&log).map_err(cannot_run)?);
+        let mut master = Master(ssh.spawn().map_err(cannot_run)?);
+        drop(ssh);
 
+        // The socket appears once ssh has logged in. Time is counted in polls, so that the operator's typing is not.
+        for _ in 0..login.timeout.saturating_add(LOGIN_TIME).div_duration_f64(POLL) as u64 {
+            if socket.exists() {
+                let (session, room) = (Session::resume_mux(socket.into(), None), usize::MAX.into());
+                return Ok(Connection { session, room, _master: master, _folder: folder });
+            }
+            if !matches!(master.0.try_wait(), Ok(None)) {
+                break;
+            }
+            questions.iter().for_each(|listener| drop(self.credentials.serve(listener, login)));
+            tokio::time::sleep(POLL).await;
+        }
+        let said = String::from_utf8_lossy(&std::fs::read(&log).unwrap_or_default()).trim().replace('\r', "");
+        Err(SshError::Connect(if said.is_empty() { "the login did not end".into() } else { printable(&said) }))
+    }
+}
+
+impl Connection {
     pub async fn run(
         &self,
         script: &str,
+        password: Option<&str>,
         sink: &mut impl Write,
         on_line: impl FnMut(&str),
     ) -> Result<Output, SshError> {
-        let lost = |error: openssh::Error| SshError::Lost(error.to_string());
-        let mut command = self.session.raw_command(AS_ROOT);
+        // In braces, a script that was cut off on its way is a syntax error, and none of it runs.
+        let whole = format!("{{ {}echo {BEGIN}{script}\n}} </dev/null\n", template!("run/environment.sh"));
+        let (began, output) = match password {
+            Some(password) => {
+                self.exchange(WITH_PASSWORD, format!("{password}\n--script--\n{whole}"), sink, on_line).await?
+            }
+            None => self.exchange(AS_ROOT, whole, sink, on_line).await?,
+        };
+        if began { Ok(output) } else { Err(SshError::Root(output.last_lines.join(" "))) }
+    }
+
+    /// With no script behind it, a wrong password is one failed attempt and not three.
+    pub async fn try_password(&self, password: &str) -> Result<(), SshError> {
+        match self.exchange(WITH_PASSWORD, format!("{password}\n"), &mut Vec::new(), |_| {}).await?.1 {
+            Output { status: 0, .. } => Ok(()),
+            Output { last_lines, .. } => Err(SshError::Root(last_lines.join(" "))),
+        }
+    }
+
+    /// The output, and whether our own part of it began.
+    async fn exchange(
+        &self,
+        command: &str,
+        input: String,
+        sink: &mut impl Write,
+        on_line: impl FnMut(&str),
+    ) -> Result<(bool, Output), SshError> {
+        let lost = |error: openssh::Error| match format!("{:#}", anyhow::Error::from(error)) {
+            said if said.contains("Session open refused") => SshError::Crowded,
+            said => SshError::Lost(said),
+        };
+        let mut command = self.session.raw_command(command);
         command.stdin(openssh::Stdio::piped()).stdout(openssh::Stdio::piped()).stderr(openssh::Stdio::piped());
         let mut child = command.spawn().await.map_err(lost)?;
         let (Some(mut stdin), Some(stdout), Some(stderr)) =
@@ -102,50 +159,22 @@ impl Connection {
         else {
             return Err(SshError::Lost("no pipes to the host".into()));
         };
-        // In braces, a script that was cut off on its way is a syntax error, and none of it runs.
-        let whole = format!("{{ {ENVIRONMENT}; echo {BEGIN}{script}\n}} </dev/null\n");
-        let send = async move { stdin.write_all(whole.as_bytes()).await };
+        let send = async move { stdin.write_all(input.as_bytes()).await };
         // Broken pipes show in the exit status, with a better message.
         let (_, began, last_lines) = tokio::join!(send, receive(stdout, sink), follow(stderr, on_line));
+        let began = began.map_err(|error| SshError::Script(format!("cannot keep what the host sent: {error}")))?;
         let status = match child.wait().await {
             Ok(status) => status.code().unwrap_or(-1),
             Err(openssh::Error::Remote(_)) => 127,
             Err(error) => return Err(lost(error)),
         };
-        match began {
-            Ok(true) => Ok(Output { status, last_lines }),
-            Ok(false) => Err(SshError::Root(last_lines.join(" "))),
-            Err(error) => Err(SshError::Script(format!("cannot keep what the host sent: {error}"))),
-        }
+        Ok((began, Output { status, last_lines }))
     }
 }
 
-/// The command with which an operator reaches the node.
-pub fn login_line(login: &Login) -> String {
-    format!("ssh {}", shell::join(arguments(login, &[])))
-}
-
-/// ssh hands none of its own options to the ssh that reaches a gateway, so that one gets `for_gateway`.
-fn arguments(login: &Login, for_gateway: &[&str]) -> Vec<String> {
-    let proxy = |gateway: &Login| {
-        let options = for_gateway.iter().flat_map(|option| ["-o", option]).map(str::to_owned);
-        let words = shell::join(options.chain(arguments(gateway, &[]))).replace('%', "%%");
-        format!("ProxyCommand=ssh -W '[%h]:%p' {words}")
-    };
-    let literal = |path: &Path| {
-        let escaped = path.to_string_lossy().replace('%', "%%").replace('\\', "\\\\").replace('"', "\\\"");
-        if escaped.contains([' ', '\t', '\'', '#', '\\']) { format!("\"{escaped}\"") } else { escaped }
-    };
-    let options = [
-        ("-o", login.gateway.as_deref().map(proxy)),
-        ("-l", login.username.clone()),
-        ("-p", login.port.map(|port| port.to_string())),
-        ("-o", login.keyfile.as_deref().map(|path| format!("IdentityFile={}", literal(path)))),
-        ("-o", login.keyfile.as_ref().map(|_| "IdentitiesOnly=yes".to_owned())),
-        ("-o", login.known_hosts.as_deref().map(|path| format!("UserKnownHostsFile={}", literal(path)))),
-    ];
-    let given = options.into_iter().filter_map(|(flag, value)| Some([flag.to_owned(), value?]));
-    given.flatten().chain([login.host.to_string()]).collect()
+/// A host must not be able to steer the operator's terminal.
+fn printable(text: &str) -> String {
+    text.chars().filter(|c| matches!(c, '\t' | '\n') || !c.is_control()).collect()
 }
 
 /// Reads up to and including `BEGIN`, if it comes.
@@ -172,8 +201,7 @@ async fn receive(stdout: impl AsyncRead + Unpin, sink: &mut impl Write) -> std::
 async fn follow(stream: impl AsyncRead + Unpin, mut on_line: impl FnMut(&str)) -> Vec<String> {
     let (mut stream, mut bytes, mut kept) = (BufReader::new(stream), Vec::new(), VecDeque::new());
     while matches!((&mut stream).take(LONGEST_LINE).read_until(b'\n', &mut bytes).await, Ok(1..)) {
-        // A host must not be able to steer the operator's terminal.
-        let line: String = String::from_utf8_lossy(&bytes).chars().filter(|c| *c == '\t' || !c.is_control()).collect();
+        let line = printable(String::from_utf8_lossy(&bytes).trim_end_matches('\n'));
         bytes.clear();
         if !line.trim().is_empty() {
             on_line(&line);

@@ -10,28 +10,65 @@ pub enum SshError {
     Root(String),
     /// The script may or may not have run.
     Lost(String),
+    /// sshd takes no further session on this connection.
+    Crowded,
     /// The last lines of a script that had to succeed.
     Script(String),
 }
 
 impl SshError {
+    /// Whether the host may come back by itself. Trying a refused login again could lock the account.
+    pub fn is_outage(&self) -> bool {
+        matches!(self, Self::Lost(_))
+            || matches!(self, Self::Connect(_)) && !self.is_denial() && !self.says(&["Host key", "cannot run ssh"])
+    }
+
+    pub(super) fn is_denial(&self) -> bool {
+        matches!(self, Self::Connect(_)) && self.says(&["Permission denied", "Too many authentication failures"])
+    }
+
+    /// sshd hangs up on some connections while more than MaxStartups are logging in.
+    pub(super) fn is_rush(&self) -> bool {
+        matches!(self, Self::Connect(_))
+            && self.says(&["kex_exchange_identification", "Connection closed by", "Connection reset by"])
+            && !self.says(&["open failed", "connect to host", "timed out", "Permission denied", "Host key"])
+    }
+
+    pub(super) fn wants_password(&self) -> bool {
+        matches!(self, Self::Root(_)) && self.says(&["password is required"])
+    }
+
     pub fn fix(&self) -> &'static str {
-        let (Self::Connect(said) | Self::Root(said) | Self::Lost(said) | Self::Script(said)) = self;
         match self {
-            Self::Connect(_) if said.contains("IDENTIFICATION HAS CHANGED") => {
+            Self::Connect(_) if self.says(&["IDENTIFICATION HAS CHANGED"]) => {
                 "find out why its host key changed; if the host was reinstalled, remove the old key with ssh-keygen -R"
             }
-            Self::Connect(_) if said.contains("Host key verification failed") => {
+            Self::Connect(_) if self.says(&["Host key verification failed"]) => {
                 "add its key to known_hosts, or pass --accept-new-host-keys to trust it on first contact"
             }
-            Self::Connect(_) if said.contains("Permission denied") => {
-                "check username and keyfile; a key with a passphrase must be in ssh-agent"
+            Self::Connect(_) if self.is_denial() => {
+                "check username, keyfile and password; without a terminal, a key's passphrase needs ssh-agent or \
+                 KUBELIFT_SSH_PASSPHRASE, and a password KUBELIFT_SSH_PASSWORD"
             }
-            Self::Connect(_) if said.contains("cannot run ssh") => "install the OpenSSH client on this machine",
+            Self::Connect(_) if self.says(&["cannot run ssh"]) => "install the OpenSSH client on this machine",
             Self::Connect(_) | Self::Lost(_) => "check that the host is up, and its address and connection_port",
-            Self::Root(_) if said.contains("tty") => "turn off requiretty for this user in sudoers",
-            Self::Root(_) => "give the user NOPASSWD rights in sudoers, or log in as root",
+            Self::Crowded => "raise MaxSessions in its sshd_config",
+            Self::Root(_) if self.says(&["must have a tty"]) => "turn off requiretty for this user in sudoers",
+            Self::Root(_) if self.wants_password() => "run this on a terminal, or set KUBELIFT_SUDO_PASSWORD",
+            Self::Root(_) if self.says(&["incorrect password"]) => {
+                "check KUBELIFT_SUDO_PASSWORD, or the node's password"
+            }
+            Self::Root(_) => "give the user rights to all commands in sudoers, or log in as root",
             Self::Script(_) => "log in to the host and see why",
+        }
+    }
+
+    fn says(&self, any: &[&str]) -> bool {
+        match self {
+            Self::Connect(said) | Self::Root(said) | Self::Lost(said) | Self::Script(said) => {
+                any.iter().any(|words| said.contains(words))
+            }
+            Self::Crowded => false,
         }
     }
 }
@@ -45,6 +82,7 @@ impl fmt::Display for SshError {
             Self::Connect(said) => write!(f, "cannot connect over SSH: {}", said.replace('\n', " ")),
             Self::Root(said) => write!(f, "cannot become root with sudo: {said}"),
             Self::Lost(said) => write!(f, "lost the SSH connection: {said}"),
+            Self::Crowded => f.write_str("sshd refuses to start a session"),
             Self::Script(said) => f.write_str(said),
         }
     }

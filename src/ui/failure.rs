@@ -6,9 +6,11 @@ use crate::run::Failure;
 use crate::ssh::login_line;
 
 /// Words in a step's output that give the cause away, whatever the step.
-const CAUSES: [(&str, &str); 4] = [
+const CAUSES: [(&str, &str); 6] = [
     ("No space left on device", "free some disk space on the node"),
     ("no space left on device", "free some disk space on the node"),
+    ("the host rebooted during", "nothing needs mending; the next run goes on from what it finds"),
+    ("the lease", "see what that run has done with `kubelift status`, and run this again"),
     ("another kubelift run", "wait until that run has ended"),
     ("lost the SSH connection", "the step may have gone on without us; the next run will see"),
 ];

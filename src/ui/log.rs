@@ -55,6 +55,13 @@ impl Log {
         Self { format, verbose, bars: MultiProgress::with_draw_target(target), file: RefCell::default() }
     }
 
+    #[cfg(test)]
+    pub fn on_a_screen() -> (Self, indicatif::InMemoryTerm) {
+        let screen = indicatif::InMemoryTerm::new(200, 100);
+        let bars = MultiProgress::with_draw_target(ProgressDrawTarget::term_like_with_hz(Box::new(screen.clone()), 20));
+        (Self { bars, ..Self::new(LogFormat::Text, false) }, screen)
+    }
+
     /// From now on everything, at every level, is also written to `file` as JSON lines.
     pub fn copy_to(&self, file: File) {
         self.file.replace(Some(file));

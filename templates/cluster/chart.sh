@@ -3,6 +3,11 @@
 rm -rf "$CHART"
 mkdir -p "$CHART"
 
+helm() (
+  [ "$1" != pull ] || use_proxy
+  command helm "$@"
+)
+
 unpack_chart() {
   tar --no-same-owner -xf "$1" -C "$CHART"
   lift_chart

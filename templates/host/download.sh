@@ -1,5 +1,6 @@
 #!/bin/sh
 # Downloads, each checked before it is moved into place.
+use_proxy
 fetch() { curl -fsSLg --retry 4 --retry-connrefused --connect-timeout 15 --speed-limit 1024 --speed-time 60 "$@"; }
 
 # A program that was there before is only brought up to date, and stays the operator's.

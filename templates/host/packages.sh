@@ -33,6 +33,7 @@ apt_remove() {
 }
 
 apt_change() {
+  use_proxy
   export DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1
   set -- --yes --no-install-recommends -o Dpkg::Options::=--force-confold -o Dpkg::Use-Pty=0 "$@"
   # Finishes what a power cut interrupted.
@@ -48,12 +49,14 @@ apt_get() {
 
 # apt's own lock timeout does not cover `update`. Its message names the holder.
 unlocked() {
-  end=$(($(date +%s) + 1200))
+  end=$(($(date +%s) + 1200)) holder=
   until said=$("$@" 2>&1); do
-    if ! printf '%s\n' "$said" | grep -m1 -E 'Could not get lock|locked by another' || [ "$(date +%s)" -ge "$end" ]; then
+    last=$holder
+    if ! holder=$(printf '%s\n' "$said" | grep -m1 -E 'Could not get lock|locked by another') || [ "$(date +%s)" -ge "$end" ]; then
       printf '%s\n' "$said"
       return 1
     fi
+    [ "$holder" = "$last" ] || echo "waiting for the package manager. ${holder#E: }"
     sleep 2
   done
   printf '%s\n' "$said"
@@ -65,6 +68,7 @@ dnf_upgrade() { dnf_change upgrade "$@"; }
 dnf_remove() { dnf_change remove --noautoremove --setopt="protected_packages=$KEEP,dnf,systemd" "$@"; }
 
 dnf_change() {
+  use_proxy
   dnf --assumeyes --setopt=install_weak_deps=False ${ONLY:+--disablerepo '*' --enablerepo "$ONLY"} "$@"
 }
 

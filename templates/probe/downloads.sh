@@ -2,6 +2,7 @@
 # Says for each of URLS how its server answers, without keeping anything.
 set +e
 set -f
+use_proxy
 scratch=$(mktemp -d /run/kubelift-XXXXXX)
 trap 'rm -rf "$scratch"' EXIT
 
@@ -12,7 +13,7 @@ with_curl() {
     set -- "$1" --insecure -H 'Accept: application/vnd.oci.image.index.v1+json,application/vnd.oci.image.manifest.v1+json,application/vnd.docker.distribution.manifest.list.v2+json,application/vnd.docker.distribution.manifest.v2+json'
     ;;
   esac
-  curl -sSLg --range 0-0 --max-filesize 1048576 --connect-timeout 10 --max-time 30 -o /dev/null -w 'status %{http_code}\n' "$@"
+  curl -sSLg --retry 2 --retry-delay 1 --range 0-0 --max-filesize 1048576 --connect-timeout 10 --max-time 30 -o /dev/null -w 'status %{http_code}\n' "$@"
 }
 
 # apt cannot ask for headers alone, so a file size limit ends the download.

@@ -25,6 +25,10 @@ record listeners && grep -h ' 0A ' /proc/net/tcp /proc/net/tcp6
 record udp && grep -h ' 07 ' /proc/net/udp /proc/net/udp6
 record free && df -Pk /var/lib/containerd /var/lib /usr/bin
 record curl && command -v curl
+record proxy
+if [ -n "$HOST_HTTP_PROXY$HOST_HTTPS_PROXY" ] || grep -qiE '^ *(export )?https?_proxy=.' /etc/environment; then
+  grep -qsi 'https\?_proxy=' /etc/systemd/system/containerd.service.d/* || echo yes
+fi
 
 record packages
 if command -v dpkg-query >/dev/null; then
@@ -55,6 +59,7 @@ record kubelet-path && command -v kubelet
 find -L /etc/hosts /etc/kubelift/* /etc/kubelift/*/* /var/lib/kubelift/*/* /etc/sysctl.d/*kubelift* \
   /etc/modules-load.d/kubelift* /etc/apt/sources.list.d/kubelift* /etc/yum.repos.d/kubelift* \
   /etc/containerd/config.toml /etc/containerd/certs.d/*/hosts.toml /etc/haproxy/haproxy.cfg /etc/keepalived/keepalived.conf \
+  /etc/systemd/system/containerd.service.d/kubelift* \
   /etc/systemd/system/kubelet.service /etc/systemd/system/kubelet.service.d/* /usr/lib/systemd/system/kubelet.service /usr/lib/systemd/system/kubelet.service.d/* \
   /etc/resolv.conf /etc/chrony.conf /etc/chrony/chrony.conf /etc/systemd/timesyncd.conf.d/kubelift.conf \
   /etc/default/kubelet /etc/sysconfig/kubelet /var/lib/kubelet/kubeadm-flags.env /var/lib/kubelet/config.yaml \

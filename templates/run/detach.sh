@@ -5,7 +5,13 @@ runs=/run/kubelift/runs
 step=$runs/$RUN/$NUMBER
 log=/var/log/kubelift/$RUN/$NUMBER.log
 umask 077
-mkdir -p "$step" "${log%/*}"
+# The logs outlive a reboot, and what is under /run does not.
+if [ -d "${log%/*}" ] && [ ! -d "$runs/$RUN" ]; then mkdir -p "$runs/$RUN/.rebooted"; fi
+if [ -e "$log" ] && [ ! -d "$step" ]; then
+  echo "the host rebooted during this step" >&2
+  exit 1
+fi
+mkdir -p "$runs/$RUN" "${log%/*}" "$step"
 
 for other in "$runs"/*; do
   if [ "$other" != "$runs/$RUN" ] && [ -e "$other/lock" ] && ! flock -w 1 "$other/lock" true; then
@@ -33,5 +39,10 @@ exec 8>&- 9>&-
 flock "$step/lock" true &
 tail -n +2 -s 0.02 -f --pid=$! "$log" >&2
 [ ! -e "$step/out" ] || cat "$step/out"
-[ -s "$step/status" ] || { echo "the step was ended on the host before it finished" >&2; exit 1; }
-exit "$(cat "$step/status")"
+status=$(cat "$step/status" 2>/dev/null) || { echo "the step was ended on the host before it finished" >&2 && status=1; }
+if [ "$status" != 0 ]; then
+  # On a full disk the step's own words did not reach its log.
+  df -Pk / /usr /var/log /var/lib /var/lib/containerd /run 2>/dev/null | awk 'NR > 1 && $4 < 20480 && !seen[$6]++ { print "No space left on device, or nearly none: " $6 }' >&2
+  [ ! -e "$runs/$RUN/.rebooted" ] || echo "the host rebooted during this run" >&2
+fi
+exit "$status"

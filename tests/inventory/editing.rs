@@ -75,3 +75,25 @@ fn replacing_a_file_follows_its_link_and_keeps_its_mode() {
     assert!(link.is_symlink());
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 2);
 }
+
+#[test]
+fn a_node_is_removed_in_any_layout_and_comments_stay() {
+    let (a, b) = ("{internal_address: 203.0.113.1, roles: master}", "{internal_address: 203.0.113.2, roles: [worker]}");
+    let block = "  - # old\n    internal_address: 203.0.113.2 # its own\n\n    roles:\n    - worker\n";
+    for (before, position, after) in [
+        (
+            format!("nodes:\n  - {a}\n{block}\n# next\nvalues: {{}}\n"),
+            1,
+            format!("nodes:\n  - {a}\n\n# next\nvalues: {{}}\n"),
+        ),
+        (format!("nodes:\n{block}  # the master\n  - {a}"), 0, format!("nodes:\n  # the master\n  - {a}")),
+        (format!("nodes:\r\n- {b}\r\n-\r\n- {a}\r\n"), 0, format!("nodes:\r\n-\r\n- {a}\r\n")),
+        (format!("nodes:\n-\n- {a}\n- {b}"), 1, format!("nodes:\n-\n- {a}\n")),
+        (format!("nodes: [{b}, {a}]\n"), 0, format!("nodes: [{a}]\n")),
+        (format!("nodes: [\n  {a},\n  {b}\n]\n"), 1, format!("nodes: [\n  {a}\n]\n")),
+    ] {
+        assert_eq!(parse(&before).unwrap().without_node(position).unwrap().text(), after);
+    }
+    let shared = parse(format!("nodes:\n- &first {b}\n- {{<<: *first, internal_address: 203.0.113.3}}\n")).unwrap();
+    assert!(shared.without_node(0).unwrap_err().to_string().contains("it has an anchor"));
+}

@@ -33,6 +33,6 @@ fn kubemarine_examples_are_valid() {
         let text = fs::read_to_string(folder.join(format!("{name}-cluster.yaml"))).unwrap();
         let cluster = enrich(text.replace("env.PASS", "env.CARGO_PKG_NAME")).unwrap_or_else(|error| panic!("{error}"));
         assert_eq!((cluster.nodes.len(), format!("{:?}", cluster.endpoint.route).as_str()), (nodes, route), "{name}");
-        assert!(cluster.warnings.contains(&"node_defaults.password: accepted, but not applied".to_owned()));
+        assert_eq!(cluster.nodes[0].login.password.as_deref(), Some("<secret:node_defaults.password>"));
     }
 }

@@ -35,7 +35,8 @@ pub(super) fn definitions(driver: Target<'_>, addon: &Addon) -> Option<Step> {
         Chart::Local(_) => return None,
     };
     let folder = "/run/kubelift/addons/calico-definitions";
-    let script = with_clients().set("CHART", folder).include(template!("cluster/chart.sh"));
+    let script =
+        with_clients().set("CHART", folder).include(template!("host/proxy.sh")).include(template!("cluster/chart.sh"));
     let script = script.command(helm::pull(driver.cluster, addon, &chart, folder));
     Some(driver.run("Apply Calico's definitions", script.command(["lift_chart"]).command(["apply_rendered"])))
 }

@@ -86,7 +86,7 @@ fn strays(function: &str, node: Option<&NodeName>, proof: &Proof) -> Script {
 
 /// The delay lets the step report its end first.
 pub fn reboot(driver: Target<'_>, target: Target<'_>) -> [Step; 3] {
-    let later = ["systemd-run", "--quiet", "--on-active=2", "--timer-property=AccuracySec=1", "systemctl", "reboot"];
+    let later = ["systemd-run", "--quiet", "--on-active=3", "--timer-property=AccuracySec=1", "systemctl", "reboot"];
     let script =
         with_clients().set("NODE", target.name()).set("NOTE", PROVED_ANNOTATION).include(template!("cluster/boots.sh"));
     let is_back = script.clone().command(["has_rebooted"]);

@@ -31,7 +31,7 @@ pub struct Options {
 pub fn plan(cluster: &Cluster, facts: &Facts, options: &Options) -> Plan {
     let mut findings = Findings::default();
     findings.add(checks::inventory(cluster));
-    findings.add(checks::access_to(facts, |node| !node.worker || node.control_plane || node.balancer, cluster));
+    findings.add(checks::access_to(facts, |node| !node.is_only_a_worker(), cluster));
     findings.add(checks::machines(cluster, facts));
     findings.add(checks::membership(cluster, facts));
     findings.add(checks::adoption(cluster, facts, options.may_adopt));
@@ -48,6 +48,7 @@ pub fn plan(cluster: &Cluster, facts: &Facts, options: &Options) -> Plan {
         None => Jobs::default(),
     });
     let is_left_out = |name: &&NodeName| facts.unusable.contains_key(name) || needs_repair;
+    plan.dispensable = cluster.mere_workers();
     plan.left_out = cluster.nodes.iter().map(|node| &node.name).filter(is_left_out).cloned().collect();
     plan
 }

@@ -3,7 +3,7 @@
 use super::Upgrade;
 use super::due::Due;
 use crate::component::{
-    Target, binaries, cni, control_plane, drain, helm, images, kube_proxy, kubeadm, kubelet, minors, node,
+    Target, binaries, cni, control_plane, drain, helm, images, kube_proxy, kubeadm, kubelet, minors, node, os,
 };
 use crate::facts::{Wanted, api_uses};
 use crate::inventory::{Cni, NodeName};
@@ -159,11 +159,9 @@ impl<'a> Hop<'a> {
             let upgrade = |(target, staged): &(Target<'a>, Vec<JobId>)| {
                 let mut steps = Vec::new();
                 if self.due.worker_kubelet(*target) {
-                    steps.extend(
-                        self.drain(*target)
-                            .into_iter()
-                            .chain([kubelet::reconfigure(*target), kubelet::replace(*target)]),
-                    );
+                    steps.push(os::answers(*target));
+                    steps.extend(self.drain(*target));
+                    steps.extend([kubelet::reconfigure(*target), kubelet::replace(*target)]);
                 }
                 let job = self
                     .job(wave(*target).1, *target, [steps, self.release(*target)].concat())

@@ -66,6 +66,7 @@ impl<'a> Upgrade<'a> {
                 _ => super::repair(goal, facts),
             },
         );
+        plan.dispensable = goal.mere_workers();
         plan.left_out =
             goal.kubernetes_nodes().map(|node| &node.name).filter(|name| self.is_left_out(name)).cloned().collect();
         plan

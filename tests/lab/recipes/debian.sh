@@ -3,7 +3,7 @@
 set -euo pipefail
 
 export FOR_HOSTS="containerd runc iptables nftables conntrack ethtool socat iproute2 kmod procps curl
-  ca-certificates openssl haproxy keepalived chrony"
+  ca-certificates openssl haproxy keepalived chrony tcsh dnf rpm createrepo-c"
 export FOR_TOOLS="busybox-static containernetworking-plugins docker-registry etcd-client etcd-server jq netbase"
 
 mkdir apt extra

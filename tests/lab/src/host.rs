@@ -73,6 +73,32 @@ impl<'a> Host<'a> {
         File::open(&path).with_context(|| format!("cannot open {path}"))
     }
 
+    /// A file as the host sees it, without a login.
+    pub fn path(&self, path: &str) -> Result<PathBuf> {
+        Ok(format!("/proc/{}/root{path}", fs::read_to_string(self.folder().join("pid"))?.trim()).into())
+    }
+
+    /// Runs this machine's `ip` on the host's network, one command a line. A bare host has none of its own.
+    pub fn ip(&self, commands: &str) -> Result<()> {
+        let init = fs::read_to_string(self.folder().join("pid"))?;
+        let mut ip = Command::new("nsenter");
+        ip.args(["--target", init.trim(), "--net", "ip", "-batch", "-"]).run_with(commands.as_bytes()).map(drop)
+    }
+
+    /// Stops or resumes all of its processes. Its kernel still takes connections.
+    pub fn freeze(&self, frozen: bool) -> Result<()> {
+        self.lab.runc().args([if frozen { "pause" } else { "resume" }, &self.name]).run().map(drop)
+    }
+
+    /// Cuts or mends its link to the operator and the mirrors. It still reaches the other hosts.
+    pub fn cut_off(&self, cut: bool) -> Result<()> {
+        self.lab
+            .command("ip")
+            .args(["route", if cut { "add" } else { "delete" }, "blackhole", &self.address])
+            .run()
+            .map(drop)
+    }
+
     /// Whether it has shut itself down.
     pub fn has_halted(&self) -> bool {
         self.lab.runc().args(["state", &self.name]).run().is_ok_and(|state| state.contains("\"stopped\""))

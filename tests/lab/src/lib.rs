@@ -2,9 +2,11 @@
 
 pub mod bench;
 mod cache;
+pub mod chaos;
 mod cluster;
 mod command;
 mod container;
+pub mod fleet;
 mod host;
 mod inventory;
 mod lab;
@@ -12,6 +14,7 @@ mod layout;
 mod oracle;
 mod probes;
 mod product;
+mod proxy;
 pub mod serial;
 mod teardown;
 
@@ -22,6 +25,7 @@ pub use layout::{Cni, Layout, Node};
 pub use oracle::Oracle;
 pub use probes::{Count, Probes, Report};
 pub use product::{Kubelift, Outcome, Running};
+pub use proxy::{Fault, Proxy};
 
 /// The Kubernetes versions that every lab serves, oldest first.
 pub const VERSIONS: [&str; 5] = ["1.31.4", "1.32.3", "1.33.4", "1.34.0", "1.34.3"];

@@ -39,6 +39,8 @@ enum Action {
         #[arg(long, default_value = lab::DEFAULT_VERSION, value_parser = lab::VERSIONS)]
         version: String,
     },
+    /// Kill deploy, upgrade and migrate-cni at seeded moments and run them again, in place of any earlier lab
+    Chaos(lab::chaos::Options),
     /// Time kubelift against the serial procedure, in place of any earlier lab
     #[command(subcommand)]
     Bench(Bench),
@@ -50,6 +52,8 @@ enum Bench {
     Deploy,
     /// Such a cluster to the next minor, counting failed requests
     Upgrade,
+    /// Observing 200 hosts, against bare ssh; and a deploy with nothing to do
+    Fleet,
     /// Reading and planning large inventories, against KubeMarine. Needs neither root nor hosts
     Inventory(lab::Oracle),
 }
@@ -76,6 +80,8 @@ fn main() -> Result<()> {
         Action::Wipe { node } => Lab::running()?.wipe(&node),
         Action::Down => Lab::locate()?.down(),
         Action::Serial { version } => lab::serial::deploy(&Lab::running()?, &version),
+        Action::Chaos(options) => lab::chaos::run(&Lab::locate()?, &options),
+        Action::Bench(Bench::Fleet) => lab::fleet::bench(&Lab::locate()?),
         Action::Bench(Bench::Deploy) => lab::bench::deploy(&Lab::locate()?),
         Action::Bench(Bench::Inventory(oracle)) => oracle.bench(),
         Action::Bench(Bench::Upgrade) => lab::bench::upgrade(&Lab::locate()?),

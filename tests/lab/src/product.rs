@@ -44,7 +44,6 @@ impl Kubelift {
 
     /// Starts `kubelift ARGUMENTS -c cluster.yaml` on the lab's network, in the inventory's folder.
     pub fn spawn(&self, lab: &Lab, arguments: &str) -> Result<Running> {
-        // Files, because ssh processes that outlive a killed run would hold a pipe open.
         let logs = lab.state().join("kubelift").join(format!("{:02}", lab.names_in("kubelift")?.len()));
         fs::create_dir_all(&logs)?;
         eprintln!("$ kubelift {arguments}    (output in {})", logs.display());
@@ -71,6 +70,13 @@ impl Kubelift {
 }
 
 impl Lab {
+    /// The command lines of the ssh processes on the lab's network that kubelift has started.
+    pub fn kubelifts_ssh(&self) -> Result<Vec<String>> {
+        let line = |pid: &String| fs::read_to_string(format!("/proc/{pid}/cmdline")).ok();
+        let lines = crate::teardown::processes_in(&self.network())?.iter().filter_map(line).collect::<Vec<_>>();
+        Ok(lines.into_iter().filter(|line| line.contains("/tmp/kubelift-") || line.contains("BatchMode=no")).collect())
+    }
+
     /// What every kubelift run on this lab wrote to stderr, oldest first.
     pub fn kubelift_output(&self) -> String {
         let read = |run: &String| fs::read_to_string(self.state().join("kubelift").join(run).join("stderr"));
@@ -108,6 +114,39 @@ impl Running {
     pub fn kill(mut self) -> Result<Outcome> {
         self.child.kill()?;
         self.outcome()
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// `name` is as `kill` takes it.
+    pub fn signal(&self, name: &str) -> Result<()> {
+        Command::new("kill").args(["-s", name, &self.id().to_string()]).run().map(drop)
+    }
+
+    /// Its standard error so far.
+    pub fn said(&self) -> String {
+        fs::read_to_string(self.logs.join("stderr")).unwrap_or_default()
+    }
+
+    /// From the last line of the plan, once it has printed that.
+    pub fn planned_steps(&self) -> Option<u32> {
+        let plan = fs::read_to_string(self.logs.join("stdout")).ok()?;
+        plan.lines().last()?.split_once(" step")?.0.parse().ok()
+    }
+
+    /// Ending before that is an error.
+    pub fn until_it_says(&mut self, words: &str) -> Result<()> {
+        while !self.said().contains(words) {
+            ensure!(
+                self.is_running()? || self.said().contains(words),
+                "kubelift ended without saying {words:?}\n{}",
+                self.said()
+            );
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        Ok(())
     }
 
     /// Waits until a shell condition holds on one of `hosts`, and returns its index. Ending before that is an error.

@@ -49,7 +49,7 @@ fn kill(pids: &[String]) -> Result<()> {
     Ok(())
 }
 
-fn processes_in(namespace: &Path) -> Result<Vec<String>> {
+pub(crate) fn processes_in(namespace: &Path) -> Result<Vec<String>> {
     let identity = |path: &Path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
     let Some(ours) = identity(namespace) else { return Ok(Vec::new()) };
     let names = fs::read_dir("/proc")?.flatten().map(|entry| entry.file_name().to_string_lossy().into_owned());

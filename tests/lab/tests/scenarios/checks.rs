@@ -15,7 +15,7 @@ pub const DISK: &str = "find / /tmp /var/lib/containerd /var/lib/kubelet -xdev -
 
 /// Changes when a service or a container restarts.
 pub const PROCESSES: &str = "systemctl show -p InvocationID kubelet containerd haproxy keepalived && \
-                         if command -v ctr; then ctr -n k8s.io tasks list; fi";
+                         if command -v ctr; then ctr -n k8s.io tasks list | sort; fi";
 
 /// Looks once, without waiting: a finished deploy promises Ready nodes.
 pub fn deploys(s: &Scenario) -> Result<()> {

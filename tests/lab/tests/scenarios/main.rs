@@ -1,16 +1,20 @@
 //! kubelift on real hosts: the list of scenarios. Run by tests/run.
 
+mod access;
 mod addons;
 mod backup;
 mod certificates;
 mod checks;
 mod deploy;
+mod faults;
 mod foreign;
+mod lease;
 mod membership;
 mod migration;
 mod reset;
 mod restore;
 mod scenario;
+mod secrets;
 mod sections;
 mod settings;
 mod transport;
@@ -59,7 +63,10 @@ fn three_masters_by_default() -> Result<()> {
 const CUSTOM: &[Check] = &[
     ("a stray file stops the run", deploy::stray_file_is_refused),
     ("foreign etcd data is refused even with `all`", deploy::foreign_etcd_is_refused),
-    ("the setting lets it deploy", |s| deploy::ignore(s, CUSTOM_IGNORED).and_then(|()| checks::deploys(s))),
+    ("the setting lets it deploy, through a short round of chaos", |s| {
+        deploy::ignore(s, CUSTOM_IGNORED)?;
+        lab::chaos::Chaos::new(&s.lab, &s.kubelift, 1).survives("deploy", 5, 1)
+    }),
     ("the merged list is recorded", |s| checks::finalized_ignores(s, CUSTOM_IGNORED)),
     ("the stray files are still there", deploy::stray_files_remain),
     ("every master votes in etcd", checks::every_master_votes),
@@ -127,14 +134,23 @@ fn keepalived_on_balancers() -> Result<()> {
 
 #[test]
 #[ignore = "needs root and the lab"]
-fn rendered_files_are_valid() -> Result<()> {
+fn bare_hosts() -> Result<()> {
     scenario(
         Layout::new(3, 1),
         &[
-            ("kubeadm 1.31 accepts them", |s| deploy::kubeadm_accepts(s, "1.31.4")),
+            ("kubeadm 1.31 accepts the rendered files", |s| deploy::kubeadm_accepts(s, "1.31.4")),
             ("kubeadm 1.32 accepts them", |s| deploy::kubeadm_accepts(s, "1.32.3")),
             ("kubeadm 1.33 accepts them", |s| deploy::kubeadm_accepts(s, "1.33.4")),
             ("kubeadm 1.34 accepts them", |s| deploy::kubeadm_accepts(s, "1.34.3")),
+            ("a key in ssh-agent logs in", access::agent),
+            ("so does one with a passphrase", access::passphrase),
+            ("so does a password, and sudo gets it too", access::passwords),
+            ("sudo's refusals are told apart", access::sudo_says_what_it_wants),
+            ("root needs no sudo", access::root_without_sudo),
+            ("50 hosts answer through a bastion", access::bastion),
+            ("hardened hosts answer", access::hardened),
+            ("there is one run at a time, and Ctrl-C ends it in two steps", lease::one_run_at_a_time),
+            ("a kill frees the lease at once", lease::a_kill_frees_it),
         ],
     )
 }
@@ -174,6 +190,35 @@ mod long {
                 ("its pods reach each other too", |s| s.lab.check_pod_network("worker-1", "master-2")),
             ],
         )
+    }
+
+    #[test]
+    #[ignore = "needs root and the lab"]
+    fn as_found() -> Result<()> {
+        scenario(
+            Layout::new(1, 2),
+            &[
+                ("the hosts are hardened, and behind a proxy", faults::set_up),
+                ("the proxy and the watch for secrets start", |s| {
+                    faults::start_proxy(s).and_then(|()| secrets::watch(s))
+                }),
+                ("a corrupt download is named", faults::corrupt_download),
+                ("a full disk is named", faults::full_disk),
+                (
+                    "a run outlasts flaky mirrors and a cut link, around a frozen worker",
+                    faults::flaky_mirrors_a_cut_link_and_a_frozen_worker,
+                ),
+                ("a reboot is named, and the next run finishes", faults::reboot_in_mid_run),
+                ("every command runs at the highest verbosity", secrets::every_command_runs),
+                ("no secret is in any output, log, plan or process list", secrets::none_is_found),
+            ],
+        )
+    }
+
+    #[test]
+    #[ignore = "needs root and the lab"]
+    fn dnf() -> Result<()> {
+        scenario(Layout::new(1, 0), &[("a deploy installs with dnf, and a reset removes that", faults::dnf)])
     }
 
     #[test]

@@ -1,0 +1,44 @@
+//! Sees to it that no ssh process outlives us, even after SIGKILL.
+
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+
+use anyhow::{Context, Result};
+use tempfile::TempDir;
+
+/// A shell that leads the process group of every ssh, and ends the group once its pipe from us closes. Being a group
+/// of their own also keeps Ctrl-C from them.
+pub struct Guard {
+    leader: Child,
+    sockets: TempDir,
+}
+
+impl Guard {
+    pub fn new() -> Result<Self> {
+        // Not $TMPDIR: a socket's path has room for about 100 bytes.
+        let sockets = tempfile::Builder::new().prefix("kubelift-").tempdir_in("/tmp");
+        let sockets = sockets.context("cannot make a folder for SSH sockets in /tmp")?;
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", r#"trap '' TERM HUP; read -r _; kill 0; rm -rf "$0""#]).arg(sockets.path());
+        shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        Ok(Self { leader: shell.process_group(0).spawn().context("cannot run /bin/sh")?, sockets })
+    }
+
+    pub fn sockets(&self) -> &Path {
+        self.sockets.path()
+    }
+
+    pub fn ssh(&self) -> Command {
+        let mut ssh = Command::new("ssh");
+        ssh.process_group(self.leader.id().cast_signed());
+        ssh
+    }
+}
+
+impl Drop for Guard {
+    fn drop(&mut self) {
+        // Waiting closes the pipe first.
+        let _ = self.leader.wait();
+    }
+}
