@@ -146,6 +146,7 @@ fn begin(target: Target<'_>, work: &str) -> Script {
         .set("MARKER", marks::pending(work))
         .set("ETCD_FOLDER", etcd_folder(target.cluster))
         .set("PATCHES", PATCHES)
+        .include(template!("host/claim.sh"))
         .include(template!("host/begin.sh"))
 }
 

@@ -122,5 +122,6 @@ fn tools(target: Target<'_>, backup: &Verified) -> Script {
         .set("MARKER", marks::pending(marks::RESTORE))
         .set("ETCD_FOLDER", etcd_folder(target.cluster))
         .set("IMAGE", &backup.etcd_image)
+        .include(template!("host/claim.sh"))
         .include(template!("cluster/restore.sh"))
 }

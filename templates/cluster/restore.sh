@@ -40,6 +40,7 @@ restore_snapshot() {
 
 # Without the kubelet, which may be what is broken.
 stop_everything() {
+  note_network_files
   mkdir -p "${MARKER%/*}" "$LIVE"
   : >"$MARKER"
   sync "$MARKER" "${MARKER%/*}"
@@ -64,6 +65,7 @@ put_files() {
   for file; do
     ! cmp -s "$backup/files$file" "$file" || continue
     [ ! -e "$file" ] || cp -p --parents "$file" "$aside/files"
+    claim_new "$file"
     mkdir -p "${file%/*}"
     cp -p "$backup/files$file" "$file.restored" && mv -f "$file.restored" "$file"
   done

@@ -7,10 +7,7 @@ for path in /etc/kubernetes/pki/ca.crt /etc/kubernetes/kubelet.conf "$ETCD_FOLDE
     exit 1
   fi
 done
-# The cluster's pods will add to these folders.
-mkdir -p /var/lib/kubelift/ledger
-[ -e /var/lib/kubelift/ledger/network-before ] ||
-  find /etc/cni/net.d /opt/cni/bin -mindepth 1 -maxdepth 1 >/var/lib/kubelift/ledger/network-before 2>/dev/null || true
+note_network_files
 mkdir -p "${MARKER%/*}" "$PATCHES" /etc/kubernetes/manifests
 : >"$MARKER"
 sync "$MARKER" "${MARKER%/*}"

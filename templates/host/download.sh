@@ -3,9 +3,6 @@
 use_proxy
 fetch() { curl -fsSLg --retry 4 --retry-connrefused --connect-timeout 15 --speed-limit 1024 --speed-time 60 "$@"; }
 
-# A program that was there before is only brought up to date, and stays the operator's.
-claim_new() { [ -e "$1" ] || claim "$1"; }
-
 # download FILE URL MODE OWNER CHECK, where CHECK is sha1:HEX, sha256:HEX, the URL of a SHA-256 file, or `none`.
 download() {
   claim_new "$1"

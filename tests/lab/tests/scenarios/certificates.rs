@@ -7,7 +7,7 @@ use lab::eventually;
 
 const SETTING: &str = "  kubeadm:\n";
 /// Long enough for the renewal that makes these certificates to end.
-const SHORT_LIVED: &str = "  kubeadm:\n    certificateValidityPeriod: 4m\n";
+const SHORT_LIVED: &str = "  kubeadm:\n    certificateValidityPeriod: 3m\n";
 const PAIR: &str = "/var/lib/kubelet/pki/kubelet-client-current.pem";
 
 pub fn are_renewed(s: &Scenario) -> Result<()> {

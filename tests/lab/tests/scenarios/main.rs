@@ -176,7 +176,7 @@ mod long {
                     settings::give_keys(&s.lab.host("master-1")?)?;
                     membership::comes_back(s, "master-1")
                 }),
-                ("certificates are renewed for 4 minutes, and expire", certificates::expire),
+                ("certificates are renewed for 3 minutes, and expire", certificates::expire),
                 ("they are renewed with the API down", certificates::are_renewed_from_expired),
                 ("it is backed up", restore::takes_a_backup),
                 ("a damaged backup is refused", restore::damaged_backup_is_refused),
