@@ -32,7 +32,7 @@ pub fn files_of_a_node() -> Vec<String> {
 
 /// From here on the host is known to be ours to clear, whatever is left on it.
 pub fn begin(target: Target<'_>) -> Option<Step> {
-    let is_due = !matches!(target.host.standing(), Standing::Clean | Standing::PartialReset);
+    let is_due = has_run_kubeadm(target) && target.host.standing() != Standing::PartialReset;
     is_due.then(|| Step::write(target.name(), Write::new(marks::pending(marks::RESET), "")))
 }
 
@@ -52,12 +52,16 @@ pub fn stop_keepalived(target: Target<'_>) -> Option<Step> {
 
 /// After `begin`.
 pub fn host(target: Target<'_>) -> Vec<Step> {
-    let was_a_node = target.host.standing() != Standing::Clean;
-    let of_a_node = was_a_node.then(|| [leave_kubernetes(target), clear_network(target)]);
+    let of_a_node = has_run_kubeadm(target).then(|| [leave_kubernetes(target), clear_network(target)]);
     let ours = ["/var/cache/kubelift", "/var/lib/kubelift", "/etc/kubelift"];
     let last = target
         .run("Remove kubelift's marks", Script::new().command(["rm", "-rf"].into_iter().chain(ours)).command(["sync"]));
     of_a_node.into_iter().flatten().chain([undo_files(target)]).chain(purge(target)).chain([last]).collect()
+}
+
+/// An init that failed before it made the CA has left a key all the same.
+fn has_run_kubeadm(target: Target<'_>) -> bool {
+    target.host.standing() != Standing::Clean || target.host.is_pending("init")
 }
 
 fn leave_kubernetes(target: Target<'_>) -> Step {

@@ -1,5 +1,7 @@
 //! Facts for offline plans.
 
+use std::net::SocketAddr;
+
 use super::{ApiFacts, Arch, Facts, HostFacts, NodeFacts, Platform, Workload, host, marks};
 use crate::inventory::{Cluster, Cni, Node, OsFamily};
 
@@ -81,10 +83,16 @@ fn member(cluster: &Cluster, node: &Node) -> HostFacts {
     if node.runs_kubernetes() {
         (host.ca, host.has_kubelet_conf, host.has_curl) = (Some("the cluster's".into()), true, true);
         host.programs = ["kubeadm", "kubelet", "kubectl"].map(|name| (name.to_owned(), version)).into();
+        host.units =
+            ["kubelet", "haproxy"].map(|name| (name.to_owned(), host::Unit { active: true, enabled: true })).into();
         host.cni_plugins = ["bridge", "portmap"].map(String::from).into();
     }
     if node.control_plane {
-        let member = |node: &Node| super::Member { name: node.name.to_string(), ..Default::default() };
+        let member = |node: &Node| {
+            let urls = |port| vec![format!("https://{}", SocketAddr::new(node.internal_address, port))];
+            let (id, name) = (format!("ID-OF-{}", node.name), node.name.to_string());
+            super::Member { id, name, peer_urls: urls(2380), client_urls: urls(2379), learner: false }
+        };
         host.etcd =
             super::etcd::Etcd { healthy: true, members: cluster.masters().map(member).collect(), ..Default::default() };
         host.programs.insert("helm".into(), cluster.downloads.helm_version);

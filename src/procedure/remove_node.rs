@@ -65,7 +65,7 @@ impl<'a> Removal<'a> {
         let stopped: Vec<JobId> = self.leaving().filter(|target| self.is_ours(*target)).flat_map(stop).collect();
         let reload = |target: Target<'_>| {
             let mut steps = [balancer::haproxy(target), balancer::keepalived(target)].concat();
-            if !steps.is_empty() {
+            if !steps.is_empty() && !target.host.unit("haproxy").active {
                 // The endpoint may fall back to a haproxy on every node.
                 steps.splice(..0, packages::install(target));
             }
