@@ -15,11 +15,12 @@ use super::session::Session;
 use super::{Exit, Output, Usage, record, tasks};
 use crate::component::kubeadm_config;
 use crate::facts::Facts;
+use crate::holes::Holes;
 use crate::inventory::Cluster;
-use crate::plan::{Finding, Holes, Plan};
+use crate::plan::{Finding, Plan};
 use crate::run::{Failure, Runner, Stop};
-use crate::shell;
 use crate::ui::{self, Level, Progress, failure, plan_text};
+use crate::{shell, terminal};
 
 #[derive(Args, Default)]
 pub struct Change {
@@ -74,11 +75,7 @@ enum Outcome {
 
 impl Change {
     pub async fn observe(&self, session: &Session<'_>) -> Result<Facts> {
-        if self.dry_run {
-            return Ok(session.observe().await);
-        }
-        session.take_lease(self.wait).await?;
-        session.observe_at_rest().await
+        if self.dry_run { Ok(session.observe().await) } else { session.observe_for_a_change(self.wait).await }
     }
 
     /// Offline, a healthy cluster.
@@ -200,7 +197,7 @@ impl Change {
         if plan.is_refused() || plan.jobs.is_empty() || self.yes || kind == Kind::Reading {
             return Ok(!plan.is_refused());
         }
-        if !std::io::stdin().is_terminal() || !std::io::stderr().is_terminal() {
+        if !terminal::can_ask() {
             bail!(Usage(
                 "there is no terminal to confirm on, and nothing was changed; pass --yes to run this plan".into()
             ));

@@ -1,6 +1,6 @@
 //! `kubelift config init`
 
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 use std::net::IpAddr;
 use std::path::Path;
 
@@ -10,6 +10,7 @@ use dialoguer::Input;
 
 use super::Usage;
 use crate::inventory::{Host, Inventory, Live, Version};
+use crate::terminal;
 use crate::ui::Log;
 use crate::yaml;
 
@@ -44,7 +45,7 @@ impl Init {
             )));
         }
         if self.control_planes.is_empty() {
-            if !std::io::stdin().is_terminal() || !std::io::stderr().is_terminal() {
+            if !terminal::can_ask() {
                 bail!(Usage(
                     "there is no terminal to ask on; pass --control-planes, and see --help for the rest".into()
                 ));

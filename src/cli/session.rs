@@ -10,8 +10,9 @@ use similar::TextDiff;
 
 use super::Common;
 use crate::facts::Facts;
+use crate::holes::Holes;
 use crate::inventory::{Cluster, Inventory, Live};
-use crate::plan::{Edit, Holes};
+use crate::plan::Edit;
 use crate::run::{Busy, Lease};
 use crate::ssh::{Fleet, HostKeys};
 use crate::ui::Log;
@@ -63,20 +64,37 @@ impl<'a> Session<'a> {
         Facts::observe(&self.described, &self.fleet).await
     }
 
-    /// Fails if another run holds the lease, unless it is to `wait` for that.
-    pub async fn take_lease(&self, wait: bool) -> Result<()> {
-        let (owner, mut announced) = (owner(), String::new());
-        for attempt in 1.. {
+    /// Takes the lease, and observes under it. Fails if another run holds it, unless it is to `wait` for that.
+    pub async fn observe_for_a_change(&self, wait: bool) -> Result<Facts> {
+        let (owner, mut tries) = (owner(), 0);
+        loop {
+            let lease = self.take_lease(&owner, wait).await?;
+            let facts = self.observe_at_rest().await?;
+            // A host that has only just come back may hold another run's lease.
+            let mut reached = self.described.masters().filter(|node| facts.hosts.contains_key(&node.name));
+            match reached.find(|node| !lease.covers(&node.name)) {
+                Some(_) if tries < 2 => tries += 1,
+                Some(node) => {
+                    bail!("cannot take the lease on {}\n  fix: check that it has flock, and room in /run", node.name)
+                }
+                None => {
+                    self.lease.get_or_init(|| lease);
+                    return Ok(facts);
+                }
+            }
+        }
+    }
+
+    async fn take_lease(&self, owner: &str, wait: bool) -> Result<Lease> {
+        let (mut announced, mut is_first) = (String::new(), true);
+        loop {
             let Busy(other) =
-                match Lease::take(&self.fleet, self.described.masters().map(|node| &node.name), &owner).await {
-                    Ok(lease) => {
-                        self.lease.get_or_init(|| lease);
-                        break;
-                    }
+                match Lease::take(&self.fleet, self.described.masters().map(|node| &node.name), owner).await {
+                    Ok(lease) => return Ok(lease),
                     Err(busy) => busy,
                 };
             // Two runs that start together may each get some hosts, so one more try is due in any case.
-            if !wait && attempt > 1 {
+            if !wait && !std::mem::take(&mut is_first) {
                 bail!(
                     "another run holds the cluster's lease: {other}\n  fix: let it end, or pass --wait to go on once it has"
                 );
@@ -87,11 +105,10 @@ impl<'a> Session<'a> {
             }
             tokio::time::sleep(Duration::from_millis(getrandom::u64().unwrap_or_default() % 1500)).await;
         }
-        Ok(())
     }
 
     /// Observes the hosts once no step of an earlier run is going on any of them.
-    pub async fn observe_at_rest(&self) -> Result<Facts> {
+    async fn observe_at_rest(&self) -> Result<Facts> {
         let (start, mut announced) = (Instant::now(), String::new());
         loop {
             let facts = self.observe().await;

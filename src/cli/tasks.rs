@@ -9,8 +9,9 @@ use super::record::private_folder;
 use super::session::Session;
 use crate::backup::Backup;
 use crate::facts::api_uses::ApiUse;
+use crate::holes::Holes;
 use crate::manifest::settings::lacking;
-use crate::plan::{Holes, Op, Step, Task};
+use crate::plan::{Op, Step, Task};
 use crate::procedure::removed_apis;
 use crate::ui::Level;
 

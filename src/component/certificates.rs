@@ -7,9 +7,10 @@ use serde_json::{Value, json};
 
 use super::{Target, kubeadm_config, manifests, with_clients};
 use crate::facts::marks;
+use crate::holes::captured;
 use crate::inventory::Cluster;
 use crate::manifest::each;
-use crate::plan::{Step, Write, captured};
+use crate::plan::{Step, Write};
 use crate::shell::{Script, template};
 
 /// The names that the inventory asks for, beyond kubeadm's own.

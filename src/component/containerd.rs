@@ -4,7 +4,7 @@ use toml::{Table, Value};
 
 use super::os::HEADER;
 use super::{Target, control_plane, minors};
-use crate::facts::Facts;
+use crate::facts::{Facts, Standing};
 use crate::inventory::Cluster;
 use crate::plan::{Step, Write};
 use crate::shell::{Script, template};
@@ -66,8 +66,8 @@ pub fn loses_pods(target: Target<'_>) -> bool {
 fn pause_image(target: Target<'_>) -> String {
     let kubernetes = &target.cluster.kubernetes;
     let untagged = format!("{}/pause:", kubernetes.image_repository);
-    let present = on_host(target, pause_key(target.cluster))
-        .filter(|image| target.host.is_member() && image.starts_with(&untagged));
+    let has_pods = matches!(target.host.standing(), Standing::Member | Standing::PartialRestore);
+    let present = on_host(target, pause_key(target.cluster)).filter(|image| has_pods && image.starts_with(&untagged));
     present.unwrap_or(untagged + minors::of(kubernetes.version).pause)
 }
 

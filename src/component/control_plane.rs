@@ -17,12 +17,8 @@ pub fn version(target: Target<'_>) -> Option<Version> {
     tags.into_iter().flatten().chain(target.host.api_server).min()
 }
 
-pub fn is_half_swapped(target: Target<'_>) -> bool {
-    target.host.is_pending(marks::SWAP)
-}
-
 pub fn needs_repair(facts: &Facts) -> bool {
-    facts.api.is_none() && facts.hosts.values().any(|host| host.is_pending(marks::SWAP) && host.is_member())
+    facts.api.is_none() && facts.hosts.values().any(|host| host.is_half_swapped() && host.is_member())
 }
 
 /// Whether its API server fails /readyz for a while before it stops listening.
@@ -101,7 +97,7 @@ pub fn swap(target: Target<'_>, facts: &Facts, is_down: bool, programs: Option<V
 /// Restarts `components`, in the order of `StaticPod::COMPONENTS`, from manifests that an earlier step has readied.
 /// It first waits for the others of whichever of them serves here.
 pub fn restart(target: Target<'_>, facts: &Facts, components: &[&str]) -> Vec<Step> {
-    let is_back = is_half_swapped(target);
+    let is_back = target.host.is_half_swapped();
     let etcd = components.contains(&"etcd") && target.host.etcd.healthy && !is_back;
     let server = components.contains(&"kube-apiserver") && target.host.api_server.is_some() && !is_back;
     let restart = target

@@ -7,9 +7,10 @@ use super::{Target, containerd, daemon_sets, objects, with_clients};
 use crate::digest::Digest;
 use crate::facts::marks::{CNI_LABEL, DIGEST_LABEL};
 use crate::facts::{Facts, Kind, Release, Wanted};
+use crate::holes::Holes;
 use crate::inventory::{Addon, Chart, Cluster, Cni, NGINX};
 use crate::manifest::Pipeline;
-use crate::plan::{Holes, Op, Step, Write};
+use crate::plan::{Op, Step, Write};
 use crate::shell::{Script, template};
 use crate::{bundle, yaml};
 

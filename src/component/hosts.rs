@@ -23,7 +23,11 @@ pub fn block(target: Target<'_>) -> Vec<Step> {
     let files = [Write::new(BLOCK, block), Write::new(RESTORE, template!("files/restore-hosts.sh"))];
     let title =
         address.map_or("Update /etc/hosts".into(), |address| format!("Point {name} at {address} in /etc/hosts"));
-    target.configure("hosts", files, absent, &title, Script::new().command(["sh", RESTORE]))
+    let mut load = Script::new().command(["sh", RESTORE]);
+    if target.host.is_member() {
+        load = load.include(template!("host/pod-hosts.sh")).command(["update_pods", BLOCK]);
+    }
+    target.configure("hosts", files, absent, &title, load)
 }
 
 /// Any answer will do: a worker has no credentials to spare for this.

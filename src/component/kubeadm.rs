@@ -54,9 +54,9 @@ pub fn init(target: Target<'_>) -> Vec<Step> {
                 .include("rm -f /etc/kubernetes/pki/apiserver.crt /etc/kubernetes/pki/apiserver.key /etc/kubernetes/*.conf\n")
                 .command(init.into_iter().chain(["--skip-phases=preflight"])),
         ),
-        _ => ("Create the cluster", with_signing_key(target, begin(target, "init")).command(init)),
+        _ => ("Create the cluster", with_signing_key(target, begin(target, marks::INIT)).command(init)),
     };
-    let run = target.run(title, script.command(["rm", "-f", &marks::pending("init")])).fix(KUBELET_FIX);
+    let run = target.run(title, script.command(["rm", "-f", &marks::pending(marks::INIT)])).fix(KUBELET_FIX);
     first_files(target).chain([init_file(target), run]).collect()
 }
 
@@ -103,13 +103,13 @@ pub fn revoke_token(driver: Target<'_>) -> Step {
     let script = with_clients()
         .set("DESCRIPTION", BASE64_STANDARD.encode(TOKEN_DESCRIPTION))
         .set("FILE", INIT_FILE)
-        .set("INIT_MARKER", marks::pending("init"))
+        .set("INIT_MARKER", marks::pending(marks::INIT))
         .include(template!("cluster/revoke.sh"));
     driver.run("Revoke the join token and the shared CAs", script)
 }
 
 pub fn join(target: Target<'_>) -> Vec<Step> {
-    let mut script = begin(target, "join");
+    let mut script = begin(target, marks::JOIN);
     if target.node.control_plane {
         let own_server = SocketAddr::new(target.node.internal_address, API_PORT);
         script = script.set("API_SERVER", own_server).include(template!("host/hasten-kubelet.sh"));
@@ -118,7 +118,7 @@ pub fn join(target: Target<'_>) -> Vec<Step> {
         "rm",
         "-f",
         JOIN_FILE,
-        &marks::pending("join"),
+        &marks::pending(marks::JOIN),
     ]);
     let title = if target.node.control_plane { "Join the control plane" } else { "Join the cluster" };
     let file = Step::write(target.name(), Write::new(JOIN_FILE, kubeadm_config::join(target)));
@@ -133,7 +133,7 @@ pub fn undo_partial_join(target: Target<'_>) -> Option<Step> {
         .command(["systemctl", "stop", "kubelet"])
         .command(["rm", "-rf", &data, "/etc/kubernetes/admin.conf"])
         .command(["kubeadm", "reset", "phase", "cleanup-node", "--cri-socket", super::containerd::SOCKET])
-        .command(["rm", "-rf", &data, &marks::pending("join")]);
+        .command(["rm", "-rf", &data, &marks::pending(marks::JOIN)]);
     (target.host.standing() == Standing::PartialJoin).then(|| target.run("Clear what an unfinished join left", script))
 }
 

@@ -7,8 +7,9 @@ use serde_json::{Value, json};
 use super::{Target, containerd};
 use crate::digest;
 use crate::facts::marks::TOKEN_DESCRIPTION;
+use crate::holes::{Holes, captured, secret};
 use crate::inventory::Patch;
-use crate::plan::{Holes, Write, captured, secret};
+use crate::plan::Write;
 use crate::yaml::{self, documents};
 
 pub const PATCHES: &str = "/etc/kubernetes/patches";

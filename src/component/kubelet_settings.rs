@@ -6,9 +6,10 @@ use serde_json::Value;
 
 use super::kubeadm_config::{self, PATCHES};
 use super::{Target, kubelet, with_clients};
-use crate::facts::Facts;
+use crate::facts::{Facts, marks};
 use crate::inventory::Passthrough;
-use crate::manifest::{self, settings::plain};
+use crate::manifest;
+use crate::manifest::settings::{concealed, plain};
 use crate::plan::{Op, Step, Task, Write};
 use crate::shell::{Script, template};
 use crate::yaml::{self, overlay};
@@ -48,13 +49,13 @@ pub fn wanted(target: Target<'_>, facts: &Facts) -> Option<Passthrough> {
 /// Its pods keep running.
 pub fn reconfigure(driver: Target<'_>, target: Target<'_>, facts: &Facts) -> Vec<Step> {
     let (present, Some(wanted)) = (plain(&kubelet::settings(target)), wanted(target, facts)) else { return Vec::new() };
-    if present == wanted && !target.host.is_pending("kubelet") {
+    if present == wanted && !target.host.is_pending(marks::KUBELET) {
         return Vec::new();
     }
     let port = wanted.get("port").and_then(Value::as_u64).and_then(|port| port.try_into().ok()).unwrap_or(10250);
-    let marker = crate::facts::marks::pending("kubelet");
+    let marker = marks::pending(marks::KUBELET);
     let file = Write {
-        previous: Some(yaml::emit(&present.clone().into())),
+        previous: Some(yaml::emit(&concealed(present.clone().into()))),
         marker: Some(marker.clone()),
         ..Write::new(kubelet::SETTINGS, yaml::emit(&wanted.clone().into()))
     };

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::kubeadm_config::{self, PATCHES};
 use super::{Target, control_plane, images, policies, target};
 use crate::facts::{Facts, Records, marks, version_in};
-use crate::manifest::StaticPod;
+use crate::manifest::{StaticPod, settings::concealed};
 use crate::plan::{Step, Write};
 use crate::shell::{Script, template};
 use crate::yaml;
@@ -72,7 +72,7 @@ pub fn restarted(target: Target<'_>, facts: &Facts) -> Vec<&'static str> {
     // An API server has no etcd but its own node's, so it is withdrawn while that restarts.
     let is_due = |name: &&str| {
         changed.contains(name)
-            || control_plane::is_half_swapped(target)
+            || target.host.is_half_swapped()
             || *name == "kube-apiserver" && (has_new_policies || changed.contains(&"etcd"))
     };
     StaticPod::COMPONENTS.into_iter().filter(is_due).collect()
@@ -88,7 +88,8 @@ fn changes(target: Target<'_>, facts: &Facts) -> Vec<(&'static str, String)> {
             // An upgrade may have taken etcd past kubeadm's own choice, and it never moves back.
             *wanted.pointer_mut("/spec/containers/0/image")? = present["spec"]["containers"][0]["image"].clone();
         }
-        (present != wanted).then(|| (name, target::diff(&yaml::emit(&present), &yaml::emit(&wanted))))
+        (present != wanted)
+            .then(|| (name, target::diff(&yaml::emit(&concealed(present)), &yaml::emit(&concealed(wanted)))))
     };
     StaticPod::COMPONENTS.into_iter().filter_map(of_one).collect()
 }

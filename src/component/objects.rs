@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::{Target, with_clients};
 use crate::inventory::Passthrough;
+use crate::manifest::settings::concealed;
 use crate::plan::{Step, Write};
 use crate::shell::Script;
 use crate::yaml;
@@ -24,7 +25,7 @@ pub fn replace_document(
 ) -> [Step; 2] {
     let patch = |document: &Value| as_patch(key, document);
     let path = path(name);
-    let file = Write { previous: Some(patch(&old.clone().into())), ..Write::new(&path, patch(&new)) };
+    let file = Write { previous: Some(patch(&concealed(old.clone().into()))), ..Write::new(&path, patch(&new)) };
     let script =
         with_clients().command(["kubectl", "-n", "kube-system", "patch", "configmap", name, "--patch-file", &path]);
     [Step::write(driver.name(), file), driver.run(title, then.iter().copied().fold(script, Script::command))]

@@ -5,8 +5,9 @@ use serde_json::json;
 use super::{Target, helm, with_clients};
 use crate::digest::Digest;
 use crate::facts::Facts;
+use crate::holes::Holes;
 use crate::inventory::{Cluster, Plugin, PluginFile, PluginStep, Scope};
-use crate::plan::{Holes, Step, Write};
+use crate::plan::{Step, Write};
 
 const RECEIPTS: &str = "/var/lib/kubelift/plugins";
 

@@ -61,7 +61,7 @@ pub fn host(target: Target<'_>) -> Vec<Step> {
 
 /// An init that failed before it made the CA has left a key all the same.
 fn has_run_kubeadm(target: Target<'_>) -> bool {
-    target.host.standing() != Standing::Clean || target.host.is_pending("init")
+    target.host.standing() != Standing::Clean || target.host.is_pending(marks::INIT)
 }
 
 fn leave_kubernetes(target: Target<'_>) -> Step {
@@ -120,7 +120,7 @@ fn undo_files(target: Target<'_>) -> Step {
     }
     script = remove(script, created).command(["unmark_hosts"]).command(["unmark_fstab"]);
     if !replaced.is_empty() {
-        script = script.command(["put_back"].into_iter().chain(replaced.iter().copied()));
+        script = script.command(["put_originals_back"].into_iter().chain(replaced.iter().copied()));
     }
     script = script.command(["systemctl", "daemon-reload"]);
     let changed = |name: &str| replaced.iter().any(|path| path.contains(name));

@@ -6,7 +6,8 @@ use super::kubeadm_config::{self, PATCHES};
 use super::{Target, control_plane, images, kubeadm, kubelet, reset, with_clients};
 use crate::backup::Verified;
 use crate::facts::{etcd_folder, marks};
-use crate::plan::{Op, Step, Write, captured};
+use crate::holes::captured;
+use crate::plan::{Op, Step, Write};
 use crate::shell::{Script, template};
 use crate::yaml;
 
@@ -73,7 +74,7 @@ pub fn rebuild(target: Target<'_>, backup: &Verified) -> Vec<Step> {
         [function].into_iter().chain(arguments.iter().map(|path| path.as_str())).map(str::to_owned).collect::<Vec<_>>()
     };
     let unfinished =
-        ["init", "join", marks::SWAP, marks::APPLY, marks::POLICIES, marks::CERTIFICATES].map(marks::pending);
+        [marks::INIT, marks::JOIN, marks::SWAP, marks::APPLY, marks::POLICIES, marks::CERTIFICATES].map(marks::pending);
     let mut script = tools(target, backup)
         .command(["set_aside", ASIDE])
         .command(

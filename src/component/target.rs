@@ -3,8 +3,9 @@
 use similar::TextDiff;
 
 use crate::facts::{Facts, HostFacts, marks};
+use crate::holes::Holes;
 use crate::inventory::{Cluster, Node, NodeName};
-use crate::plan::{Holes, Step, Write};
+use crate::plan::{Step, Write};
 use crate::shell::{Script, template};
 
 #[derive(Clone, Copy)]

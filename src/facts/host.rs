@@ -237,6 +237,11 @@ impl HostFacts {
         self.files.contains_key(&marks::pending(work))
     }
 
+    /// A restart of its control plane was cut off.
+    pub fn is_half_swapped(&self) -> bool {
+        self.is_pending(marks::SWAP)
+    }
+
     pub fn unit(&self, service: &str) -> Unit {
         self.units.get(service).copied().unwrap_or_default()
     }
@@ -257,8 +262,7 @@ impl HostFacts {
 
     /// During a swap that was cut off, the manifest from before it.
     pub fn manifest(&self, component: &str) -> Option<&str> {
-        let before =
-            || self.content(&format!("{SWAP_FOLDER}/old/{component}.yaml")).filter(|_| self.is_pending(marks::SWAP));
+        let before = || self.content(&format!("{SWAP_FOLDER}/old/{component}.yaml")).filter(|_| self.is_half_swapped());
         self.content(&manifest_path(component)).or_else(before)
     }
 

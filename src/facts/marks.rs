@@ -23,15 +23,18 @@ pub const PROBE: &str = "kubelift-probe";
 pub const MIGRATION: &str = "kubelift-migration";
 /// Starts the annotations of the namespace kube-system that say which settings were applied.
 pub const APPLIED_PREFIX: &str = "kubelift/applied-";
-/// Pending work: replacing a node's static pods, and `kubeadm upgrade apply`.
+/// Pending work: `kubeadm init` and `join`, replacing a node's static pods, and `kubeadm upgrade apply`.
+pub const INIT: &str = "init";
+pub const JOIN: &str = "join";
 pub const SWAP: &str = "control-plane";
 pub const APPLY: &str = "upgrade-apply";
 /// More pending work: taking a host apart, rebuilding it from a backup, and having the control plane load renewed
-/// certificates, or the API server its policies.
+/// certificates, the API server its policies, or the kubelet its settings.
 pub const RESET: &str = "reset";
 pub const RESTORE: &str = "restore";
 pub const CERTIFICATES: &str = "certificates";
 pub const POLICIES: &str = "policies";
+pub const KUBELET: &str = "kubelet";
 /// On a Node: the labels and taints that came from the inventory, as `KEY` and `KEY:EFFECT` with commas between.
 pub const OWNED_ANNOTATION: &str = "kubelift/owned";
 /// Lists what we put on a host, one path or package a line.

@@ -50,6 +50,8 @@ use crate::ssh::{Fleet, SshError};
 
 /// Twice what a control plane's probe takes when its etcd and API server both hang.
 const PROBE_TIME: Duration = Duration::from_secs(45);
+/// For the probes that list a whole cluster, or fetch a chart.
+const ASK_TIME: Duration = Duration::from_secs(300);
 
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Facts {
@@ -187,5 +189,5 @@ impl Facts {
 }
 
 async fn ask(fleet: &Fleet, node: &NodeName, probe: Script) -> Result<Records, SshError> {
-    Ok(Records::parse(&fleet.read(node, &probe.to_string()).await?))
+    Ok(Records::parse(&fleet.read_within(node, &probe.to_string(), ASK_TIME).await?))
 }

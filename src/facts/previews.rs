@@ -3,9 +3,9 @@
 use futures_util::future::join_all;
 
 use super::Facts;
+use crate::holes::Holes;
 use crate::inventory::Cluster;
 use crate::manifest::{Outcome, Pipeline};
-use crate::plan::Holes;
 use crate::shell::Script;
 use crate::ssh::Fleet;
 

@@ -28,9 +28,9 @@ impl HostFacts {
             Standing::PartialReset
         } else if self.is_pending(marks::RESTORE) {
             Standing::PartialRestore
-        } else if begun && self.is_pending("init") {
+        } else if begun && self.is_pending(marks::INIT) {
             Standing::PartialInit
-        } else if (begun || !self.has_etcd_data()) && self.is_pending("join") {
+        } else if (begun || !self.has_etcd_data()) && self.is_pending(marks::JOIN) {
             Standing::PartialJoin
         } else if begun && self.has_kubelet_conf {
             Standing::Member

@@ -5,19 +5,49 @@ use serde_json::Value;
 
 use crate::inventory::Passthrough;
 
+/// For these, an empty value is a choice, and kubeadm writes none.
+const EMPTY_COUNTS: [&str; 3] = ["resolvConf", "tcpEstablishedTimeout", "tcpCloseWaitTimeout"];
+const SECRET_WORDS: [&str; 6] = ["pass", "token", "secret", "key", "auth", "credential"];
+
 /// With keys in order, and without what kubeadm writes for a setting that has no value.
 pub fn plain(document: &Passthrough) -> Passthrough {
-    let is_unset = |value: &Value| {
-        value.is_null()
-            || *value == ""
-            || *value == "0s"
-            || [Value::from_iter([0; 0]), Passthrough::new().into()].contains(value)
+    let is_empty = |value: &Value| {
+        *value == "" || *value == "0s" || [Value::from_iter([0; 0]), Passthrough::new().into()].contains(value)
     };
+    let is_set =
+        |(key, value): &(String, Value)| !value.is_null() && (!is_empty(value) || EMPTY_COUNTS.contains(&key.as_str()));
     let inner = |value: &Value| value.as_object().map_or(value.clone(), |map| plain(map).into());
-    let entries = document.iter().map(|(key, value)| (key.clone(), inner(value)));
-    let mut plain: Passthrough = entries.filter(|(_, value)| !is_unset(value)).collect();
+    let mut plain: Passthrough =
+        document.iter().map(|(key, value)| (key.clone(), inner(value))).filter(is_set).collect();
     plain.sort_keys();
     plain
+}
+
+/// For showing a document that somebody else may have edited: without variables and headers that may be secrets.
+pub fn concealed(mut document: Value) -> Value {
+    fn conceal(key: &str, value: &mut Value) {
+        match value {
+            _ if key == "staticPodURLHeader" => *value = "(hidden)".into(),
+            Value::Array(variables) if key == "env" || key == "extraEnvs" => {
+                for variable in variables {
+                    let name = variable["name"].as_str().unwrap_or_default().to_lowercase();
+                    let is_named = SECRET_WORDS.iter().any(|word| name.contains(word));
+                    let is_secret =
+                        |value: &&mut Value| is_named || value.as_str().is_some_and(|text| text.contains('@'));
+                    variable
+                        .get_mut("value")
+                        .filter(is_secret)
+                        .into_iter()
+                        .for_each(|value| *value = "(hidden)".into());
+                }
+            }
+            Value::Array(items) => items.iter_mut().for_each(|item| conceal("", item)),
+            Value::Object(map) => map.iter_mut().for_each(|(key, value)| conceal(key, value)),
+            _ => {}
+        }
+    }
+    conceal("", &mut document);
+    document
 }
 
 /// The paths of those of `wanted` that `actual` does not have. It may have more, and spell durations its own way.
@@ -51,6 +81,21 @@ mod tests {
         let actual =
             json!({ "wait": "1m30s", "list": [{ "name": "b" }, { "name": "a", "more": 1 }], "in": { "changed": 2 } });
         assert_eq!(lacking(wanted.as_object().unwrap(), &actual), ["in.changed", "new"]);
+    }
+
+    #[test]
+    fn an_empty_value_that_means_something_stays() {
+        let document = json!({ "conntrack": { "tcpCloseWaitTimeout": "0s" }, "resolvConf": "" });
+        assert_eq!(Value::from(plain(document.as_object().unwrap())), document);
+    }
+
+    #[test]
+    fn variables_and_headers_that_may_be_secrets_are_hidden() {
+        let env = [("A_TOKEN", "planted"), ("PROXY", "http://u:planted@a"), ("GOGC", "50")];
+        let env = env.map(|(name, value)| json!({ "name": name, "value": value }));
+        let shown =
+            concealed(json!({ "pods": [{ "env": env }], "staticPodURLHeader": { "a": ["planted"] } })).to_string();
+        assert!(!shown.contains("planted") && shown.contains("50"), "{shown}");
     }
 
     #[test]

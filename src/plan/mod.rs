@@ -1,7 +1,6 @@
 //! The plan: the one value that is both printed and run.
 
 mod finding;
-mod holes;
 mod step;
 
 use std::fmt;
@@ -9,7 +8,6 @@ use std::fmt;
 use serde::Serialize;
 
 pub use finding::{Finding, Findings, Severity};
-pub use holes::{Holes, captured, secret};
 pub use step::{Edit, Op, Step, Task, Write};
 
 use crate::digest::Digest;

@@ -12,8 +12,7 @@ pub fn renew(cluster: &Cluster, facts: &Facts) -> Plan {
     findings.add(checks::access_to(facts, |_| false, cluster));
     findings.add(checks::running::no_cluster(facts));
     findings.add(checks::membership(cluster, facts));
-    let swapping =
-        Target::all(cluster, facts).filter(|target| control_plane::is_half_swapped(*target) && target.host.has_staged);
+    let swapping = Target::all(cluster, facts).filter(|target| target.host.is_half_swapped() && target.host.has_staged);
     findings.add(
         swapping
             .map(|target| Finding::error("its upgrade was cut off", "run `kubelift upgrade` first").on(target.name())),

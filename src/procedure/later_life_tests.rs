@@ -162,3 +162,25 @@ fn a_worker_that_is_down_is_left_out_and_a_master_stops_the_deploy() {
     kill(&mut facts, "m2");
     assert!(fixture::deploy(&cluster, &facts).is_refused());
 }
+
+#[test]
+fn a_restore_leaves_no_etcd_member_running_on_with_the_present_data() {
+    let (cluster, mut facts) = healthy("");
+    let backup = crate::backup::Verified {
+        path: "backup.tar.gz".into(),
+        digest: crate::digest::Digest::of("archive"),
+        cluster: cluster.name.to_string(),
+        version: cluster.kubernetes.version,
+        node: name("m1"),
+        created: "then".into(),
+        files: Vec::new(),
+        ca: crate::digest::Digest::of("ca"),
+        etcd_image: "etcd:3.5.21".into(),
+        live: Default::default(),
+        has_kube_proxy: true,
+    };
+    facts.hosts.values_mut().for_each(|host| host.ca = Some(backup.ca.to_string()));
+    assert_eq!(said(&super::restore::plan(&cluster, &facts, &backup), Error), [""; 0]);
+    host(&mut facts, "m1").etcd.members.push(crate::facts::Member { name: "m4".into(), ..Default::default() });
+    assert!(said(&super::restore::plan(&cluster, &facts, &backup), Error)[0].contains("member m4 is on none"));
+}

@@ -36,7 +36,7 @@ fn driver<'a>(cluster: &'a Cluster, facts: &'a Facts) -> Option<Target<'a>> {
 /// With the API down there is one thing to be done: finishing a swap that was cut off.
 fn repair(cluster: &Cluster, facts: &Facts) -> Jobs {
     let mut jobs = Jobs::default();
-    for target in Target::all(cluster, facts).filter(|target| control_plane::is_half_swapped(*target)) {
+    for target in Target::all(cluster, facts).filter(|target| target.host.is_half_swapped()) {
         jobs.add(Job::new("repair", target.name(), control_plane::swap(target, facts, true, None)));
     }
     jobs

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::checks::{self, removal};
 use super::prepare::{self, Prepare};
 use crate::backup::Verified;
-use crate::component::{Target, restore};
+use crate::component::{Target, balancer, restore};
 use crate::facts::{Facts, File, Standing, Wanted, marks};
 use crate::inventory::{Cluster, NodeName};
 use crate::plan::{Finding, Findings, Job, JobId, Jobs, Plan, Step};
@@ -40,6 +40,13 @@ fn jobs(cluster: &Cluster, facts: &Facts, backup: &Verified) -> Jobs {
     let time = jobs
         .add(Job::new("time", first.name(), [restore::read_time(first)]).after(&prepared.of(rebuilt(cluster, facts))));
 
+    // The control planes need not be those that the other hosts have been sending to.
+    let is_set_up = |target: &Target<'_>| {
+        !target.node.control_plane && target.host.mark().is_some() && target.host.unit("haproxy").active
+    };
+    let reroute = |target: Target<'_>| jobs.add(Job::new("endpoint", target.name(), balancer::haproxy(target)));
+    let rerouted: Vec<JobId> = Target::all(cluster, facts).filter(is_set_up).flat_map(reroute).collect();
+
     // Each stage waits for all of the one before: no API server may see the old data once any member has the new.
     let impact =
         format!("the API is down for a minute or more, and all that it has stored since {} is lost", backup.created);
@@ -52,7 +59,7 @@ fn jobs(cluster: &Cluster, facts: &Facts, backup: &Verified) -> Jobs {
         masters.clone().flat_map(|target| jobs.add(job(target))).collect()
     };
     let staged = on_each("stage", time, &|target| restore::stage(target, backup));
-    let stopped = on_each("stop", staged, &|target| vec![restore::stop(target, backup)]);
+    let stopped = on_each("stop", [staged, rerouted].concat(), &|target| vec![restore::stop(target, backup)]);
     let started = on_each("rebuild", stopped, &|target| restore::rebuild(target, backup));
     let serving = on_each("start", started, &|target| restore::finish(target, backup).into());
 
@@ -86,6 +93,13 @@ fn fits(cluster: &Cluster, facts: &Facts, backup: &Verified) -> Vec<Finding> {
     if backup.cluster != cluster.name.to_string() {
         let message = format!("the backup is of {}, and the inventory is of {}", backup.cluster, cluster.name);
         findings.push(Finding::error(message, "use the cluster.yaml that is in the backup"));
+    }
+    for member in facts.etcd_members().iter().filter(|member| !cluster.masters().any(|node| member.is_on(node))) {
+        let message = format!(
+            "etcd's member {} is on none of the inventory's control planes, and would go on with the present data",
+            member.name
+        );
+        findings.push(Finding::error(message, "list its node, or take it out with `kubelift remove-node`"));
     }
     for target in Target::all(cluster, facts) {
         // A host that has the backup's CA is of its cluster, however much else it has lost.

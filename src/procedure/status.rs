@@ -104,7 +104,7 @@ fn of_node(node: &Node, facts: &Facts) -> NodeStatus {
 
 fn unfinished(host: &HostFacts) -> impl Iterator<Item = String> {
     let pending = host.pending().map(|work| match work {
-        "init" | "join" => format!("kubeadm {work}"),
+        marks::INIT | marks::JOIN => format!("kubeadm {work}"),
         marks::SWAP => "the restart of its control plane".to_owned(),
         marks::RESET | marks::RESTORE => format!("its {work}"),
         marks::CERTIFICATES | marks::POLICIES => format!("loading its new {work}"),

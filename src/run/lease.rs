@@ -16,6 +16,7 @@ use crate::ssh::Fleet;
 const HEARTBEAT: Duration = Duration::from_secs(5);
 /// The host keeps the lease for 30 s after a heartbeat.
 const TRUSTED_FOR: Duration = Duration::from_secs(20);
+const ANSWER_TIME: Duration = Duration::from_secs(30);
 const RETRY: Duration = Duration::from_secs(1);
 
 /// It ends when this is dropped.
@@ -43,15 +44,25 @@ impl Lease {
     pub async fn take(fleet: &Rc<Fleet>, nodes: impl Iterator<Item = &NodeName>, owner: &str) -> Result<Self, Busy> {
         let (mut lease, mut answers) = (Self::default(), Vec::new());
         for node in nodes {
-            let (fleet, node, owner) = (fleet.clone(), node.clone(), owner.to_owned());
-            let share = Rc::new(Share { fleet, node, owner, renewed: None.into(), overtaken_by: None.into() });
+            let (renewed, overtaken_by) = Default::default();
+            let share =
+                Rc::new(Share { fleet: fleet.clone(), node: node.clone(), owner: owner.into(), renewed, overtaken_by });
             let ((answer, answered), (start, started)) = (oneshot::channel(), oneshot::channel());
-            lease.keepers.spawn_local(share.clone().keep(answer, started));
-            answers.push(async { (share, answered.await, start) });
+            let keeper = lease.keepers.spawn_local(share.clone().keep(answer, started));
+            answers.push(async move {
+                tokio::select! {
+                    biased;
+                    answer = answered => (share, answer.ok(), start),
+                    _ = fleet.deadline(node, ANSWER_TIME) => {
+                        keeper.abort();
+                        (share, None, start)
+                    }
+                }
+            });
         }
         let mut starts = Vec::new();
         for (share, answer, start) in join_all(answers).await {
-            if let Ok(taken) = answer {
+            if let Some(taken) = answer {
                 taken?;
                 lease.hosts.push(share);
                 starts.push(start);
@@ -61,6 +72,10 @@ impl Lease {
             let _ = start.send(());
         }
         Ok(lease)
+    }
+
+    pub fn covers(&self, node: &NodeName) -> bool {
+        self.hosts.iter().any(|share| share.node == *node)
     }
 
     /// Waits until at least half of the hosts have just renewed it. Another run needs every host that it reaches.
@@ -80,11 +95,11 @@ impl Lease {
 impl Share {
     /// `answer` is dropped unanswered if the host cannot be used.
     async fn keep(self: Rc<Self>, answer: oneshot::Sender<Result<(), Busy>>, started: oneshot::Receiver<()>) {
-        let (mut answer, mut started) = (Some(answer), Some(started));
+        let (mut answer, mut started, mut has_beaten) = (Some(answer), Some(started), false);
         loop {
             let (held, is_held) = oneshot::channel();
             let (mut held, script) =
-                (Some(held), self.script(["hold"].into_iter().chain(started.is_none().then_some("again"))));
+                (Some(held), self.script(["hold"].into_iter().chain(has_beaten.then_some("again"))));
             let on_line = |line: &str| match line.split_once(' ').unwrap_or((line, "")) {
                 ("held", _) => {
                     answer.take().into_iter().for_each(|answer| drop(answer.send(Ok(()))));
@@ -105,17 +120,18 @@ impl Share {
                 loop {
                     let sent = SystemTime::now();
                     self.fleet
-                        .run_at_once(&self.node, &self.script(["beat"]), &mut Vec::new(), |_| {})
+                        .run(&self.node, &self.script(["beat"]), &mut Vec::new(), |_| {})
                         .await
                         .ok()
                         .filter(|output| output.status == 0)?;
                     self.renewed.set(Some(sent));
+                    has_beaten = true;
                     tokio::time::sleep(HEARTBEAT).await;
                 }
             };
             let mut nothing = Vec::new();
             let _: Option<()> = tokio::select! {
-                _ = self.fleet.run_at_once(&self.node, &script, &mut nothing, on_line) => None,
+                _ = self.fleet.run(&self.node, &script, &mut nothing, on_line) => None,
                 ended = heartbeats => ended,
             };
             self.renewed.set(None);

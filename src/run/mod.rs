@@ -6,7 +6,7 @@ mod scale_tests;
 mod schedule;
 mod wire;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::fs::File;
@@ -22,8 +22,9 @@ use schedule::Setback;
 pub use schedule::Stop;
 
 use crate::digest::Digest;
-use crate::plan::{Edit, Holes, Job, Op, Plan, Step, Task, captured};
-use crate::ssh::{Fleet, Output, SshError};
+use crate::holes::{Holes, captured};
+use crate::plan::{Edit, Job, Op, Plan, Step, Task};
+use crate::ssh::{Fleet, Output, Place, SshError};
 
 const RECONNECT_TIME: Duration = Duration::from_secs(120);
 const RECONNECT_INTERVAL: Duration = Duration::from_secs(2);
@@ -71,20 +72,23 @@ pub type Transform<'a> = dyn Fn(&Step, &str) -> Result<String, String> + 'a;
 
 /// One step as it is being run.
 #[derive(Clone, Copy)]
-struct Turn<'a> {
+struct Turn<'a, 'p> {
     job: &'a Job,
     step: &'a Step,
     number: usize,
     /// How long its host may stay out of reach. The step goes on there meanwhile.
     patience: Duration,
+    /// For its first script. It is given back then, so that a host that is out of reach keeps nobody waiting.
+    place: &'a Cell<Option<Place<'p>>>,
 }
 
 impl Runner<'_> {
     pub async fn run(&self, plan: &Plan) -> Vec<Failure> {
         let dispensable = BTreeSet::from_iter(&plan.dispensable);
-        let execute = async |job: &Job, step: &Step, number| {
+        let execute = async |job: &Job, step: &Step, number, place| {
             // Within a window, a host that vanishes may have been ended by our work, and the next would be too.
-            let is_untouched = job.steps.first().is_some_and(|first| std::ptr::eq(first, step));
+            let is_untouched = job.steps.first().is_some_and(|first| std::ptr::eq(first, step))
+                && matches!(step.op, Op::Wait { .. } | Op::Write(_));
             let may_give_up =
                 step.on == job.node && dispensable.contains(&job.node) && (job.budget.is_none() || is_untouched);
             let patience = match step.op {
@@ -93,12 +97,12 @@ impl Runner<'_> {
                 Op::Wait { seconds, .. } => RECONNECT_TIME.max(Duration::from_secs(seconds.into())),
                 _ => RECONNECT_TIME,
             };
-            self.step(Turn { job, step, number, patience }, may_give_up).await
+            self.step(Turn { job, step, number, patience, place: &Cell::new(Some(place)) }, may_give_up).await
         };
-        schedule::run(&plan.jobs, self.stop, execute).await
+        schedule::run(&plan.jobs, self.stop, async |step| self.fleet.place(&step.on).await, execute).await
     }
 
-    async fn step(&self, turn: Turn<'_>, may_give_up: bool) -> Result<(), Setback<Failure>> {
+    async fn step(&self, turn: Turn<'_, '_>, may_give_up: bool) -> Result<(), Setback<Failure>> {
         let (Turn { job, step, .. }, start) = (turn, Instant::now());
         let attempt = async {
             self.leased(turn.patience).await?;
@@ -135,7 +139,7 @@ impl Runner<'_> {
         }
     }
 
-    async fn attempt(&self, turn: Turn<'_>) -> Result<Output> {
+    async fn attempt(&self, turn: Turn<'_, '_>) -> Result<Output> {
         let Turn { step, number, .. } = turn;
         if let Op::Edit(edit) = &step.op {
             return replace(edit).map(|()| Output::default());
@@ -162,7 +166,7 @@ impl Runner<'_> {
         Ok(output)
     }
 
-    async fn send_in_pieces(&self, turn: Turn<'_>, file: File, digest: &Digest, path: &str) -> Result<Output> {
+    async fn send_in_pieces(&self, turn: Turn<'_, '_>, file: File, digest: &Digest, path: &str) -> Result<Output> {
         let (size, mut output) = (file.metadata()?.len(), Output::default());
         for offset in (0..size.div_ceil(PIECE)).map(|number| number * PIECE) {
             let mut bytes = Vec::new();
@@ -192,16 +196,26 @@ impl Runner<'_> {
     }
 
     /// Sending a step again is safe: a detached one is only followed, and the others can be repeated.
-    async fn send(&self, turn: Turn<'_>, script: &str) -> Result<(Output, SpooledTempFile)> {
+    async fn send(&self, turn: Turn<'_, '_>, script: &str) -> Result<(Output, SpooledTempFile)> {
         let Turn { job, step, patience, .. } = turn;
         let on_line = |line: &str| (self.report)(job, step, Event::Output(&self.holes.borrow().mask(line)));
         let mut lost_since = None;
         loop {
+            let place = match turn.place.take() {
+                Some(place) => place,
+                None => {
+                    let place = self.fleet.place(&step.on).await;
+                    // It may never have arrived, and so would start now.
+                    self.leased(patience).await?;
+                    place
+                }
+            };
             let (mut stdout, sent) = (tempfile::spooled_tempfile_in(KEPT_IN_MEMORY, self.folder), Instant::now());
-            let error = match self.fleet.run(&step.on, script, &mut stdout, on_line).await {
+            let error = match Box::pin(self.fleet.run(&step.on, script, &mut stdout, on_line)).await {
                 Err(error) if error.is_outage() => error,
                 outcome => return Ok((outcome?, stdout)),
             };
+            drop(place);
             // A connection that lasted is a new outage.
             if matches!(error, SshError::Lost(_)) && sent.elapsed() > LASTING {
                 lost_since = None;
@@ -215,8 +229,6 @@ impl Runner<'_> {
                 (self.report)(job, step, Event::Reconnecting(&error));
             }
             tokio::time::sleep(RECONNECT_INTERVAL).await;
-            // It may never have arrived, and so would start now.
-            self.leased(patience).await?;
         }
     }
 }

@@ -25,23 +25,28 @@ async fn simulate(workers: usize) -> (usize, usize, usize) {
 
     let (log, screen) = Log::on_a_screen();
     let (progress, polls, lines, done) = (Progress::new(&plan, &log), Cell::new(0), Cell::new(0), Cell::new(0));
-    let failures = schedule::run(&plan.jobs, &Stop::default(), async |job, step, number| -> Result<(), Setback<()>> {
-        progress.report(job, step, Event::Started);
-        let mut rounds = 1 + number % 4;
-        std::future::poll_fn(|context| {
-            polls.set(polls.get() + 1);
-            context.waker().wake_by_ref();
-            rounds -= 1;
-            if rounds == 0 { Poll::Ready(()) } else { Poll::Pending }
-        })
-        .await;
-        if number % 1000 == 0 {
-            lines.set(lines.get().max(screen.contents().lines().count()));
-        }
-        progress.report(job, step, Event::Finished(std::time::Duration::ZERO));
-        done.set(done.get() + 1);
-        Ok(())
-    })
+    let failures = schedule::run(
+        &plan.jobs,
+        &Stop::default(),
+        async |_| (),
+        async |job, step, number, ()| -> Result<(), Setback<()>> {
+            progress.report(job, step, Event::Started);
+            let mut rounds = 1 + number % 4;
+            std::future::poll_fn(|context| {
+                polls.set(polls.get() + 1);
+                context.waker().wake_by_ref();
+                rounds -= 1;
+                if rounds == 0 { Poll::Ready(()) } else { Poll::Pending }
+            })
+            .await;
+            if number % 1000 == 0 {
+                lines.set(lines.get().max(screen.contents().lines().count()));
+            }
+            progress.report(job, step, Event::Finished(std::time::Duration::ZERO));
+            done.set(done.get() + 1);
+            Ok(())
+        },
+    )
     .await;
     assert_eq!((failures.len(), done.get()), (0, plan.steps().count()));
     (plan.jobs.iter().map(|job| job.after.len()).sum(), polls.get(), lines.get())

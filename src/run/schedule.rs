@@ -34,15 +34,17 @@ pub struct Setback<E> {
 }
 
 /// After a failure no new job starts, but those under way finish: a drained node is not left out of service.
-pub async fn run<E>(
+/// A step that still waits for its `place` has not started.
+pub async fn run<P, E>(
     jobs: &[Job],
     stop: &Stop,
-    execute: impl AsyncFn(&Job, &Step, usize) -> Result<(), Setback<E>>,
+    place: impl AsyncFn(&Step) -> P,
+    execute: impl AsyncFn(&Job, &Step, usize, P) -> Result<(), Setback<E>>,
 ) -> Vec<E> {
     let budgets: HashMap<&str, Semaphore> =
         jobs.iter().flat_map(|job| &job.budget).map(|budget| (budget.name, Semaphore::new(budget.limit))).collect();
     let (failed, sent, given_up) = (Cell::new(false), Cell::new(0), RefCell::new(HashSet::new()));
-    let execute = async |job: &Job, step: &Step| execute(job, step, sent.replace(sent.get() + 1)).await;
+    let execute = async |job: &Job, step: &Step, place| execute(job, step, sent.replace(sent.get() + 1), place).await;
     let work = async |job: &Job| -> Outcome<E> {
         let _slot = match job.budget.as_ref().and_then(|budget| budgets.get(budget.name)) {
             Some(budget) => budget.acquire().await.ok(),
@@ -54,11 +56,15 @@ pub async fn run<E>(
         if given_up.borrow().contains(&job.node) {
             return Outcome::Done;
         }
-        for step in &job.steps {
+        for (index, step) in job.steps.iter().enumerate() {
+            let place = place(step).await;
+            if index == 0 && (failed.get() || stop.is_set()) {
+                return Outcome::NotStarted;
+            }
             tokio::select! {
                 biased;
                 () = stop.wait(), if stop.is_set() || matches!(step.op, Op::Wait { .. }) => return Outcome::Stopped,
-                result = execute(job, step) => if let Err(setback) = result {
+                result = execute(job, step, place) => if let Err(setback) = result {
                     match setback.spares_others {
                         true => drop(given_up.borrow_mut().insert(job.node.clone())),
                         false => failed.set(true),
@@ -90,7 +96,7 @@ pub async fn run<E>(
     }
     for job in started.into_iter().rev() {
         for step in &job.finally {
-            failures.extend(execute(job, step).await.err().map(|setback| setback.error));
+            failures.extend(execute(job, step, place(step).await).await.err().map(|setback| setback.error));
         }
     }
     failures
@@ -149,20 +155,29 @@ mod tests {
 
     /// `+a` is the start of step a and `-a` its end. A step named `fail` fails, and `ctrl-c` sets the stop.
     async fn trace(jobs: &[Job]) -> String {
-        let (seen, stop) = (RefCell::new(Vec::new()), Stop::default());
-        let failures = run(jobs, &stop, async |_, step, _| {
-            seen.borrow_mut().push(format!("+{}", step.title));
-            for _ in 0..step.title.len() {
-                tokio::task::yield_now().await;
-            }
-            seen.borrow_mut().push(format!("-{}", step.title));
-            match step.title.as_str() {
-                "fail" | "vanish" => return Err(Setback { error: (), spares_others: step.title == "vanish" }),
-                "ctrl-c" => stop.set(),
-                _ => {}
-            }
-            Ok(())
-        })
+        trace_with(jobs, 9).await
+    }
+
+    async fn trace_with(jobs: &[Job], places: usize) -> String {
+        let (seen, stop, places) = (RefCell::new(Vec::new()), Stop::default(), Semaphore::new(places));
+        let failures = run(
+            jobs,
+            &stop,
+            async |_| places.acquire().await,
+            async |_, step, _, _place| {
+                seen.borrow_mut().push(format!("+{}", step.title));
+                for _ in 0..step.title.len() {
+                    tokio::task::yield_now().await;
+                }
+                seen.borrow_mut().push(format!("-{}", step.title));
+                match step.title.as_str() {
+                    "fail" | "vanish" => return Err(Setback { error: (), spares_others: step.title == "vanish" }),
+                    "ctrl-c" => stop.set(),
+                    _ => {}
+                }
+                Ok(())
+            },
+        )
         .await;
         format!("{} ({} failed)", seen.take().join(" "), failures.len())
     }
@@ -197,6 +212,13 @@ mod tests {
         let (own, others) = (job("b", &["never"]).after([&gone.id]), Job::new("c", &other, steps(&["c"])));
         let others = others.after([&own.id]);
         assert_eq!(trace(&[gone, own, others]).await, "+vanish -vanish +c -c (1 failed)");
+    }
+
+    #[tokio::test]
+    async fn a_step_that_waits_for_a_place_does_not_start_after_a_stop_or_a_failure() {
+        let behind = |first| [job("a", &[first]), job("b", &["never"])];
+        assert_eq!(trace_with(&behind("ctrl-c"), 1).await, "+ctrl-c -ctrl-c (0 failed)");
+        assert_eq!(trace_with(&behind("fail"), 1).await, "+fail -fail (1 failed)");
     }
 
     #[tokio::test]

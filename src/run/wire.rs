@@ -3,7 +3,8 @@
 use anyhow::{Result, bail, ensure};
 
 use crate::digest::Digest;
-use crate::plan::{Holes, Op, Step};
+use crate::holes::Holes;
+use crate::plan::{Op, Step};
 use crate::shell::{Script, template};
 
 pub fn encode(step: &Step, run: &str, number: usize, holes: &Holes) -> Result<String> {

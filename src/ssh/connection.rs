@@ -11,11 +11,13 @@ use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
 
 use super::arguments::arguments;
-use super::credentials::Credentials;
+use super::credentials::{Credentials, Question};
 use super::guard::Guard;
+use super::trials::{Trial, Trials};
 use super::{HostKeys, SshError};
 use crate::inventory::Login;
 use crate::shell::template;
+use crate::terminal::printable;
 
 /// Printed before our own output, which tells it from whatever the login shell prints.
 const BEGIN: &str = "--kubelift-begins--\n";
@@ -54,6 +56,7 @@ pub struct Dialer {
     pub guard: Guard,
     pub credentials: Credentials,
     pub host_keys: HostKeys,
+    pub trials: Trials,
 }
 
 pub struct Connection {
@@ -75,6 +78,13 @@ impl Drop for Master {
 
 impl Dialer {
     pub async fn open(&self, login: &Login, may_ask: bool) -> Result<Connection, SshError> {
+        let mut trial = None;
+        let opened = self.log_in(login, may_ask, &mut trial).await;
+        trial.into_iter().for_each(|trial| trial.end(&opened));
+        opened
+    }
+
+    async fn log_in(&self, login: &Login, may_ask: bool, trial: &mut Option<Trial>) -> Result<Connection, SshError> {
         let cannot_run = |error: std::io::Error| SshError::Connect(format!("cannot run ssh: {error}"));
         let folder = TempDir::new_in(self.guard.sockets()).map_err(cannot_run)?;
         let (socket, log) = (folder.path().join("socket"), folder.path().join("log"));
@@ -88,7 +98,7 @@ impl Dialer {
             format!("ConnectTimeout={}", login.timeout.as_secs().max(1)),
         ];
         let (own, mut ssh) = (own.each_ref().map(String::as_str), self.guard.ssh());
-        let questions = Credentials::attach(&mut ssh, folder.path(), may_ask).map_err(cannot_run)?;
+        let questions = Credentials::attach(&mut ssh, folder.path()).map_err(cannot_run)?;
         ssh.args(["-N", "-M", "-S"]).arg(&socket);
         ssh.args(OPTIONS.into_iter().chain(own).flat_map(|option| ["-o", option])).args(arguments(login, &own));
         ssh.stdin(Stdio::null()).stdout(Stdio::null()).stderr(std::fs::File::create(&log).map_err(cannot_run)?);
@@ -104,7 +114,22 @@ impl Dialer {
             if !matches!(master.0.try_wait(), Ok(None)) {
                 break;
             }
-            questions.iter().for_each(|listener| drop(self.credentials.serve(listener, login)));
+            match Question::waiting(&questions) {
+                Some(question) if question.is_for_the_nodes_password(login, master.0.id()) => {
+                    let password = self.credentials.for_node(login);
+                    if let Some(password) = password.as_ref().filter(|_| trial.is_none()) {
+                        // Left without an answer, ssh would send an empty password.
+                        let give_up = |_: &SshError| drop(master.0.kill());
+                        *trial = Some(self.trials.begin(password).await.inspect_err(give_up)?);
+                    }
+                    question.answer(password);
+                }
+                Some(question) => {
+                    let answer = self.credentials.for_other(&question, login);
+                    question.answer(answer);
+                }
+                None => {}
+            }
             tokio::time::sleep(POLL).await;
         }
         let said = String::from_utf8_lossy(&std::fs::read(&log).unwrap_or_default()).trim().replace('\r', "");
@@ -170,11 +195,6 @@ impl Connection {
         };
         Ok((began, Output { status, last_lines }))
     }
-}
-
-/// A host must not be able to steer the operator's terminal.
-fn printable(text: &str) -> String {
-    text.chars().filter(|c| matches!(c, '\t' | '\n') || !c.is_control()).collect()
 }
 
 /// Reads up to and including `BEGIN`, if it comes.

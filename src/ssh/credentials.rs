@@ -5,14 +5,15 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
-use std::io::{self, IsTerminal, Read, Write};
+use std::io::{self, Read, Write};
 use std::net::Shutdown;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 use std::process::{Command, ExitCode};
 
+use crate::holes::Holes;
 use crate::inventory::Login;
-use crate::plan::Holes;
+use crate::terminal::{self, printable};
 
 const SOCKET: &str = "KUBELIFT_ASKPASS_SOCKET";
 const PASSWORD: &str = "KUBELIFT_SSH_PASSWORD";
@@ -25,11 +26,20 @@ pub struct Credentials {
     typed: RefCell<HashMap<String, Option<String>>>,
 }
 
+/// One that ssh is waiting to have answered.
+pub struct Question {
+    asker: UnixStream,
+    /// Of the ssh that asks.
+    process: Option<u32>,
+    text: String,
+}
+
 /// If ssh has started this process to ask for something, answers it.
 pub fn answer_ssh() -> Option<ExitCode> {
     let (socket, prompt) = (std::env::var_os(SOCKET)?, std::env::args_os().nth(1)?);
     let fetch = || -> io::Result<u64> {
         let mut parent = UnixStream::connect(socket)?;
+        write!(parent, "{} ", std::os::unix::process::parent_id())?;
         parent.write_all(prompt.as_encoded_bytes())?;
         parent.shutdown(Shutdown::Write)?;
         io::copy(&mut parent, &mut io::stdout())
@@ -49,52 +59,35 @@ impl Credentials {
             || [PASSWORD, PASSPHRASE].iter().any(is_set)
     }
 
-    pub fn can_ask() -> bool {
-        io::stdin().is_terminal() && io::stderr().is_terminal()
-    }
-
     pub fn for_sudo(&self, login: &Login) -> Option<String> {
         variable(SUDO).or_else(|| self.written(login)).or_else(|| self.ask_once("The password for sudo on the hosts"))
     }
 
-    /// Has `ssh` ask through a socket in `folder`, if it `may_ask` at all.
-    pub fn attach(ssh: &mut Command, folder: &Path, may_ask: bool) -> io::Result<Option<UnixListener>> {
-        ssh.env_remove(PASSWORD).env_remove(PASSPHRASE).env_remove(SUDO);
-        if !may_ask {
-            return Ok(None);
-        }
+    /// Has `ssh` ask through a socket in `folder`. Also one that is not to ask may start another for a `ProxyJump`, which
+    /// would turn to the terminal and be stopped for it.
+    pub fn attach(ssh: &mut Command, folder: &Path) -> io::Result<UnixListener> {
         let (socket, program) = (folder.join("ask"), std::env::current_exe()?);
         let listener = UnixListener::bind(&socket)?;
         listener.set_nonblocking(true)?;
+        ssh.env_remove(PASSWORD).env_remove(PASSPHRASE).env_remove(SUDO);
         ssh.env("SSH_ASKPASS", program).env("SSH_ASKPASS_REQUIRE", "force").env(SOCKET, socket);
-        Ok(Some(listener))
+        Ok(listener)
     }
 
-    /// Answers a question that is waiting, if there is one.
-    pub fn serve(&self, listener: &UnixListener, login: &Login) -> io::Result<()> {
-        let ((mut asker, _), mut prompt) = (listener.accept()?, String::new());
-        asker.set_nonblocking(false)?;
-        (&asker).take(4096).read_to_string(&mut prompt)?;
-        self.answer(&prompt, login).map_or(Ok(()), |answer| writeln!(asker, "{answer}"))
+    pub fn for_node(&self, login: &Login) -> Option<String> {
+        self.written(login).or_else(|| variable(PASSWORD)).or_else(|| self.ask_once("The SSH password of the hosts"))
     }
 
-    fn answer(&self, prompt: &str, login: &Login) -> Option<String> {
-        // A server words its own questions, and must not be able to steer the terminal with them.
-        let question: String = prompt.trim_end_matches([' ', ':']).chars().filter(|c| !c.is_control()).collect();
-        if question.starts_with("Enter passphrase for") {
-            return variable(PASSPHRASE).or_else(|| self.ask_once(&question));
-        }
-        if !question.to_lowercase().ends_with("password") {
-            return ask(&question);
-        }
-        // ssh itself puts `user@host` first.
-        let asker = question.split([')', '\'']).next().and_then(|start| start.rsplit('@').next()).unwrap_or_default();
-        match login.gateway.as_deref().filter(|gateway| gateway.host.to_string().eq_ignore_ascii_case(asker)) {
-            Some(gateway) => self.written(gateway).or_else(|| variable(PASSWORD)).or_else(|| self.ask_once(&question)),
-            None => self
-                .written(login)
-                .or_else(|| variable(PASSWORD))
-                .or_else(|| self.ask_once("The SSH password of the hosts")),
+    /// For any question but that for the node's password.
+    pub fn for_other(&self, question: &Question, login: &Login) -> Option<String> {
+        let text = &question.text;
+        if text.starts_with("Enter passphrase for") {
+            variable(PASSPHRASE).or_else(|| self.ask_once(text))
+        } else if question.is_for_a_password() {
+            let written = login.gateway.as_deref().and_then(|gateway| self.written(gateway));
+            written.or_else(|| variable(PASSWORD)).or_else(|| self.ask_once(text))
+        } else {
+            ask(text)
         }
     }
 
@@ -107,11 +100,37 @@ impl Credentials {
     }
 }
 
+impl Question {
+    pub fn waiting(listener: &UnixListener) -> Option<Self> {
+        let ((asker, _), mut sent) = (listener.accept().ok()?, String::new());
+        asker.set_nonblocking(false).ok()?;
+        (&asker).take(4096).read_to_string(&mut sent).ok()?;
+        let (process, prompt) = sent.split_once(' ')?;
+        Some(Self { process: process.parse().ok(), text: printable(prompt.trim_end_matches([' ', ':'])), asker })
+    }
+
+    /// A bastion on the way is reached by another process than `master`, and must not get the node's password.
+    pub fn is_for_the_nodes_password(&self, login: &Login, master: u32) -> bool {
+        // ssh itself puts `user@host` first.
+        let host = self.text.split([')', '\'']).next().and_then(|start| start.rsplit('@').next()).unwrap_or_default();
+        let is_direct = login.gateway.is_none() && login.host.to_string().eq_ignore_ascii_case(host);
+        self.is_for_a_password() && (self.process == Some(master) || is_direct)
+    }
+
+    pub fn answer(mut self, answer: Option<String>) {
+        answer.into_iter().for_each(|answer| drop(writeln!(self.asker, "{answer}")));
+    }
+
+    fn is_for_a_password(&self) -> bool {
+        self.text.to_lowercase().ends_with("password")
+    }
+}
+
 fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok()
 }
 
 fn ask(question: &str) -> Option<String> {
     let prompt = dialoguer::Password::new().with_prompt(question).allow_empty_password(true).report(false);
-    Credentials::can_ask().then(|| prompt.interact().ok())?
+    terminal::can_ask().then(|| prompt.interact().ok())?
 }

@@ -23,6 +23,11 @@ impl SshError {
             || matches!(self, Self::Connect(_)) && !self.is_denial() && !self.says(&["Host key", "cannot run ssh"])
     }
 
+    /// By sshd or by sudo.
+    pub(super) fn is_refusal(&self) -> bool {
+        self.is_denial() || matches!(self, Self::Root(_))
+    }
+
     pub(super) fn is_denial(&self) -> bool {
         matches!(self, Self::Connect(_)) && self.says(&["Permission denied", "Too many authentication failures"])
     }

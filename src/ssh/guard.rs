@@ -20,7 +20,7 @@ impl Guard {
         let sockets = tempfile::Builder::new().prefix("kubelift-").tempdir_in("/tmp");
         let sockets = sockets.context("cannot make a folder for SSH sockets in /tmp")?;
         let mut shell = Command::new("/bin/sh");
-        shell.args(["-c", r#"trap '' TERM HUP; read -r _; kill 0; rm -rf "$0""#]).arg(sockets.path());
+        shell.args(["-c", r#"trap '' TERM HUP TTIN TTOU; read -r _; kill 0; rm -rf "$0""#]).arg(sockets.path());
         shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         Ok(Self { leader: shell.process_group(0).spawn().context("cannot run /bin/sh")?, sockets })
     }

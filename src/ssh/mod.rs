@@ -6,14 +6,14 @@ mod credentials;
 mod error;
 mod guard;
 mod pool;
+mod trials;
 
-use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::time::Duration;
 
 use anyhow::Result;
-use tokio::sync::{Mutex, Semaphore};
+use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
 
 pub use arguments::login_line;
 pub use connection::Output;
@@ -23,6 +23,7 @@ pub use credentials::answer_ssh;
 pub use error::SshError;
 use guard::Guard;
 use pool::Pool;
+use trials::Trials;
 
 use crate::inventory::{Cluster, Login, NodeName};
 
@@ -44,8 +45,7 @@ pub struct Fleet {
     hosts: BTreeMap<NodeName, Host>,
     pool: Pool,
     channels: Semaphore,
-    /// sudo's verdict on each password. One at a time is tried, so that a wrong one locks no account.
-    verdicts: Mutex<HashMap<String, Result<(), SshError>>>,
+    sudo_trials: Trials,
 }
 
 struct Host {
@@ -53,7 +53,14 @@ struct Host {
     /// Their scripts wait for other hosts' work, so they must not take its turn.
     is_control_plane: bool,
     channels: Semaphore,
-    sudo_password: RefCell<Option<String>>,
+    /// Once sudo has asked for one: the password that it took, or its refusal.
+    sudo_password: OnceCell<Result<String, SshError>>,
+}
+
+/// The right to run one script on a host.
+pub struct Place<'a> {
+    _on_the_host: Option<SemaphorePermit<'a>>,
+    _among_all: Option<SemaphorePermit<'a>>,
 }
 
 impl Fleet {
@@ -61,27 +68,26 @@ impl Fleet {
     pub fn new(cluster: &Cluster, host_keys: HostKeys, parallel: u16) -> Result<Self> {
         let hosts = cluster.nodes.iter().map(|node| {
             let (login, channels) = (node.login.clone(), Semaphore::new(CHANNELS_PER_HOST));
-            let host = Host { login, is_control_plane: node.control_plane, channels, sudo_password: None.into() };
+            let host = Host { login, is_control_plane: node.control_plane, channels, sudo_password: OnceCell::new() };
             (node.name.clone(), host)
         });
-        let dialer = Dialer { guard: Guard::new()?, credentials: Credentials::new(&cluster.secrets), host_keys };
+        let (guard, credentials) = (Guard::new()?, Credentials::new(&cluster.secrets));
+        let dialer = Dialer { guard, credentials, host_keys, trials: Trials::default() };
         Ok(Self {
             hosts: hosts.collect(),
             pool: Pool::new(dialer),
             channels: Semaphore::new(parallel.into()),
-            verdicts: Mutex::default(),
+            sudo_trials: Trials::default(),
         })
     }
 
-    /// Runs `script` as root. Its output goes to `sink`, and each line of its standard error to `on_line`.
-    pub async fn run(
-        &self,
-        node: &NodeName,
-        script: &str,
-        sink: &mut impl Write,
-        on_line: impl FnMut(&str),
-    ) -> Result<Output, SshError> {
-        self.in_turn(node, self.run_at_once(node, script, sink, on_line)).await
+    /// Waits until there is room for another script on `node`.
+    pub async fn place(&self, node: &NodeName) -> Place<'_> {
+        let Some(host) = self.hosts.get(node) else { return Place { _on_the_host: None, _among_all: None } };
+        Place {
+            _on_the_host: host.channels.acquire().await.ok(),
+            _among_all: if host.is_control_plane { None } else { self.channels.acquire().await.ok() },
+        }
     }
 
     /// The standard output of a script that has to succeed.
@@ -91,21 +97,28 @@ impl Fleet {
 
     /// A frozen host may take a login and then never answer. The time counts from the script's turn.
     pub async fn read_within(&self, node: &NodeName, script: &str, time: Duration) -> Result<Vec<u8>, SshError> {
-        let mut stdout = Vec::new();
-        let timed = async {
-            // Logging in has a deadline of its own, and may wait for the operator.
-            self.pool.connection(node, &self.host(node)?.login).await?;
-            let late = SshError::Lost(format!("the host gave no answer in {} s", time.as_secs()));
-            tokio::time::timeout(time, self.run_at_once(node, script, &mut stdout, |_| {})).await.unwrap_or(Err(late))
+        let (_place, mut stdout) = (self.place(node).await, Vec::new());
+        let output = tokio::select! {
+            biased;
+            output = Box::pin(self.run(node, script, &mut stdout, |_| {})) => output?,
+            late = Box::pin(self.deadline(node, time)) => return Err(late),
         };
-        match self.in_turn(node, timed).await? {
-            Output { status: 0, .. } => Ok(stdout),
-            Output { last_lines, .. } => Err(SshError::Script(last_lines.join("\n"))),
-        }
+        if output.status == 0 { Ok(stdout) } else { Err(SshError::Script(output.last_lines.join("\n"))) }
     }
 
-    /// Like `run`, but waits for no other script.
-    pub async fn run_at_once(
+    /// Ends `time` after the login, which has a deadline of its own. It counts ticks, so that the operator's typing is not.
+    pub async fn deadline(&self, node: &NodeName, time: Duration) -> SshError {
+        if let Err(error) = async { self.pool.connection(node, &self.host(node)?.login).await.map(drop) }.await {
+            return error;
+        }
+        for _ in 0..time.as_secs() {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+        SshError::Lost(format!("the host gave no answer in {} s", time.as_secs()))
+    }
+
+    /// Runs `script` as root, at once. Its output goes to `sink`, and each line of its standard error to `on_line`.
+    pub async fn run(
         &self,
         node: &NodeName,
         script: &str,
@@ -114,12 +127,12 @@ impl Fleet {
     ) -> Result<Output, SshError> {
         let (host, mut crowded) = (self.host(node)?, 0);
         loop {
-            let (connection, password) =
-                (self.pool.connection(node, &host.login).await?, host.sudo_password.borrow().clone());
+            let connection = self.pool.connection(node, &host.login).await?;
+            let password = host.sudo_password.get().cloned().transpose()?;
             let outcome = match connection.run(script, password.as_deref(), sink, &mut on_line).await {
                 Err(refusal) if refusal.wants_password() && password.is_none() => {
-                    match self.learn_password(host, &connection, refusal).await {
-                        Ok(()) => continue,
+                    match host.sudo_password.get_or_try_init(|| self.learn_password(host, &connection, refusal)).await {
+                        Ok(_) => continue,
                         Err(error) => Err(error),
                     }
                 }
@@ -140,34 +153,22 @@ impl Fleet {
         }
     }
 
-    async fn in_turn<T>(
+    /// The inner result is sudo's verdict.
+    async fn learn_password(
         &self,
-        node: &NodeName,
-        work: impl Future<Output = Result<T, SshError>>,
-    ) -> Result<T, SshError> {
-        let host = self.host(node)?;
-        let _own = host.channels.acquire().await;
-        let _shared = if host.is_control_plane { None } else { Some(self.channels.acquire().await) };
-        Box::pin(work).await
-    }
-
-    async fn learn_password(&self, host: &Host, connection: &Connection, refusal: SshError) -> Result<(), SshError> {
-        let mut verdicts = self.verdicts.lock().await;
-        let password =
-            self.pool.dialer.credentials.for_sudo(&host.login).filter(|text| !text.contains('\n')).ok_or(refusal)?;
-        match verdicts.get(&password).cloned() {
-            Some(Err(wrong)) => return Err(wrong),
-            Some(Ok(())) => {
-                drop(verdicts);
-                connection.try_password(&password).await?;
-            }
-            None => match connection.try_password(&password).await {
-                Err(other) if !matches!(other, SshError::Root(_)) => return Err(other),
-                verdict => verdicts.entry(password.clone()).or_insert(verdict).clone()?,
-            },
+        host: &Host,
+        connection: &Connection,
+        refusal: SshError,
+    ) -> Result<Result<String, SshError>, SshError> {
+        let password = self.pool.dialer.credentials.for_sudo(&host.login);
+        let password = password.filter(|text| !text.contains('\n')).ok_or(refusal)?;
+        let trial = self.sudo_trials.begin(&password).await?;
+        let outcome = connection.try_password(&password).await;
+        trial.end(&outcome);
+        match outcome {
+            Err(other) if !other.is_refusal() => Err(other),
+            verdict => Ok(verdict.map(|()| password)),
         }
-        host.sudo_password.replace(Some(password));
-        Ok(())
     }
 
     fn host(&self, node: &NodeName) -> Result<&Host, SshError> {

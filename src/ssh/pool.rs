@@ -9,8 +9,8 @@ use tokio::sync::{Mutex, Semaphore};
 
 use super::SshError;
 use super::connection::{Connection, Dialer};
-use super::credentials::Credentials;
 use crate::inventory::{Login, NodeName};
+use crate::terminal;
 
 /// Each is a process of a few megabytes. Beyond this, the oldest that is idle is closed.
 const MOST_OPEN: usize = 400;
@@ -19,7 +19,7 @@ const HANDSHAKES: usize = 8;
 /// A login that takes longer has got past the bastion, and hangs on its host.
 const HANDSHAKE_TIME: Duration = Duration::from_secs(2);
 const RUSHED_TRIES: u32 = 6;
-/// Those who wait for a login that fails are told of that, instead of each trying in turn.
+/// Those who wait for a login that fails are told of that, instead of each trying in turn. A denial stands for good.
 const FAILURE_STANDS: Duration = Duration::from_millis(1500);
 
 pub struct Pool {
@@ -60,7 +60,9 @@ impl Pool {
         if let Some((_, connection)) = self.open.borrow().iter().find(has_room) {
             return Ok(connection.clone());
         }
-        if let Some((_, error)) = failure.as_ref().filter(|(when, _)| when.elapsed() < FAILURE_STANDS) {
+        if let Some((_, error)) =
+            failure.as_ref().filter(|(when, error)| error.is_denial() || when.elapsed() < FAILURE_STANDS)
+        {
             return Err(error.clone());
         }
         let connection =
@@ -90,7 +92,7 @@ impl Pool {
         loop {
             let may_ask = self.must_ask.get() || self.dialer.credentials.are_given(login);
             match self.dial_in_turn(login, may_ask).await {
-                Err(error) if error.is_denial() && !may_ask && Credentials::can_ask() => self.must_ask.set(true),
+                Err(error) if error.is_denial() && !may_ask && terminal::can_ask() => self.must_ask.set(true),
                 Err(error) if error.is_rush() && rushed < RUSHED_TRIES => {
                     self.is_rushed.set(true);
                     rushed += 1;

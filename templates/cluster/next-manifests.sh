@@ -18,23 +18,28 @@ keep_newer_etcd() {
   fi
 }
 
+# After a swap that was cut off, those that it has put in place count, as they do for the plan.
 same_manifests() {
   rm -rf "$WORK/new"
   (umask 077 && mkdir -p "$WORK/new/manifests")
-  cp -p "$WORK"/old/*.yaml "$WORK/new/manifests/"
+  for old in "$WORK"/old/*.yaml; do
+    live=/etc/kubernetes/manifests/${old##*/}
+    if [ -s "$live" ]; then cp -p "$live" "$WORK/new/manifests/"; else cp -p "$old" "$WORK/new/manifests/"; fi
+  done
 }
+
+set_etcd_tag() { sed -i "s|^\( *image: [^@]*:\)[^:@/]*\$|\1$1|" "$WORK/new/manifests/etcd.yaml"; }
 
 # take COMPONENT...: theirs are the ones that `generate` has made. etcd keeps an image that is newer.
 take() {
+  present=$(tag_of "$WORK/new/manifests/etcd.yaml")
   for component; do cp "$(generated "$component.yaml")" "$WORK/new/manifests/"; done
-  if is_older "$(tag_of "$WORK/new/manifests/etcd.yaml")" "$(tag_of "$WORK/old/etcd.yaml")"; then
-    sed -i "s|^\( *image: [^@]*:\)[^:@/]*\$|\1$(tag_of "$WORK/old/etcd.yaml")|" "$WORK/new/manifests/etcd.yaml"
-  fi
+  if is_older "$(tag_of "$WORK/new/manifests/etcd.yaml")" "$present"; then set_etcd_tag "$present"; fi
 }
 
 # raise_etcd TAG: the same manifests, with etcd at TAG or later.
 raise_etcd() {
   same_manifests
-  sed -i "s|^\( *image: [^@]*:\)[^:@/]*\$|\1$1|" "$WORK/new/manifests/etcd.yaml"
+  set_etcd_tag "$1"
   keep_newer_etcd
 }

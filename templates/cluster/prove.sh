@@ -1,11 +1,11 @@
 #!/bin/sh
 # Succeeds when NODE's probe pod is on its SIDE of RANGE, and its network works.
 fail() { echo "$*" && exit 1; }
-within() { pod=$1 && shift && kubectl -n "$PROBE" exec "$pod" -- "$@"; }
+in_pod() { pod=$1 && shift && kubectl -n "$PROBE" exec "$pod" -- "$@"; }
 
 # reaches POD ITS-ADDRESS OTHER-ADDRESS
 reaches() {
-  seen=$(within "$1" wget -q -T 3 -O - "http://$3:8080/cgi-bin/client" 2>&1) || fail "$2 does not reach $3: $seen"
+  seen=$(in_pod "$1" wget -q -T 3 -O - "http://$3:8080/cgi-bin/client" 2>&1) || fail "$2 does not reach $3: $seen"
   [ "$seen" = "$2" ] || fail "$3 sees $2 as $seen"
 }
 
@@ -26,7 +26,7 @@ for network in $(printf '%s\n' outside "$SIDE" | uniq); do
 done
 
 # The API server refuses plain HTTP with a 400, which shows that it was reached.
-said=$(within "$name" wget -T 3 -O - "http://kubernetes.default.svc.$DOMAIN.:443/" 2>&1) || true
+said=$(in_pod "$name" wget -T 3 -O - "http://kubernetes.default.svc.$DOMAIN.:443/" 2>&1) || true
 case $said in
   *' 400 '*) ;;
   *'bad address'*) fail "$address gets no answer from the cluster's DNS" ;;

@@ -1,6 +1,10 @@
 #!/bin/sh
 # Installs and removes packages. Both managers wait for whoever holds their lock.
-apt_install() { noting apt_change install --no-remove "$@"; }
+apt_install() {
+  noted=yes
+  apt_change install --no-remove "$@"
+  noted=
+}
 # A time daemon takes the place of any other.
 apt_replace() { apt_change install "$@"; }
 apt_upgrade() { apt_change install --no-remove --only-upgrade "$@"; }
@@ -13,16 +17,7 @@ installed() {
   fi | sort -u
 }
 
-# noting COMMAND...: what it adds goes into the ledger, also if it fails or a power cut comes between.
-noting() {
-  before=/var/lib/kubelift/ledger/packages-before
-  mkdir -p "${before%/*}"
-  [ -s $before ] || { installed >$before.new && sync $before.new && mv $before.new $before; }
-  trap 'installed | comm -13 $before - >>"${before%-*}" && rm $before' EXIT
-  "$@"
-  trap - EXIT
-  installed | comm -13 $before - >>"${before%-*}" && rm $before
-}
+note_added() { mkdir -p /var/lib/kubelift/ledger && cat >>/var/lib/kubelift/ledger/packages; }
 
 # A removal takes along whatever depends on it, which must be none of KEEP.
 apt_remove() {
@@ -39,6 +34,8 @@ apt_change() {
   # Finishes what a power cut interrupted.
   [ -z "$(ls -A /var/lib/dpkg/updates)" ] || unlocked dpkg --configure --pending --force-confold
   unlocked apt_get update
+  # Beforehand, so that a power cut loses none, and from apt's own answer, so that none is somebody else's.
+  [ -z "${noted:-}" ] || apt_get --simulate "$@" 2>/dev/null | sed -n 's/^Inst \([^ :]*\)[^ ]* (.*/\1/p' | note_added
   unlocked apt_get "$@"
 }
 
@@ -62,7 +59,13 @@ unlocked() {
   printf '%s\n' "$said"
 }
 
-dnf_install() { noting dnf_change install "$@"; }
+# Of the packages that are new, only those of the last transaction are ours.
+dnf_install() {
+  before=$(installed)
+  dnf_change install "$@"
+  ours=$(rpm -qa --qf '%{INSTALLTID}\n' | sort -n | tail -n 1)
+  rpm -qa --qf '%{INSTALLTID} %{NAME}\n' | sed -n "s/^$ours //p" | grep -vxF "$before" | note_added
+}
 dnf_replace() { dnf_change install "$@"; }
 dnf_upgrade() { dnf_change upgrade "$@"; }
 dnf_remove() { dnf_change remove --noautoremove --setopt="protected_packages=$KEEP,dnf,systemd" "$@"; }

@@ -3,8 +3,8 @@
 of_host() { sed -n "s/^ *\(export \)\?$1=[\"']\?\([^\"']*\).*/\2/Ip" /etc/environment 2>/dev/null | tail -n 1; }
 
 use_proxy() {
-  http_proxy=${HOST_HTTP_PROXY:-$(of_host http_proxy)} https_proxy=${HOST_HTTPS_PROXY:-$(of_host https_proxy)}
-  no_proxy=${HOST_NO_PROXY:-$(of_host no_proxy)}
+  http_proxy=${PROXY_FOR_HTTP:-$(of_host http_proxy)} https_proxy=${PROXY_FOR_HTTPS:-$(of_host https_proxy)}
+  no_proxy=${PROXY_EXCEPT:-$(of_host no_proxy)}
   [ -z "$http_proxy$https_proxy" ] || export http_proxy https_proxy no_proxy
 }
 

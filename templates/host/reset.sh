@@ -26,7 +26,7 @@ remove_network_files() {
 
 remove_routes() { for range; do ip route flush root "$range" || true; done; }
 
-put_back() {
+put_originals_back() {
   for file; do
     [ -e "$ledger/originals$file" ] || [ -L "$ledger/originals$file" ] || continue
     cp -a "$ledger/originals$file" "$file.original" && mv -f "$file.original" "$file" && rm "$ledger/originals$file"
@@ -44,5 +44,5 @@ unmark_hosts() {
 
 unmark_fstab() { ! grep -qs '^# kubelift: ' /etc/fstab || sed -i 's/^# kubelift: //' /etc/fstab; }
 
-# remove_images FOLDER, of a containerd that went with our packages.
-remove_images() { command -v containerd >/dev/null || [ ! -d "$1" ] || find "$1" -xdev -mindepth 1 -delete; }
+# remove_images FOLDER, of a containerd that went with our packages. It may be a disk that holds other things too.
+remove_images() { command -v containerd >/dev/null || rm -rf --one-file-system "$1"/io.containerd.* "$1/tmpmounts"; }

@@ -26,7 +26,7 @@ record udp && grep -h ' 07 ' /proc/net/udp /proc/net/udp6
 record free && df -Pk /var/lib/containerd /var/lib /usr/bin
 record curl && command -v curl
 record proxy
-if [ -n "$HOST_HTTP_PROXY$HOST_HTTPS_PROXY" ] || grep -qiE '^ *(export )?https?_proxy=.' /etc/environment; then
+if [ -n "$PROXY_FOR_HTTP$PROXY_FOR_HTTPS" ] || grep -qiE '^ *(export )?https?_proxy=.' /etc/environment; then
   grep -qsi 'https\?_proxy=' /etc/systemd/system/containerd.service.d/* || echo yes
 fi
 

@@ -62,7 +62,7 @@ fn a_member_of_another_cluster_is_refused_whatever_is_ignored() {
 
 #[test]
 fn a_stale_mark_of_init_evicts_no_member() {
-    let plan = plan_with("", Facts::of_healthy_cluster, |_, facts| put(facts, "m2", &marks::pending("init"), ""));
+    let plan = plan_with("", Facts::of_healthy_cluster, |_, facts| put(facts, "m2", &marks::pending(marks::INIT), ""));
     assert_eq!(
         said(&plan, Error),
         ["m2: its kubeadm init is marked as unfinished, yet other control planes serve the cluster"]

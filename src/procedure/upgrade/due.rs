@@ -97,7 +97,7 @@ impl<'a> Due<'a> {
     }
 
     pub fn is_half_swapped(self, target: Target<'_>) -> bool {
-        self.is_first() && control_plane::is_half_swapped(target)
+        self.is_first() && target.host.is_half_swapped()
     }
 
     pub fn is_held(self, target: Target<'_>) -> bool {

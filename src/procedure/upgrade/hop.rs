@@ -105,7 +105,8 @@ impl<'a> Hop<'a> {
         let mut steps = Vec::from_iter(binaries::download(target, "Download programs", self.downloads(target)));
         steps.extend(images::pull(target, &self.due.api.cluster_configuration));
         if self.due.is_first() {
-            steps.extend(kubeadm::write_patches(target).chain(kubelet::keep_tuned(target, self.due.api)));
+            steps.extend(kubeadm::write_patches(target).chain(kubeadm::remove_patches(target)));
+            steps.extend(kubelet::keep_tuned(target, self.due.api));
         }
         if self.due.swap(target) {
             steps.extend([kubelet::check_with_kubeadm(target), control_plane::prepare(target)]);

@@ -52,8 +52,7 @@ pub fn control_plane(upgrade: &Upgrade<'_>, api: &ApiFacts) -> Vec<Finding> {
             "upgrade it with kubeadm",
         )];
     }
-    for target in upgrade.masters().filter(|target| target.host.is_member() && !control_plane::is_half_swapped(*target))
-    {
+    for target in upgrade.masters().filter(|target| target.host.is_member() && !target.host.is_half_swapped()) {
         let (host, ready) = (target.host, facts.node(target.name()).is_some_and(|node| node.ready || node.held));
         let faults = [
             (!ready, "the node is not Ready"),

@@ -120,12 +120,26 @@ pub fn sudo_says_what_it_wants(s: &Scenario) -> Result<()> {
     let command = || status(s, "username: ops, keyfile: key", BOTH, "");
     is_refused(s, &mut command()?, "password is required")?;
     is_refused(s, command()?.env("KUBELIFT_SUDO_PASSWORD", "wrong"), "1 incorrect password attempt")?;
-    let failures = |host: &Host| host.sh("journalctl -t sudo | grep -c 'incorrect password' || true");
-    let failures = both(s)?.iter().map(failures).collect::<Result<Vec<_>>>()?.concat();
-    ensure!(["01", "10"].contains(&failures.as_str()), "the wrong password was tried {failures} times");
 
     both(s)?.iter().try_for_each(|host| host.sh("echo 'Defaults:ops requiretty' >>/etc/sudoers.d/ops").map(drop))?;
     is_refused(s, &mut command()?, "must have a tty")
+}
+
+pub fn wrong_passwords_lock_no_account(s: &Scenario) -> Result<()> {
+    let hosts = s.lab.hosts("")?;
+    hosts[2..].iter().try_for_each(add_ops)?;
+    let total = |logged: &str| -> Result<u32> {
+        let count = |host: &Host| Ok(host.sh(&format!("journalctl | grep -c '{logged}' || true"))?.parse::<u32>()?);
+        hosts.iter().map(count).sum()
+    };
+    let node = |host: &Host| format!("- {{internal_address: {}, roles: [control-plane]}}\n", host.address);
+    let nodes = format!("nodes:\n{}", hosts.iter().map(node).collect::<String>());
+    for (defaults, logged) in [("", "Failed password"), (", keyfile: key", "incorrect password")] {
+        let before = total(logged)?;
+        status(s, &format!("username: ops, password: wrong{defaults}"), &nodes, "")?.stdin(Stdio::null()).output()?;
+        ensure!(total(logged)? == before + 2, "{logged}: {} times", total(logged)? - before);
+    }
+    Ok(())
 }
 
 pub fn root_without_sudo(s: &Scenario) -> Result<()> {
@@ -153,6 +167,13 @@ pub fn bastion(s: &Scenario) -> Result<()> {
     );
     fs::write(folder.join("home/.ssh/config"), config)?;
     answers(s, &mut status(s, "", &nodes, "")?, 50)?;
+
+    // The bastion would take the node's password, and must not be offered it.
+    let config = fs::read_to_string(folder.join("home/.ssh/config"))?;
+    fs::write(folder.join("home/.ssh/config"), format!("Host gate\n User ops\n PubkeyAuthentication no\n{config}"))?;
+    let two: String = nodes.split_inclusive('\n').take(3).collect();
+    is_refused(s, &mut status(s, &format!("password: '{PASSWORD}'"), &two, "")?, "cannot connect")?;
+    answers(s, status(s, "", &two, "")?.env("KUBELIFT_SSH_PASSWORD", PASSWORD), 2)?;
     let left = s.lab.kubelifts_ssh()?;
     ensure!(left.is_empty(), "ssh has outlived kubelift: {left:?}");
     Ok(fs::remove_file(folder.join("home/.ssh/config"))?)

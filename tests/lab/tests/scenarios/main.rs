@@ -145,6 +145,7 @@ fn bare_hosts() -> Result<()> {
             ("a key in ssh-agent logs in", access::agent),
             ("so does one with a passphrase", access::passphrase),
             ("so does a password, and sudo gets it too", access::passwords),
+            ("a wrong one is tried on two hosts of four", access::wrong_passwords_lock_no_account),
             ("sudo's refusals are told apart", access::sudo_says_what_it_wants),
             ("root needs no sudo", access::root_without_sudo),
             ("50 hosts answer through a bastion", access::bastion),
@@ -295,6 +296,7 @@ mod long {
             &[
                 ("it deploys", checks::deploys),
                 ("an address that does not answer is not taken", sections::a_dead_endpoint_is_not_taken),
+                ("one that does is, also by pods that run", sections::running_pods_follow_the_endpoint),
             ],
         )
     }

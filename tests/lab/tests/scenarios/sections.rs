@@ -1,5 +1,6 @@
 //! KubeMarine's sections for hosts, the cluster and plugins, on a master and two balancers.
 
+use crate::checks;
 use crate::scenario::Scenario;
 use anyhow::{Result, ensure};
 use std::fs;
@@ -88,6 +89,16 @@ pub fn changes_are_applied(s: &Scenario) -> Result<()> {
     s.lab.host("balancer-2")?.sh("! command -v ethtool")?;
     s.kubectl("auth can-i create pods -A --as system:serviceaccount:people:reader")?;
     s.kubectl("get configmap stepped -o yaml | grep 'said: again'").map(drop)
+}
+
+pub fn running_pods_follow_the_endpoint(s: &Scenario) -> Result<()> {
+    let (master, before) = (s.lab.host("master-1")?, s.lab.host("master-1")?.sh(checks::PROCESSES)?);
+    s.lab.edit_inventory("{internal: 192.0.2.99}", "{internal: 192.0.2.11}")?;
+    s.run("deploy -y", 0)?;
+    let seen = master.sh("grep -h k8s.lab.test /proc/$(pidof kube-proxy)/root/etc/hosts")?;
+    ensure!(seen == "192.0.2.11 k8s.lab.test", "kube-proxy has {seen:?}");
+    ensure!(master.sh(checks::PROCESSES)? == before, "something has restarted");
+    checks::nothing_to_deploy(s)
 }
 
 pub fn a_dead_endpoint_is_not_taken(s: &Scenario) -> Result<()> {
