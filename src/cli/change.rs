@@ -270,6 +270,6 @@ async fn execute(session: &Session<'_>, cluster: &Cluster, plan: &Plan) -> Resul
 }
 
 fn as_value(failure: &Failure) -> Value {
-    let Failure { step, status, last_lines } = failure;
+    let Failure { step, status, last_lines, .. } = failure;
     json!({ "node": step.on, "step": step.title, "status": status, "output": last_lines, "fix": failure::fix(failure) })
 }

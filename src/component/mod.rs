@@ -17,6 +17,7 @@ pub mod images;
 pub mod kube_proxy;
 pub mod kubeadm;
 pub mod kubeadm_config;
+pub mod kubeconfig;
 pub mod kubelet;
 pub mod kubelet_settings;
 pub mod manifests;

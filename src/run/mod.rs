@@ -48,6 +48,8 @@ pub struct Failure {
     /// `None` where the step gave no result.
     pub status: Option<i32>,
     pub last_lines: Vec<String>,
+    /// Why its host could not be used, if that was the trouble.
+    pub ssh: Option<SshError>,
 }
 
 pub struct Runner<'a> {
@@ -109,23 +111,18 @@ impl Runner<'_> {
             (self.report)(job, step, Event::Started);
             self.attempt(turn).await
         };
-        let (status, lines, is_outage) = match attempt.await {
+        let (status, lines, ssh) = match attempt.await {
             Ok(Output { status: 0, .. }) => {
                 (self.report)(job, step, Event::Finished(start.elapsed()));
                 return Ok(());
             }
-            Ok(output) => (Some(output.status), output.last_lines, false),
-            Err(error) => {
-                let is_outage = error.downcast_ref().is_some_and(SshError::is_outage);
-                (None, format!("{error:#}").lines().map(str::to_owned).collect(), is_outage)
-            }
+            Ok(output) => (Some(output.status), output.last_lines, None),
+            Err(error) => (None, format!("{error:#}").lines().map(str::to_owned).collect(), error.downcast().ok()),
         };
         let last_lines = lines.iter().map(|line| self.holes.borrow().mask(line)).collect();
         (self.report)(job, step, Event::Failed);
-        Err(Setback {
-            error: Failure { step: step.clone(), status, last_lines },
-            spares_others: is_outage && may_give_up,
-        })
+        let spares_others = may_give_up && ssh.as_ref().is_some_and(SshError::is_outage);
+        Err(Setback { error: Failure { step: step.clone(), status, last_lines, ssh }, spares_others })
     }
 
     async fn leased(&self, patience: Duration) -> Result<()> {

@@ -3,7 +3,7 @@
 use super::indent;
 use crate::inventory::Cluster;
 use crate::run::Failure;
-use crate::ssh::login_line;
+use crate::ssh::{SshError, login_line};
 
 /// Words in a step's output that give the cause away, whatever the step.
 const CAUSES: [(&str, &str); 6] = [
@@ -43,5 +43,9 @@ pub fn fix(failure: &Failure) -> Option<String> {
         ));
     }
     let cause = CAUSES.iter().find(|(words, _)| lines().any(|line| line.contains(words)));
-    cause.map(|(_, fix)| (*fix).to_owned()).or_else(|| failure.step.fix.clone())
+    cause
+        .map(|(_, fix)| *fix)
+        .or(failure.ssh.as_ref().map(SshError::fix))
+        .map(str::to_owned)
+        .or_else(|| failure.step.fix.clone())
 }

@@ -20,7 +20,7 @@ with_curl() {
 with_apt() {
   (
     ulimit -f 8
-    timeout 30 /usr/lib/apt/apt-helper -o APT::Sandbox::User=root -o Acquire::Retries=0 download-file "$1" "$2"
+    timeout 30 /usr/lib/apt/apt-helper -o APT::Sandbox::User=root -o Acquire::Retries=2 download-file "$1" "$2"
   ) 2>&1 | grep -m1 '^E: Failed' | sed 's/^E: Failed to fetch [^ ]* *//; s/^\([0-9][0-9][0-9]\) .*/status \1/'
   [ ! -s "$2" ] || echo 'status 200'
 }

@@ -46,7 +46,7 @@ pub fn set_up(s: &Scenario) -> Result<()> {
 
 fn fails(s: &Scenario, naming: &[&str]) -> Result<()> {
     let said = s.run(DEPLOY, 1)?.stderr;
-    let report = said.split_once("\nerror: ").map_or("", |(_, report)| report);
+    let report: String = said.split_inclusive('\n').skip_while(|line| !line.starts_with("error: ")).collect();
     ensure!(naming.iter().all(|words| report.contains(words)), "the failure does not name {naming:?}:\n{report}");
     Ok(())
 }
@@ -94,6 +94,7 @@ pub fn flaky_mirrors_a_cut_link_and_a_frozen_worker(s: &Scenario) -> Result<()> 
             < said.find("worker-2: Download programs: failed").or(said.rfind(": failed")),
         "{said}"
     );
+    ensure!(said.contains("fix: check that the host is up"), "{said}");
     ensure!(proxy()?.set(Fault::None) > 2, "the proxy spoiled next to nothing");
     s.kubectl("wait node master-1 worker-1 --for=condition=Ready --timeout=5s")?;
 
