@@ -2,11 +2,19 @@
 # Reads what kubeadm makes of kubeadm.yaml and the folder patches. With SHARED, also what the cluster stores.
 set +e
 ask() { "$@" 2>>said || : >refused; }
+# kubeadm 1.31 refuses --print-manifest beside --config. Its dry run prints the same objects, each indented by a tab.
+proxy_objects() {
+  set -- kubeadm init phase addon kube-proxy --config kubeadm.yaml
+  case $(kubeadm version -o short) in
+    v1.31.*) KUBEADM_INIT_DRYRUN_DIR=$scratch "$@" --dry-run >acted && sed -n 's/^\[dryrun\] Attached.*/---/p; s/^\t//p' acted ;;
+    *) "$@" --print-manifest ;;
+  esac
+}
 ask generate kubeadm init phase control-plane all --config kubeadm.yaml &
 ask generate kubeadm init phase etcd local --config kubeadm.yaml &
 if [ -n "$SHARED" ]; then
   ask generate kubeadm init phase kubelet-start --config kubeadm.yaml &
-  ask kubeadm init phase addon kube-proxy --print-manifest --config kubeadm.yaml >proxy &
+  ask proxy_objects >proxy &
   ask kubeadm config migrate --old-config cluster.yaml >cluster &
 fi
 wait

@@ -103,6 +103,7 @@ fn single_node() -> Result<()> {
         ("a stale plan is refused", settings::stale_plan_is_refused),
         ("the saved plan restarts only the API server", settings::saved_plan_restarts_only_api_servers),
         ("settings that cannot change are refused", settings::fixed_ones_are_refused),
+        ("certificates are renewed", certificates::are_renewed),
         ("it is backed up", restore::takes_a_backup),
         ("a damaged backup is refused", restore::damaged_backup_is_refused),
         ("killed once, a restore in place finishes", restore::in_place_after_a_kill),
@@ -226,7 +227,7 @@ mod long {
     #[ignore = "needs root and the lab"]
     fn reconfigured() -> Result<()> {
         scenario(
-            Layout::new(1, 0),
+            Layout { version: "1.31.4".into(), ..Layout::new(1, 0) },
             &[
                 ("the host is bare", reset::note_bare_hosts),
                 ("a reset cleans up after a failed deploy", reset::cleans_up_a_failed_deploy),
