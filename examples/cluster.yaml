@@ -3,7 +3,7 @@
 cluster_name: k8s.example.com
 
 node_defaults:
-  username: ubuntu            # root, or a user whose sudo asks for no password
+  username: ubuntu            # root, or a user with sudo
   keyfile: ~/.ssh/id_ed25519  # leave it out to use your agent and ~/.ssh/config
 
 nodes:

@@ -21,6 +21,13 @@ fn commands() -> Vec<String> {
 }
 
 #[test]
+fn subcommands_have_examples_too() {
+    for name in ["config init", "config validate", "config show", "config schema", "certs renew"] {
+        assert!(stdout(&mut kubelift(&format!("{name} --help"))).contains(&format!("Examples:\n  kubelift {name}")));
+    }
+}
+
+#[test]
 fn every_command_has_examples_and_is_in_the_manual_and_the_completions() {
     let (manual, reference) = (stdout(&mut kubelift("man")), include_str!("../docs/commands.md"));
     let scripts = ["bash", "zsh", "fish"].map(|shell| stdout(&mut kubelift(&format!("completions {shell}"))));

@@ -12,6 +12,7 @@ use crate::ui::Log;
 #[derive(Subcommand)]
 pub enum Certs {
     /// Renew the control plane's certificates and kubeconfigs, and those of kubelets that could not; also once they have expired
+    #[command(after_help = super::help::examples_of(&["certs renew --dry-run", "certs renew"]))]
     Renew {
         #[command(flatten)]
         change: Change,

@@ -5,7 +5,7 @@ use clap::Subcommand;
 use serde_json::json;
 
 use super::init::Init;
-use super::{Common, Exit, Output};
+use super::{Common, Exit, Output, help};
 use crate::inventory::{self, Cluster, Inventory, Live, Source};
 use crate::ui::{self, Level, Log};
 use crate::yaml;
@@ -13,16 +13,20 @@ use crate::yaml;
 #[derive(Subcommand)]
 pub enum Config {
     /// Write a new inventory, from a few questions or from flags
+    #[command(after_help = help::examples_of(&["config init", "config init --control-planes 203.0.113.11 --workers 203.0.113.21 --user ubuntu"]))]
     Init(Init),
     /// Check the inventory, and report every mistake
+    #[command(after_help = help::examples_of(&["config validate -c staging.yaml"]))]
     Validate,
     /// Print the inventory with its defaults and derived values, secrets masked
+    #[command(after_help = help::examples_of(&["config show", "config show --origin"]))]
     Show {
         /// Say where each value comes from: a line of the file, the defaults, or a derivation
         #[arg(long)]
         origin: bool,
     },
     /// Print a JSON Schema of the inventory, for editors
+    #[command(after_help = help::examples_of(&["config schema >schema.json"]))]
     Schema,
 }
 

@@ -31,7 +31,7 @@ pub struct Init {
     /// The SSH key [default: ssh's own]
     #[arg(long, value_name = "FILE")]
     keyfile: Option<String>,
-    /// [default: the newest that this kubelift was tested with]
+    /// The version to deploy [default: the newest that this kubelift was tested with]
     #[arg(long, value_name = "VERSION")]
     kubernetes_version: Option<Version>,
 }
@@ -119,8 +119,7 @@ impl Init {
             "# `kubelift config show` prints this with every default, and `kubelift deploy --dry-run` the plan.\n"
                 .into(),
             format!("cluster_name: {}\n\n", word(&self.name())),
-            "# Root, or a user whose sudo asks for no password. What is left out comes from your ssh's own settings.\n"
-                .into(),
+            "# Root, or a user with sudo. What is left out comes from your ssh's own settings.\n".into(),
             format!(
                 "node_defaults:\n{}{}",
                 setting("username", &self.user, "ubuntu"),

@@ -48,7 +48,7 @@ Examples:
   kubelift upgrade --to 1.34.3          check, back up, and upgrade
 
 Exit status: 0 done, 1 a check or a step failed, 2 bad usage or a bad inventory,
-3 changes are due (with --exit-code), 130 interrupted.";
+3 changes are due (with --exit-code or --check), 130 interrupted.";
 
 #[derive(Subcommand)]
 enum Command {
@@ -70,6 +70,8 @@ enum Command {
     Certs(certs::Certs),
     /// Save etcd's data, the keys and the configuration in one file
     #[command(after_help = help::examples_of(&["backup", "backup /srv/backups/nightly.tar.gz"]))]
+    // It changes nothing, so it neither asks nor takes the lease.
+    #[command(mut_arg("yes", |arg| arg.hide(true)), mut_arg("wait", |arg| arg.hide(true)))]
     Backup(backup::Backup),
     /// Rebuild the control plane from a backup, also on wiped hosts
     #[command(after_help = help::examples_of(&["restore nightly.tar.gz --dry-run   verify it, and show the plan", "restore nightly.tar.gz"]))]
@@ -84,17 +86,17 @@ enum Command {
     #[command(after_help = help::examples_of(&["status", "status -o json"]))]
     Status,
     /// Print an administrator's kubeconfig that works from this machine
-    #[command(after_help = help::examples_of(&["kubeconfig >~/.kube/config"]))]
+    #[command(after_help = help::examples_of(&["kubeconfig >shop.kubeconfig"]))]
     Kubeconfig,
     /// Apply scheduling policies to YAML, and convert removed APIs. Serves as a Helm post-renderer
     #[command(after_help = help::examples_of(&["manifests --kube-version 1.33 old.yaml >new.yaml", "manifests --check deploy/*.yaml"]))]
     Manifests(manifests::Manifests),
     /// Write, check or print the inventory, without connecting
     #[command(subcommand)]
-    #[command(after_help = help::examples_of(&["config init --control-planes 203.0.113.11 --workers 203.0.113.21 --user ubuntu", "config show --origin"]))]
+    #[command(after_help = help::examples_of(&["config init", "config show --origin"]))]
     Config(config::Config),
     /// Print the script that completes kubelift's commands in a shell
-    #[command(after_help = help::examples_of(&["completions bash >~/.local/share/bash-completion/completions/kubelift"]))]
+    #[command(after_help = help::examples_of(&["completions bash >kubelift.bash   then source that from ~/.bashrc"]))]
     Completions { shell: clap_complete::Shell },
     /// Print the manual page
     #[command(after_help = help::examples_of(&["man | man -l -"]))]
