@@ -8,6 +8,8 @@ use std::time::Duration;
 
 /// Longer than ssh takes to give a connection up.
 const CUT: Duration = Duration::from_secs(25);
+const FINISH: &str = "migrate-cni --stage 2";
+const EBPF: &str = "migrate-cni --stage 3";
 const WITNESS: &str = "get configmap,secret witness -o 'jsonpath={.items[*].metadata.uid} {.items[*].data}'";
 
 #[derive(clap::Args)]
@@ -15,7 +17,7 @@ pub struct Options {
     /// Chooses the moments, the signals and the links
     #[arg(long)]
     seed: u64,
-    /// Shared among the three commands
+    /// Shared among deploy, upgrade and the three stages of migrate-cni
     #[arg(long, default_value_t = 30)]
     kills: u32,
 }
@@ -56,15 +58,15 @@ impl<'a> Chaos<'a> {
     }
 
     fn whole_life(&mut self, total: u32) -> Result<()> {
-        let commands = [
-            "deploy".into(),
-            format!("upgrade --to {NEXT_VERSION}"),
-            "migrate-cni --stage all --pod-subnet 10.132.0.0/14".into(),
-        ];
+        let upgrade = format!("upgrade --to {NEXT_VERSION}");
+        let commands = ["deploy", &upgrade, "migrate-cni --stage 1 --pod-subnet 10.132.0.0/14", FINISH, EBPF];
         let (master, mut witness) = (self.lab.host("master-1")?, String::new());
-        for (command, left) in commands.iter().zip([3, 2, 1]) {
+        for (command, left) in commands.into_iter().zip([5, 4, 3, 2, 1]) {
             if self.kills >= total {
                 break;
+            }
+            if command == EBPF {
+                self.lab.edit_inventory("kubeProxyReplacement: false", "kubeProxyReplacement: true")?;
             }
             self.survives(command, (total - self.kills).div_ceil(left), 1)?;
             if witness.is_empty() {
