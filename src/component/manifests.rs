@@ -23,6 +23,7 @@ pub fn probe(target: Target<'_>, shared: bool) -> Script {
         .fold(script, |script, (path, content)| script.file(&path.replace(PATCHES, "patches"), content.as_bytes()))
         .file("kubeadm.yaml", kubeadm_config::whole(target, "patches").as_bytes())
         .file("cluster.yaml", cluster.as_bytes())
+        .set("MINOR", target.cluster.kubernetes.version.minor)
         .set("SHARED", if shared { "yes" } else { "" })
         .include(template!("probe/generated.sh"))
 }

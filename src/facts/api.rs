@@ -81,7 +81,9 @@ pub fn probe() -> Script {
 
 impl ApiFacts {
     pub fn parse(via: &NodeName, records: &Records) -> Result<Self> {
-        let items = |name: &str| records.json::<List>(name).map(|list| list.items);
+        let answers = records.answers()?;
+        let answer = |name: &str| answers.get(name).with_context(|| format!("there is no answer about {name}"));
+        let items = |name: &str| answer(name)?["items"].as_array().with_context(|| format!("{name} is not a list"));
         let stored = |name: &str, key: &str| -> Result<Option<Passthrough>> {
             let items = items(name)?;
             let text = items.first().and_then(|map| map["data"][key].as_str());
@@ -102,9 +104,8 @@ impl ApiFacts {
                 .map(|record| Migration::deserialize(Value::Object(record)))
                 .transpose()
                 .context("cannot read the record of a migration; a newer kubelift may have written it")?,
-            applied: BTreeMap::deserialize(&records.json::<Value>("system")?["metadata"]["annotations"])
-                .unwrap_or_default(),
-            releases: Release::latest(&items("releases")?),
+            applied: BTreeMap::deserialize(&answer("system")?["metadata"]["annotations"]).unwrap_or_default(),
+            releases: Release::latest(items("releases")?),
         })
     }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use crate::shell::{Script, template};
 
@@ -34,8 +35,31 @@ impl Records {
         serde_json::from_str(self.text(name)).with_context(|| format!("cannot read the answer about {name}"))
     }
 
+    /// The JSON values in the record `answers`, each under its line of the record `questions`.
+    pub fn answers(&self) -> Result<BTreeMap<&str, Value>> {
+        let mut answers = serde_json::Deserializer::from_str(self.text("answers")).into_iter();
+        let answer = |name| {
+            let answer = answers.next().with_context(|| format!("there is no answer about {name}"))?;
+            Ok((name, answer.with_context(|| format!("cannot read the answer about {name}"))?))
+        };
+        self.text("questions").lines().map(answer).collect()
+    }
+
     /// The records whose name starts with `prefix`, by the rest of their name.
     pub fn under<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
         self.0.iter().filter_map(move |(name, text)| Some((name.strip_prefix(prefix)?, text.as_str())))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn answers_are_matched_to_their_questions_or_refused() {
+        let of = |answers: &str| Records::parse(format!("\0questions\0a\nb\n\0answers\0{answers}").as_bytes());
+        assert_eq!(of("{\n \"n\": 1\n}{\"n\":2}\n").answers().unwrap()["b"]["n"], 2);
+        assert_eq!(of("{}").answers().unwrap_err().to_string(), "there is no answer about b");
+        assert_eq!(of("{} {\"n").answers().unwrap_err().to_string(), "cannot read the answer about b");
     }
 }

@@ -2,18 +2,23 @@
 # Clients for a control-plane node. What they keep stays in memory.
 export KUBECONFIG=/etc/kubernetes/admin.conf KUBECACHEDIR=/run/kubelift/cache/kubectl HELM_CACHE_HOME=/run/kubelift/cache/helm
 
-# api PATH [SECONDS] [SERVER]: a GET, by default from this node's own API server, whatever the balancer thinks of it.
+# api PATHS [SECONDS] [SERVER]: a GET of each, by default from this node's own API server, whatever the balancer thinks of it.
 # curl costs a tenth of kubectl, which counts in polls.
 api() (
+  set -f
   server=https://${3:-$(sed -n 's/^ *kubeadm.kubernetes.io\/kube-apiserver.advertise-address.endpoint: *//p' \
     /etc/kubernetes/manifests/kube-apiserver.yaml | tr -d "'\"")}
   if ! command -v curl >/dev/null || ! grep -q client-key-data "$KUBECONFIG"; then
-    exec kubectl --server "$server" --request-timeout="${2:-30}s" get --raw "$1"
+    for path in $1; do kubectl --server "$server" --request-timeout="${2:-30}s" get --raw "$path" || exit; done
+    exit
   fi
   identity=$(mktemp /run/kubelift-XXXXXX)
   trap 'rm -f "$identity"' EXIT
   for part in certificate key; do sed -n "s/^ *client-$part-data: *//p" "$KUBECONFIG" | base64 -d; done >"$identity"
-  curl -fsSg --noproxy '*' --max-time "${2:-30}" --cacert /etc/kubernetes/pki/ca.crt --cert "$identity" "$server$1"
+  paths=$1
+  set -- --max-time "${2:-30}"
+  for path in $paths; do set -- "$@" "$server$path"; done
+  curl -fsSg --fail-early --noproxy '*' --cacert /etc/kubernetes/pki/ca.crt --cert "$identity" "$@"
 )
 
 # etcd PATH [BODY] [SERVER] [SECONDS], through etcd's JSON gateway.

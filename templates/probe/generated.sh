@@ -1,12 +1,14 @@
 #!/bin/sh
 # Reads what kubeadm makes of kubeadm.yaml and the folder patches. With SHARED, also what the cluster stores.
 set +e
+# kubeadm ends at once, so collecting its garbage would only cost time.
+export GOGC=off
 ask() { "$@" 2>>said || : >refused; }
 # kubeadm 1.31 refuses --print-manifest beside --config. Its dry run prints the same objects, each indented by a tab.
 proxy_objects() {
   set -- kubeadm init phase addon kube-proxy --config kubeadm.yaml
-  case $(kubeadm version -o short) in
-    v1.31.*) KUBEADM_INIT_DRYRUN_DIR=$scratch "$@" --dry-run >acted && sed -n 's/^\[dryrun\] Attached.*/---/p; s/^\t//p' acted ;;
+  case $MINOR in
+    31) KUBEADM_INIT_DRYRUN_DIR=$scratch "$@" --dry-run >acted && sed -n 's/^\[dryrun\] Attached.*/---/p; s/^\t//p' acted ;;
     *) "$@" --print-manifest ;;
   esac
 }

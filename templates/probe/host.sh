@@ -51,8 +51,9 @@ record units
 systemctl show -p Id,ActiveState,UnitFileState containerd.service kubelet.service haproxy.service keepalived.service firewalld.service \
   chrony.service chronyd.service systemd-timesyncd.service
 
+# These end at once, so collecting their garbage would only cost time.
 for program in 'kubeadm version -o short' 'kubelet --version' 'kubectl version --client' 'helm version --short' 'containerd --version'; do
-  record "program ${program%% *}" && $program
+  record "program ${program%% *}" && GOGC=off $program
 done
 record kubelet-path && command -v kubelet
 
