@@ -89,6 +89,12 @@ fn a_reset_that_was_cut_off_goes_on_and_stops_a_deploy() {
 }
 
 #[test]
+fn a_roll_is_printed_in_the_order_in_which_it_runs() {
+    let text = crate::ui::plan_text::plan(&reconfigured("kube-scheduler", &[], &["--v=2"]), false);
+    assert!(text.contains("control-plane on m2, m3, m1, 1 at a time"), "{text}");
+}
+
+#[test]
 fn a_renewal_restarts_no_etcd_while_a_member_is_out_of_reach() {
     let (cluster, mut facts) = healthy("");
     let restarts = |facts: &Facts| {

@@ -32,18 +32,23 @@ fn indent(text: &str, spaces: usize) -> String {
     text.lines().map(line).collect()
 }
 
-/// Four or more names that count up are folded: `worker-1 … worker-200`.
+fn numbered(name: &NodeName) -> Option<(&str, u64)> {
+    let stem = name.as_str().trim_end_matches(|c: char| c.is_ascii_digit());
+    Some((stem, name.as_str().strip_prefix(stem)?.parse().ok()?))
+}
+
 pub fn node_list(nodes: &[&NodeName]) -> String {
-    fn numbered(name: &NodeName) -> Option<(&str, u64)> {
-        let stem = name.as_str().trim_end_matches(|c: char| c.is_ascii_digit());
-        Some((stem, name.as_str().strip_prefix(stem)?.parse().ok()?))
-    }
-    let follows = |a: &&NodeName, b: &&NodeName| {
-        numbered(a).zip(numbered(b)).is_some_and(|(a, b)| a.0 == b.0 && a.1.checked_add(1) == Some(b.1))
-    };
     let mut nodes = nodes.to_vec();
     nodes.sort_by_key(|name| numbered(name).unwrap_or((name.as_str(), 0)));
     nodes.dedup();
+    nodes_in_order(&nodes)
+}
+
+/// Four or more names that count up are folded: `worker-1 … worker-200`.
+fn nodes_in_order(nodes: &[&NodeName]) -> String {
+    let follows = |a: &&NodeName, b: &&NodeName| {
+        numbered(a).zip(numbered(b)).is_some_and(|(a, b)| a.0 == b.0 && a.1.checked_add(1) == Some(b.1))
+    };
     let runs = nodes.chunk_by(follows).map(|run| match run {
         [first, _, _, .., last] => format!("{first} … {last}"),
         short => short.iter().map(|name| name.as_str()).collect::<Vec<_>>().join(", "),

@@ -5,7 +5,7 @@ use std::hash::Hash;
 
 use similar::TextDiff;
 
-use super::{count, indent, node_list};
+use super::{count, indent, node_list, nodes_in_order};
 use crate::inventory::NodeName;
 use crate::plan::{Finding, Job, Op, Plan, Severity, Step, Write};
 use crate::shell::Script;
@@ -55,7 +55,8 @@ fn heading(stage: &str, jobs: &[&Job]) -> String {
     let others: Vec<&str> = before.iter().map(|(name, _)| *name).filter(|name| *name != stage).collect();
     let in_a_row = jobs.windows(2).all(|pair| matches!(pair, [a, b] if b.after.contains(&a.id)));
     let limit = jobs.iter().find_map(|job| Some(job.budget.as_ref()?.limit)).or(in_a_row.then_some(1));
-    let nodes = node_list(&jobs.iter().map(|job| &job.node).collect::<Vec<_>>());
+    let nodes: Vec<&NodeName> = jobs.iter().map(|job| &job.node).collect();
+    let nodes = if in_a_row { nodes_in_order(&nodes) } else { node_list(&nodes) };
     let pace =
         limit.filter(|limit| *limit < jobs.len()).map(|limit| format!(", {limit} at a time")).unwrap_or_default();
     let after = if others.is_empty() { String::new() } else { format!(" (after {})", others.join(", ")) };
