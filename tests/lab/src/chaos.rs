@@ -8,6 +8,7 @@ use std::time::Duration;
 
 /// Longer than ssh takes to give a connection up.
 const CUT: Duration = Duration::from_secs(25);
+const BESIDE: &str = "migrate-cni --stage 1 --pod-subnet 10.132.0.0/14";
 const FINISH: &str = "migrate-cni --stage 2";
 const EBPF: &str = "migrate-cni --stage 3";
 const WITNESS: &str = "get configmap,secret witness -o 'jsonpath={.items[*].metadata.uid} {.items[*].data}'";
@@ -59,7 +60,7 @@ impl<'a> Chaos<'a> {
 
     fn whole_life(&mut self, total: u32) -> Result<()> {
         let upgrade = format!("upgrade --to {NEXT_VERSION}");
-        let commands = ["deploy", &upgrade, "migrate-cni --stage 1 --pod-subnet 10.132.0.0/14", FINISH, EBPF];
+        let commands = ["deploy", &upgrade, BESIDE, FINISH, EBPF];
         let (master, mut witness) = (self.lab.host("master-1")?, String::new());
         for (command, left) in commands.into_iter().zip([5, 4, 3, 2, 1]) {
             if self.kills >= total {
@@ -141,6 +142,8 @@ impl<'a> Chaos<'a> {
         ensure!(master.etcd_voters()? == masters, "etcd's members are {:?}", master.etcd_voters()?);
         eventually("nothing of ours to be left", 20, || {
             let left = master.kubectl("get nodes,secrets,configmaps,poddisruptionbudgets,namespaces -n kube-system")?;
+            // The migration's record stays until stage 2.
+            let left = if command == BESIDE { left.replace("configmap/kubelift-migration ", "") } else { left };
             let ours = ["SchedulingDisabled", "bootstrap-token-", "kubeadm-certs", "kubelift-"];
             ensure!(!ours.iter().any(|name| left.contains(name)), "{left}");
             Ok(())
