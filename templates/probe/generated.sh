@@ -8,7 +8,7 @@ ask() { "$@" 2>>said || : >refused; }
 proxy_objects() {
   set -- kubeadm init phase addon kube-proxy --config kubeadm.yaml
   case $MINOR in
-    31) KUBEADM_INIT_DRYRUN_DIR=$scratch "$@" --dry-run >acted && sed -n 's/^\[dryrun\] Attached.*/---/p; s/^\t//p' acted ;;
+    31) KUBEADM_INIT_DRYRUN_DIR=$PWD "$@" --dry-run >acted && sed -n 's/^\[dryrun\] Attached.*/---/p; s/^\t//p' acted ;;
     *) "$@" --print-manifest ;;
   esac
 }
