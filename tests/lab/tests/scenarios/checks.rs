@@ -66,6 +66,12 @@ pub fn nothing_to_deploy(s: &Scenario) -> Result<()> {
 }
 
 pub fn second_deploy_does_nothing(s: &Scenario) -> Result<()> {
+    // A CoreDNS replica that the first deploy has moved answers for five seconds more.
+    eventually("deleted pods to end", 30, || {
+        let pods = s.kubectl("get pods -A")?;
+        ensure!(!pods.contains("Terminating"), "{pods}");
+        Ok(())
+    })?;
     s.unchanged(PROCESSES, || {
         nothing_to_deploy(s)?;
         s.run("deploy -y", 0).map(drop)
