@@ -130,7 +130,7 @@ fn keepalived_on_balancers() -> Result<()> {
         ("changes to them are applied", sections::changes_are_applied),
     ];
     let (deploy, rest) = KEEPALIVED.split_at(1);
-    scenario(Layout { balancers: 2, vip: true, ..Layout::new(1, 0) }, &[before, deploy, between, rest].concat())
+    scenario(membership::two_balancers(), &[before, deploy, between, rest].concat())
 }
 
 #[test]
@@ -287,6 +287,18 @@ mod long {
     #[ignore = "needs root and the lab"]
     fn keepalived_on_masters() -> Result<()> {
         scenario(Layout { vip: true, ..Layout::new(3, 0) }, KEEPALIVED)
+    }
+
+    #[test]
+    #[ignore = "needs root and the lab"]
+    fn added_balancer() -> Result<()> {
+        scenario(
+            membership::two_balancers(),
+            &[
+                ("a second balancer joins, and nothing restarts on the master", membership::a_balancer_joins),
+                ("the virtual IP fails over", deploy::vip_fails_over),
+            ],
+        )
     }
 
     #[test]

@@ -24,12 +24,31 @@ pub fn one_master(s: &Scenario) -> Result<()> {
 /// The new nodes stand before the first in the list, which must not matter.
 pub fn grows(s: &Scenario) -> Result<()> {
     all_but_the_first()?.iter().try_for_each(|node| s.lab.list(node))?;
+    deploys_without_a_restart(s)?;
+    checks::every_master_votes(s)?;
+    checks::nothing_to_deploy(s)
+}
+
+fn deploys_without_a_restart(s: &Scenario) -> Result<()> {
     let first = s.lab.host("master-1")?;
     let before = first.sh(PROCESSES)?;
     checks::deploys(s)?;
     let after = first.sh(PROCESSES)?;
     ensure!(before == after, "something restarted on master-1, from\n{before}\nto\n{after}");
-    checks::every_master_votes(s)?;
+    Ok(())
+}
+
+pub fn two_balancers() -> Layout {
+    Layout { balancers: 2, vip: true, ..Layout::new(1, 0) }
+}
+
+pub fn a_balancer_joins(s: &Scenario) -> Result<()> {
+    let balancer =
+        two_balancers().nodes()?.into_iter().find(|node| node.name == "balancer-1").context("no balancer")?;
+    s.lab.unlist(&balancer)?;
+    checks::deploys(s)?;
+    s.lab.list(&balancer)?;
+    deploys_without_a_restart(s)?;
     checks::nothing_to_deploy(s)
 }
 
