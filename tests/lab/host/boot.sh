@@ -21,10 +21,16 @@ own /proc/sys/kernel/panic 0
 own /proc/sys/kernel/panic_on_oops 0
 own /proc/sys/kernel/keys/root_maxkeys 1000000
 own /proc/sys/kernel/keys/root_maxbytes 25000000
+# Cilium's agent sets these two through a hostPath. Only a reboot of the machine would undo the first.
+own /proc/sys/kernel/unprivileged_bpf_disabled 0
+own /proc/sys/kernel/timer_migration 1
 own /proc/sys/kernel/random/boot_id "$(cat /proc/sys/kernel/random/uuid)"
 [ ! -e /proc/swaps ] || own /proc/swaps "$(head -n 1 /proc/swaps)"
 uuid=/sys/class/dmi/id/product_uuid
 [ ! -e $uuid ] || own $uuid "$(sed -E 's/(.{8})(.{4})(.{4})(.{4})/\1-\2-\3-\4-/' /etc/machine-id)"
+
+# Each mount of this kind is a new, empty file system.
+mount -t bpf bpf /sys/fs/bpf
 
 echo 0 >/proc/sys/net/ipv4/ip_forward # a new network namespace inherits the machine's value
 ln -s /dev/null /dev/kmsg

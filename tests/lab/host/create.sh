@@ -15,6 +15,8 @@ echo "nameserver $gateway" >root/etc/resolv.conf
 tr -d - </proc/sys/kernel/random/uuid >root/etc/machine-id
 ssh-keygen -q -t ed25519 -N '' -C '' -f root/etc/ssh/ssh_host_ed25519_key
 
+printf %s "$RUNC" | install -m 755 /dev/stdin root/usr/local/sbin/runc
+
 for home in root/root root/home/lab; do
   install -D -m 600 "$public_key" "$home/.ssh/authorized_keys"
   chown -R --reference="$home" "$home/.ssh"

@@ -90,9 +90,11 @@ take layer /usr/bin/jq /usr/lib/cni/{loopback,ptp,host-local,portmap}
 plugins=$(seal)
 publish lab/network:1 '"Cmd":["sh"]' "$base" "$curl" "$plugins"
 
-take layer /usr/sbin/{ip,bridge}
+take layer /usr/sbin/{ip,bridge,tc} /usr/lib/cni/bridge
+gcc -static -Os -o layer/usr/sbin/load-filter "$SOURCES/filter.c"
 iproute=$(seal)
-for image in cilium/{cilium,operator-generic}:v1.19.6 calico/{node,kube-controllers}:v3.31.7 tigera/operator:v1.40.0; do
+for image in cilium/{cilium,operator-generic}:v1.{18.7,19.6} calico/{node,kube-controllers}:v3.31.7 tigera/operator:v1.40.0 \
+  flannel-io/flannel:v0.28.9; do
   publish "$image" '"Cmd":["sh"]' "$base" "$netfilter" "$curl" "$plugins" "$iproute"
 done
 

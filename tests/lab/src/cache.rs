@@ -17,13 +17,14 @@ macro_rules! recipe {
 const DEBIAN: Recipe = recipe!("debian.sh");
 const KUBERNETES: Recipe = recipe!("kubernetes.sh");
 const ADDONS: Recipe = recipe!("addons.sh");
-const MIRROR: Recipe = recipe!("mirror.sh", "pause.c", "start-coredns.sh", "registry.yaml");
+const MIRROR: Recipe = recipe!("mirror.sh", "pause.c", "filter.c", "start-coredns.sh", "registry.yaml");
 
 pub struct Artifacts {
     /// The disk of a bare host.
     pub rootfs: PathBuf,
     /// The root folder of the file server and the registry.
     pub mirror: PathBuf,
+    pub helm: PathBuf,
 }
 
 /// Builds whatever is missing. No lab may be running: outdated entries are removed.
@@ -34,13 +35,17 @@ pub fn build(folder: &Path) -> Result<Artifacts> {
 
     let debian = cache.entry("debian", DEBIAN, &[])?;
     let addons = cache.entry("addons", ADDONS, &[HELM_VERSION.into()])?;
-    let mut inputs = vec![debian.clone(), addons, HELM_VERSION.into(), ETCD_TAG.into()];
+    let mut inputs = vec![debian.clone(), addons.clone(), HELM_VERSION.into(), ETCD_TAG.into()];
     for version in VERSIONS {
         let binaries = cache.entry(&format!("kubernetes-{version}"), KUBERNETES, &[version.into()])?;
         inputs.push(format!("{version}={binaries}"));
     }
     let mirror = cache.entry("mirror", MIRROR, &inputs)?;
-    Ok(Artifacts { rootfs: Path::new(&debian).join("rootfs"), mirror: mirror.into() })
+    Ok(Artifacts {
+        rootfs: Path::new(&debian).join("rootfs"),
+        mirror: mirror.into(),
+        helm: Path::new(&addons).join("helm"),
+    })
 }
 
 struct Cache<'a> {

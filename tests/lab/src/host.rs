@@ -1,7 +1,7 @@
 //! One host: its disk, its power switch and a root login.
 
 use crate::command::{Run, eventually};
-use crate::{GATEWAY, Lab, Node, container};
+use crate::{GATEWAY, Lab, Node, container, machine};
 use anyhow::{Context, Result, ensure};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -24,6 +24,7 @@ impl<'a> Host<'a> {
         Command::new("bash")
             .args(["-c", include_str!("../host/create.sh"), "create", &host.name, &host.address, GATEWAY])
             .args([rootfs, &lab.folder().join("key.pub")])
+            .env("RUNC", include_str!("../host/runc.sh"))
             .current_dir(folder)
             .run()?;
         Ok(host)
@@ -52,9 +53,14 @@ impl<'a> Host<'a> {
         create.args(["create", "--bundle"]).arg(self.folder()).arg("--pid-file").arg(&pid_file).arg(&self.name);
         let status = create.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).status()?;
         ensure!(status.success(), "runc cannot create {}: {}", self.name, fs::read_to_string(console)?);
+        ensure!(
+            self.cgroup()?.ends_with(self.lab.cgroup_prefix() + &self.name),
+            "{} has no cgroup2 subtree of its own, so a network agent on it would catch this machine's sockets",
+            self.name
+        );
         self.lab
             .command("bash")
-            .args(["-c", include_str!("../host/plug.sh"), "plug", &fs::read_to_string(pid_file)?])
+            .args(["-c", include_str!("../host/plug.sh"), "plug", &self.init()?])
             .args([&self.name, &self.address, GATEWAY])
             .run()?;
         self.lab.runc().args(["start", &self.name]).run().map(drop)
@@ -66,23 +72,31 @@ impl<'a> Host<'a> {
         eventually(&what, 90, || self.sh("systemctl is-active multi-user.target && test ! -e /run/nologin")).map(drop)
     }
 
+    /// The id that its first process has on this machine.
+    fn init(&self) -> Result<String> {
+        Ok(fs::read_to_string(self.folder().join("pid"))?.trim().to_owned())
+    }
+
+    /// The folder of its first process in this machine's cgroup2 tree.
+    pub fn cgroup(&self) -> Result<PathBuf> {
+        machine::cgroup_of(&self.init()?)
+    }
+
     /// The network namespace of a process, by the id that it has on this host.
     pub(crate) fn network_of(&self, pid: &str) -> Result<File> {
-        let init = fs::read_to_string(self.folder().join("pid"))?;
-        let path = format!("/proc/{}/root/proc/{pid}/ns/net", init.trim());
-        File::open(&path).with_context(|| format!("cannot open {path}"))
+        let path = self.path(&format!("/proc/{pid}/ns/net"))?;
+        File::open(&path).with_context(|| format!("cannot open {}", path.display()))
     }
 
     /// A file as the host sees it, without a login.
     pub fn path(&self, path: &str) -> Result<PathBuf> {
-        Ok(format!("/proc/{}/root{path}", fs::read_to_string(self.folder().join("pid"))?.trim()).into())
+        Ok(format!("/proc/{}/root{path}", self.init()?).into())
     }
 
     /// Runs this machine's `ip` on the host's network, one command a line. A bare host has none of its own.
     pub fn ip(&self, commands: &str) -> Result<()> {
-        let init = fs::read_to_string(self.folder().join("pid"))?;
         let mut ip = Command::new("nsenter");
-        ip.args(["--target", init.trim(), "--net", "ip", "-batch", "-"]).run_with(commands.as_bytes()).map(drop)
+        ip.args(["--target", &self.init()?, "--net", "ip", "-batch", "-"]).run_with(commands.as_bytes()).map(drop)
     }
 
     /// Stops or resumes all of its processes. Its kernel still takes connections.

@@ -49,7 +49,8 @@ impl Lab {
         let artifacts = cache::build(&self.home.join("cache"))?;
 
         fs::create_dir_all(self.folder())?;
-        std::os::unix::fs::symlink(artifacts.mirror.join("www"), self.state().join("www"))?;
+        self.serve(&artifacts, layout.images.as_deref())?;
+        std::os::unix::fs::symlink(self.mirror().join("www"), self.state().join("www"))?;
         Command::new("ssh-keygen")
             .args(["-q", "-t", "ed25519", "-N", "", "-f"])
             .arg(self.folder().join("key"))
@@ -58,7 +59,7 @@ impl Lab {
         Command::new("unshare").arg(format!("--net={}", self.network().display())).arg("true").run()?;
         self.command("bash")
             .args(["-c", include_str!("../host/gateway.sh"), "gateway", GATEWAY])
-            .arg(&artifacts.mirror)
+            .arg(self.mirror())
             .current_dir(self.state())
             .run()?;
 
@@ -68,7 +69,7 @@ impl Lab {
         fs::write(self.folder().join("known_hosts"), known_hosts)?;
         hosts.iter().try_for_each(Host::power_on)?;
         hosts.iter().try_for_each(Host::wait_for_login)?;
-        inventory::write(&self.folder(), layout)
+        inventory::write(self, layout)
     }
 
     /// Boots one more bare worker, and adds it to cluster.yaml.

@@ -2,6 +2,7 @@
 
 use crate::{DEFAULT_VERSION, VERSIONS};
 use anyhow::{Result, ensure};
+use std::path::PathBuf;
 
 /// Each kind of host has this many addresses.
 const MOST_OF_A_KIND: u8 = 9;
@@ -26,15 +27,20 @@ pub struct Layout {
     /// The pod network in cluster.yaml
     #[arg(long, default_value = "lab")]
     pub cni: Cni,
+    /// A folder of OCI archives (*.tar) and chart archives (*.tgz), which are served in place of the stand-ins
+    #[arg(long, value_name = "DIR")]
+    pub images: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub enum Cni {
     /// A small chart of the lab's own
     Lab,
-    /// A stand-in for Calico's operator, with one for Cilium to migrate to
+    /// Calico's operator, with Cilium to migrate to
     Calico,
-    /// A stand-in for Cilium
+    /// Flannel, with Cilium to migrate to
+    Flannel,
+    /// Cilium
     Cilium,
 }
 
@@ -46,7 +52,8 @@ pub struct Node {
 
 impl Layout {
     pub fn new(masters: u8, workers: u8) -> Self {
-        Self { masters, workers, balancers: 0, vip: false, version: DEFAULT_VERSION.into(), cni: Cni::Lab }
+        let images = std::env::var_os("KUBELIFT_LAB_IMAGES").map(PathBuf::from);
+        Self { masters, workers, balancers: 0, vip: false, version: DEFAULT_VERSION.into(), cni: Cni::Lab, images }
     }
 
     pub fn nodes(&self) -> Result<Vec<Node>> {

@@ -11,11 +11,13 @@ mod host;
 mod inventory;
 mod lab;
 mod layout;
+pub mod machine;
 mod oracle;
 mod probes;
 mod product;
 mod proxy;
 pub mod serial;
+mod served;
 mod teardown;
 
 pub use command::{Run, eventually};
@@ -26,6 +28,7 @@ pub use oracle::Oracle;
 pub use probes::{Count, Probes, Report};
 pub use product::{Kubelift, Outcome, Running};
 pub use proxy::{Fault, Proxy};
+pub use served::Chart;
 
 /// The Kubernetes versions that every lab serves, oldest first.
 pub const VERSIONS: [&str; 5] = ["1.31.4", "1.32.3", "1.33.4", "1.34.0", "1.34.3"];

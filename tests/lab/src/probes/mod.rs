@@ -4,6 +4,7 @@
 mod client;
 mod dns;
 
+use crate::machine::Visit;
 use crate::{Lab, eventually};
 use anyhow::{Context, Result, anyhow, ensure};
 use client::Client;
@@ -35,6 +36,8 @@ pub struct Probes {
     client: Client,
     worker_network: File,
     pod_network: File,
+    /// The real Cilium serves Services only to the sockets of its host's cgroups.
+    _visit: Option<Visit>,
 }
 
 pub struct Report {
@@ -65,6 +68,7 @@ impl Probes {
             client: Client::new(&account("ca.crt")?, account("token")?, resolver.parse()?)?,
             worker_network: worker.network_of("1")?,
             pod_network: worker.network_of(&pid)?,
+            _visit: lab.chart("cilium")?.is_real.then(|| Visit::to(&worker.cgroup()?)).transpose()?,
         };
         for probe in &PROBES {
             let steady = || (0..10).try_for_each(|_| (probe.request)(&probes.client));

@@ -17,6 +17,7 @@ mod scenario;
 mod secrets;
 mod sections;
 mod settings;
+mod shields;
 mod transport;
 mod upgrade;
 
@@ -41,6 +42,7 @@ fn three_masters_by_default() -> Result<()> {
             ("no join secret is left", checks::no_join_secret_is_left),
             ("the default errors are ignored", |s| checks::finalized_ignores(s, DEFAULT_IGNORED)),
             ("pods reach each other by name", |s| s.lab.check_pod_network("worker-1", "master-2")),
+            ("no pod can reach the machine's kernel", shields::hold),
             ("the kubeconfig works", checks::kubeconfig_works),
             ("a second deploy does nothing", checks::second_deploy_does_nothing),
             ("a worker survives a reboot", deploy::worker_survives_reboot),
@@ -215,6 +217,13 @@ mod long {
                 ("no secret is in any output, log, plan or process list", secrets::none_is_found),
             ],
         )
+    }
+
+    /// The one to run on a new machine before any real agent.
+    #[test]
+    #[ignore = "needs root and the lab"]
+    fn shielded() -> Result<()> {
+        scenario(Layout::new(1, 1), &[("it deploys", checks::deploys), ("no pod can reach the machine's kernel", shields::hold)])
     }
 
     #[test]

@@ -25,8 +25,10 @@ pub fn scenario(layout: Layout, checks: &[Check]) -> Result<()> {
     let resumed = std::env::var("KUBELIFT_LAB_FROM").ok();
     let first = resumed.as_ref().map(|start| checks.iter().position(|(name, _)| name.starts_with(start)));
     let checks = &checks[first.unwrap_or(Some(0)).context("no check's name starts with KUBELIFT_LAB_FROM")?..];
+    let settings = lab::machine::Settings::read()?;
     let up = if resumed.is_some() { Ok(()) } else { scenario.lab.up(&layout) };
     let result = up.and_then(|()| checks.iter().try_for_each(|check| scenario.check(check)));
+    let result = settings.are_unchanged().and(result);
     if result.is_err() {
         eprint!("{}", scenario.lab.kubelift_output());
         if std::env::var_os("KUBELIFT_LAB_KEEP").is_some() {

@@ -1,0 +1,3 @@
+  flannel:
+    install: true
+    {chart}
