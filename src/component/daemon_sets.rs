@@ -1,7 +1,7 @@
 //! An add-on's DaemonSets: their move to Kruise and back, and their rollout.
 
 use super::helm::release;
-use super::{Target, settings, with_clients};
+use super::{Target, node, settings, with_clients};
 use crate::digest::Digest;
 use crate::facts::Facts;
 use crate::inventory::{Addon, NGINX};
@@ -47,7 +47,7 @@ fn is_rolled_out(driver: Target<'_>, addon: &Addon) -> Step {
         .set("NAMESPACE", &addon.namespace)
         .set("RELEASE", &addon.name)
         .include(template!("cluster/kruise-rollout.sh"));
-    let seconds = 600 + 60 * u32::try_from(driver.cluster.nodes.len()).unwrap_or_default();
+    let seconds = node::rollout_seconds(driver.cluster);
     Step::wait(format!("the DaemonSets of {} are rolled out", addon.name), driver.name(), seconds, script)
         .fix(format!("see `kubectl -n {} describe pod` for the pod named above, or Kruise's manager", addon.namespace))
 }

@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
+use super::cni::{agents, cilium};
 use super::values::comparable;
-use super::{Target, containerd, daemon_sets, objects, with_clients};
+use super::{Target, containerd, daemon_sets, node, objects, with_clients};
 use crate::digest::Digest;
 use crate::facts::marks::{CNI_LABEL, DIGEST_LABEL};
 use crate::facts::{Facts, Kind, Release, Wanted};
@@ -57,7 +58,14 @@ fn upgrade(driver: Target<'_>, facts: &Facts, addon: &Addon) -> Vec<Step> {
         remote => script = script.command(pull(driver.cluster, addon, remote, &chart)).command(["lift_chart"]),
     }
     script = script.command(["convert_crds"]);
+    let timeout = format!("{}m", node::rollout_seconds(driver.cluster) / 60);
+    script = addon.network().into_iter().fold(script, agents::watching);
     if let Some(release) = release(facts, addon) {
+        if addon.network() == Some(Cni::Cilium) {
+            let version = driver.cluster.kubernetes.version.to_string();
+            let template = template_command(addon, &chart, &values, &version);
+            script = cilium::preflight(script, release, addon, &template, &timeout);
+        }
         // Helm refuses to touch a release whose last operation was cut off, until that revision is gone.
         if release.is_pending() {
             let revision = format!("sh.helm.release.v1.{}.v{}", release.name, release.revision);
@@ -76,7 +84,8 @@ fn upgrade(driver: Target<'_>, facts: &Facts, addon: &Addon) -> Vec<Step> {
     let label = format!("{DIGEST_LABEL}={},{CNI_LABEL}={}", digest(driver.cluster, facts, addon), addon.is_cni);
     let renderer = format!("{folder}/post-renderer/run");
     // Helm 4 takes only a plugin's name here, and Helm 3 only a path.
-    let named = if driver.cluster.downloads.helm_version.major < 4 { &renderer } else { "kubelift" };
+    let is_helm_3 = driver.cluster.downloads.helm_version.major < 4;
+    let named = if is_helm_3 { &renderer } else { "kubelift" };
     let upgrade = [
         "helm",
         "upgrade",
@@ -94,10 +103,14 @@ fn upgrade(driver: Target<'_>, facts: &Facts, addon: &Addon) -> Vec<Step> {
         "--labels",
         &label,
     ];
+    // Helm 4 applies on the server, and would stop for good at a field that an operator or a person has written since.
+    let overwrite = ["--server-side=true", "--force-conflicts"].into_iter().filter(|_| !is_helm_3);
+    let upgrade = upgrade.into_iter().chain(overwrite);
     let leaving = daemon_sets::leaving(facts, addon);
     if !leaving.is_empty() {
-        script = script
-            .command(["try_daemon_sets", &addon.namespace].into_iter().chain(upgrade).chain(["--dry-run=server"]));
+        script = script.command(
+            ["try_daemon_sets", &addon.namespace].into_iter().chain(upgrade.clone()).chain(["--dry-run=server"]),
+        );
     }
     // Left to Helm, the old DaemonSet would take all of its pods with it at once. The new one adopts them.
     for (resource, name) in &leaving {
@@ -112,8 +125,8 @@ fn upgrade(driver: Target<'_>, facts: &Facts, addon: &Addon) -> Vec<Step> {
             "--ignore-not-found",
         ]);
     }
-    let script =
-        script.command(upgrade.into_iter().chain(["--wait", "--timeout", "10m"])).command(["rm", "-rf", &folder]);
+    let watched = addon.network().map(|_| "unless_stuck").into_iter().chain(upgrade);
+    let script = script.command(watched.chain(["--wait", "--timeout", &timeout])).command(["rm", "-rf", &folder]);
     let preview = facts.previews.get(&addon.name);
     let title = format!(
         "Install the add-on {}{}",
@@ -140,7 +153,7 @@ pub fn retired<'a>(cluster: &'a Cluster, facts: &'a Facts) -> impl Iterator<Item
         facts.api.iter().flat_map(|api| &api.releases).filter(|release| {
             let is_wanted =
                 cluster.releases().any(|addon| addon.name == release.name && addon.namespace == release.namespace);
-            release.digest.is_some() && !release.is_cni && !is_wanted
+            release.is_ours() && !release.is_cni && !is_wanted
         })
     };
     cluster.retired.iter().flat_map(move |name| ours().filter(move |release| release.name == *name))
@@ -157,7 +170,7 @@ pub fn pipeline(cluster: &Cluster, addon: &Addon) -> Pipeline {
 
 /// Host ports and host networks are refused elsewhere under pod security's baseline.
 fn admit(driver: Target<'_>, addon: &Addon) -> Vec<Step> {
-    let is_ours = addon.name == NGINX || addon.is_cni && Cni::of_key(&addon.name).is_some();
+    let is_ours = addon.name == NGINX || addon.network().is_some();
     let metadata = json!({ "name": addon.namespace, "labels": { "pod-security.kubernetes.io/enforce": "privileged" } });
     let object = yaml::emit(&json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": metadata }));
     let steps =
@@ -203,9 +216,12 @@ fn render(cluster: &Cluster, addon: &Addon) -> anyhow::Result<Script> {
         remote => script.command(pull(cluster, addon, remote, &chart)).command(["lift_chart"]),
     };
     let version = cluster.kubernetes.version.to_string();
-    let arguments =
-        ["--namespace", &addon.namespace, "--values", &values, "--include-crds", "--kube-version", &version];
-    Ok(script.command(["helm", "template", &addon.name, &chart].into_iter().chain(arguments)))
+    Ok(script.command(template_command(addon, &chart, &values, &version).into_iter().chain(["--include-crds"])))
+}
+
+fn template_command<'a>(addon: &'a Addon, chart: &'a str, values: &'a str, kubernetes: &'a str) -> [&'a str; 10] {
+    let Addon { name, namespace, .. } = addon;
+    ["helm", "template", name, chart, "--namespace", namespace, "--values", values, "--kube-version", kubernetes]
 }
 
 pub fn wanted(cluster: &Cluster, addon: &Addon) -> Option<Wanted> {

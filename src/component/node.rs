@@ -5,7 +5,7 @@ use indexmap::IndexSet;
 use super::{Target, with_clients};
 use crate::facts::marks::OWNED_ANNOTATION;
 use crate::facts::{Facts, NodeFacts};
-use crate::inventory::{Node, NodeName, Taint, WORKER_LABEL};
+use crate::inventory::{Cluster, Node, NodeName, Taint, WORKER_LABEL};
 use crate::plan::Step;
 use crate::shell::template;
 
@@ -18,6 +18,11 @@ pub fn taints(node: &Node) -> Vec<Taint> {
     let mentioned = node.taints.iter().chain(&node.removed_taints).any(|taint| taint.key == CONTROL_PLANE);
     let own = Taint { key: CONTROL_PLANE.into(), value: None, effect: Some("NoSchedule".into()) };
     (node.control_plane && !node.worker && !mentioned).then_some(own).into_iter().chain(node.taints.clone()).collect()
+}
+
+/// Whether it has a taint that keeps off even the pods that tolerate a control plane.
+pub fn repels_add_ons(node: &Node) -> bool {
+    node.taints.iter().any(|taint| taint.key != CONTROL_PLANE && taint.effect.as_deref() != Some("PreferNoSchedule"))
 }
 
 /// `live` is `None` for a node that joins in this plan, and so registers with its taints.
@@ -85,12 +90,15 @@ pub fn spread_dns(driver: Target<'_>) -> Step {
     )
 }
 
+/// A DaemonSet may go one node at a time, and an agent may take a minute to start.
+pub fn rollout_seconds(cluster: &Cluster) -> u32 {
+    600 + 60 * u32::try_from(cluster.nodes.len()).unwrap_or_default()
+}
+
 /// `workload` is as kubectl names it, such as `deployment/coredns`.
 pub fn is_rolled_out(driver: Target<'_>, namespace: &str, workload: &str) -> Step {
     let script = with_clients().command(["kubectl", "-n", namespace, "rollout", "status", workload, "--timeout=20s"]);
-    // A DaemonSet may go one node at a time.
-    let seconds = 600 + 15 * u32::try_from(driver.cluster.nodes.len()).unwrap_or_default();
-    Step::wait(format!("{workload} is rolled out"), driver.name(), seconds, script)
+    Step::wait(format!("{workload} is rolled out"), driver.name(), rollout_seconds(driver.cluster), script)
         .fix(format!("see `kubectl -n {namespace} get pods` and their events"))
 }
 

@@ -89,8 +89,9 @@ fn leave_kubernetes(target: Target<'_>) -> Step {
 
 fn clear_network(target: Target<'_>) -> Step {
     let ranges: Vec<String> = target.cluster.kubernetes.pod_subnets.iter().map(ToString::to_string).collect();
-    let known =
-        Cni::KNOWN.into_iter().filter(|cni| target.host.cni_configs.iter().any(|file| file.contains(cni.key())));
+    // A Cilium that is latent or never came up has its plugin there, and no configuration.
+    let files = || target.host.cni_configs.iter().chain(&target.host.cni_plugins);
+    let known = Cni::KNOWN.into_iter().filter(|cni| files().any(|file| file.contains(cni.key())));
     let script = known.fold(tools().include(template!("host/clear-network.sh")), |script, cni| {
         script.command([format!("clear_{}", cni.key())].iter().chain(ranges.first()))
     });

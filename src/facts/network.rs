@@ -14,6 +14,8 @@ pub struct Network {
     pub udp_ports: BTreeSet<u16>,
     /// Of IPv4, without the default route.
     pub routes: Vec<IpNet>,
+    /// The interface of the first default route of IPv4.
+    pub default_link: Option<String>,
     /// The networks that are reached without a gateway, and through which interface.
     pub links: Vec<(IpNet, String)>,
 }
@@ -27,8 +29,9 @@ impl Network {
             addresses: ipv4.chain(ipv6.iter().map(|(network, _)| network.addr())).collect(),
             listeners: records.text("listeners").lines().filter_map(listener).collect(),
             udp_ports: records.text("udp").lines().filter_map(listener).map(|address| address.port()).collect(),
-            routes: routes.clone().map(|(network, _)| network).filter(|network| network.prefix_len() > 0).collect(),
-            links: routes.filter_map(|(network, direct)| Some((network, direct?))).chain(ipv6).collect(),
+            routes: routes.clone().map(|route| route.to).filter(|network| network.prefix_len() > 0).collect(),
+            default_link: routes.clone().find(|route| route.to.prefix_len() == 0).map(|route| route.link),
+            links: routes.filter(|route| route.is_direct).map(|route| (route.to, route.link)).chain(ipv6).collect(),
         }
     }
 
@@ -58,14 +61,20 @@ fn listener(line: &str) -> Option<SocketAddr> {
     Some(SocketAddr::new(address.to_canonical(), u16::from_str_radix(port, 16).ok()?))
 }
 
-/// With its interface, if it needs no gateway.
-fn ipv4_route(line: &str) -> Option<(IpNet, Option<String>)> {
+struct Route {
+    to: IpNet,
+    link: String,
+    /// It needs no gateway.
+    is_direct: bool,
+}
+
+fn ipv4_route(line: &str) -> Option<Route> {
     let [interface, destination, gateway, _, _, _, _, mask, ..] = line.split_whitespace().collect::<Vec<_>>()[..]
     else {
         return None;
     };
     let network = Ipv4Net::with_netmask(Ipv4Addr::from(octets::<4>(destination)?), Ipv4Addr::from(octets::<4>(mask)?));
-    Some((network.ok()?.into(), (gateway == "00000000").then(|| interface.to_owned())))
+    Some(Route { to: network.ok()?.into(), link: interface.to_owned(), is_direct: gateway == "00000000" })
 }
 
 fn ipv6_link(line: &str) -> Option<(IpNet, String)> {
@@ -90,6 +99,7 @@ mod tests {
         let (ipv4, ipv6) = ("203.0.113.5".parse().unwrap(), "2001:db8::5".parse().unwrap());
         assert_eq!(network.addresses, BTreeSet::from([ipv4, ipv6]));
         assert_eq!((network.interface_of(ipv4), network.interface_of(ipv6)), (Some("eth0"), Some("eth1")));
+        assert_eq!(network.default_link.as_deref(), Some("eth9"));
         let taken = ["127.0.0.1:6443", "203.0.113.5:6443", "0.0.0.0:6443", "203.0.113.5:10250"];
         assert_eq!(taken.map(|address| network.is_taken(address.parse().unwrap())), [true, false, true, true]);
     }

@@ -12,6 +12,9 @@ use super::{Facts, ask};
 use crate::shell::template;
 use crate::ssh::Fleet;
 
+/// By a part of the name of the webhook that each has, whatever its revision.
+const MESHES: [(&str, &str); 2] = [("Istio", "sidecar-injector.istio.io"), ("Linkerd", "proxy-injector.linkerd.io")];
+
 #[derive(Debug, Clone, Default)]
 pub struct OldNetwork {
     /// The spec of Calico's Installation, where its operator runs it.
@@ -26,6 +29,8 @@ pub struct OldNetwork {
     pub host_ports: Vec<String>,
     /// Objects of Calico's other products, which keep its Installation from being deleted.
     pub dependants: Vec<String>,
+    /// The service mesh whose proxies catch the pods' traffic.
+    pub mesh: Option<&'static str>,
     pub uses_bpf: bool,
     pub is_encrypted: bool,
     pub flannel_uses_nftables: bool,
@@ -102,7 +107,9 @@ impl OldNetwork {
         let dependants =
             records.under("dependants ").map(|(kind, _)| Ok((kind, items(&format!("dependants {kind}"))?)));
         let dependants = dependants.collect::<Result<Vec<_>>>()?.into_iter().filter(|(_, objects)| !objects.is_empty());
+        let injectors = records.text("webhooks");
         Ok(Self {
+            mesh: MESHES.into_iter().find(|(_, webhook)| injectors.contains(webhook)).map(|(mesh, _)| mesh),
             dependants: dependants.map(|(kind, _)| kind.to_owned()).collect(),
             uses_bpf: in_felix("bpfEnabled")
                 || installations.iter().any(|it| it["spec"]["calicoNetwork"]["linuxDataplane"] == "BPF"),

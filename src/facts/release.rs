@@ -61,6 +61,10 @@ impl Release {
         }
     }
 
+    pub fn is_ours(&self) -> bool {
+        self.digest.is_some()
+    }
+
     pub fn is_deployed(&self) -> bool {
         self.status == "deployed"
     }

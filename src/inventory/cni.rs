@@ -5,7 +5,7 @@ use std::fmt;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-use super::{Chart, Passthrough, Version};
+use super::{Addon, Chart, Passthrough, Version};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -89,6 +89,13 @@ impl fmt::Display for Cni {
             Self::Flannel => "Flannel",
             Self::Other => "another pod network",
         })
+    }
+}
+
+impl Addon {
+    /// The known pod network whose release this is.
+    pub fn network(&self) -> Option<Cni> {
+        Cni::of_key(&self.name).filter(|_| self.is_cni)
     }
 }
 

@@ -170,6 +170,11 @@ fn read(root: Field, default_checks: &str, mut files: Files, live: &Live) -> Opt
         ignored_checks: IgnoredChecks::read(services.get("kubeadm_flags"), default_checks),
     };
     let kubernetes = kubeadm::read(&services, context);
+    if let Some((network, kubernetes)) = network.as_ref().zip(kubernetes.as_ref())
+        && (network.cni, network.wanted) == (Some(Cni::Cilium), Some(Cni::Cilium))
+    {
+        network.cilium.check(&root.get("plugins").get("cilium").get("values"), &kubernetes.pod_subnets);
+    }
     let downloads = downloads::read(&services, &registry, &roster);
     let has_nginx = root.get("plugins").get(ingress::NGINX).get("install").flag() == Some(true);
     let balancing = balancing::read(services.get("loadbalancer"), &nodes, has_nginx, &mut files);

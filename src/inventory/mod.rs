@@ -3,6 +3,7 @@
 mod accounts;
 mod addons;
 mod balancing;
+mod cilium;
 mod cluster;
 mod cni;
 mod containerd;

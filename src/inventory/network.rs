@@ -29,13 +29,15 @@ const UNAPPLIED_CALICO_KEYS: [&str; 15] = [
     "apiserver",
 ];
 /// Cilium's values that rule out its egress gateway.
-const NO_EGRESS: [(&str, &str); 6] = [
+const NO_EGRESS: [(&str, &str); 8] = [
     ("bpf.masquerade", "false"),
     ("identityAllocationMode", "kvstore"),
     ("ciliumEndpointSlice.enabled", "true"),
     ("clustermesh.useAPIServer", "true"),
     ("clustermesh.config.enabled", "true"),
     ("enableIPv4Masquerade", "false"),
+    ("ipv4.enabled", "false"),
+    ("underlayProtocol", "ipv6"),
 ];
 
 pub fn read(root: &Field, folder: &Path, nodes: &[Node], live: Option<&LiveNetwork>) -> Option<Network> {
@@ -61,8 +63,8 @@ pub fn read(root: &Field, folder: &Path, nodes: &[Node], live: Option<&LiveNetwo
         let upstream = super::Chart::Repository { url: url.into(), name: name.into() };
         chart(&field, folder, upstream, namespace)
     });
-    let proxy = root.get("services").get("kubeadm").get("proxy").get("disabled");
-    let switches = switches(&plugins.get("cilium"), &proxy, nodes, cni == Some(Cni::Cilium), live);
+    let kubeadm = root.get("services").get("kubeadm");
+    let switches = switches(&plugins.get("cilium"), &kubeadm, nodes, cni == Some(Cni::Cilium), live);
     if named.is_none() && cni == Some(Cni::Cilium) {
         plugins.get("cilium").get("install").finalize(true);
     }
@@ -110,7 +112,7 @@ fn chart(field: &Field, folder: &Path, upstream: super::Chart, namespace: &str) 
 /// On a running cluster kube-proxy's presence decides, because only `migrate-cni` changes that.
 fn switches(
     field: &Field,
-    proxy_disabled: &Field,
+    kubeadm: &Field,
     nodes: &[Node],
     in_use: bool,
     live: Option<&LiveNetwork>,
@@ -126,12 +128,19 @@ fn switches(
     }
     let is = |value: Value, text: &str| value == text || text.parse::<bool>().is_ok_and(|flag| value == flag);
     let obstacle = NO_EGRESS.into_iter().find(|(path, text)| is(value(path).tree.to_json(), text));
-    match (asked_egress, asked_replacement, obstacle) {
+    let ranges = field.get("podSubnet").or(kubeadm.get("networking").get("podSubnet"));
+    let lacks_ipv4 = ranges.tree.as_text().is_some_and(|ranges| ranges.split(',').all(|range| range.contains(':')));
+    let obstacle = obstacle.map(|(path, text)| format!("with values.{path}: {text}"));
+    let obstacle = obstacle.or(lacks_ipv4.then(|| "without an IPv4 pod range".to_owned()));
+    match (asked_egress, asked_replacement, &obstacle) {
         (Some(true), Some(false), _) => egress.fail("needs kubeProxyReplacement; turn that on, or this off"),
-        (Some(true), _, Some((path, text))) => egress.fail(format!("cannot work with values.{path}: {text}")),
+        (Some(true), _, Some(obstacle)) => egress.fail(format!("cannot work {obstacle}")),
         _ => {}
     }
+    // Refused above, it is not refused again among the values.
+    let asked_egress = asked_egress.map(|on| on && obstacle.is_none());
     let asked_replacement = asked_replacement.or(asked_egress.filter(|on| *on));
+    let proxy_disabled = kubeadm.get("proxy").get("disabled");
     let without_proxy = proxy_disabled.flag();
     if in_use && live.is_none() && asked_replacement.zip(without_proxy).is_some_and(|(asked, without)| asked != without)
     {
@@ -139,7 +148,7 @@ fn switches(
     }
     let replaces_kube_proxy =
         in_use && live.map_or(asked_replacement.or(without_proxy).unwrap_or(true), |live| !live.has_kube_proxy);
-    let observed_egress = live.filter(|live| live.cni.is_some()).map(|live| live.egress_gateway);
+    let observed_egress = live.filter(|live| live.cni.is_some() && !lacks_ipv4).map(|live| live.egress_gateway);
     let egress_gateway = replaces_kube_proxy && asked_egress.or(observed_egress).unwrap_or(obstacle.is_none());
     if in_use {
         replacement.finalize(asked_replacement.unwrap_or(replaces_kube_proxy));

@@ -8,7 +8,7 @@ use std::fmt;
 use serde::Serialize;
 
 pub use finding::{Finding, Findings, Severity};
-pub use step::{Edit, Op, Step, Task, Write};
+pub use step::{Edit, HOPELESS, Op, Step, Task, Write};
 
 use crate::digest::Digest;
 use crate::inventory::NodeName;

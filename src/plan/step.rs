@@ -9,6 +9,9 @@ use crate::inventory::{NodeName, Passthrough, Version};
 use crate::manifest::Pipeline;
 use crate::shell::Script;
 
+/// With this exit status a wait's script says that its condition will never hold.
+pub const HOPELESS: u8 = 86;
+
 #[derive(Debug, Clone, Serialize)]
 pub struct Step {
     pub title: String,

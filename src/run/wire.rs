@@ -4,7 +4,7 @@ use anyhow::{Result, bail, ensure};
 
 use crate::digest::Digest;
 use crate::holes::Holes;
-use crate::plan::{Op, Step};
+use crate::plan::{HOPELESS, Op, Step};
 use crate::shell::{Script, template};
 
 pub fn encode(step: &Step, run: &str, number: usize, holes: &Holes) -> Result<String> {
@@ -24,9 +24,10 @@ pub fn encode(step: &Step, run: &str, number: usize, holes: &Holes) -> Result<St
     let (payload, carrier) = match &step.op {
         Op::Run { script, capture } => detached(script, capture.as_deref().unwrap_or_default()),
         Op::Release { script, .. } => detached(script, ""),
-        Op::Wait { script, seconds } => {
-            (script.to_string().into_bytes(), Script::new().set("DEADLINE", seconds).include(template!("run/wait.sh")))
-        }
+        Op::Wait { script, seconds } => (
+            script.to_string().into_bytes(),
+            Script::new().set("DEADLINE", seconds).set("HOPELESS", HOPELESS).include(template!("run/wait.sh")),
+        ),
         Op::Write(file) => {
             (holes.fill(&file.content)?.into_bytes(), write(&file.path, file.private, file.marker.as_deref()))
         }

@@ -3,9 +3,15 @@
 fail() { echo "$*" && exit 1; }
 in_pod() { pod=$1 && shift && kubectl -n "$PROBE" exec "$pod" -- "$@"; }
 
+is_inside() { [ -n "$(printf '%s\n' "$1" | with_address inside)" ]; }
+
 # reaches POD ITS-ADDRESS OTHER-ADDRESS
 reaches() {
-  seen=$(in_pod "$1" wget -q -T 3 -O - "http://$3:8080/cgi-bin/client" 2>&1) || fail "$2 does not reach $3: $seen"
+  said=$(in_pod "$1" wget -q -T 3 -O - "http://$3:8080/cgi-bin/client" 2>&1) || fail "$2 does not reach $3: $said"
+  # kubectl may add warnings of its own.
+  seen=$(printf '%s\n' "$said" | grep -xE '[0-9.]+') || true
+  # Cilium gives whatever enters its tunnel from elsewhere an address of the sender's node, in its own range.
+  if ! is_inside "$2" && is_inside "$3" && is_inside "$seen"; then return; fi
   [ "$seen" = "$2" ] || fail "$3 sees $2 as $seen"
 }
 

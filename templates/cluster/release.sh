@@ -20,8 +20,7 @@ END
 
 # A chart's crds/ never reach the post-renderer.
 convert_crds() {
-  find "$CHART" -path '*/crds/*' ! -path '*/templates/*' -type f \( -name '*.y*ml' -o -name '*.json' \) \
-    -exec grep -lF apiextensions.k8s.io/v1beta1 {} + | while IFS= read -r file; do
+  crd_files | xargs -rd '\n' grep -lF apiextensions.k8s.io/v1beta1 | while IFS= read -r file; do
     "$launcher" <"$file" >"$FOLDER/converted"
     mv "$FOLDER/converted" "$file"
   done

@@ -65,6 +65,7 @@ forget_flannel() {
 remove_cilium() { uninstall "$@"; }
 gone_cilium() { no_pods k8s-app=cilium && no_pods io.cilium/app=operator; }
 forget_cilium() {
+  delete leases --all-namespaces --field-selector metadata.name=cilium-operator-resource-lock
   # Tetragon's definitions are in the same group.
   forget '^cilium[a-z0-9]*\.cilium\.io$' '^(io\.cilium\.|network\.cilium\.io/)'
   taints=$(kubectl get nodes -o 'jsonpath={range .items[*]}{.metadata.name} {.spec.taints[*].key}{"\n"}{end}')

@@ -14,8 +14,10 @@ drop_rules() {
   done
 }
 
+links() { ip -o link show | sed 's/^[0-9]*: \([^:@]*\).*/\1/'; }
+
 drop_links() {
-  for link in $(ip -o link show | sed 's/^[0-9]*: \([^:@]*\).*/\1/' | grep -xE "$1"); do
+  for link in $(links | grep -xE "$1"); do
     [ ! -e "/sys/class/net/$link" ] || ip link delete "$link"
   done
 }
@@ -38,7 +40,7 @@ clear_calico() {
   drop_config calico
   rm -f /etc/cni/net.d/calico-kubeconfig /opt/cni/bin/calico /opt/cni/bin/calico-ipam
   ! mountpoint -q /run/calico/cgroup || umount /run/calico/cgroup
-  rm -rf --one-file-system /var/lib/calico /run/calico /var/log/calico
+  rm -rf --one-file-system /var/lib/calico /run/calico /var/log/calico /sys/fs/bpf/calico
 }
 
 clear_flannel() {
@@ -51,16 +53,51 @@ clear_flannel() {
   rm -rf /opt/cni/bin/flannel /run/flannel /var/lib/cni/flannel /var/lib/cni/networks/cbr0
 }
 
+# Before Linux 6.6 its programs are tc filters, which outlive their pins.
+detach_cilium() {
+  command -v tc >/dev/null || return
+  for link in $(links); do
+    for side in ingress egress; do
+      tc filter show dev "$link" $side 2>/dev/null |
+        sed -n 's/.*\(protocol [^ ]* pref [0-9]*\) bpf .*\(handle [^ ]*\) .*cil_.*/\1 \2 bpf/p' |
+        xargs -rL1 tc filter delete dev "$link" $side || return
+    done
+    mode=$(ip -d -o link show dev "$link" 2>/dev/null | sed -n 's/.* \(xdp\(generic\)\?\) .*name cil_xdp_entry.*/\1/p')
+    [ -z "$mode" ] || ip link set dev "$link" "$mode" off || return
+  done
+}
+
+# For its proxies and IPsec it adds rules, and moves the kernel's own first rule behind them.
+drop_cilium_routing() {
+  for family in -4 -6; do
+    rules=$(ip $family -d rule show 2>/dev/null) || continue
+    printf '%s\n' "$rules" | sed -nE 's|^([0-9]+):.*from all (fwmark 0x[0-9a-f]+/0x[0-9a-f]+ lookup 200[45]?) proto kernel.*|pref \1 \2|p' |
+      xargs -rL1 ip $family rule delete
+    for table in 2004 2005; do ip $family route flush table $table proto kernel 2>/dev/null || true; done
+    if printf '%s\n' "$rules" | grep -q '^100:.from all lookup local proto kernel'; then
+      printf '%s\n' "$rules" | grep -q '^0:.from all lookup local' || ip $family rule add pref 0 lookup local proto kernel
+      ip $family rule delete pref 100 lookup local
+    fi
+  done
+}
+
 clear_cilium() {
   drop_rules '(OLD_)?CILIUM_' '(cilium|kubelift-migration)'
   drop_sets cilium_
   drop_links 'cilium_(host|net|vxlan|geneve|wg0)|lxc_health'
-  drop_config cilium
-  rm -f /opt/cni/bin/cilium-cni /etc/sysctl.d/99-zzz-override_cilium.conf
+  drop_cilium_routing
+  [ ! -d /sys/fs/bpf/cilium ] || find /sys/fs/bpf/cilium -name links -prune -exec rm -rf {} +
+  # Without its maps, a program that is still attached drops every packet, those of SSH too.
+  if detach_cilium; then
+    rm -rf --one-file-system /sys/fs/bpf/cilium /sys/fs/bpf/tc/globals/cilium_*
+  else
+    echo "Cilium's programs could not be detached with tc, so they and their maps stay until a reboot" >&2
+  fi
   ! mountpoint -q /run/cilium/cgroupv2 || umount /run/cilium/cgroupv2
   [ ! -d /run/cilium ] || find /run/cilium -mindepth 1 -maxdepth 1 ! -name tetragon -exec rm -rf --one-file-system {} +
   rmdir /run/cilium 2>/dev/null || true
-  rm -rf --one-file-system /sys/fs/bpf/cilium /sys/fs/bpf/tc/globals/cilium_*
+  drop_config cilium
+  rm -f /etc/sysctl.d/99-zzz-override_cilium.conf /opt/cni/bin/cilium-cni
 }
 
 # KUBE-FIREWALL, KUBE-KUBELET-CANARY and KUBE-IPTABLES-HINT are the kubelet's.

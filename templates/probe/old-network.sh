@@ -25,6 +25,8 @@ record 'policies networkpolicies.networking.k8s.io'
 api /apis/networking.k8s.io/v1/networkpolicies
 record calico-node
 api '/apis/apps/v1/namespaces/kube-system/daemonsets?fieldSelector=metadata.name=calico-node'
+record webhooks
+kubectl get mutatingwebhookconfigurations -o 'jsonpath={.items[*].webhooks[*].name}'
 record host-ports
 kubectl get pods --all-namespaces -o \
   'jsonpath={range .items[*]}{.metadata.namespace}/{.metadata.name}{"\t"}{.spec.hostNetwork}{"\t"}{.spec.containers[*].ports[*].hostPort}{"\n"}{end}'

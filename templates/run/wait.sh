@@ -5,6 +5,7 @@ check="{ $(payload)
 } </dev/null"
 last=
 until said=$(printf '%s\n' "$check" | timeout 60 sh -s 2>&1); do
+  [ $? != "$HOPELESS" ] || { printf '%s\n' "$said" >&2 && exit 1; }
   [ "$said" = "$last" ] || printf '%s\n' "$said" >&2
   last=$said
   if [ "$(date +%s)" -ge "$end" ]; then

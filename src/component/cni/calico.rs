@@ -2,11 +2,12 @@
 
 use serde_json::{Value, json};
 
+use super::agents;
 use crate::component::{Target, helm, node, objects, with_clients};
-use crate::facts::{Facts, Migration, OldNetwork, version_in};
+use crate::facts::{Facts, Migration, OldNetwork, Release, version_in};
 use crate::inventory::{Addon, Chart, Cluster, Cni, Version};
 use crate::plan::Step;
-use crate::shell::template;
+use crate::shell::{Script, template};
 use crate::yaml;
 
 const POOL: &str = "kubelift-cilium";
@@ -16,15 +17,30 @@ const DEFINITIONS: &str = "crd.projectcalico.org.v1";
 const VARIABLE: &str = "IP_AUTODETECTION_METHOD";
 const BY_NODE_ADDRESS: &str = "kubernetes-internal-ip";
 
-pub(super) fn values(cluster: &Cluster) -> Value {
+pub(super) fn values(cluster: &Cluster, release: Option<&Release>) -> Value {
     let pools: Vec<Value> = cluster.kubernetes.pod_subnets.iter().map(|range| json!({ "cidr": range })).collect();
     let mut values = json!({ "installation": { "calicoNetwork": { "ipPools": pools } } });
+    // Left alone it takes the first link that has an address. A running one keeps its way, and only one way may be set.
+    let key = detection_key(cluster);
+    let method = |values: &Value| values["installation"]["calicoNetwork"][key].clone();
+    let pinned = json!({ "kubernetes": "NodeInternalIP" });
+    if release.is_none_or(|release| method(&release.values) == pinned)
+        && method(&cluster.network.calico.values.clone().into()).is_null()
+    {
+        values["installation"]["calicoNetwork"][key] = pinned;
+    }
     if let Some(mirror) = &cluster.mirror {
         values["installation"]["registry"] = format!("{mirror}/").into();
         values["tigeraOperator"] = json!({ "registry": mirror });
         values["calicoctl"] = json!({ "image": format!("{mirror}/calico/ctl") });
     }
     values
+}
+
+/// The kubelet reports only the internal address, so only its family can be pinned.
+fn detection_key(cluster: &Cluster) -> &'static str {
+    let is_ipv6 = cluster.nodes.iter().all(|node| node.internal_address.is_ipv6());
+    if is_ipv6 { "nodeAddressAutodetectionV6" } else { "nodeAddressAutodetectionV4" }
 }
 
 pub(super) fn definitions(driver: Target<'_>, addon: &Addon) -> Option<Step> {
@@ -101,21 +117,33 @@ fn set_detection(driver: Target<'_>, facts: &Facts, title: &str, wanted: &Value)
     (present != *wanted).then(|| driver.run(title, script))
 }
 
-/// Helm waits only for the operator, which then moves the rest.
-pub fn has_version(driver: Target<'_>, facts: &Facts, version: Version) -> [Step; 2] {
-    let reported = format!("--for=jsonpath={{.status.calicoVersion}}={version}");
-    let script = with_clients().command([
-        "kubectl",
-        "wait",
-        "installations.operator.tigera.io/default",
-        &reported,
-        "--timeout=20s",
-    ]);
-    [Step::wait(format!("Calico is at {version}"), driver.name(), 3600, script), is_rolled_out(driver, facts)]
+/// Helm waits only for the operator, which then moves the rest. With a node down, that does not end.
+pub(super) fn has_followed(driver: Target<'_>, facts: &Facts, addon: &Addon) -> Vec<Step> {
+    let is_installed = addon.values.get("installation").is_none_or(|it| it["enabled"] != false);
+    if !facts.unusable.is_empty() || !is_installed {
+        return Vec::new();
+    }
+    let wait = |condition: String, script: Script| {
+        Step::wait(condition, driver.name(), node::rollout_seconds(driver.cluster), script)
+            .fix(agents::fix(Cni::Calico))
+    };
+    let watching = || agents::watching(with_clients(), Cni::Calico);
+    let running = helm::release(facts, addon).map(|release| &release.chart_version);
+    let has_version = addon.version.as_ref().filter(|version| running.is_some_and(|running| running != *version));
+    let has_version = has_version.map(|version| {
+        let reported = format!("--for=jsonpath={{.status.calicoVersion}}={version}");
+        let command =
+            ["or_stuck", "kubectl", "wait", "installations.operator.tigera.io/default", &reported, "--timeout=10s"];
+        wait(format!("Calico is at {version}"), watching().command(command))
+    });
+    let reconciled =
+        watching().include(template!("cluster/calico-reconciled.sh")).command(["or_stuck", "is_reconciled"]);
+    let reconciled = wait("Calico's operator has taken up the values".into(), reconciled);
+    has_version.into_iter().chain([reconciled, is_rolled_out(driver, facts)]).collect()
 }
 
-pub fn is_rolled_out(driver: Target<'_>, facts: &Facts) -> Step {
-    node::is_rolled_out(driver, namespace(facts), "daemonset/calico-node")
+fn is_rolled_out(driver: Target<'_>, facts: &Facts) -> Step {
+    agents::are_rolled_out(driver, Cni::Calico, namespace(facts), "calico-node")
 }
 
 /// Calico hides the source of traffic to anything outside its pools. This pool gives out no address and no route.

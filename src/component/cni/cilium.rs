@@ -3,13 +3,17 @@
 use ipnet::IpNet;
 use serde_json::{Value, json};
 
+use super::agents;
 use crate::component::{Target, node, objects, with_clients};
 use crate::facts::{Facts, Migration, Release, Stage, version_in};
-use crate::inventory::{Addon, Cluster, Cni, Version};
+use crate::inventory::{Addon, Cluster, Cni, Passthrough, Version};
 use crate::plan::Step;
+use crate::shell::{Script, template};
 use crate::yaml::{self, overlay};
 
 pub const CNI_CONFIG: &str = "05-cilium.conflist";
+/// Unless told otherwise, Cilium gives each node a range of this length.
+pub const NODE_PREFIX: u8 = 24;
 /// Cilium's usual 8472 is Flannel's too.
 const MIGRATION_PORT: u16 = 8473;
 /// kube-proxy's, which outside balancers ask.
@@ -28,39 +32,22 @@ const IMAGES: [(&str, &str); 9] = [
 
 pub(super) fn values(cluster: &Cluster, release: Option<&Release>, version: Option<Version>) -> Value {
     let (cilium, endpoint) = (&cluster.network.cilium, &cluster.endpoint.address);
-    let alone = cilium.replaces_kube_proxy;
-    let mut values = crate::inventory::Passthrough::new();
+    let mut values = cilium.datapath(&cluster.kubernetes.pod_subnets);
     let mut set = |more: Value| overlay(&mut values, more);
     set(json!({
         // The API's Service does not work before Cilium does.
         "k8sServiceHost": endpoint.host.to_string(),
         "k8sServicePort": endpoint.port,
-        "kubeProxyReplacement": alone,
-        "egressGateway": { "enabled": cilium.egress_gateway },
-        "bpf": { "masquerade": alone, "hostLegacyRouting": !alone },
-        "routingMode": "tunnel",
-        "tunnelProtocol": "vxlan",
         "policyEnforcementMode": "default",
-        "ipam": { "mode": "cluster-pool" },
         "cni": { "customConf": false, "uninstall": false },
         // Otherwise changed values restart nothing.
         "rollOutCiliumPods": true,
         "operator": { "rollOutPods": true, "unmanagedPodWatcher": { "restart": true } },
     }));
-    set(if alone {
-        json!({ "kubeProxyReplacementHealthzBindAddr": HEALTH_ADDRESS })
-    } else {
-        // Beside kube-proxy, only this serves hostPorts.
-        json!({ "cni": { "chainingMode": "portmap" } })
-    });
-    let ranges = &cluster.kubernetes.pod_subnets;
-    ranges.iter().map(|range| pool(*range)).for_each(&mut set);
-    if ranges.iter().all(|range| range.addr().is_ipv6()) {
-        set(json!({ "ipv4": { "enabled": false }, "underlayProtocol": "ipv6" }));
+    if cilium.replaces_kube_proxy {
+        set(json!({ "kubeProxyReplacementHealthzBindAddr": HEALTH_ADDRESS }));
     }
-    if cluster.kubernetes_nodes().count() == 1 {
-        set(json!({ "operator": { "replicas": 1 } }));
-    }
+    set(operator_placement(cluster));
     release.into_iter().flat_map(|release| kept(release, version)).for_each(&mut set);
     for (mirror, (path, name)) in cluster.mirror.iter().flat_map(|mirror| IMAGES.map(|image| (mirror, image))) {
         // A copy in a mirror seldom keeps the digest.
@@ -70,16 +57,34 @@ pub(super) fn values(cluster: &Cluster, release: Option<&Release>, version: Opti
     values.into()
 }
 
-fn pool(range: IpNet) -> Value {
-    match range {
-        IpNet::V4(_) => json!({ "ipam": { "operator": { "clusterPoolIPv4PodCIDRList": [range] } } }),
-        IpNet::V6(_) => {
-            // Cilium cuts a pool into at most 2^16 parts.
-            let size = (range.prefix_len() + 16).min(120);
-            let pool = json!({ "clusterPoolIPv6PodCIDRList": [range], "clusterPoolIPv6MaskSize": size });
-            json!({ "ipv6": { "enabled": true }, "ipam": { "operator": pool } })
-        }
+/// The chart's two operators need a node each, and tolerate a control plane's taint but none of the inventory's.
+fn operator_placement(cluster: &Cluster) -> Value {
+    let own = cluster.network.cilium.chart.values.get("operator").is_some_and(|it| it.get("tolerations").is_some());
+    let open = cluster.kubernetes_nodes().filter(|node| own || !node::repels_add_ons(node));
+    match open.count() {
+        0 => json!({ "operator": { "replicas": 1, "tolerations": [{ "operator": "Exists" }] } }),
+        1 => json!({ "operator": { "replicas": 1 } }),
+        _ => Value::Null,
     }
+}
+
+/// Adds Cilium's own check of an upgrade to the script that installs `addon`, where that brings another image.
+pub fn preflight(script: Script, release: &Release, addon: &Addon, template: &[&str], timeout: &str) -> Script {
+    let values = Value::from(addon.values.clone());
+    let is_moved = addon.version.as_ref().is_some_and(|version| *version != release.chart_version);
+    if !is_moved && values["image"] == release.values["image"] {
+        return script;
+    }
+    // The check has image settings of its own, which know nothing of a mirror.
+    let images = [("preflight.image", &values["image"]), ("preflight.envoy.image", &values["envoy"]["image"])];
+    let images = images
+        .into_iter()
+        .filter(|(_, image)| image.is_object())
+        .map(|(key, image)| format!("--set-json={key}={image}"));
+    let only =
+        ["--set=preflight.enabled=true,agent=false,operator.enabled=false", "--show-only=templates/cilium-preflight/*"];
+    let words = ["preflight", &addon.namespace, timeout].into_iter().chain(template.iter().copied()).chain(only);
+    script.include(template!("cluster/cilium-preflight.sh")).command(words.map(str::to_owned).chain(images))
 }
 
 /// What a running Cilium must go on having: its tunnel's port, and the defaults of the series that it began with.
@@ -89,6 +94,17 @@ fn kept(release: &Release, version: Option<Version>) -> impl Iterator<Item = Val
     let first = release.values.get("upgradeCompatibility").cloned().or(left.map(|(old, _)| series(old).into()));
     let port = release.values.get("tunnelPort").map(|port| json!({ "tunnelPort": port }));
     first.map(|series| json!({ "upgradeCompatibility": series })).into_iter().chain(port)
+}
+
+/// Otherwise a pod's socket is given a backend's address before a mesh's sidecar sees the Service's.
+pub fn spares_sidecars(values: &Passthrough) -> bool {
+    values.get("socketLB").is_some_and(|it| it["hostNamespaceOnly"] == true)
+}
+
+/// How many ranges of the length `prefix` its pool holds.
+pub fn room_for_nodes(pool: &[IpNet], prefix: u8) -> usize {
+    let room = |range: &IpNet| prefix.checked_sub(range.prefix_len()).map_or(0, |bits| 1 << bits.min(32));
+    pool.iter().map(room).sum()
 }
 
 pub fn tunnel_port(cluster: &Cluster) -> u16 {
@@ -109,7 +125,8 @@ pub fn after(cluster: &Cluster, facts: &Facts, migration: &Migration, stage: Sta
     if stage == Stage::Beside {
         let latent = json!({
             "cni": { "customConf": true, "uninstall": false },
-            "operator": { "unmanagedPodWatcher": { "restart": false } },
+            // A node without an agent still has the old network, so no taint may keep pods off it.
+            "operator": { "unmanagedPodWatcher": { "restart": false }, "setNodeTaints": false },
             "policyEnforcementMode": "never",
             "bpf": { "masquerade": false, "hostLegacyRouting": true },
             "tunnelPort": tunnel_port(&cluster),
@@ -122,7 +139,7 @@ pub fn after(cluster: &Cluster, facts: &Facts, migration: &Migration, stage: Sta
 }
 
 pub fn is_rolled_out(driver: Target<'_>, addon: &Addon) -> Step {
-    node::is_rolled_out(driver, &addon.namespace, "daemonset/cilium")
+    agents::are_rolled_out(driver, Cni::Cilium, &addon.namespace, "cilium")
 }
 
 /// An agent reads this when it starts, if its node has the stage's label.
@@ -135,6 +152,7 @@ pub fn add_node_config(driver: Target<'_>, addon: &Addon, stage: Stage) -> Vec<S
             "enable-bpf-masquerade": (bpf("masquerade") == true).to_string(),
             "enable-host-legacy-routing": (bpf("hostLegacyRouting") == true).to_string(),
             "cni-chaining-mode": "none",
+            "bpf-lb-sock-hostns-only": spares_sidecars(&addon.values).to_string(),
         })
     } else {
         json!({

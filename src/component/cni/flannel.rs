@@ -1,12 +1,19 @@
 //! Flannel's values, and what it needs in order to live beside Cilium.
 
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::component::Target;
-use crate::facts::Migration;
+use crate::facts::{Facts, Migration, Release};
 use crate::inventory::Cluster;
 use crate::plan::Step;
 use crate::shell::{Script, template};
+
+const IFACE: &str = "--iface=";
+const CHARTS_ARGUMENTS: [&str; 2] = ["--ip-masq", "--kube-subnet-mgr"];
 
 pub(super) fn values(cluster: &Cluster) -> Value {
     let range = |ipv4: bool| {
@@ -21,6 +28,36 @@ pub(super) fn values(cluster: &Cluster) -> Value {
         values["netpol"] = image("networking/kube-network-policies");
     }
     values
+}
+
+/// Flannel takes the link of the default route. Where that is not some node's internal one, each agent is given all
+/// internal addresses, and takes the first that it has. A running Flannel keeps its way, unless it has such a list.
+pub(super) fn interfaces(cluster: &Cluster, facts: &Facts, release: Option<&Release>) -> Value {
+    let own = arguments(&cluster.network.flannel.values.clone().into());
+    let running = release.map(|release| arguments(&release.values)).unwrap_or_default();
+    // Those of nodes that have left stay, so that their leaving restarts no agent.
+    let is_listed = |word: &String| word.strip_prefix(IFACE).is_some_and(|value| value.parse::<IpAddr>().is_ok());
+    let mut listed: BTreeSet<String> = running.into_iter().filter(is_listed).collect();
+    let is_due = !listed.is_empty() || release.is_none() && Target::all(cluster, facts).any(has_other_default_link);
+    if !is_due || own.iter().any(|word| word.trim_start_matches('-').starts_with("iface")) {
+        return Value::Null;
+    }
+    listed.extend(cluster.kubernetes_nodes().map(|node| format!("{IFACE}{}", node.internal_address)));
+    let own = if own.is_empty() { CHARTS_ARGUMENTS.map(String::from).into() } else { own };
+    json!({ "flannel": { "args": Vec::from_iter(own.into_iter().chain(listed)) } })
+}
+
+fn arguments(values: &Value) -> Vec<String> {
+    Vec::deserialize(&values["flannel"]["args"]).unwrap_or_default()
+}
+
+/// Of a host that was not looked at, only the inventory's two addresses tell.
+fn has_other_default_link(target: Target<'_>) -> bool {
+    let (network, internal) = (&target.host.network, target.node.internal_address);
+    match network.interface_of(internal) {
+        Some(link) if internal.is_ipv4() => network.default_link.as_deref() != Some(link),
+        _ => target.node.address.to_string() != internal.to_string(),
+    }
 }
 
 /// Flannel has no setting for this, so it is a rule on each host, which a reboot clears.

@@ -1,5 +1,6 @@
 //! The pod network as an add-on, and the parts of a migration to Cilium.
 
+pub mod agents;
 pub mod calico;
 pub mod cilium;
 pub mod flannel;
@@ -20,7 +21,8 @@ pub const PORTMAP: &str = "portmap";
 /// The pod network where kubelift installs it, and then the user's add-ons. Never a second pod network.
 pub fn addons(cluster: &Cluster, facts: &Facts) -> Vec<Addon> {
     let has_one = facts.has_pod_network();
-    let own = cluster.addons.iter().filter(|addon| !addon.is_cni || !has_one || helm::release(facts, addon).is_some());
+    let is_ours = |addon: &Addon| helm::release(facts, addon).is_some_and(Release::is_ours);
+    let own = cluster.addons.iter().filter(|addon| !addon.is_cni || !has_one || is_ours(addon));
     managed(cluster, facts).and_then(|cni| addon(cluster, facts, cni, None)).into_iter().chain(own.cloned()).collect()
 }
 
@@ -30,7 +32,7 @@ pub fn managed(cluster: &Cluster, facts: &Facts) -> Option<Cni> {
     let cni = network.cni.filter(|cni| network.wanted == Some(*cni) && *cni != Cni::Other)?;
     let Some(api) = &facts.api else { return Some(cni) };
     let is_ours = match api.release_of(cni) {
-        Some(release) => release.digest.is_some() || network.is_named,
+        Some(release) => release.is_ours(),
         None => api.agents(cni).is_none(),
     };
     (is_ours && api.migration.is_none()).then_some(cni)
@@ -40,7 +42,7 @@ pub fn managed(cluster: &Cluster, facts: &Facts) -> Option<Cni> {
 pub fn moves(next: &Cluster, facts: &Facts) -> Vec<Version> {
     let found = managed(next, facts).and_then(|cni| Some((cni, next.network.chart(cni)?, release(facts, cni)?)));
     let Some((cni, chart, release)) = found else { return Vec::new() };
-    let present = version_in(&release.chart_version).filter(|_| release.digest.is_some());
+    let present = version_in(&release.chart_version);
     let Some(present) = present.filter(|_| chart.version.is_none() && chart.chart.has_versions()) else {
         return Vec::new();
     };
@@ -57,12 +59,15 @@ pub fn addon(cluster: &Cluster, facts: &Facts, cni: Cni, version: Option<Version
     let version = version.filter(|_| chart.chart.has_versions());
     let ours = match cni {
         Cni::Cilium => cilium::values(cluster, release, version),
-        Cni::Calico => calico::values(cluster),
+        Cni::Calico => calico::values(cluster, release),
         Cni::Flannel | Cni::Other => flannel::values(cluster),
     };
     let mut values = Passthrough::new();
     overlay(&mut values, ours);
     overlay(&mut values, chart.values.clone().into());
+    if cni == Cni::Flannel {
+        overlay(&mut values, flannel::interfaces(cluster, facts, release));
+    }
     let spelled =
         |version: Version| if cni == Cni::Cilium { version.to_string().replace('v', "") } else { version.to_string() };
     let (name, namespace) =
@@ -71,11 +76,17 @@ pub fn addon(cluster: &Cluster, facts: &Facts, cni: Cni, version: Option<Version
     Some(Addon { version: version.map(spelled), values, priority: i64::MIN, is_cni: true, ..addon })
 }
 
-/// Any add-on, with what the chart of a pod network needs before it.
+/// Any add-on, with what the chart of a pod network needs before and after it.
 pub fn install(driver: Target<'_>, facts: &Facts, addon: &Addon) -> Vec<Step> {
     let steps = helm::install(driver, facts, addon);
-    let is_calico = addon.is_cni && !steps.is_empty() && managed(driver.cluster, facts) == Some(Cni::Calico);
-    calico::definitions(driver, addon).filter(|_| is_calico).into_iter().chain(steps).collect()
+    if steps.is_empty() || addon.network() != Some(Cni::Calico) {
+        return steps;
+    }
+    calico::definitions(driver, addon)
+        .into_iter()
+        .chain(steps)
+        .chain(calico::has_followed(driver, facts, addon))
+        .collect()
 }
 
 /// For planning what comes after it.

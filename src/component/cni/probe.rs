@@ -50,10 +50,5 @@ pub fn proves(driver: Target<'_>, node: &NodeName, proof: &Proof) -> Step {
         .set("DOMAIN", networking.and_then(|section| section["dnsDomain"].as_str()).unwrap_or("cluster.local"))
         .include(template!("cluster/addresses.sh"))
         .include(template!("cluster/prove.sh"));
-    Step::wait(
-        "a pod there reaches other nodes' pods under its own address, DNS and the API",
-        driver.name(),
-        90,
-        script,
-    )
+    Step::wait("a pod there reaches other nodes' pods, DNS and the API", driver.name(), 90, script)
 }

@@ -36,14 +36,10 @@ pub fn restart_agent(driver: Target<'_>, namespace: &str, node: &NodeName) -> St
     driver.run("Restart Cilium's agent there", with_clients().command(delete))
 }
 
-pub fn agent_is_ready(driver: Target<'_>, namespace: &str, node: &NodeName, stage: Stage) -> Step {
+pub fn agent_serves_services(driver: Target<'_>, namespace: &str, node: &NodeName) -> Step {
     let script =
         with_clients().set("NAMESPACE", namespace).set("NODE", node).include(template!("cluster/cilium-agent.sh"));
-    let (condition, script) = match stage {
-        Stage::Ebpf => ("the agent serves Services", script.command(["replaces_kube_proxy"])),
-        _ => ("the agent is Ready", script),
-    };
-    Step::wait(condition, driver.name(), 300, script)
+    Step::wait("the agent serves Services", driver.name(), 300, script)
         .fix(format!("see the log of that node's cilium pod in {namespace}"))
 }
 

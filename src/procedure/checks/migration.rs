@@ -1,5 +1,6 @@
 //! What is checked before a stage of a migration.
 
+use indexmap::IndexMap;
 use ipnet::IpNet;
 use serde_json::Value;
 
@@ -7,8 +8,8 @@ use super::{drains, network, running};
 use crate::component::cni::{self, cilium};
 use crate::component::drain::Drain;
 use crate::component::{Target, kube_proxy};
-use crate::facts::{ApiFacts, Facts, Migration, Stage};
-use crate::inventory::{Cluster, Cni};
+use crate::facts::{ApiFacts, Facts, Migration, Stage, version_in};
+use crate::inventory::{Cilium, Cluster, Cni};
 use crate::plan::Finding;
 use crate::procedure::migrate_cni::Migrate;
 use crate::procedure::upgrade::route;
@@ -48,8 +49,12 @@ pub fn all(migrate: &Migrate<'_>) -> Vec<Finding> {
             )
         }));
     }
+    findings.extend(conflicts(migrate));
+    if route.has(Stage::Ebpf) {
+        findings.extend(sidecars(cluster, facts));
+    }
     if route.stages == [Stage::Ebpf] && api.migration.is_none() {
-        findings.extend(cilium_is_ours(cluster, facts, api));
+        findings.extend(cilium_is_ours(cluster, facts));
     }
     findings
 }
@@ -129,6 +134,34 @@ fn values(cluster: &Cluster) -> impl Iterator<Item = Finding> {
         let key = format!("plugins.cilium.values{}", path.replace('/', "."));
         Finding::error(format!("a migration needs {key} to be {needed}"), "leave it out")
     })
+}
+
+/// Stage 1 looks ahead to stage 2 as well, from which there is no way back.
+fn conflicts(migrate: &Migrate<'_>) -> impl Iterator<Item = Finding> {
+    let Migrate { cluster, facts, route, .. } = *migrate;
+    let stages = route.stages.iter().copied().chain(route.has(Stage::Beside).then_some(Stage::Finish));
+    let mut found = IndexMap::new();
+    for stage in stages.filter(|stage| *stage != Stage::Rollback) {
+        let Some(addon) = cilium::after(cluster, facts, &route.migration, stage) else { continue };
+        for conflict in Cilium::conflicts(&addon.values, addon.version.as_deref().and_then(version_in)) {
+            found.entry(conflict.key).or_insert((stage, conflict.problem));
+        }
+    }
+    found.into_iter().map(|(key, (stage, problem))| {
+        Finding::error(
+            format!("Cilium would not start in {stage}: plugins.cilium.values.{key} {problem}"),
+            "change that value, or leave it out until the migration is done",
+        )
+    })
+}
+
+fn sidecars(cluster: &Cluster, facts: &Facts) -> Option<Finding> {
+    let mesh =
+        facts.survey.old_network.mesh.filter(|_| !cilium::spares_sidecars(&cluster.network.cilium.chart.values))?;
+    Some(Finding::error(
+        format!("without kube-proxy, Cilium would take requests to Services past {mesh}'s proxies"),
+        "set plugins.cilium.values.socketLB.hostNamespaceOnly to true",
+    ))
 }
 
 fn old_network(cluster: &Cluster, facts: &Facts, api: &ApiFacts, migration: &Migration) -> Vec<Finding> {
@@ -215,11 +248,8 @@ fn policies(migrate: &Migrate<'_>) -> Vec<Finding> {
     findings
 }
 
-fn cilium_is_ours(cluster: &Cluster, facts: &Facts, api: &ApiFacts) -> Option<Finding> {
-    let release = api
-        .release_of(Cni::Cilium)
-        .filter(|release| release.digest.is_some() && cni::managed(cluster, facts).is_some());
-    release.is_none().then(|| {
+fn cilium_is_ours(cluster: &Cluster, facts: &Facts) -> Option<Finding> {
+    cni::managed(cluster, facts).is_none().then(|| {
         Finding::error(
             "kubelift did not install this Cilium, so it does not know its values",
             "replace kube-proxy by Cilium's own guide",

@@ -1,7 +1,11 @@
 //! The inventory's pod network against the hosts, and against the one that runs.
 
-use crate::component::{Target, cni, plugins};
-use crate::facts::{Facts, Stage};
+use ipnet::IpNet;
+use serde::Deserialize;
+
+use crate::component::cni::{self, cilium};
+use crate::component::{Target, plugins};
+use crate::facts::{Facts, Stage, version_in};
 use crate::inventory::{Cluster, Cni, OsFamily};
 use crate::plan::Finding;
 
@@ -48,6 +52,9 @@ pub fn for_deploy(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
         findings
             .push(Finding::warning(format!("{running} is no Helm release of the inventory's, and is left as it is")));
     }
+    if cni::managed(cluster, facts) == Some(Cni::Cilium) {
+        findings.extend(small_pool(cluster, facts).into_iter().chain(version_jump(cluster, facts)));
+    }
     let cilium = &network.cilium;
     findings.extend(match (running, cilium.asked_replacement, cilium.replaces_kube_proxy) {
         (Cni::Cilium, Some(true), false) => {
@@ -60,6 +67,48 @@ pub fn for_deploy(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
         _ => None,
     });
     findings
+}
+
+/// A node that gets no range of its own never becomes Ready.
+fn small_pool(cluster: &Cluster, facts: &Facts) -> Option<Finding> {
+    let values =
+        cni::addon(cluster, facts, Cni::Cilium, None).filter(|_| cluster.network.cilium.allocates_ranges())?.values;
+    let pool = &values.get("ipam")?["operator"];
+    let ranges = Vec::<IpNet>::deserialize(&pool["clusterPoolIPv4PodCIDRList"]).ok()?;
+    let prefix = u8::deserialize(&pool["clusterPoolIPv4MaskSize"]).unwrap_or(cilium::NODE_PREFIX);
+    let nodes = cluster.kubernetes_nodes().count();
+    (cilium::room_for_nodes(&ranges, prefix) < nodes).then(|| {
+        Finding::error(
+            format!("Cilium's pod range has no room for a /{prefix} on each of {nodes} nodes"),
+            "on a new cluster, use a wider podSubnet; on a running one, add a range to plugins.cilium.values.ipam.operator.clusterPoolIPv4PodCIDRList",
+        )
+    })
+}
+
+/// Its makers test upgrades and rollbacks only between neighbouring series.
+fn version_jump(cluster: &Cluster, facts: &Facts) -> Option<Finding> {
+    let (release, wanted) = (facts.api.as_ref()?.release_of(Cni::Cilium)?, cluster.network.cilium.chart.version?);
+    let running = version_in(&release.chart_version).filter(|_| cluster.network.cilium.chart.chart.has_versions())?;
+    let change = format!("Cilium would go from {running} to {wanted}");
+    let through = |minor: u32| {
+        format!("set plugins.cilium.version to the latest {}.{minor} first, and deploy that", running.major)
+    };
+    match i64::from(wanted.minor) - i64::from(running.minor) {
+        2.. => {
+            Some(Finding::error(format!("{change}, and may move only one minor at a time"), through(running.minor + 1)))
+        }
+        ..=-2 => {
+            Some(Finding::error(format!("{change}, and may move only one minor at a time"), through(running.minor - 1)))
+        }
+        1 if !release.is_deployed() => {
+            Some(Finding::error(format!("{change}, but its last change did not finish"), through(running.minor)))
+        }
+        -1 => Some(
+            Finding::warning(format!("{change}, an older minor"))
+                .fix("first remove what uses the newer one's features"),
+        ),
+        _ => None,
+    }
 }
 
 pub fn unfinished_migration(facts: &Facts) -> Option<Finding> {

@@ -216,6 +216,7 @@ impl<'a> Deploy<'a> {
             steps.push(etcd::is_healthy(driver));
         }
         if !late.is_empty() && checks::network::is_expected(driver.cluster) {
+            steps.extend(cni::managed(driver.cluster, facts).map(|cni| cni::agents::are_ready(driver, cni, &late)));
             steps.push(node::are_ready(driver, &late));
             let first_time = facts.api.as_ref().is_none_or(|api| api.has_token);
             steps.extend(

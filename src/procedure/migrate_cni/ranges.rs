@@ -4,12 +4,11 @@ use std::net::Ipv4Addr;
 
 use ipnet::{IpNet, Ipv4Net};
 
+use crate::component::cni::cilium::{NODE_PREFIX, room_for_nodes};
 use crate::facts::{ApiFacts, Facts, Stage};
 use crate::inventory::{Cluster, Cni};
 use crate::plan::Finding;
 
-/// Cilium gives each node a range of this length.
-const NODE_PREFIX: u8 = 24;
 const PRIVATE: [Ipv4Net; 3] = [
     Ipv4Net::new_assert(Ipv4Addr::new(10, 0, 0, 0), 8),
     Ipv4Net::new_assert(Ipv4Addr::new(172, 16, 0, 0), 12),
@@ -51,7 +50,7 @@ pub fn checked(cluster: &Cluster, facts: &Facts, old: Ipv4Net, asked: Option<Ipv
     let nodes = cluster.kubernetes_nodes().count();
     let objection = |range: Ipv4Net| {
         let overlaps = |other: &IpNet| other.contains(&IpNet::V4(range)) || IpNet::V4(range).contains(other);
-        let room = NODE_PREFIX.checked_sub(range.prefix_len()).map_or(0, |bits| 1_usize << bits);
+        let room = room_for_nodes(&[range.into()], NODE_PREFIX);
         let small = (room < nodes).then(|| format!("has no room for a /{NODE_PREFIX} on each of {nodes} nodes"));
         taken
             .iter()

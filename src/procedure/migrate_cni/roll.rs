@@ -2,7 +2,7 @@
 
 use super::stages::Stages;
 use crate::component::cni::probe::{self, Proof};
-use crate::component::cni::{flannel, switch};
+use crate::component::cni::{agents, flannel, switch};
 use crate::component::drain::{self, Drain};
 use crate::component::{Target, control_plane, kube_proxy};
 use crate::facts::{NodeFacts, Stage};
@@ -78,7 +78,8 @@ impl<'a> Stages<'a> {
         let mut steps: Vec<Step> = drain.into_iter().chain([switch::label(driver, name, stage)]).collect();
         steps.extend((stage == Stage::Ebpf).then(|| kube_proxy::has_left(driver, name)));
         steps.push(switch::restart_agent(driver, namespace, name));
-        steps.extend((stage != Stage::Rollback).then(|| switch::agent_is_ready(driver, namespace, name, stage)));
+        steps.extend((stage != Stage::Rollback).then(|| agents::are_ready(driver, Cni::Cilium, &[name])));
+        steps.extend((stage == Stage::Ebpf).then(|| switch::agent_serves_services(driver, namespace, name)));
         steps.push(match stage {
             Stage::Rollback => switch::restore_config(target),
             Stage::Ebpf => kube_proxy::clear_rules(target),

@@ -6,7 +6,7 @@ use crate::component::{
     Target, binaries, cni, control_plane, drain, helm, images, kube_proxy, kubeadm, kubelet, minors, node, os,
 };
 use crate::facts::{Wanted, api_uses};
-use crate::inventory::{Cni, NodeName};
+use crate::inventory::NodeName;
 use crate::plan::{Job, JobId, Jobs, Op, Step, Task};
 
 pub struct Hop<'a> {
@@ -80,12 +80,6 @@ impl<'a> Hop<'a> {
             let Some(addon) = cni::addon(driver.cluster, &facts, network, Some(version)) else { continue };
             if moves.contains(&version) {
                 steps.extend(cni::install(driver, &facts, &addon));
-                steps.extend(
-                    (network == Cni::Calico)
-                        .then(|| cni::calico::has_version(driver, &facts, version))
-                        .into_iter()
-                        .flatten(),
-                );
             }
             cni::assume_installed(driver.cluster, &mut facts, network, &addon);
         }

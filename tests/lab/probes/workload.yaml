@@ -81,6 +81,9 @@ spec:
       containers:
         - name: web
           image: registry.lab.test/lab/busybox:1
+          # Without a request, an agent that compiles its programs starves it.
+          resources:
+            requests: {cpu: 100m}
           # As a container's first process, httpd would ignore SIGTERM.
           command: [sh, -c, 'trap "exit 0" TERM; echo served >/tmp/index.html; httpd -f -p 8080 -h /tmp & wait']
           readinessProbe:

@@ -93,10 +93,16 @@ impl<'a> Host<'a> {
         Ok(format!("/proc/{}/root{path}", self.init()?).into())
     }
 
-    /// Runs this machine's `ip` on the host's network, one command a line. A bare host has none of its own.
+    /// Runs a shell line with this machine's programs on the host's network. A bare host has no `ip` of its own.
+    pub fn on_its_network(&self, line: &str) -> Result<Command> {
+        let mut command = Command::new("nsenter");
+        command.args(["--target", &self.init()?, "--net", "sh", "-ec", line]);
+        Ok(command)
+    }
+
+    /// One command a line.
     pub fn ip(&self, commands: &str) -> Result<()> {
-        let mut ip = Command::new("nsenter");
-        ip.args(["--target", &self.init()?, "--net", "ip", "-batch", "-"]).run_with(commands.as_bytes()).map(drop)
+        self.on_its_network("ip -batch -")?.run_with(commands.as_bytes()).map(drop)
     }
 
     /// Stops or resumes all of its processes. Its kernel still takes connections.

@@ -36,6 +36,7 @@ until route; do sleep 1; done
 put /host/opt/cni/bin/calico 755 </usr/lib/cni/ptp
 put /host/opt/cni/bin/calico-ipam 755 </usr/lib/cni/host-local
 for plugin in loopback portmap; do put /host/opt/cni/bin/$plugin 755 </usr/lib/cni/$plugin; done
+mkdir -p /sys/fs/bpf/calico/xdp
 echo "$NODE_NAME" >/var/lib/calico/nodename
 echo 'kind: Config' | put /host/etc/cni/net.d/calico-kubeconfig 600
 jq -n --arg own "$own" '{cniVersion: "1.0.0", name: "k8s-pod-network", plugins: [{type: "calico", mtu: 1450,

@@ -30,6 +30,7 @@
               - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
               - {name: HOST_IP, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
               - {name: IP_AUTODETECTION_METHOD, value: first-found}
+              - {name: FELIX_PROMETHEUSMETRICSPORT, value: ""}
             readinessProbe:
               httpGet: {host: 127.0.0.1, port: 9099, path: /healthz}
               periodSeconds: 2
@@ -40,7 +41,9 @@
               - {name: bin, mountPath: /host/opt/cni/bin}
               - {name: config, mountPath: /host/etc/cni/net.d}
               - {name: state, mountPath: /var/lib/calico}
+              - {name: bpf, mountPath: /sys/fs/bpf}
         volumes:
+          - {name: bpf, hostPath: {path: /sys/fs/bpf}}
           - {name: bin, hostPath: {path: /opt/cni/bin, type: DirectoryOrCreate}}
           - {name: config, hostPath: {path: /etc/cni/net.d, type: DirectoryOrCreate}}
           - {name: state, hostPath: {path: /var/lib/calico, type: DirectoryOrCreate}}

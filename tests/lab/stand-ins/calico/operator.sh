@@ -13,15 +13,21 @@ install() {
     kubernetes) method=kubernetes-internal-ip ;;
     *) echo "no more than one method of finding the address may be set" && return 0 ;;
   esac
+  # The list is atomic, so this takes it from Helm.
+  [ "$(field '.spec.calicoNetwork.ipPools[0].blockSize')" != null ] ||
+    { patch $installations/default "$(field ' | {spec: {calicoNetwork: {ipPools: [.spec.calicoNetwork.ipPools[] + {blockSize: 26}]}}}')"; return; }
   patch $installations/default '{"metadata": {"finalizers": ["tigera.io/operator-cleanup"]}}' || return
   apply /apis/crd.projectcalico.org/v1/ippools/default-ipv4-ippool "$(field '.spec.calicoNetwork.ipPools[0] |
     {apiVersion: "crd.projectcalico.org/v1", kind: "IPPool", metadata: {name: "default-ipv4-ippool"},
-      spec: {cidr, natOutgoing: true, ipipMode: "CrossSubnet"}}')" || return
+      spec: {cidr, natOutgoing: true, vxlanMode: "Always"}}')" || return
   for each in $(paths); do
-    apply "$each" "$(printf '%s\n' "$OPERANDS" | jq --arg path "$each" --arg method "$method" '.[$path]
+    apply "$each" "$(printf '%s\n' "$OPERANDS" | jq --arg path "$each" --arg method "$method" --arg port "$(field .spec.nodeMetricsPort)" '.[$path]
       | .metadata.name = ($path | split("/")[-1])
-      | (.. | objects | select(.name == "IP_AUTODETECTION_METHOD").value) = $method')" || return
+      | (.. | objects | select(.name == "IP_AUTODETECTION_METHOD").value) = $method
+      | (.. | objects | select(.name == "FELIX_PROMETHEUSMETRICSPORT").value) = $port')" || return
   done
+  patch $installations/default/status \
+    "$(field ' | {status: {conditions: [{type: "Degraded", status: "False", observedGeneration: .metadata.generation}]}}')"
 }
 
 uninstall() {

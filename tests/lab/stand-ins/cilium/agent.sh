@@ -13,9 +13,9 @@ jq -rs '.[1].metadata.labels as $labels
   | to_entries[] | "\(.key)=\(.value)"' /tmp/config /tmp/node /tmp/overrides | tee /tmp/settings
 setting() { sed -n "s/^$1=//p" /tmp/settings; }
 is_on() { [ "$(setting "$1")" = true ]; }
-fatal() { echo "$*" && exit 1; }
+fatal() { echo "level=fatal msg=\"$*\"" && exit 1; }
 
-is_on kube-proxy-replacement || ! is_on enable-bpf-masquerade || fatal "BPF masquerading needs the kube-proxy replacement"
+! is_on auto-direct-node-routes || fatal "auto-direct-node-routes cannot be used with tunneling"
 is_on enable-bpf-masquerade || ! is_on enable-egress-gateway || fatal "the egress gateway needs BPF masquerading"
 [ "$(setting ipam) $(setting routing-mode)" = 'cluster-pool tunnel' ] || fatal "the stand-in has only cluster-pool and tunnel"
 
@@ -31,14 +31,27 @@ ip -d link show cilium_vxlan 2>/dev/null | grep -q "dstport $(setting tunnel-por
 for link in cilium_host cilium_net cilium_vxlan; do ip link set $link up || fatal "cannot bring $link up"; done
 ip address replace "$own.254/32" dev cilium_host
 
+# Whatever else enters the tunnel, the old network's pods too, comes from the node's own address in the pool.
 iptables-restore -w --noflush <<RULES || fatal "cannot masquerade"
 *nat
 :CILIUM_POST_nat - [0:0]
--A CILIUM_POST_nat -d $pool -j RETURN
+-A CILIUM_POST_nat -d $own.0/24 -j RETURN
 -A CILIUM_POST_nat -s $own.0/24 ! -d ${native:-$own.0/24} ! -o cilium_+ -j MASQUERADE
+-A CILIUM_POST_nat ! -s $own.0/24 -o cilium_vxlan -j SNAT --to-source $own.254
 COMMIT
 RULES
-feed nat POSTROUTING CILIUM_POST_nat 'cilium-feeder: CILIUM_POST_nat'
+# Each start puts its jump first again.
+jump='cilium-feeder: CILIUM_POST_nat'
+iptables -w -t nat -I POSTROUTING -m comment --comment "$jump" -j CILIUM_POST_nat
+iptables -w -t nat -S POSTROUTING | grep -e ^-A | grep -nF "$jump" | sed '1d; s/:.*//' | sort -rn | xargs -rn1 iptables -w -t nat -D POSTROUTING
+
+# Without tcx, a filter stays on the host's link, and needs a pinned map to let anything out.
+maps=/sys/fs/bpf/tc/globals
+if is_on kube-proxy-replacement && ! is_on enable-tcx && [ ! -e $maps/cilium_calls_netdev ]; then
+  { mkdir -p $maps && load-filter $maps/cil_to_netdev $maps/cilium_calls_netdev && /usr/sbin/tc qdisc replace dev eth0 clsact &&
+    /usr/sbin/tc filter add dev eth0 egress pref 1 bpf direct-action pinned $maps/cil_to_netdev && rm $maps/cil_to_netdev; } ||
+    fatal "cannot attach the filter"
+fi
 
 mesh() {
   nodes=$(call /api/v1/nodes) || return

@@ -1,4 +1,4 @@
-image: {repository: quay.io/cilium/cilium, tag: v1.19.6}
+image: {repository: quay.io/cilium/cilium}
 rollOutCiliumPods: false
 k8sServiceHost: ""
 k8sServicePort: ""
@@ -9,13 +9,18 @@ tunnelProtocol: vxlan
 tunnelPort: 8472
 ipv4NativeRoutingCIDR: ""
 policyEnforcementMode: default
-bpf: {masquerade: false, hostLegacyRouting: false}
+bpf: {enableTCX: true, masquerade: false, hostLegacyRouting: false}
 egressGateway: {enabled: false}
 cni: {customConf: false, exclusive: true, chainingMode: none}
 ipam:
   mode: cluster-pool
   operator: {clusterPoolIPv4PodCIDRList: [10.0.0.0/8]}
+extraConfig: {}
+preflight:
+  enabled: false
+  image: {repository: quay.io/cilium/cilium}
 operator:
-  image: {repository: quay.io/cilium/operator, tag: v1.19.6}
+  setNodeTaints: true
+  image: {repository: quay.io/cilium/operator}
   replicas: 2
   unmanagedPodWatcher: {restart: true}

@@ -32,7 +32,8 @@ pub fn a_failed_release_can_be_run_again(s: &Scenario) -> Result<()> {
         fs::create_dir_all(&folder)?;
         fs::write(folder.join(file), text)?;
     }
-    s.lab.edit_inventory("\nplugins:\n", &format!("\n{}", include_str!("files/addon-inventory.yaml")))?;
+    let plugins = include_str!("files/addon-inventory.yaml").replace("{chart}", &s.lab.chart("kruise")?.keys());
+    s.lab.edit_inventory("\nplugins:\n", &format!("\n{plugins}"))?;
     let said = s.run("deploy -y", 1)?.stderr;
     ensure!(said.contains("\"Not_A_Name\" is invalid"), "Helm's own words are missing:\n{said}");
     s.lab.edit_inventory("broken: true", "broken: false")?;
@@ -97,7 +98,7 @@ pub fn moves_back(s: &Scenario) -> Result<()> {
 
 pub fn is_removed(s: &Scenario) -> Result<()> {
     s.lab.edit_inventory("    install: true\n    chart: ingress", "    install: false\n    chart: ingress")?;
-    s.lab.edit_inventory("{chart: kruise}", "{install: false}")?;
+    s.lab.edit_inventory("  kruise:\n", "  kruise:\n    install: false\n")?;
     s.run("deploy", 2)?;
     s.kubectl("get daemonset.apps controller -n ingress-nginx")?;
     s.run("deploy -y", 0)?;

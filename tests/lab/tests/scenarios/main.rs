@@ -5,12 +5,15 @@ mod addons;
 mod backup;
 mod certificates;
 mod checks;
+mod cilium;
 mod deploy;
 mod faults;
 mod foreign;
+mod kruise;
 mod lease;
 mod membership;
 mod migration;
+mod network;
 mod reset;
 mod restore;
 mod scenario;
@@ -18,6 +21,7 @@ mod secrets;
 mod sections;
 mod settings;
 mod shields;
+mod traffic;
 mod transport;
 mod upgrade;
 
@@ -80,6 +84,7 @@ const CUSTOM: &[Check] = &[
     ("the scheduler honours a pod's terms and a policy's", addons::the_scheduler_honours_both),
     ("a converted definition loses no field", addons::a_custom_resource_reads_back_whole),
     ("a DaemonSet moves to Kruise with its pod", addons::moves_to_kruise),
+    ("Kruise takes a changed value", kruise::takes_a_changed_value),
 ];
 
 #[test]
@@ -90,7 +95,7 @@ fn three_masters_with_custom_ignored_errors() -> Result<()> {
 
 const SINGLE_NODE: &[Check] = &[
     ("it deploys, and the host receives exactly the plan", transport::deploy_sends_the_plan),
-    ("with no pod network named, it has Cilium and no kube-proxy", migration::cilium_has_full_function),
+    ("with no pod network named, it has Cilium and no kube-proxy", cilium::has_full_function),
     ("it takes ordinary pods", deploy::takes_ordinary_pods),
     ("pods reach each other by name", |s| s.lab.check_pod_network("master-1", "master-1")),
     ("a second deploy does nothing", checks::second_deploy_does_nothing),
@@ -113,6 +118,74 @@ fn single_node() -> Result<()> {
     ];
     let layout = Layout { version: "1.31.4".into(), cni: Cni::Cilium, ..Layout::new(1, 0) };
     scenario(layout, &[before, SINGLE_NODE, then].concat())
+}
+
+#[test]
+#[ignore = "needs root and the lab"]
+fn on_cilium() -> Result<()> {
+    scenario(
+        Layout { cni: Cni::Cilium, ..Layout::new(1, 2) },
+        &[
+            ("the hosts are bare", reset::note_bare_hosts),
+            ("it deploys on the oldest Cilium", cilium::deploys_the_oldest),
+            ("it has no kube-proxy", cilium::has_full_function),
+            ("a jump of two minors is refused", cilium::a_jump_is_refused),
+            ("a missing image stops an upgrade before any agent is touched", cilium::a_missing_image_is_found_first),
+            ("Cilium moves up a minor, and no request fails", cilium::upgrades_itself),
+            ("a second deploy does nothing", checks::second_deploy_does_nothing),
+            ("pods reach each other by name", |s| s.lab.check_pod_network("worker-1", "master-1")),
+            ("node ports answer from outside", traffic::node_ports_answer),
+            ("a network policy blocks", traffic::cilium_enforces_the_policy),
+            ("the egress gateway changes the source address", cilium::egress_gateway_works),
+            ("Kubernetes moves up a minor, and no request to a Service fails", cilium::outlasts_an_upgrade),
+            ("a removed node is reachable, and free of Cilium", cilium::leaves_a_removed_node),
+            ("an agent that crashes fails the run soon, in its own words", |s| {
+                cilium::while_crashing(s, "deploy -y", || Ok(()))
+            }),
+            (
+                "with tc filters in place of tcx, a reset leaves the hosts so too",
+                cilium::leaves_after_a_reset_without_tcx,
+            ),
+        ],
+    )
+}
+
+const OLD_NETWORK: &[Check] = &[
+    ("each host gets a second link, with its default route", network::add_public_links),
+    ("it deploys", checks::deploys),
+    ("pods reach each other over the internal link", |s| s.lab.check_pod_network("worker-1", "master-1")),
+    ("a changed value is applied, also over what others wrote", network::takes_a_changed_value),
+    ("a DaemonSet serves a hostPort", traffic::host_ports_answer),
+    ("a network policy holds under Calico alone", |s| {
+        traffic::policy_holds_on(s, "worker-1", "master-1", network::chosen(s)? == "calico")
+    }),
+    ("it needs consent", migration::policies_need_consent),
+];
+
+const STAGES: &[Check] = &[
+    ("killed in stage 1, it finishes, and no request fails", migration::first_stage),
+    ("the hostPort still answers", traffic::host_ports_answer),
+    ("so in stage 2, and nothing of the old network is left", migration::second_stage),
+    ("the policy holds", traffic::cilium_enforces_the_policy),
+    ("so in stage 3, and nothing of kube-proxy is left", migration::third_stage),
+    ("the policy still holds", traffic::cilium_enforces_the_policy),
+    ("node ports answer from outside", traffic::node_ports_answer),
+];
+
+#[test]
+#[ignore = "needs root and the lab"]
+fn from_calico() -> Result<()> {
+    scenario(Layout { cni: Cni::Calico, ..Layout::new(1, 2) }, &[OLD_NETWORK, STAGES].concat())
+}
+
+#[test]
+#[ignore = "needs root and the lab"]
+fn from_flannel() -> Result<()> {
+    let failed: &[Check] = &[(
+        "a Cilium that cannot start taints no node, and is rolled back",
+        migration::a_cilium_that_cannot_start_keeps_no_pod_off_a_node,
+    )];
+    scenario(Layout { cni: Cni::Flannel, ..Layout::new(1, 2) }, &[OLD_NETWORK, failed, STAGES].concat())
 }
 
 const KEEPALIVED: &[Check] = &[
@@ -223,7 +296,10 @@ mod long {
     #[test]
     #[ignore = "needs root and the lab"]
     fn shielded() -> Result<()> {
-        scenario(Layout::new(1, 1), &[("it deploys", checks::deploys), ("no pod can reach the machine's kernel", shields::hold)])
+        scenario(
+            Layout::new(1, 1),
+            &[("it deploys", checks::deploys), ("no pod can reach the machine's kernel", shields::hold)],
+        )
     }
 
     #[test]
@@ -284,7 +360,7 @@ mod long {
         let then: &[Check] = &[
             ("one command goes up three minors", |s| upgrade::upgrades_with(s, "--allow-removed-apis")),
             ("plain kubeadm can go on from there", upgrade::kubeadm_finds_nothing_to_restart),
-            ("no upgrade brought kube-proxy back", migration::cilium_has_full_function),
+            ("no upgrade brought kube-proxy back", cilium::has_full_function),
         ];
         scenario(
             Layout { version: "1.31.4".into(), cni: Cni::Cilium, ..Layout::new(1, 0) },
@@ -326,36 +402,45 @@ mod long {
     #[test]
     #[ignore = "needs root and the lab"]
     fn migration_in_stages() -> Result<()> {
-        scenario(
-            Layout { cni: Cni::Calico, ..Layout::new(3, 2) },
-            &[
-                ("it deploys on Calico", checks::deploys),
-                ("a DaemonSet serves a hostPort", migration::host_ports_answer),
-                ("killed in stage 1, it finishes, and no request fails", migration::first_stage),
-                ("the hostPort still answers", migration::host_ports_answer),
-                ("so in stage 2, and nothing of Calico is left", migration::second_stage),
-                ("so in stage 3, and nothing of kube-proxy is left", migration::third_stage),
-                ("it upgrades", upgrade::upgrades),
-                ("a new node joins, and nothing has come back", migration::a_new_node_joins),
-            ],
-        )
+        let then: &[Check] = &[
+            ("it upgrades", upgrade::upgrades),
+            ("a new node joins, and nothing has come back", migration::a_new_node_joins),
+        ];
+        scenario(Layout { cni: Cni::Calico, ..Layout::new(3, 2) }, &[OLD_NETWORK, STAGES, then].concat())
+    }
+
+    const ROLLED_BACK: &[Check] = &[
+        (
+            "a broken node stops the roll, and a rollback from half way restores the first state",
+            migration::a_broken_node_stops_the_roll_and_rollback_restores_all,
+        ),
+        ("so does one after the whole of stage 1, and no request fails", migration::a_whole_first_stage_is_rolled_back),
+        ("the hostPort still answers", traffic::host_ports_answer),
+        ("one command does all stages, with reboots", migration::all_stages_at_once_with_reboots),
+    ];
+
+    #[test]
+    #[ignore = "needs root and the lab"]
+    fn rolled_back_to_calico() -> Result<()> {
+        scenario(Layout { cni: Cni::Calico, ..Layout::new(1, 2) }, &[OLD_NETWORK, ROLLED_BACK].concat())
     }
 
     #[test]
     #[ignore = "needs root and the lab"]
-    fn migration_rolled_back() -> Result<()> {
+    fn rolled_back_to_flannel() -> Result<()> {
+        scenario(Layout { cni: Cni::Flannel, ..Layout::new(1, 2) }, &[OLD_NETWORK, ROLLED_BACK].concat())
+    }
+
+    #[test]
+    #[ignore = "needs root and the lab"]
+    fn kruise_rolls() -> Result<()> {
         scenario(
-            Layout { cni: Cni::Calico, ..Layout::new(1, 3) },
+            Layout::new(1, 2),
             &[
-                ("it deploys on Calico", checks::deploys),
-                ("a DaemonSet serves a hostPort", migration::host_ports_answer),
-                ("a network policy needs consent", migration::policies_need_consent),
-                (
-                    "a broken node stops the roll, and a rollback from half way restores the first state",
-                    migration::a_broken_node_stops_the_roll_and_rollback_restores_all,
-                ),
-                ("the hostPort still answers", migration::host_ports_answer),
-                ("one command does all stages, with reboots", migration::all_stages_at_once_with_reboots),
+                ("it deploys with a DaemonSet of Kubernetes' own kind", kruise::deploys),
+                ("the DaemonSet moves to Kruise with its pods", kruise::takes_over),
+                ("Kruise takes a changed value", kruise::takes_a_changed_value),
+                ("a new image stops at the partition, and then goes on in place", kruise::rolls_as_planned),
             ],
         )
     }

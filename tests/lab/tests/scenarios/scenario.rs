@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use lab::{Kubelift, Lab, Layout, Outcome, Run};
+use std::fmt;
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
@@ -12,6 +13,17 @@ pub struct Scenario {
 }
 
 pub type Check = (&'static str, fn(&Scenario) -> Result<()>);
+
+#[derive(Debug)]
+struct StandIn(&'static str);
+
+impl std::error::Error for StandIn {}
+
+impl fmt::Display for StandIn {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "it needs the real {}: see `tests/run --images`", self.0)
+    }
+}
 
 /// Set once a failed scenario's lab is kept, so that no later one replaces it.
 static KEPT: AtomicBool = AtomicBool::new(false);
@@ -43,9 +55,17 @@ pub fn scenario(layout: Layout, checks: &[Check]) -> Result<()> {
 impl Scenario {
     fn check(&self, (name, check): &Check) -> Result<()> {
         let start = Instant::now();
-        check(self).with_context(|| format!("check failed: {name}"))?;
-        eprintln!("ok: {name} ({:.0} s)", start.elapsed().as_secs_f64());
+        match check(self) {
+            Ok(()) => eprintln!("ok: {name} ({:.0} s)", start.elapsed().as_secs_f64()),
+            Err(error) if error.is::<StandIn>() => eprintln!("skipped: {name} ({error})"),
+            Err(error) => return Err(error.context(format!("check failed: {name}"))),
+        }
         Ok(())
+    }
+
+    /// Ends a check as skipped where that chart is a stand-in, which could only agree with us.
+    pub fn needs_real(&self, chart: &'static str) -> Result<()> {
+        if self.lab.chart(chart)?.is_real { Ok(()) } else { Err(StandIn(chart).into()) }
     }
 
     /// Runs kubelift, which must exit with `code`.

@@ -8,6 +8,7 @@ data:
   tunnel-protocol: {{ .Values.tunnelProtocol }}
   tunnel-port: {{ quote .Values.tunnelPort }}
   ipv4-native-routing-cidr: {{ quote .Values.ipv4NativeRoutingCIDR }}
+  enable-tcx: {{ quote .Values.bpf.enableTCX }}
   enable-policy: {{ quote .Values.policyEnforcementMode }}
   enable-bpf-masquerade: {{ quote .Values.bpf.masquerade }}
   enable-host-legacy-routing: {{ quote .Values.bpf.hostLegacyRouting }}
@@ -22,4 +23,7 @@ data:
   {{- if not .Values.cni.customConf }}
   write-cni-conf-when-ready: /host/etc/cni/net.d/05-cilium.conflist
   cni-exclusive: {{ quote .Values.cni.exclusive }}
+  {{- end }}
+  {{- range $key, $value := .Values.extraConfig }}
+  {{ $key }}: {{ quote $value }}
   {{- end }}

@@ -17,8 +17,8 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: {{ $name }}}
 rules:
-  - apiGroups: ["", cilium.io, discovery.k8s.io, apiextensions.k8s.io]
-    resources: [nodes, nodes/status, pods, services, configmaps, endpointslices, ciliumnodeconfigs, customresourcedefinitions]
+  - apiGroups: ["", cilium.io, discovery.k8s.io, apiextensions.k8s.io, coordination.k8s.io]
+    resources: [nodes, nodes/status, pods, services, configmaps, endpointslices, ciliumnodeconfigs, customresourcedefinitions, leases]
     verbs: {{ $verbs }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -39,7 +39,7 @@ spec:
     rollingUpdate: {maxUnavailable: 2}
   template:
     metadata:
-      labels: {k8s-app: cilium}
+      labels: {k8s-app: cilium, app.kubernetes.io/name: cilium-agent}
       {{- if .Values.rollOutCiliumPods }}
       annotations:
         cilium.io/cilium-configmap-checksum: {{ include (print .Template.BasePath "/config.yaml") . | sha256sum }}
@@ -53,7 +53,7 @@ spec:
         - operator: Exists
       containers:
         - name: cilium-agent
-          image: {{ .Values.image.repository }}:{{ .Values.image.tag }}
+          image: {{ .Values.image.repository }}:{{ .Values.image.tag | default (print "v" .Chart.Version) }}
           command: [sh, -c, {{ print (.Files.Get "common.sh") (.Files.Get "services.sh") (.Files.Get "agent.sh") | toJson }}]
           env: {{- include "environment" . | nindent 12 }}
           readinessProbe:
@@ -61,12 +61,14 @@ spec:
             periodSeconds: 2
           securityContext:
             capabilities:
-              add: [NET_ADMIN, NET_RAW]
+              add: [NET_ADMIN, NET_RAW, SYS_ADMIN]
           volumeMounts:
             - {name: bin, mountPath: /host/opt/cni/bin}
             - {name: config, mountPath: /host/etc/cni/net.d}
             - {name: state, mountPath: /run/cilium}
+            - {name: bpf, mountPath: /sys/fs/bpf}
       volumes:
+        - {name: bpf, hostPath: {path: /sys/fs/bpf}}
         - {name: state, hostPath: {path: /run/cilium, type: DirectoryOrCreate}}
         - {name: bin, hostPath: {path: /opt/cni/bin, type: DirectoryOrCreate}}
         - {name: config, hostPath: {path: /etc/cni/net.d, type: DirectoryOrCreate}}
@@ -80,7 +82,7 @@ spec:
     matchLabels: {io.cilium/app: operator, name: cilium-operator}
   template:
     metadata:
-      labels: {io.cilium/app: operator, name: cilium-operator}
+      labels: {io.cilium/app: operator, name: cilium-operator, app.kubernetes.io/name: cilium-operator}
     spec:
       hostNetwork: true
       serviceAccountName: cilium-operator
@@ -97,6 +99,7 @@ spec:
                 matchLabels: {io.cilium/app: operator}
       containers:
         - name: cilium-operator
-          image: {{ .Values.operator.image.repository }}-generic:{{ .Values.operator.image.tag }}
+          image: {{ .Values.operator.image.repository }}-generic:v{{ .Chart.Version }}
           command: [sh, -c, {{ print (.Files.Get "common.sh") (.Files.Get "operator.sh") | toJson }}]
           env: {{- include "environment" . | nindent 12 }}
+            - {name: SET_NODE_TAINTS, value: {{ quote .Values.operator.setNodeTaints }}}

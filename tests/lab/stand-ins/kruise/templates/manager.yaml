@@ -12,6 +12,12 @@ spec:
       subresources: {status: {}}
       schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}
 ---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: kruise-mutating-webhook-configuration
+  annotations: {template: ""}
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: kruise-manager}
@@ -25,8 +31,11 @@ subjects:
 ---
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: kruise-controller-manager}
+metadata:
+  name: kruise-controller-manager
+  labels: {control-plane: controller-manager}
 spec:
+  replicas: {{ .Values.manager.replicas }}
   selector:
     matchLabels: {control-plane: controller-manager}
   template:

@@ -9,7 +9,8 @@ scheduling_policies:
             - matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [master-1]}]
             - matchFields: [{key: metadata.name, operator: In, values: [master-2]}]
 plugins:
-  kruise: {chart: kruise}
+  kruise:
+    {chart}
   nginx-ingress-controller:
     install: true
     chart: ingress

@@ -12,15 +12,19 @@ spec:
       containers:
         - name: caller
           image: registry.lab.test/lab/busybox:1
+          resources:
+            requests: {cpu: 100m}
           command:
             - sh
             - -c
             - |
               trap exit TERM
+              # Calico lets a pod start a moment before its traffic may pass.
+              until timeout 2 wget -q -O /dev/null http://web.probes.svc.cluster.local./; do sleep 0.2; done
               while sleep 0.2; do
                 said=$(timeout 2 wget -q -O - http://web.probes.svc.cluster.local./ 2>&1)
                 [ "$said" = served ] || said="failed at $(date +%T): $said"
-                echo "$said" >>/calls/log
+                echo "pod service $said" >>/calls/log
               done
           volumeMounts:
             - {name: calls, mountPath: /calls}

@@ -1,0 +1,14 @@
+#!/bin/sh
+# preflight NAMESPACE TIMEOUT HELM-TEMPLATE...: runs Cilium's own check, which pulls the new images onto every node and
+# has the new version read the policies. No agent is touched, and its objects go again whatever it finds.
+preflight() (
+  namespace=$1 timeout=$2 status=0
+  shift 2
+  PODS=app.kubernetes.io/name=cilium-pre-flight-check
+  "$@" >"$FOLDER/preflight.yaml"
+  kubectl apply -f "$FOLDER/preflight.yaml"
+  unless_stuck kubectl -n "$namespace" rollout status daemonset,deployment --selector "$PODS" --timeout "$timeout" || status=$?
+  kubectl delete --ignore-not-found -f "$FOLDER/preflight.yaml" >/dev/null
+  [ $status = 0 ] || echo "Cilium's pre-flight check failed, so the Cilium that runs is left as it is" >&2
+  return $status
+)
