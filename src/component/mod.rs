@@ -30,6 +30,8 @@ pub mod plugins;
 pub mod policies;
 pub mod reset;
 pub mod restore;
+#[cfg(test)]
+mod script_tests;
 pub mod settings;
 pub mod stored;
 mod target;

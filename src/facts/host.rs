@@ -140,6 +140,9 @@ impl HostFacts {
             network: Network {
                 addresses: [address].into(),
                 links: vec![(address.into(), "eth0".into())],
+                default_link: Some(
+                    if node.address.to_string() == address.to_string() { "eth0" } else { "eth1" }.into(),
+                ),
                 ..Network::default()
             },
             ..Self::on(platform, &Records::parse(b""))

@@ -9,6 +9,8 @@ mod fixture;
 #[cfg(test)]
 mod later_life_tests;
 pub mod migrate_cni;
+#[cfg(test)]
+mod network_tests;
 mod prepare;
 pub mod remove_node;
 pub mod reset;

@@ -17,7 +17,10 @@ async fn simulate(workers: usize) -> (usize, usize, usize) {
         let role = if number < 3 { "control-plane" } else { "worker" };
         format!("- {{internal_address: 198.18.{}.{}, roles: {role}}}\n", number / 250, number % 250 + 1)
     };
-    let text = format!("cluster_name: k8s.example.com\nnodes:\n{}", (0..workers + 3).map(node).collect::<String>());
+    let text = format!(
+        "cluster_name: k8s.example.com\nplugins: {{cilium: {{podSubnet: 10.0.0.0/8}}}}\nnodes:\n{}",
+        (0..workers + 3).map(node).collect::<String>()
+    );
     let cluster =
         Inventory::parse(Path::new("cluster.yaml"), text.as_bytes()).unwrap().enrich(&Live::default()).unwrap();
     let options = deploy::Options { asked: cluster.kubernetes.version, may_adopt: false };

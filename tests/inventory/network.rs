@@ -57,3 +57,45 @@ fn what_cannot_work_is_refused() {
         refused(&format!("plugins: {{{plugins}}}"), expected);
     }
 }
+
+#[test]
+fn without_ipv4_there_is_no_egress_gateway() {
+    let nodes =
+        "cluster_name: k8s.example.com\nnodes: [{name: one, internal_address: '2001:db8::1', roles: [master]}]\n";
+    assert_eq!(switches(&whole(nodes)), (Some(Cni::Cilium), true, false));
+    let asked = enrich(format!("{nodes}plugins: {{cilium: {{egressGateway: true}}}}")).unwrap_err().to_string();
+    assert!(asked.contains("cannot work without an IPv4 pod range"), "{asked}");
+}
+
+#[test]
+fn values_on_which_cilium_would_stop_are_refused() {
+    let native = "routingMode: native, ipv4NativeRoutingCIDR: 10.0.0.0/8";
+    for (bad, key, cure) in [
+        ("routingMode: native", "routingMode", "ipv4NativeRoutingCIDR: 10.0.0.0/8"),
+        ("autoDirectNodeRoutes: true", "autoDirectNodeRoutes", native),
+        ("installNoConntrackIptablesRules: true", "installNoConntrackIptablesRules", native),
+        ("enableIPv4BIGTCP: true", "enableIPv4BIGTCP", native),
+        ("loadBalancer: {mode: dsr}", "loadBalancer.mode", native),
+        ("loadBalancer: {mode: dsr, dsrDispatch: geneve}", "loadBalancer.dsrDispatch", "tunnelProtocol: geneve"),
+        ("egressMasqueradeInterfaces: eth0", "egressMasqueradeInterfaces", "bpf: {masquerade: false}"),
+        ("encryption: {enabled: true}, cni: {chainingMode: portmap}", "encryption.enabled", "l7Proxy: false"),
+        ("nodePort: {range: 30000-32767}", "nodePort.range", "extraConfig: {node-port-range: '30000,32767'}"),
+    ] {
+        refused(&format!("plugins: {{cilium: {{values: {{{bad}}}}}}}"), &format!("plugins.cilium.values.{key}"));
+        cluster(&format!("plugins: {{cilium: {{values: {{{bad}, {cure}}}}}}}"));
+    }
+}
+
+#[test]
+fn our_own_values_follow_the_users() {
+    let cluster = cluster("plugins: {cilium: {values: {enableIPv4Masquerade: false}}}");
+    assert_eq!(cluster.network.cilium.datapath(&cluster.kubernetes.pod_subnets)["bpf"]["masquerade"], false);
+}
+
+#[test]
+fn a_running_gateway_is_neither_dropped_nor_broken_by_new_values() {
+    let network = Some(LiveNetwork { cni: Some(Cni::Cilium), has_kube_proxy: false, egress_gateway: true });
+    let inventory = parse(format!("{BASE}plugins: {{cilium: {{values: {{ciliumEndpointSlice: {{enabled: true}}}}}}}}"));
+    let said = inventory.unwrap().enrich(&Live { network, ..Live::default() }).unwrap_err().to_string();
+    assert!(said.contains("needs plugins.cilium.egressGateway: false"), "{said}");
+}

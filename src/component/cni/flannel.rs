@@ -51,13 +51,10 @@ fn arguments(values: &Value) -> Vec<String> {
     Vec::deserialize(&values["flannel"]["args"]).unwrap_or_default()
 }
 
-/// Of a host that was not looked at, only the inventory's two addresses tell.
 fn has_other_default_link(target: Target<'_>) -> bool {
-    let (network, internal) = (&target.host.network, target.node.internal_address);
-    match network.interface_of(internal) {
-        Some(link) if internal.is_ipv4() => network.default_link.as_deref() != Some(link),
-        _ => target.node.address.to_string() != internal.to_string(),
-    }
+    let network = &target.host.network;
+    target.node.runs_kubernetes()
+        && network.default_link.as_deref() != network.interface_of(target.node.internal_address)
 }
 
 /// Flannel has no setting for this, so it is a rule on each host, which a reboot clears.

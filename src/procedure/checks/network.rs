@@ -49,8 +49,7 @@ pub fn for_deploy(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
             Finding::warning(format!("the cluster runs {running} and keeps it; {wanted} is not installed")).fix(fix),
         );
     } else if network.is_named && !is_own_release {
-        findings
-            .push(Finding::warning(format!("{running} is no Helm release of the inventory's, and is left as it is")));
+        findings.push(Finding::warning(format!("kubelift did not install {running} here, so it is left as it is")));
     }
     if cni::managed(cluster, facts) == Some(Cni::Cilium) {
         findings.extend(small_pool(cluster, facts).into_iter().chain(version_jump(cluster, facts)));

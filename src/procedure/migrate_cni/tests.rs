@@ -199,6 +199,32 @@ fn a_network_that_is_not_ours_is_never_moved() {
 }
 
 #[test]
+fn the_third_stage_keeps_a_mesh_working_or_is_refused() {
+    let with_istio = |values: &str| {
+        plan(&format!("{CALICO}, cilium: {{kubeProxyReplacement: true, values: {{{values}}}}}"), |facts, options| {
+            (facts.survey.old_network.mesh, options.goal) = (Some("Istio"), Goal::All);
+        })
+    };
+    assert_eq!(
+        said(&with_istio(""), Error),
+        [": without kube-proxy, Cilium would take requests to Services past Istio's proxies"]
+    );
+    let plan = serde_json::to_string(&with_istio("socketLB: {hostNamespaceOnly: true}")).unwrap();
+    assert!(plan.contains(r#"bpf-lb-sock-hostns-only: \"true\""#), "{plan}");
+}
+
+#[test]
+fn values_that_only_a_later_stage_could_take_are_refused_before_the_first() {
+    let plan = plan(&format!("{CALICO}, cilium: {{values: {{ipMasqAgent: {{enabled: true}}}}}}"), |_, _| {});
+    assert_eq!(
+        said(&plan, Error),
+        [
+            ": Cilium would not start in stage 1 (beside): plugins.cilium.values.ipMasqAgent.enabled needs bpf.masquerade"
+        ]
+    );
+}
+
+#[test]
 fn the_stored_record_still_reads() {
     let stored = r#"{"format":1,"stage":"beside","complete":true,"from":"calico","old_range":"10.128.0.0/14","new_range":"10.132.0.0/14","proxy_range":"","detection":null}"#;
     assert_eq!(serde_json::to_string(&serde_json::from_str::<Migration>(stored).unwrap()).unwrap(), stored);

@@ -85,7 +85,9 @@ fn inventory(nodes: usize) -> String {
         )
     };
     let nodes: String = (0..nodes).map(node).collect();
-    format!("cluster_name: k8s.example.com\nnode_defaults: {{keyfile: /dev/null, username: root}}\nnodes:\n{nodes}")
+    format!(
+        "cluster_name: k8s.example.com\nnode_defaults: {{keyfile: /dev/null, username: root}}\nservices: {{kubeadm: {{networking: {{podSubnet: 10.0.0.0/8}}}}}}\nnodes:\n{nodes}"
+    )
 }
 
 /// The seconds and the peak memory of the quickest run. The peak is the kernel's own, as last seen before the end.

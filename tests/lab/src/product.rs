@@ -38,6 +38,22 @@ impl Kubelift {
         Ok(Self { binary: binary.context("cargo built no kubelift binary")? })
     }
 
+    /// Builds it once as it was at a commit of this repository, in the lab's cache.
+    pub fn of_commit(commit: &str) -> Result<Self> {
+        let folder = Lab::locate()?.home.join("cache").join(format!("kubelift-{commit}"));
+        let binary = folder.join("target/debug/kubelift");
+        if !binary.exists() {
+            fs::create_dir_all(&folder)?;
+            let root = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
+            let archive = folder.join("source.tar");
+            Command::new("git").args(["-C", root, "archive", commit, "--output"]).arg(&archive).run()?;
+            Command::new("tar").arg("-xf").arg(archive).current_dir(&folder).run()?;
+            let build = ["build", "--locked", "--package=kubelift", "--target-dir=target"];
+            Command::new(env!("CARGO")).args(build).current_dir(&folder).run()?;
+        }
+        Ok(Self { binary })
+    }
+
     pub fn binary(&self) -> &Path {
         &self.binary
     }

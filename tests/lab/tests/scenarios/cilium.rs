@@ -5,7 +5,7 @@ use crate::scenario::Scenario;
 use crate::traffic::unnoticed;
 use crate::{checks, reset, upgrade};
 use anyhow::{Result, ensure};
-use lab::{Host, Run, eventually};
+use lab::{Run, eventually};
 use serde_json::Value;
 
 const VALUES: &str = "      l7Proxy: false\n";
@@ -54,7 +54,7 @@ pub fn a_jump_is_refused(s: &Scenario) -> Result<()> {
 }
 
 /// Runs kubelift with one more line among Cilium's values. It must fail long before Helm would give up, and say `words`.
-fn fails_soon(s: &Scenario, value: &str, arguments: &str, words: &[&str]) -> Result<()> {
+pub fn fails_soon(s: &Scenario, value: &str, arguments: &str, words: &[&str]) -> Result<()> {
     let broken = format!("{VALUES}      {value}\n");
     s.lab.edit_inventory(VALUES, &broken)?;
     let said = s.run(arguments, 1)?.stderr;
@@ -67,13 +67,6 @@ pub fn a_missing_image_is_found_first(s: &Scenario) -> Result<()> {
     fails_soon(s, "image: {tag: v0.0.0}", "deploy -y", &["has no image", "cilium:v0.0.0", "pre-flight check failed"])?;
     ensure!(s.kubectl(AGENTS)? == before, "an agent was replaced");
     checks::nothing_to_deploy(s)
-}
-
-/// Raw settings are past kubelift's own checks. `then` finds the agents crashing, and the inventory mended.
-pub fn while_crashing(s: &Scenario, arguments: &str, then: impl FnOnce() -> Result<()>) -> Result<()> {
-    let words = ["keeps crashing", "auto-direct-node-routes cannot be used with tunneling"];
-    fails_soon(s, "extraConfig: {auto-direct-node-routes: \"true\"}", arguments, &words)?;
-    then()
 }
 
 pub fn upgrades_itself(s: &Scenario) -> Result<()> {
@@ -110,8 +103,9 @@ pub fn egress_gateway_works(s: &Scenario) -> Result<()> {
 }
 
 /// A bare host has neither `ip` nor `tc`, so this machine's look.
-fn is_reachable_and_free(s: &Scenario, host: &Host) -> Result<()> {
-    reset::is_bare(s, host)?;
+pub fn has_left(s: &Scenario, name: &str) -> Result<()> {
+    let host = s.lab.host(name)?;
+    reset::is_bare(s, &host)?;
     let filters = host.on_its_network("tc filter show dev eth0 ingress; tc filter show dev eth0 egress")?.run()?;
     let links = host.on_its_network("ip -o link show; ip route show table all")?.run()?;
     let rules = host.on_its_network("ip rule show")?.run()?;
@@ -127,26 +121,20 @@ fn is_reachable_and_free(s: &Scenario, host: &Host) -> Result<()> {
     Ok(())
 }
 
-/// The rules are those that the agent adds for its proxy, which the lab turns off.
-pub fn leaves_a_removed_node(s: &Scenario) -> Result<()> {
-    let worker = s.lab.host("worker-2")?;
-    worker.ip(
-        "rule add pref 9 fwmark 0x200/0xf00 lookup 2004 proto kernel\nroute add local default dev lo table 2004 proto kernel\n\
-         rule add pref 100 lookup local proto kernel\nrule delete pref 0\n",
-    )?;
+pub fn leaves_a_removed_node(s: &Scenario, name: &str) -> Result<()> {
     s.kubectl("delete namespace probes --ignore-not-found")?;
-    s.run("remove-node worker-2 -y", 0)?;
-    is_reachable_and_free(s, &worker)
+    s.run(&format!("remove-node {name} -y"), 0)?;
+    has_left(s, name)
 }
 
-/// So it is on kernels before 6.6.
-pub fn leaves_after_a_reset_without_tcx(s: &Scenario) -> Result<()> {
+/// The hosts also get the routing rules that the agent adds for its L7 proxy, which the lab turns off.
+pub fn goes_over_to_filters(s: &Scenario) -> Result<()> {
     s.lab.edit_inventory(VALUES, &format!("{VALUES}      bpf: {{enableTCX: false}}\n"))?;
     s.run("deploy -y", 0)?;
-    for name in ["master-1", "worker-1"] {
+    for name in s.kubectl("get nodes -o 'jsonpath={.items[*].metadata.name}'")?.split(' ') {
         let host = s.lab.host(name)?;
         eventually("Cilium's filter", 90, || host.sh("tc filter show dev eth0 egress | grep cil_to_netdev"))?;
+        host.ip(include_str!("files/proxy-rules.ip"))?;
     }
-    s.run("reset -y", 0)?;
-    s.lab.hosts("")?.iter().try_for_each(|host| is_reachable_and_free(s, host))
+    Ok(())
 }

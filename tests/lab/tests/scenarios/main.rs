@@ -14,6 +14,8 @@ mod lease;
 mod membership;
 mod migration;
 mod network;
+mod network_scenarios;
+mod released;
 mod reset;
 mod restore;
 mod scenario;
@@ -114,78 +116,13 @@ fn single_node() -> Result<()> {
         ("it is backed up", restore::takes_a_backup),
         ("a damaged backup is refused", restore::damaged_backup_is_refused),
         ("killed once, a restore in place finishes", restore::in_place_after_a_kill),
+        ("a missing image stops a change before any agent is touched", cilium::a_missing_image_is_found_first),
+        ("Cilium goes over to tc filters, as before Linux 6.6", cilium::goes_over_to_filters),
         ("a reset leaves only what is not ours", reset::leaves_only_what_is_not_ours),
+        ("and nothing of Cilium", |s| cilium::has_left(s, "master-1")),
     ];
     let layout = Layout { version: "1.31.4".into(), cni: Cni::Cilium, ..Layout::new(1, 0) };
     scenario(layout, &[before, SINGLE_NODE, then].concat())
-}
-
-#[test]
-#[ignore = "needs root and the lab"]
-fn on_cilium() -> Result<()> {
-    scenario(
-        Layout { cni: Cni::Cilium, ..Layout::new(1, 2) },
-        &[
-            ("the hosts are bare", reset::note_bare_hosts),
-            ("it deploys on the oldest Cilium", cilium::deploys_the_oldest),
-            ("it has no kube-proxy", cilium::has_full_function),
-            ("a jump of two minors is refused", cilium::a_jump_is_refused),
-            ("a missing image stops an upgrade before any agent is touched", cilium::a_missing_image_is_found_first),
-            ("Cilium moves up a minor, and no request fails", cilium::upgrades_itself),
-            ("a second deploy does nothing", checks::second_deploy_does_nothing),
-            ("pods reach each other by name", |s| s.lab.check_pod_network("worker-1", "master-1")),
-            ("node ports answer from outside", traffic::node_ports_answer),
-            ("a network policy blocks", traffic::cilium_enforces_the_policy),
-            ("the egress gateway changes the source address", cilium::egress_gateway_works),
-            ("Kubernetes moves up a minor, and no request to a Service fails", cilium::outlasts_an_upgrade),
-            ("a removed node is reachable, and free of Cilium", cilium::leaves_a_removed_node),
-            ("an agent that crashes fails the run soon, in its own words", |s| {
-                cilium::while_crashing(s, "deploy -y", || Ok(()))
-            }),
-            (
-                "with tc filters in place of tcx, a reset leaves the hosts so too",
-                cilium::leaves_after_a_reset_without_tcx,
-            ),
-        ],
-    )
-}
-
-const OLD_NETWORK: &[Check] = &[
-    ("each host gets a second link, with its default route", network::add_public_links),
-    ("it deploys", checks::deploys),
-    ("pods reach each other over the internal link", |s| s.lab.check_pod_network("worker-1", "master-1")),
-    ("a changed value is applied, also over what others wrote", network::takes_a_changed_value),
-    ("a DaemonSet serves a hostPort", traffic::host_ports_answer),
-    ("a network policy holds under Calico alone", |s| {
-        traffic::policy_holds_on(s, "worker-1", "master-1", network::chosen(s)? == "calico")
-    }),
-    ("it needs consent", migration::policies_need_consent),
-];
-
-const STAGES: &[Check] = &[
-    ("killed in stage 1, it finishes, and no request fails", migration::first_stage),
-    ("the hostPort still answers", traffic::host_ports_answer),
-    ("so in stage 2, and nothing of the old network is left", migration::second_stage),
-    ("the policy holds", traffic::cilium_enforces_the_policy),
-    ("so in stage 3, and nothing of kube-proxy is left", migration::third_stage),
-    ("the policy still holds", traffic::cilium_enforces_the_policy),
-    ("node ports answer from outside", traffic::node_ports_answer),
-];
-
-#[test]
-#[ignore = "needs root and the lab"]
-fn from_calico() -> Result<()> {
-    scenario(Layout { cni: Cni::Calico, ..Layout::new(1, 2) }, &[OLD_NETWORK, STAGES].concat())
-}
-
-#[test]
-#[ignore = "needs root and the lab"]
-fn from_flannel() -> Result<()> {
-    let failed: &[Check] = &[(
-        "a Cilium that cannot start taints no node, and is rolled back",
-        migration::a_cilium_that_cannot_start_keeps_no_pod_off_a_node,
-    )];
-    scenario(Layout { cni: Cni::Flannel, ..Layout::new(1, 2) }, &[OLD_NETWORK, failed, STAGES].concat())
 }
 
 const KEEPALIVED: &[Check] = &[
@@ -288,6 +225,21 @@ mod long {
                 ("a reboot is named, and the next run finishes", faults::reboot_in_mid_run),
                 ("every command runs at the highest verbosity", secrets::every_command_runs),
                 ("no secret is in any output, log, plan or process list", secrets::none_is_found),
+            ],
+        )
+    }
+
+    #[test]
+    #[ignore = "needs root and the lab"]
+    fn from_the_last_release() -> Result<()> {
+        released::build()?;
+        scenario(
+            Layout { cni: Cni::Cilium, ..Layout::new(1, 1) },
+            &[
+                ("the released kubelift makes a cluster and a backup", released::deploys_and_backs_up),
+                ("today's has nothing to do, and restarts nothing", checks::second_deploy_does_nothing),
+                ("it restores that backup", released::its_backup_is_restored),
+                ("it upgrades", upgrade::upgrades),
             ],
         )
     }
@@ -395,52 +347,6 @@ mod long {
                 ("it deploys", checks::deploys),
                 ("an address that does not answer is not taken", sections::a_dead_endpoint_is_not_taken),
                 ("one that does is, also by pods that run", sections::running_pods_follow_the_endpoint),
-            ],
-        )
-    }
-
-    #[test]
-    #[ignore = "needs root and the lab"]
-    fn migration_in_stages() -> Result<()> {
-        let then: &[Check] = &[
-            ("it upgrades", upgrade::upgrades),
-            ("a new node joins, and nothing has come back", migration::a_new_node_joins),
-        ];
-        scenario(Layout { cni: Cni::Calico, ..Layout::new(3, 2) }, &[OLD_NETWORK, STAGES, then].concat())
-    }
-
-    const ROLLED_BACK: &[Check] = &[
-        (
-            "a broken node stops the roll, and a rollback from half way restores the first state",
-            migration::a_broken_node_stops_the_roll_and_rollback_restores_all,
-        ),
-        ("so does one after the whole of stage 1, and no request fails", migration::a_whole_first_stage_is_rolled_back),
-        ("the hostPort still answers", traffic::host_ports_answer),
-        ("one command does all stages, with reboots", migration::all_stages_at_once_with_reboots),
-    ];
-
-    #[test]
-    #[ignore = "needs root and the lab"]
-    fn rolled_back_to_calico() -> Result<()> {
-        scenario(Layout { cni: Cni::Calico, ..Layout::new(1, 2) }, &[OLD_NETWORK, ROLLED_BACK].concat())
-    }
-
-    #[test]
-    #[ignore = "needs root and the lab"]
-    fn rolled_back_to_flannel() -> Result<()> {
-        scenario(Layout { cni: Cni::Flannel, ..Layout::new(1, 2) }, &[OLD_NETWORK, ROLLED_BACK].concat())
-    }
-
-    #[test]
-    #[ignore = "needs root and the lab"]
-    fn kruise_rolls() -> Result<()> {
-        scenario(
-            Layout::new(1, 2),
-            &[
-                ("it deploys with a DaemonSet of Kubernetes' own kind", kruise::deploys),
-                ("the DaemonSet moves to Kruise with its pods", kruise::takes_over),
-                ("Kruise takes a changed value", kruise::takes_a_changed_value),
-                ("a new image stops at the partition, and then goes on in place", kruise::rolls_as_planned),
             ],
         )
     }

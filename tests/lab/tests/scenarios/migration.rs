@@ -7,14 +7,14 @@ use crate::scenario::Scenario;
 use crate::traffic::{self, unnoticed};
 use crate::upgrade::{self, node};
 use anyhow::{Result, ensure};
-use lab::eventually;
+use lab::{Probes, eventually};
 use serde_json::{Value, json};
 use std::collections::HashSet;
 
-/// The start of each address in the old range, in its twin, and in one that is far from it.
-const OLD: &str = "10.128.";
-const NEW: &str = "10.132.";
-const FAR: &str = "10.200.";
+/// The old range, its twin, and one that is far from it.
+const OLD: &str = "10.128.0.0/14";
+const NEW: &str = "10.132.0.0/14";
+const FAR: &str = "10.200.0.0/16";
 const BESIDE: &str = "migrate-cni -y --pod-subnet 10.132.0.0/14 --allow-policy-gap";
 const FAR_BESIDE: &str = "migrate-cni -y --pod-subnet 10.200.0.0/16 --allow-policy-gap";
 const ON_CILIUM: &str = "test -e /etc/cni/net.d/05-cilium.conflist";
@@ -29,7 +29,7 @@ fn pods_are_in(s: &Scenario, range: &str) -> Result<()> {
         "an address is used twice: {addresses:?}"
     );
     ensure!(
-        !addresses.is_empty() && addresses.iter().all(|address| address.starts_with(range)),
+        !addresses.is_empty() && addresses.iter().all(|address| traffic::is_in(address, range)),
         "pods have {addresses:?}"
     );
     Ok(())
@@ -86,7 +86,7 @@ pub fn second_stage(s: &Scenario) -> Result<()> {
         &format!("{old}:\n    install: false"),
     ];
     ensure!(lines.iter().all(|line| inventory.contains(line)), "cluster.yaml says:\n{inventory}");
-    nothing_is_left(s, &[&OLD_NETWORKS[..], &["10.128.", "migration"]].concat())?;
+    nothing_is_left(s, &[&OLD_NETWORKS[..], &["10.128.", "10.129.", "10.130.", "10.131.", "migration"]].concat())?;
     nothing_is_due(s)
 }
 
@@ -137,13 +137,13 @@ pub fn policies_need_consent(s: &Scenario) -> Result<()> {
     upgrade::refused(s, &arguments, &["default/peers-only", "--allow-policy-gap"]).map(drop)
 }
 
-/// Its chart is sound, and its agent is not.
+/// Raw settings are past kubelift's own checks.
 pub fn a_cilium_that_cannot_start_keeps_no_pod_off_a_node(s: &Scenario) -> Result<()> {
-    cilium::while_crashing(s, BESIDE, || {
-        let taints = s.kubectl("get nodes -o 'jsonpath={.items[*].spec.taints[*].key}'")?;
-        ensure!(!taints.contains("cilium"), "the nodes have {taints}");
-        s.run("migrate-cni -y --rollback", 0).map(drop)
-    })?;
+    let words = ["keeps crashing", "auto-direct-node-routes cannot be used with tunneling"];
+    cilium::fails_soon(s, "extraConfig: {auto-direct-node-routes: \"true\"}", BESIDE, &words)?;
+    let taints = s.kubectl("get nodes -o 'jsonpath={.items[*].spec.taints[*].key}'")?;
+    ensure!(!taints.contains("cilium"), "the nodes have {taints}");
+    s.run("migrate-cni -y --rollback", 0)?;
     nothing_is_left(s, &["cilium", "CILIUM", "migration"])
 }
 
@@ -189,8 +189,11 @@ pub fn a_broken_node_stops_the_roll_and_rollback_restores_all(s: &Scenario) -> R
 }
 
 pub fn a_whole_first_stage_is_rolled_back(s: &Scenario) -> Result<()> {
+    // The probes' objects belong to the first state.
+    Probes::install(&s.lab)?;
+    traffic::start_caller(s)?;
     is_undone(s, || {
-        s.run(BESIDE, 0)?;
+        unnoticed(s, || s.run(BESIDE, 0).map(drop))?;
         unnoticed(s, || roll_back_with_a_kill(s)).map(drop)
     })?;
     traffic::policy_holds_on(s, "worker-1", "master-1", network::chosen(s)? == "calico")

@@ -3,23 +3,31 @@
 use crate::network;
 use crate::scenario::Scenario;
 use anyhow::{Result, ensure};
+use ipnet::IpNet;
 use lab::{Host, Probes, Run, eventually};
 use std::fs;
+use std::net::IpAddr;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+const PODS: &str = "10.0.0.0/8";
 const CALLS: &str = "/var/log/calls";
 
 /// Each call that a pod made, as `FROM TO OUTCOME`.
 pub struct Calls(Vec<String>);
 
 impl Calls {
-    /// By the start of each side.
+    /// Each side is a range, or a word of the log.
     pub fn between(&self, from: &str, to: &str) -> usize {
-        let is_such =
-            |call: &&String| call.starts_with(from) && call.split(' ').nth(1).is_some_and(|it| it.starts_with(to));
+        let is_such = |call: &&String| {
+            call.split(' ').zip([from, to]).all(|(side, wanted)| side == wanted || is_in(side, wanted))
+        };
         self.0.iter().filter(is_such).count()
     }
+}
+
+pub fn is_in(address: &str, range: &str) -> bool {
+    address.parse::<IpAddr>().is_ok_and(|address| range.parse::<IpNet>().is_ok_and(|range| range.contains(&address)))
 }
 
 /// Does `work` while a host and a pod each call a Service 5 times a second, and a pod on each node calls those on all
@@ -27,8 +35,7 @@ impl Calls {
 pub fn unnoticed(s: &Scenario, work: impl FnOnce() -> Result<()>) -> Result<Calls> {
     start_pods(s)?;
     let (probes, hosts) = (Probes::install(&s.lab)?.of_service_from_host()?, s.lab.nodes()?);
-    s.lab.host("master-1")?.apply(include_str!("files/caller.yaml"))?;
-    s.kubectl("rollout status -n probes deployment/caller --timeout=120s")?;
+    start_caller(s)?;
     hosts.iter().try_for_each(|host| host.sh(&format!("rm -f {CALLS}/log")).map(drop))?;
     let report = while_peers_call(&hosts, || probes.during(work))?;
 
@@ -36,11 +43,11 @@ pub fn unnoticed(s: &Scenario, work: impl FnOnce() -> Result<()>) -> Result<Call
     let calls = Calls(logs.iter().flat_map(|log| log.lines()).map(String::from).collect());
     let failed = Calls(calls.0.iter().filter(|call| !call.ends_with(" served")).cloned().collect());
     let share = |from: &str, to: &str| format!("{}/{}", failed.between(from, to), calls.between(from, to));
-    eprintln!("{report}, from a pod {}, between pods {}", share("pod", "service"), share("10.", "10."));
+    eprintln!("{report}, from a pod {}, between pods {}", share("pod", "service"), share(PODS, PODS));
     ensure!(report.counts[0].failed == 0 && failed.0.is_empty(), "calls failed: {report} {:#?}", failed.0);
     let least = report.seconds as usize;
     ensure!(
-        calls.between("pod", "service") > 2 * least && calls.between("10.", "10.") > least,
+        calls.between("pod", "service") > 2 * least && calls.between(PODS, PODS) > least,
         "too few calls were made"
     );
     Ok(calls)
@@ -69,6 +76,11 @@ fn while_peers_call<T>(hosts: &[Host], work: impl FnOnce() -> Result<T>) -> Resu
         messenger.join().map_err(|_| anyhow::anyhow!("the messenger panicked"))??;
         outcome
     })
+}
+
+pub fn start_caller(s: &Scenario) -> Result<()> {
+    s.lab.host("master-1")?.apply(include_str!("files/caller.yaml"))?;
+    s.kubectl("rollout status -n probes deployment/caller --timeout=120s").map(drop)
 }
 
 fn start_pods(s: &Scenario) -> Result<()> {
