@@ -32,9 +32,10 @@ pub enum Config {
 
 impl Config {
     pub fn run(self, common: &Common, log: &Log) -> Result<Exit> {
+        let is_strict = matches!(self, Self::Validate);
         let read = || -> Result<(Inventory, Cluster)> {
             let inventory = Inventory::read(common.inventory())?;
-            let cluster = inventory.enrich(&Live::default())?;
+            let cluster = if is_strict { inventory.validate() } else { inventory.enrich(&Live::default()) }?;
             cluster.warnings.iter().for_each(|warning| log.say(Level::Warning, &format!("warning: {warning}")));
             Ok((inventory, cluster))
         };

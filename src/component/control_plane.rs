@@ -63,10 +63,28 @@ pub fn is_whole(on: Target<'_>, facts: &Facts) -> [Step; 2] {
 }
 
 pub fn servers_are_ready(on: Target<'_>, facts: &Facts) -> Step {
-    let members = Target::all(on.cluster, facts).filter(|target| target.host.is_control_plane());
-    let servers = members.map(|target| target.host.api_address(target.node));
-    let ready = with_clients().set_lines("SERVERS", servers).include(template!("cluster/servers-ready.sh"));
+    let ready = with_servers(with_clients(), on, facts).include(template!("cluster/servers-ready.sh"));
     Step::wait("every API server is ready", on.name(), 180, ready)
+}
+
+fn with_servers(script: Script, on: Target<'_>, facts: &Facts) -> Script {
+    let members = Target::all(on.cluster, facts).filter(|target| target.host.is_control_plane());
+    script.set_lines("SERVERS", members.map(|target| target.host.api_address(target.node)))
+}
+
+/// It takes three control planes to spare one.
+fn takes_the_api_down(facts: &Facts) -> bool {
+    facts.hosts.values().filter(|host| host.is_control_plane()).count() < 3
+}
+
+/// Has a restart that takes the API down last until the nodes follow the Services again, since pods may move next.
+fn until_watched_again(restart: Script, target: Target<'_>, facts: &Facts) -> Script {
+    if !takes_the_api_down(facts) || !facts.can_drain() {
+        return restart;
+    }
+    let mut script = with_servers(restart, target, facts).include(template!("cluster/watchers.sh"));
+    script.commands.insert(0, "count_watchers".into());
+    script.command(["await_watchers"])
 }
 
 /// The waits are what keeps the quorum, so they stand right before the swap. A node that is down already skips them.
@@ -90,7 +108,7 @@ pub fn swap(target: Target<'_>, facts: &Facts, is_down: bool, programs: Option<V
     is_whole(target, facts)
         .into_iter()
         .filter(|_| !is_down)
-        .chain([target.run(title, script).fix(swap_fix())])
+        .chain([target.run(title, until_watched_again(script, target, facts)).fix(swap_fix())])
         .collect()
 }
 
@@ -100,8 +118,9 @@ pub fn restart(target: Target<'_>, facts: &Facts, components: &[&str]) -> Vec<St
     let is_back = target.host.is_half_swapped();
     let etcd = components.contains(&"etcd") && target.host.etcd.healthy && !is_back;
     let server = components.contains(&"kube-apiserver") && target.host.api_server.is_some() && !is_back;
-    let restart = target
-        .run(format!("Restart {}", components.join(", ")), swapping(target, components).command(["swap_manifests"]));
+    let script = swapping(target, components).command(["swap_manifests"]);
+    let script = if etcd || server { until_watched_again(script, target, facts) } else { script };
+    let restart = target.run(format!("Restart {}", components.join(", ")), script);
     let waits = [etcd.then(|| etcd::is_healthy(target)), server.then(|| servers_are_ready(target, facts))];
     waits.into_iter().flatten().chain([restart.fix(swap_fix())]).collect()
 }
@@ -118,9 +137,10 @@ pub fn withdrawn(target: Target<'_>) -> Script {
 
 /// What users notice of a restart that takes an API server with it.
 pub fn impact(facts: &Facts) -> String {
-    String::from(match facts.hosts.values().filter(|host| host.is_control_plane()).count() {
-        ..=2 => "the API is down for about half a minute each time: it takes three control-plane nodes to spare one",
-        _ => "watches on the API reconnect, and controllers may pause for 15 s while another takes the lead",
+    String::from(if takes_the_api_down(facts) {
+        "the API is down for about half a minute each time: it takes three control-plane nodes to spare one"
+    } else {
+        "watches on the API reconnect, and controllers may pause for 15 s while another takes the lead"
     })
 }
 

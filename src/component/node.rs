@@ -22,7 +22,10 @@ pub fn taints(node: &Node) -> Vec<Taint> {
 
 /// Whether it has a taint that keeps off even the pods that tolerate a control plane.
 pub fn repels_add_ons(node: &Node) -> bool {
-    node.taints.iter().any(|taint| taint.key != CONTROL_PLANE && taint.effect.as_deref() != Some("PreferNoSchedule"))
+    node.taints.iter().any(|taint| {
+        ![CONTROL_PLANE, "node-role.kubernetes.io/master"].contains(&taint.key.as_str())
+            && taint.effect.as_deref() != Some("PreferNoSchedule")
+    })
 }
 
 /// `live` is `None` for a node that joins in this plan, and so registers with its taints.

@@ -15,8 +15,8 @@ fn run(script: &Script) -> Output {
 fn every_definition_of_a_chart_and_its_parts_is_applied_as_a_file_of_its_own() {
     let folder = tempfile::tempdir().unwrap();
     let make = "cd \"$CHART\"
-        mkdir -p crds/deep templates/crds inner/crds charts
-        touch crds/a.yaml crds/deep/b.yml crds/README.md templates/crds/no.yaml inner/crds/c.json
+        mkdir -p crds/deep templates/crds inner/crds inner/files charts
+        touch crds/a.yaml crds/deep/b.yml crds/README.md templates/crds/no.yaml inner/crds/c.json inner/files/data.tgz
         tar -czf charts/inner-1.tgz --remove-files inner
         printf '#!/bin/sh\\necho \"$@\"\\n' >kubectl && chmod +x kubectl && PATH=$CHART:$PATH\n";
     let script =
@@ -26,24 +26,30 @@ fn every_definition_of_a_chart_and_its_parts_is_applied_as_a_file_of_its_own() {
     assert_eq!(Vec::from_iter(files), ["charts/inner-1/crds/c.json", "crds/a.yaml", "crds/deep/b.yml"]);
 }
 
+/// Of a pod that began at `start`, with the count of restarts, the last end and the state of its container.
+fn said_of(start: &str, container: &str) -> String {
+    let kubectl =
+        "kubectl() { case $* in *logs*) echo 'panic: the reason' && seq 40 ;; *) echo \"$FOUND\" ;; esac; }\n";
+    let found = format!("calico-system calico-node-a w1 {start} calico-node {container}");
+    let check = agents::watching(Script::new().set("FOUND", found).include(kubectl), Cni::Calico);
+    let check = check.command(["or_stuck", "false"]).to_string();
+    let wait = Script::new().set("DEADLINE", 0).set("HOPELESS", HOPELESS).payload(check.as_bytes());
+    String::from_utf8(run(&wait.include(template!("run/wait.sh"))).stderr).unwrap()
+}
+
 #[test]
-fn a_wait_ends_at_once_when_an_agent_is_stuck_and_gives_its_reason() {
-    let said = |containers: &str| {
-        let kubectl =
-            "kubectl() { case $* in *logs*) echo 'panic: the reason' && seq 40 ;; *) echo \"$CONTAINERS\" ;; esac; }\n";
-        let check = agents::watching(Script::new().set("CONTAINERS", containers).include(kubectl), Cni::Calico);
-        let check = check.command(["or_stuck", "false"]).to_string();
-        let wait = Script::new().set("DEADLINE", 0).set("HOPELESS", HOPELESS).payload(check.as_bytes());
-        String::from_utf8(run(&wait.include(template!("run/wait.sh"))).stderr).unwrap()
-    };
-    let crashing = said("calico-system calico-node-a w1 calico-node 3 CrashLoopBackOff back-off 40s");
-    assert!(
-        crashing.starts_with("panic: the reason\n...\n31\n") && crashing.ends_with("above are its last lines\n"),
-        "{crashing}"
-    );
-    let missing = said("calico-system calico-node-a w1 calico-node 0 ErrImagePull calico/node:v1: not found");
-    assert_eq!(missing, "calico-system/calico-node-a on w1 has no image: calico/node:v1: not found\n");
-    for passing in ["a b w1 c 2 CrashLoopBackOff", "a b w1 c 7", "a b w1 c 0 ImagePullBackOff connection refused"] {
-        assert_eq!(said(passing), "gave up after 0 s\n");
+fn a_wait_ends_at_once_when_an_agent_keeps_crashing_and_gives_its_reason() {
+    let (old, new) = ("2020-01-01T00:00:00Z", "2999-01-01T00:00:00Z");
+    let crashing = format!("3 {new} CrashLoopBackOff back-off 40s");
+    let said = said_of(new, &crashing);
+    assert!(said.starts_with("panic: the reason\n...\n31\n") && said.ends_with("above are its last lines\n"), "{said}");
+    for (why, start, container) in [
+        ("it may be about to be replaced", old, crashing),
+        ("it has crashed only twice", new, format!("2 {new} CrashLoopBackOff back-off 20s")),
+        ("its other ends are long ago", new, format!("7 {old} Error")),
+        ("it runs again", new, format!("7 {new}")),
+        ("its image may yet come", new, "0 0 ImagePullBackOff connection refused".into()),
+    ] {
+        assert_eq!(said_of(start, &container), "gave up after 0 s\n", "{why}");
     }
 }

@@ -63,11 +63,14 @@ pub struct LiveTaint {
     pub effect: String,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Default, Serialize)]
 pub struct Workload {
     pub namespace: String,
     pub name: String,
     pub replicas: u64,
+    /// Of a DaemonSet: some pod is outdated or not available.
+    #[serde(skip)]
+    pub is_rolling: bool,
 }
 
 #[derive(Deserialize)]
@@ -154,7 +157,9 @@ fn node(object: &Value) -> Option<(NodeName, NodeFacts)> {
 }
 
 fn workload(object: &Value) -> Workload {
+    let count = |key: &str| object["status"][key].as_u64().unwrap_or_default();
     Workload {
+        is_rolling: count("updatedNumberScheduled").min(count("numberAvailable")) < count("desiredNumberScheduled"),
         namespace: text(&object["metadata"]["namespace"]),
         name: text(&object["metadata"]["name"]),
         replicas: object["spec"]["replicas"].as_u64().unwrap_or_default(),

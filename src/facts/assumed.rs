@@ -47,7 +47,12 @@ impl Facts {
             owned: node.owned(),
             ..NodeFacts::default()
         };
-        let workload = |name: &str| Workload { namespace: "kube-system".into(), name: name.into(), replicas: 2 };
+        let workload = |name: &str| Workload {
+            namespace: "kube-system".into(),
+            name: name.into(),
+            replicas: 2,
+            is_rolling: false,
+        };
         let agents = match cluster.network.cni {
             Some(Cni::Cilium) => Some(workload("cilium")),
             Some(Cni::Calico) => Some(Workload { namespace: "calico-system".into(), ..workload("calico-node") }),

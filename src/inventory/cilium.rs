@@ -88,7 +88,9 @@ struct Values(Value);
 impl Values {
     fn routing(&self) -> Vec<Rule> {
         let (tunnel, legacy) = (self.tunnels(), self.is_on("bpf.hostLegacyRouting"));
-        let lacks_range = |key: &str| !tunnel && !self.is_on("ipMasqAgent.enabled") && !self.has(key);
+        let has_clouds_range = ["eni", "alibabacloud"].iter().any(|mode| self.get("ipam.mode") == mode);
+        let lacks_range =
+            |key: &str| !tunnel && !has_clouds_range && !self.is_on("ipMasqAgent.enabled") && !self.has(key);
         let no_big_tcp = tunnel && !self.is_on("enableTunnelBIGTCP") || legacy || self.encrypts_with("ipsec");
         let big_tcp = "needs routingMode: native, kubeProxyReplacement, and no IPsec";
         let is_pure_bpf = self.is_on("kubeProxyReplacement") && (self.is_on("bpf.masquerade") || !self.masquerades());

@@ -171,6 +171,7 @@ fn read(root: Field, default_checks: &str, mut files: Files, live: &Live) -> Opt
     };
     let kubernetes = kubeadm::read(&services, context);
     if let Some((network, kubernetes)) = network.as_ref().zip(kubernetes.as_ref())
+        && root.is_strict()
         && !kubernetes.pod_subnets.is_empty()
         && (network.cni, network.wanted) == (Some(Cni::Cilium), Some(Cni::Cilium))
     {

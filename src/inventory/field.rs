@@ -23,6 +23,8 @@ pub struct Notes {
     pub warnings: RefCell<IndexSet<String>>,
     /// The file as it was understood, with what was derived from it.
     pub finalized: RefCell<Value>,
+    /// Also what only a deploy would trip over is a mistake.
+    pub is_strict: bool,
     /// Kept only while the schema is made.
     pub shape: Option<RefCell<Shape>>,
 }
@@ -78,6 +80,10 @@ impl<'a> Field<'a> {
 
     pub fn path(&self) -> String {
         dotted(&self.path)
+    }
+
+    pub fn is_strict(&self) -> bool {
+        self.notes.is_strict
     }
 
     pub fn is_set(&self) -> bool {

@@ -137,6 +137,12 @@ impl Inventory {
         enrich::cluster(self, self.tree.clone(), live, &Notes::default())
     }
 
+    /// Enriches for a new cluster, and also refuses values that its pod network could not start with. Those must not
+    /// stand in the way of a backup or a reset, so elsewhere it is the plans that refuse them.
+    pub fn validate(&self) -> Result<Cluster, Mistakes> {
+        enrich::cluster(self, self.tree.clone(), &Live::default(), &Notes { is_strict: true, ..Notes::default() })
+    }
+
     /// Where each single value of the finalized inventory comes from, in its order.
     pub fn origins(&self, cluster: &Cluster) -> Result<Vec<Origin>, Mistakes> {
         Ok(origins::of(&cluster.finalized, &enrich::merged(self, self.tree.clone(), &Live::default())?.tree))

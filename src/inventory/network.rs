@@ -29,7 +29,7 @@ const UNAPPLIED_CALICO_KEYS: [&str; 15] = [
     "apiserver",
 ];
 /// Cilium's values that rule out its egress gateway.
-const NO_EGRESS: [(&str, &str); 8] = [
+const NO_EGRESS: [(&str, &str); 7] = [
     ("bpf.masquerade", "false"),
     ("identityAllocationMode", "kvstore"),
     ("ciliumEndpointSlice.enabled", "true"),
@@ -37,7 +37,6 @@ const NO_EGRESS: [(&str, &str); 8] = [
     ("clustermesh.config.enabled", "true"),
     ("enableIPv4Masquerade", "false"),
     ("ipv4.enabled", "false"),
-    ("underlayProtocol", "ipv6"),
 ];
 
 pub fn read(root: &Field, folder: &Path, nodes: &[Node], live: Option<&LiveNetwork>) -> Option<Network> {
@@ -149,7 +148,9 @@ fn switches(
     let replaces_kube_proxy =
         in_use && live.map_or(asked_replacement.or(without_proxy).unwrap_or(true), |live| !live.has_kube_proxy);
     let observed_egress = live.filter(|live| live.cni.is_some() && !lacks_ipv4).map(|live| live.egress_gateway);
-    let egress_gateway = replaces_kube_proxy && asked_egress.or(observed_egress).unwrap_or(obstacle.is_none());
+    // Cilium 1.18 can still do with an IPv6 underlay, so that is only no default.
+    let can_work = obstacle.is_none() && !is(value("underlayProtocol").tree.to_json(), "ipv6");
+    let egress_gateway = replaces_kube_proxy && asked_egress.or(observed_egress).unwrap_or(can_work);
     if in_use {
         replacement.finalize(asked_replacement.unwrap_or(replaces_kube_proxy));
         egress.finalize(asked_egress.unwrap_or(egress_gateway));

@@ -6,10 +6,11 @@ use serde_json::{Value, json};
 
 use super::fixture::{self, at, commands, deploy, host, said};
 use super::upgrade;
-use crate::component::cni;
+use crate::component::{Target, cni, control_plane};
 use crate::facts::{Facts, Release};
 use crate::inventory::{Cluster, Inventory};
 use crate::plan::Severity::{Error, Warning};
+use crate::plan::Step;
 
 fn with(plugins: &str) -> Cluster {
     at(&fixture::with_plugins(1, "", plugins), "1.33.4")
@@ -60,7 +61,20 @@ fn a_new_calico_takes_the_internal_address_and_a_running_one_keeps_its_way() {
 }
 
 #[test]
-fn flannel_is_given_the_internal_addresses_where_it_would_take_another_link() {
+fn a_calico_whose_agents_have_not_followed_its_release_is_still_waited_for() {
+    let cluster = with("calico: {install: true}");
+    let mut facts = upgrade::assumed(&cluster);
+    let waits =
+        |facts: &Facts| commands(&deploy(&cluster, facts), "m1").contains("rollout status daemonset/calico-node");
+    assert!(!waits(&facts));
+    facts.api.as_mut().unwrap().daemon_sets[0].is_rolling = true;
+    assert!(waits(&facts));
+    fixture::live(&mut facts, "w1").ready = false;
+    assert!(!waits(&facts));
+}
+
+#[test]
+fn flannel_is_given_an_internal_address_where_it_would_take_another_link() {
     let node = |last: u8, role: &str| {
         format!("{{name: n{last}, address: 203.0.113.{last}, internal_address: 192.0.2.{last}, roles: {role}}}, ")
     };
@@ -68,11 +82,14 @@ fn flannel_is_given_the_internal_addresses_where_it_would_take_another_link() {
         |nodes: &str, more: &str| of_nodes(nodes, &format!("plugins: {{flannel: {{install: true, {more}}}}}"));
     let (one, two) = (node(1, "master"), node(1, "master") + &node(2, "worker"));
     let arguments = |values: Value| values["flannel"]["args"].clone();
-    let listed = json!(["--ip-masq", "--kube-subnet-mgr", "--iface=192.0.2.1", "--iface=192.0.2.2"]);
+    let listed = json!(["--ip-masq", "--kube-subnet-mgr", "--iface=192.0.2.1", "--iface-can-reach=192.0.2.1"]);
     assert_eq!(arguments(when_new(&flannel(&two, ""))), listed);
     assert_eq!(arguments(when_new(&with("flannel: {install: true}"))), Value::Null);
     let own = |words: &str| arguments(when_new(&flannel(&one, &format!("values: {{flannel: {{args: [{words}]}}}}"))));
-    assert_eq!([own("--v=2"), own("--iface=eth1")], [json!(["--v=2", "--iface=192.0.2.1"]), json!(["--iface=eth1"])]);
+    assert_eq!(
+        [own("--v=2"), own("--iface=eth1")],
+        [json!(["--v=2", "--iface=192.0.2.1", "--iface-can-reach=192.0.2.1"]), json!(["--iface=eth1"])]
+    );
 
     let mut facts = Facts::of_bare_hosts(&flannel(&one, ""));
     host(&mut facts, "n1").network.default_link = Some("eth0".into());
@@ -82,7 +99,11 @@ fn flannel_is_given_the_internal_addresses_where_it_would_take_another_link() {
     release(&mut facts).values = json!({});
     assert_eq!(arguments(values(&flannel(&two, ""), &facts)), Value::Null, "a running one was moved");
     release(&mut facts).values = json!({ "flannel": { "args": listed } });
-    assert_eq!(arguments(values(&flannel(&one, ""), &facts)), listed, "a node's leaving restarts the agents");
+    assert_eq!(
+        arguments(values(&flannel(&node(3, "master"), ""), &facts)),
+        listed,
+        "a node's leaving restarts the agents"
+    );
 }
 
 #[test]
@@ -97,6 +118,11 @@ fn ciliums_operators_fit_on_the_nodes_that_they_tolerate() {
     assert_eq!(operator("", "'gpu:PreferNoSchedule'"), (None, false));
     assert_eq!(operator("", "'gpu:NoSchedule'"), (Some(1), false));
     assert_eq!(operator("'infra:NoSchedule'", "'gpu:NoExecute'"), (Some(1), true));
+
+    let nodes = "{internal_address: 203.0.113.1, roles: master}, {internal_address: 203.0.113.2, roles: worker, taints: ['a:NoSchedule']}";
+    let mut facts = upgrade::assumed(&of_nodes(nodes, ""));
+    release(&mut facts).values = json!({});
+    assert_eq!(values(&of_nodes(nodes, ""), &facts)["operator"]["replicas"], Value::Null, "two that run became one");
 }
 
 #[test]
@@ -108,6 +134,18 @@ fn ciliums_pool_needs_a_range_for_each_node() {
     assert_eq!(errors("podSubnet: 10.0.0.0/23"), [": Cilium's pod range has no room for a /24 on each of 4 nodes"]);
     assert_eq!(errors("podSubnet: 10.0.0.0/22"), [""; 0]);
     assert_eq!(errors("podSubnet: 10.0.0.0/23, values: {ipam: {operator: {clusterPoolIPv4MaskSize: 25}}}"), [""; 0]);
+}
+
+#[test]
+fn a_running_gateway_is_neither_dropped_nor_broken_by_new_values() {
+    let facts = upgrade::assumed(&with(""));
+    let inventory = fixture::with_plugins(1, "", "cilium: {values: {ciliumEndpointSlice: {enabled: true}}}");
+    assert_eq!(
+        said(&deploy(&inventory.enrich(&facts.live()).unwrap(), &facts), Error),
+        [
+            ": Cilium would not start: plugins.cilium.values.ciliumEndpointSlice.enabled needs plugins.cilium.egressGateway: false"
+        ]
+    );
 }
 
 #[test]
@@ -128,6 +166,21 @@ fn cilium_moves_one_minor_at_a_time_after_its_own_check() {
         ["version: 1.19.6", "values: {image: {tag: own}}", "values: {mtu: 1400}"].map(is_checked),
         [true, true, false]
     );
+}
+
+#[test]
+fn after_an_outage_of_the_api_no_pod_moves_until_the_nodes_follow_the_services_again() {
+    let waits = |masters: u8, workers: u8| {
+        let role = |last| if last <= masters { "master" } else { "worker" };
+        let node = |last| format!("{{name: n{last}, internal_address: 203.0.113.{last}, roles: {}}},", role(last));
+        let cluster = of_nodes(&String::from_iter((1..=masters + workers).map(node)), "");
+        let facts = upgrade::assumed(&cluster);
+        let master = Target::all(&cluster, &facts).next().unwrap();
+        [control_plane::swap(master, &facts, false, None), control_plane::restart(master, &facts, &["kube-apiserver"])]
+            .map(|steps| steps.last().and_then(Step::script).unwrap().commands.join(" "))
+            .map(|commands| commands.starts_with("count_watchers") && commands.ends_with("await_watchers"))
+    };
+    assert_eq!([waits(1, 2), waits(2, 0), waits(3, 2), waits(1, 0)], [[true; 2], [true; 2], [false; 2], [false; 2]]);
 }
 
 #[test]

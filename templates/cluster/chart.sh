@@ -26,7 +26,7 @@ lift_chart() {
 
 # Each file in a crds/ folder, of the chart and of those that it contains.
 crd_files() {
-  while archive=$(find "$CHART" -path '*/charts/*.tgz' -type f | head -n 1) && [ -n "$archive" ]; do
+  while archive=$(find "$CHART" -regex '.*/charts/[^/]*\.tgz' -type f | head -n 1) && [ -n "$archive" ]; do
     mkdir -p "${archive%.tgz}" && tar --no-same-owner --strip-components=1 -xzf "$archive" -C "${archive%.tgz}" && rm "$archive" || return
   done
   (cd "$CHART" && find . -type f) | grep -E '^\.(/charts/[^/]+)*/crds/.*\.(yaml|yml|json)$' | sed "s|^\.|$CHART|" | sort
@@ -34,7 +34,8 @@ crd_files() {
 
 # Helm installs a chart's crds/ once and never upgrades them. Helm 3 prints them with nothing between two files.
 apply_crds() {
-  crd_files | sed 's/^/--filename=/' | xargs -rd '\n' kubectl apply --server-side --force-conflicts --field-manager kubelift
+  files=$(crd_files)
+  printf %s "$files" | sed 's/^/--filename=/' | xargs -rd '\n' kubectl apply --server-side --force-conflicts --field-manager kubelift
 }
 
 # For a chart that is nothing but definitions, too large for a Helm release.

@@ -4,10 +4,13 @@
 preflight() (
   namespace=$1 timeout=$2 status=0
   shift 2
-  PODS=app.kubernetes.io/name=cilium-pre-flight-check
+  export PODS=app.kubernetes.io/name=cilium-pre-flight-check
   "$@" >"$FOLDER/preflight.yaml"
   kubectl apply -f "$FOLDER/preflight.yaml"
-  unless_stuck kubectl -n "$namespace" rollout status daemonset,deployment --selector "$PODS" --timeout "$timeout" || status=$?
+  for kind in DaemonSet Deployment; do
+    grep -qx "kind: $kind" "$FOLDER/preflight.yaml" || continue
+    unless_stuck kubectl -n "$namespace" rollout status "$kind/cilium-pre-flight-check" --timeout "$timeout" || { status=$? && break; }
+  done
   kubectl delete --ignore-not-found -f "$FOLDER/preflight.yaml" >/dev/null
   [ $status = 0 ] || echo "Cilium's pre-flight check failed, so the Cilium that runs is left as it is" >&2
   return $status

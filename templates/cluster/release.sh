@@ -20,7 +20,8 @@ END
 
 # A chart's crds/ never reach the post-renderer.
 convert_crds() {
-  crd_files | xargs -rd '\n' grep -lF apiextensions.k8s.io/v1beta1 | while IFS= read -r file; do
+  files=$(crd_files)
+  printf %s "$files" | xargs -rd '\n' grep -lF apiextensions.k8s.io/v1beta1 | while IFS= read -r file; do
     "$launcher" <"$file" >"$FOLDER/converted"
     mv "$FOLDER/converted" "$file"
   done

@@ -84,7 +84,7 @@ drop_cilium_routing() {
 clear_cilium() {
   drop_rules '(OLD_)?CILIUM_' '(cilium|kubelift-migration)'
   drop_sets cilium_
-  drop_links 'cilium_(host|net|vxlan|geneve|wg0)|lxc_health'
+  drop_links 'cilium_(host|net|vxlan|geneve|wg0)|lxc_health|lxc[0-9a-f]{12}'
   drop_cilium_routing
   [ ! -d /sys/fs/bpf/cilium ] || find /sys/fs/bpf/cilium -name links -prune -exec rm -rf {} +
   # Without its maps, a program that is still attached drops every packet, those of SSH too.

@@ -1,6 +1,9 @@
 #!/bin/sh
 # Repeats the script that `payload` prints until it succeeds, and says whenever its answer changes.
+# The script finds in BEGAN when the wait began, and ends it by exiting with HOPELESS.
 end=$(($(date +%s) + DEADLINE))
+BEGAN=$(date -u +%FT%TZ)
+export BEGAN
 check="{ $(payload)
 } </dev/null"
 last=

@@ -81,8 +81,13 @@ fn values_on_which_cilium_would_stop_are_refused() {
         ("encryption: {enabled: true}, cni: {chainingMode: portmap}", "encryption.enabled", "l7Proxy: false"),
         ("nodePort: {range: 30000-32767}", "nodePort.range", "extraConfig: {node-port-range: '30000,32767'}"),
     ] {
-        refused(&format!("plugins: {{cilium: {{values: {{{bad}}}}}}}"), &format!("plugins.cilium.values.{key}"));
-        cluster(&format!("plugins: {{cilium: {{values: {{{bad}, {cure}}}}}}}"));
+        let with = |values: &str| parse(format!("{BASE}plugins: {{cilium: {{values: {{{values}}}}}}}")).unwrap();
+        let said = with(bad).validate().unwrap_err().to_string();
+        assert!(said.contains(&format!("plugins.cilium.values.{key}")) && said.contains("would not start"), "{said}");
+        assert!(
+            with(&format!("{bad}, {cure}")).validate().is_ok() && with(bad).enrich(&Live::default()).is_ok(),
+            "{bad}"
+        );
     }
 }
 
@@ -90,12 +95,4 @@ fn values_on_which_cilium_would_stop_are_refused() {
 fn our_own_values_follow_the_users() {
     let cluster = cluster("plugins: {cilium: {values: {enableIPv4Masquerade: false}}}");
     assert_eq!(cluster.network.cilium.datapath(&cluster.kubernetes.pod_subnets)["bpf"]["masquerade"], false);
-}
-
-#[test]
-fn a_running_gateway_is_neither_dropped_nor_broken_by_new_values() {
-    let network = Some(LiveNetwork { cni: Some(Cni::Cilium), has_kube_proxy: false, egress_gateway: true });
-    let inventory = parse(format!("{BASE}plugins: {{cilium: {{values: {{ciliumEndpointSlice: {{enabled: true}}}}}}}}"));
-    let said = inventory.unwrap().enrich(&Live { network, ..Live::default() }).unwrap_err().to_string();
-    assert!(said.contains("needs plugins.cilium.egressGateway: false"), "{said}");
 }

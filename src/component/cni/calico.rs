@@ -142,6 +142,13 @@ pub(super) fn has_followed(driver: Target<'_>, facts: &Facts, addon: &Addon) -> 
     has_version.into_iter().chain([reconciled, is_rolled_out(driver, facts)]).collect()
 }
 
+/// Where a run has ended between Helm and the agents. A node that is down explains a missing agent.
+pub fn is_awaited(driver: Target<'_>, facts: &Facts) -> Option<Step> {
+    let api = facts.api.as_ref().filter(|_| super::managed(driver.cluster, facts) == Some(Cni::Calico))?;
+    let all_are_up = facts.unusable.is_empty() && api.nodes.values().all(|node| node.ready);
+    (all_are_up && api.agents(Cni::Calico)?.is_rolling).then(|| is_rolled_out(driver, facts))
+}
+
 fn is_rolled_out(driver: Target<'_>, facts: &Facts) -> Step {
     agents::are_rolled_out(driver, Cni::Calico, namespace(facts), "calico-node")
 }

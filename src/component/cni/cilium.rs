@@ -47,7 +47,7 @@ pub(super) fn values(cluster: &Cluster, release: Option<&Release>, version: Opti
     if cilium.replaces_kube_proxy {
         set(json!({ "kubeProxyReplacementHealthzBindAddr": HEALTH_ADDRESS }));
     }
-    set(operator_placement(cluster));
+    set(operator_placement(cluster, release));
     release.into_iter().flat_map(|release| kept(release, version)).for_each(&mut set);
     for (mirror, (path, name)) in cluster.mirror.iter().flat_map(|mirror| IMAGES.map(|image| (mirror, image))) {
         // A copy in a mirror seldom keeps the digest.
@@ -58,9 +58,11 @@ pub(super) fn values(cluster: &Cluster, release: Option<&Release>, version: Opti
 }
 
 /// The chart's two operators need a node each, and tolerate a control plane's taint but none of the inventory's.
-fn operator_placement(cluster: &Cluster) -> Value {
+/// Two that run have found their nodes.
+fn operator_placement(cluster: &Cluster, release: Option<&Release>) -> Value {
+    let are_placed = release.is_some_and(|it| it.is_deployed() && it.values["operator"]["replicas"].is_null());
     let own = cluster.network.cilium.chart.values.get("operator").is_some_and(|it| it.get("tolerations").is_some());
-    let open = cluster.kubernetes_nodes().filter(|node| own || !node::repels_add_ons(node));
+    let open = cluster.kubernetes_nodes().filter(|node| are_placed || own || !node::repels_add_ons(node));
     match open.count() {
         0 => json!({ "operator": { "replicas": 1, "tolerations": [{ "operator": "Exists" }] } }),
         1 => json!({ "operator": { "replicas": 1 } }),

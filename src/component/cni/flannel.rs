@@ -1,8 +1,5 @@
 //! Flannel's values, and what it needs in order to live beside Cilium.
 
-use std::collections::BTreeSet;
-use std::net::IpAddr;
-
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -12,7 +9,7 @@ use crate::inventory::Cluster;
 use crate::plan::Step;
 use crate::shell::{Script, template};
 
-const IFACE: &str = "--iface=";
+const REACHING: &str = "--iface-can-reach=";
 const CHARTS_ARGUMENTS: [&str; 2] = ["--ip-masq", "--kube-subnet-mgr"];
 
 pub(super) fn values(cluster: &Cluster) -> Value {
@@ -30,21 +27,24 @@ pub(super) fn values(cluster: &Cluster) -> Value {
     values
 }
 
-/// Flannel takes the link of the default route. Where that is not some node's internal one, each agent is given all
-/// internal addresses, and takes the first that it has. A running Flannel keeps its way, unless it has such a list.
+/// Flannel takes the link of the default route. Where that is not some node's internal one, it is told to take the link
+/// that has or reaches one internal address, which serves later nodes too. A running Flannel keeps its way.
 pub(super) fn interfaces(cluster: &Cluster, facts: &Facts, release: Option<&Release>) -> Value {
     let own = arguments(&cluster.network.flannel.values.clone().into());
-    let running = release.map(|release| arguments(&release.values)).unwrap_or_default();
-    // Those of nodes that have left stay, so that their leaving restarts no agent.
-    let is_listed = |word: &String| word.strip_prefix(IFACE).is_some_and(|value| value.parse::<IpAddr>().is_ok());
-    let mut listed: BTreeSet<String> = running.into_iter().filter(is_listed).collect();
-    let is_due = !listed.is_empty() || release.is_none() && Target::all(cluster, facts).any(has_other_default_link);
-    if !is_due || own.iter().any(|word| word.trim_start_matches('-').starts_with("iface")) {
+    let address = match release {
+        Some(release) => arguments(&release.values).iter().find_map(|word| word.strip_prefix(REACHING)?.parse().ok()),
+        None if Target::all(cluster, facts).any(has_other_default_link) => {
+            cluster.masters().next().map(|node| node.internal_address)
+        }
+        None => None,
+    };
+    let Some(address) = address.filter(|_| !own.iter().any(|word| word.trim_start_matches('-').starts_with("iface")))
+    else {
         return Value::Null;
-    }
-    listed.extend(cluster.kubernetes_nodes().map(|node| format!("{IFACE}{}", node.internal_address)));
-    let own = if own.is_empty() { CHARTS_ARGUMENTS.map(String::from).into() } else { own };
-    json!({ "flannel": { "args": Vec::from_iter(own.into_iter().chain(listed)) } })
+    };
+    let mut arguments = if own.is_empty() { CHARTS_ARGUMENTS.map(String::from).into() } else { own };
+    arguments.extend([format!("--iface={address}"), format!("{REACHING}{address}")]);
+    json!({ "flannel": { "args": arguments } })
 }
 
 fn arguments(values: &Value) -> Vec<String> {

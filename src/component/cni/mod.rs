@@ -79,8 +79,11 @@ pub fn addon(cluster: &Cluster, facts: &Facts, cni: Cni, version: Option<Version
 /// Any add-on, with what the chart of a pod network needs before and after it.
 pub fn install(driver: Target<'_>, facts: &Facts, addon: &Addon) -> Vec<Step> {
     let steps = helm::install(driver, facts, addon);
-    if steps.is_empty() || addon.network() != Some(Cni::Calico) {
+    if addon.network() != Some(Cni::Calico) {
         return steps;
+    }
+    if steps.is_empty() {
+        return Vec::from_iter(calico::is_awaited(driver, facts));
     }
     calico::definitions(driver, addon)
         .into_iter()

@@ -1,6 +1,5 @@
 //! What is checked before a stage of a migration.
 
-use indexmap::IndexMap;
 use ipnet::IpNet;
 use serde_json::Value;
 
@@ -8,8 +7,8 @@ use super::{drains, network, running};
 use crate::component::cni::{self, cilium};
 use crate::component::drain::Drain;
 use crate::component::{Target, kube_proxy};
-use crate::facts::{ApiFacts, Facts, Migration, Stage, version_in};
-use crate::inventory::{Cilium, Cluster, Cni};
+use crate::facts::{ApiFacts, Facts, Migration, Stage};
+use crate::inventory::{Cluster, Cni};
 use crate::plan::Finding;
 use crate::procedure::migrate_cni::Migrate;
 use crate::procedure::upgrade::route;
@@ -49,7 +48,9 @@ pub fn all(migrate: &Migrate<'_>) -> Vec<Finding> {
             )
         }));
     }
-    findings.extend(conflicts(migrate));
+    if !route.has(Stage::Rollback) {
+        findings.extend(conflicts(migrate).into_iter().chain(network::version_jump(cluster, facts)));
+    }
     if route.has(Stage::Ebpf) {
         findings.extend(sidecars(cluster, facts));
     }
@@ -137,22 +138,11 @@ fn values(cluster: &Cluster) -> impl Iterator<Item = Finding> {
 }
 
 /// Stage 1 looks ahead to stage 2 as well, from which there is no way back.
-fn conflicts(migrate: &Migrate<'_>) -> impl Iterator<Item = Finding> {
+fn conflicts(migrate: &Migrate<'_>) -> Vec<Finding> {
     let Migrate { cluster, facts, route, .. } = *migrate;
     let stages = route.stages.iter().copied().chain(route.has(Stage::Beside).then_some(Stage::Finish));
-    let mut found = IndexMap::new();
-    for stage in stages.filter(|stage| *stage != Stage::Rollback) {
-        let Some(addon) = cilium::after(cluster, facts, &route.migration, stage) else { continue };
-        for conflict in Cilium::conflicts(&addon.values, addon.version.as_deref().and_then(version_in)) {
-            found.entry(conflict.key).or_insert((stage, conflict.problem));
-        }
-    }
-    found.into_iter().map(|(key, (stage, problem))| {
-        Finding::error(
-            format!("Cilium would not start in {stage}: plugins.cilium.values.{key} {problem}"),
-            "change that value, or leave it out until the migration is done",
-        )
-    })
+    let addons = stages.filter_map(|stage| cilium::after(cluster, facts, &route.migration, stage));
+    addons.map(|addon| network::conflicts(&addon)).find(|found| !found.is_empty()).unwrap_or_default()
 }
 
 fn sidecars(cluster: &Cluster, facts: &Facts) -> Option<Finding> {

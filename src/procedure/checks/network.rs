@@ -4,9 +4,9 @@ use ipnet::IpNet;
 use serde::Deserialize;
 
 use crate::component::cni::{self, cilium};
-use crate::component::{Target, plugins};
+use crate::component::{Target, helm, plugins};
 use crate::facts::{Facts, Stage, version_in};
-use crate::inventory::{Cluster, Cni, OsFamily};
+use crate::inventory::{Addon, Cilium, Cluster, Cni, OsFamily};
 use crate::plan::Finding;
 
 const CILIUM_KERNEL: (u32, u32) = (5, 10);
@@ -53,6 +53,9 @@ pub fn for_deploy(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
     }
     if cni::managed(cluster, facts) == Some(Cni::Cilium) {
         findings.extend(small_pool(cluster, facts).into_iter().chain(version_jump(cluster, facts)));
+        let due =
+            cni::addon(cluster, facts, Cni::Cilium, None).filter(|addon| !helm::is_current(cluster, facts, addon));
+        findings.extend(due.iter().flat_map(conflicts));
     }
     let cilium = &network.cilium;
     findings.extend(match (running, cilium.asked_replacement, cilium.replaces_kube_proxy) {
@@ -66,6 +69,16 @@ pub fn for_deploy(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
         _ => None,
     });
     findings
+}
+
+pub fn conflicts(cilium: &Addon) -> Vec<Finding> {
+    let found = Cilium::conflicts(&cilium.values, cilium.version.as_deref().and_then(version_in)).into_iter();
+    let fix = "change that value. One that needs kubeProxyReplacement has to wait until `kubelift migrate-cni` has replaced kube-proxy";
+    found
+        .map(|it| {
+            Finding::error(format!("Cilium would not start: plugins.cilium.values.{} {}", it.key, it.problem), fix)
+        })
+        .collect()
 }
 
 /// A node that gets no range of its own never becomes Ready.
@@ -85,7 +98,7 @@ fn small_pool(cluster: &Cluster, facts: &Facts) -> Option<Finding> {
 }
 
 /// Its makers test upgrades and rollbacks only between neighbouring series.
-fn version_jump(cluster: &Cluster, facts: &Facts) -> Option<Finding> {
+pub fn version_jump(cluster: &Cluster, facts: &Facts) -> Option<Finding> {
     let (release, wanted) = (facts.api.as_ref()?.release_of(Cni::Cilium)?, cluster.network.cilium.chart.version?);
     let running = version_in(&release.chart_version).filter(|_| cluster.network.cilium.chart.chart.has_versions())?;
     let change = format!("Cilium would go from {running} to {wanted}");

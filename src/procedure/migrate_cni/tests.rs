@@ -194,7 +194,7 @@ fn a_network_that_is_not_ours_is_never_moved() {
     assert_eq!(cni::moves(&next, &facts), []);
     let api = facts.api.as_mut().unwrap();
     api.releases.clear();
-    api.daemon_sets = vec![Workload { namespace: "kube-system".into(), name: "cilium".into(), replicas: 0 }];
+    api.daemon_sets = vec![Workload { namespace: "kube-system".into(), name: "cilium".into(), ..Workload::default() }];
     assert!(cni::addons(&before, &facts).is_empty());
 }
 
@@ -218,9 +218,7 @@ fn values_that_only_a_later_stage_could_take_are_refused_before_the_first() {
     let plan = plan(&format!("{CALICO}, cilium: {{values: {{ipMasqAgent: {{enabled: true}}}}}}"), |_, _| {});
     assert_eq!(
         said(&plan, Error),
-        [
-            ": Cilium would not start in stage 1 (beside): plugins.cilium.values.ipMasqAgent.enabled needs bpf.masquerade"
-        ]
+        [": Cilium would not start: plugins.cilium.values.ipMasqAgent.enabled needs bpf.masquerade"]
     );
 }
 

@@ -76,6 +76,7 @@ impl<'a> Hop<'a> {
         let (Some(network), moves) = (driver.cluster.network.cni, self.due.network_moves()) else { return after };
         let helm = binaries::helm(driver).filter(|_| !moves.is_empty());
         let mut steps = Vec::from_iter(binaries::download(driver, "Download Helm", Vec::from_iter(helm)));
+        steps.extend(cni::calico::is_awaited(driver, &facts).filter(|_| self.due.is_first() && moves.is_empty()));
         for version in cni::moves(driver.cluster, self.due.facts) {
             let Some(addon) = cni::addon(driver.cluster, &facts, network, Some(version)) else { continue };
             if moves.contains(&version) {

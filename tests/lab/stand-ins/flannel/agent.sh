@@ -1,13 +1,17 @@
 #!/bin/sh
-# Like flanneld, it takes the first --iface that the host has or else the default route's link, keeps a VXLAN mesh
+# Like flanneld, it takes the link that it is told or else the default route's link, keeps a VXLAN mesh
 # between the nodes' ranges, and masquerades what enters or leaves them. All of that stays when it ends.
 trap exit TERM
 address_on() { ip -o -4 address show "$@" | awk '{ sub("/.*", "", $4); print $4; exit }'; }
+source_to() { ip route get "$1" | sed -n 's/.* src \([^ ]*\).*/\1/p'; }
 address=
 for word; do
-  case $word in --iface=*) is_listed=yes address=${address:-$(address_on to "${word#*=}")} ;; esac
+  case $word in
+    --iface=*) is_told=yes address=${address:-$(address_on to "${word#*=}")} ;;
+    --iface-can-reach=*) is_told=yes address=${address:-$(source_to "${word#*=}")} ;;
+  esac
 done
-[ -n "${is_listed:-}" ] || address=$(address_on dev "$(ip route show default | awk '{ print $5; exit }')")
+[ -n "${is_told:-}" ] || address=$(address_on dev "$(ip route show default | awk '{ print $5; exit }')")
 [ -n "$address" ] || { echo "Failed to find interface to use" && exit 1; }
 
 until own=$(call "/api/v1/nodes/$NODE_NAME" | jq -er .spec.podCIDR); do sleep 1; done

@@ -88,8 +88,11 @@ pub fn rolls_as_planned(s: &Scenario) -> Result<()> {
     ensure!((updated(&half), replaced(&before, &half)) == (1, 1), "with a partition, {before:?} became {half:?}");
     let whole = change("{partition: 1}", "{inPlace: true}", "InPlaceIfPossible")?;
     ensure!(updated(&whole) == 2, "without it, {half:?} became {whole:?}");
+    // The pod from before `inPlace` lacks Kruise's readiness gate.
     let back = change(IMAGES[1], IMAGES[0], IMAGES[0])?;
-    ensure!((updated(&back), replaced(&whole, &back)) == (0, 0), "in place, {whole:?} became {back:?}");
+    ensure!((updated(&back), replaced(&whole, &back)) == (0, 1), "at first, {whole:?} became {back:?}");
+    let again = change(IMAGES[0], IMAGES[1], IMAGES[1])?;
+    ensure!((updated(&again), replaced(&back, &again)) == (2, 0), "in place, {back:?} became {again:?}");
     s.lab
         .hosts("worker")?
         .iter()

@@ -50,7 +50,8 @@ fn on_flannel() -> Result<()> {
 mod long {
     use super::*;
 
-    const DEPLOYED: &[Check] = &[("it deploys", checks::deploys)];
+    /// On hosts with two links.
+    const DEPLOYED: &[Check] = TWO_LINKS.split_at(2).0;
 
     #[test]
     #[ignore = "needs root and the lab"]
@@ -99,8 +100,9 @@ mod long {
     #[test]
     #[ignore = "needs root and the lab"]
     fn migration_with_reboots() -> Result<()> {
+        // A reboot would take the second link.
         let then: &[Check] = &[("one command does all stages", migration::all_stages_at_once_with_reboots)];
-        scenario(Layout { cni: Cni::Calico, ..Layout::new(1, 2) }, &[DEPLOYED, then].concat())
+        scenario(Layout { cni: Cni::Calico, ..Layout::new(1, 2) }, &[&DEPLOYED[1..], then].concat())
     }
 
     const ROLLED_BACK: &[Check] = &[

@@ -5,7 +5,6 @@ kind: {{ $kind }}
 metadata:
   name: cilium-pre-flight-check
   namespace: {{ $.Release.Namespace }}
-  labels: {app.kubernetes.io/name: cilium-pre-flight-check}
 spec:
   selector:
     matchLabels: {k8s-app: cilium-pre-flight-check-{{ lower $kind }}}
