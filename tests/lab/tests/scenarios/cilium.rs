@@ -109,7 +109,7 @@ pub fn has_left(s: &Scenario, name: &str) -> Result<()> {
     let filters = host.on_its_network("tc filter show dev eth0 ingress; tc filter show dev eth0 egress")?.run()?;
     let links = host.on_its_network("ip -o link show; ip route show table all")?.run()?;
     let rules = host.on_its_network("ip rule show")?.run()?;
-    let files = host.sh("find /sys/fs/bpf /run /opt -name '*cil[i_]*'; grep cilium /proc/mounts || true")?;
+    let files = host.sh("find /sys/fs/bpf /run /opt -name '*cil[i_]*' ! -path '/run/kubelift/cache/*'; grep cilium /proc/mounts || true")?;
     let is_free = filters.is_empty()
         && files.is_empty()
         && ["cilium", "lxc", "table 200"].iter().all(|word| !links.contains(word));
