@@ -53,3 +53,25 @@ fn a_wait_ends_at_once_when_an_agent_keeps_crashing_and_gives_its_reason() {
         assert_eq!(said_of(start, &container), "gave up after 0 s\n", "{why}");
     }
 }
+
+#[test]
+fn the_proof_allows_only_the_translation_that_cilium_makes() {
+    let (old, new, ciliums) = ("10.128.0.5", "10.132.1.20", "10.132.0.93");
+    let passes = |old_seen_as: &str, new_seen_as: &str| {
+        let kubectl = r#"kubectl() {
+            case $* in
+              *'get pods'*) printf '%s\n' '10.132.1.20 new w1' '10.128.0.5 old w2' ;;
+              *'get nodes'*) echo w2 ;;
+              *'exec old'*) echo "$OLD" ;;
+              *cgi-bin*) echo 'a warning' >&2 && echo "$NEW" ;;
+              *) echo 'HTTP/1.0 400 Bad Request' ;;
+            esac
+        }
+        PROBE=probe NODE=w1 RANGE=10.132.0.0/14 SIDE=inside DOMAIN=cluster.local
+        "#;
+        let script = Script::new().set("OLD", old_seen_as).set("NEW", new_seen_as).include(kubectl);
+        run(&script.include(template!("cluster/addresses.sh")).include(template!("cluster/prove.sh"))).status.success()
+    };
+    assert!(passes(old, new) && passes(ciliums, new));
+    assert!(!passes("203.0.113.2", new) && !passes(old, ciliums));
+}

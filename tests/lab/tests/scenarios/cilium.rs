@@ -127,14 +127,15 @@ pub fn leaves_a_removed_node(s: &Scenario, name: &str) -> Result<()> {
     has_left(s, name)
 }
 
-/// The hosts also get the routing rules that the agent adds for its L7 proxy, which the lab turns off.
+/// The hosts also get the routing rules that the agent adds for its L7 proxy, which the lab turns off, and the link of a
+/// pod whose network namespace outlives it.
 pub fn goes_over_to_filters(s: &Scenario) -> Result<()> {
     s.lab.edit_inventory(VALUES, &format!("{VALUES}      bpf: {{enableTCX: false}}\n"))?;
     s.run("deploy -y", 0)?;
     for name in s.kubectl("get nodes -o 'jsonpath={.items[*].metadata.name}'")?.split(' ') {
         let host = s.lab.host(name)?;
         eventually("Cilium's filter", 90, || host.sh("tc filter show dev eth0 egress | grep cil_to_netdev"))?;
-        host.ip(include_str!("files/proxy-rules.ip"))?;
+        host.ip(include_str!("files/cilium-leftovers.ip"))?;
     }
     Ok(())
 }

@@ -155,11 +155,14 @@ fn is_undone(s: &Scenario, work: impl FnOnce() -> Result<()>) -> Result<()> {
         let kinds = "installations.operator.tigera.io,ippools.crd.projectcalico.org";
         let calico = (network::chosen(s)? == "calico")
             .then(|| s.kubectl(&format!("get {kinds} -o 'jsonpath={{.items[*].spec}}'")));
-        anyhow::Ok([objects(s)?, proxy, calico.transpose()?.unwrap_or_default()].join("\n"))
+        // A Node's condition keeps the name of whoever last found its network up.
+        let objects = ["CalicoIsUp", "FlannelIsUp"].iter().fold(objects(s)?, |text, up| text.replace(up, "CiliumIsUp"));
+        anyhow::Ok([objects, proxy, calico.transpose()?.unwrap_or_default()].join("\n"))
     };
     let before = state()?;
     s.unchanged(NETWORK, work)?;
-    eventually("the API to be as it was", 30, || {
+    // Calico notes its node's links once a minute.
+    eventually("the API to be as it was", 90, || {
         let after = state()?;
         ensure!(after == before, "it went from\n{before}\nto\n{after}");
         Ok(())
