@@ -2,12 +2,11 @@
 
 use std::net::SocketAddr;
 
-use ipnet::Ipv4Net;
 use serde_json::{Value, json};
 
 use super::{Target, node, objects, with_clients};
 use crate::facts::marks::APPLIED_PREFIX;
-use crate::facts::{ApiFacts, Facts, Stage};
+use crate::facts::{ApiFacts, Facts, Migration, Stage};
 use crate::inventory::NodeName;
 use crate::manifest::settings::plain;
 use crate::plan::{Step, Write};
@@ -21,10 +20,11 @@ pub fn setting<'a>(api: &'a ApiFacts, key: &str) -> &'a str {
     api.kube_proxy.as_ref().and_then(|settings| settings.get(key)?.as_str()).unwrap_or_default()
 }
 
-/// kube-proxy takes one range, and hides the address of any other client. Where no range is exactly the two, it gets
-/// none and hides no address: a wider one would take outside clients for pods.
-pub fn covering(old: Ipv4Net, new: Ipv4Net) -> String {
-    old.supernet().filter(|_| old.is_sibling(&new)).map(|both| both.to_string()).unwrap_or_default()
+/// Its range during stage 1: both pod ranges where one range is exactly those, else what it had. A wider one would take
+/// outside clients for pods. With none, a host's own requests to Services would leave under its default route's address.
+pub fn covering(migration: &Migration) -> String {
+    let Migration { old_range: old, new_range: new, proxy_range, .. } = migration;
+    old.supernet().filter(|_| old.is_sibling(new)).map_or_else(|| proxy_range.clone(), |both| both.to_string())
 }
 
 pub fn set_range(driver: Target<'_>, api: &ApiFacts, wanted: &str) -> Vec<Step> {

@@ -181,11 +181,6 @@ fn old_network(cluster: &Cluster, facts: &Facts, api: &ApiFacts, migration: &Mig
             format!("kube-proxy's detectLocalMode is {mode}, so it would take Cilium's pods for outside clients");
         findings.push(Finding::error(message, "set it to ClusterCIDR in the ConfigMap kube-proxy"));
     }
-    if kube_proxy::covering(migration.old_range, migration.new_range).is_empty() && !migration.proxy_range.is_empty() {
-        let message = "no range is exactly the old and the new one, so until stage 2 kube-proxy masquerades no client of a \
-                       ClusterIP; one outside the pod network may get no answer";
-        findings.push(Finding::warning(message));
-    }
     let is_outside = |peer: &&std::net::IpAddr| cluster.nodes.iter().all(|node| node.internal_address != **peer);
     if let Some(peers) = list(old.peers.iter().filter(is_outside)) {
         let message =

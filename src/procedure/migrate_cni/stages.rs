@@ -34,11 +34,7 @@ impl<'a> Stages<'a> {
             steps.extend(calico::pin_detection(driver, facts, migration));
             steps.extend(calico::exempt(driver, migration));
         }
-        steps.extend(kube_proxy::set_range(
-            driver,
-            api,
-            &kube_proxy::covering(migration.old_range, migration.new_range),
-        ));
+        steps.extend(kube_proxy::set_range(driver, api, &kube_proxy::covering(migration)));
         steps.extend(self.install_cilium());
         steps.extend(cilium::add_node_config(driver, &self.cilium, Stage::Beside));
         let impact = format!("kube-proxy and {}'s agents may restart, one node at a time", migration.from);
@@ -114,7 +110,7 @@ impl<'a> Stages<'a> {
 
     /// The facts once this stage is done, as far as a later one reads them.
     pub fn outcome(&self) -> Facts {
-        let (mut facts, &Migration { stage, old_range, new_range, .. }) = (self.facts.clone(), self.migration);
+        let (mut facts, &Migration { stage, new_range, .. }) = (self.facts.clone(), self.migration);
         cni::assume_installed(self.driver.cluster, &mut facts, Cni::Cilium, &self.cilium);
         let Some(api) = &mut facts.api else { return facts };
         for node in api.nodes.values_mut().filter(|node| node.held) {
@@ -122,8 +118,7 @@ impl<'a> Stages<'a> {
         }
         api.has_dns_budget = false;
         api.migration = (stage == Stage::Beside).then(|| self.migration.clone());
-        let local =
-            if stage == Stage::Beside { kube_proxy::covering(old_range, new_range) } else { new_range.to_string() };
+        let local = if stage == Stage::Beside { kube_proxy::covering(self.migration) } else { new_range.to_string() };
         api.kube_proxy
             .iter_mut()
             .for_each(|settings| drop(settings.insert("clusterCIDR".into(), local.clone().into())));

@@ -223,6 +223,17 @@ fn values_that_only_a_later_stage_could_take_are_refused_before_the_first() {
 }
 
 #[test]
+fn kube_proxy_never_goes_without_its_range() {
+    let local = |range: &str| {
+        let mut facts = Facts::of_cluster_to_migrate(&at(&fixture::with_plugins(3, "", CALICO), "1.33.4"));
+        begun(&mut facts, Stage::Beside, &[]);
+        let migration = facts.api.unwrap().migration.unwrap();
+        crate::component::kube_proxy::covering(&Migration { new_range: range.parse().unwrap(), ..migration })
+    };
+    assert_eq!(["10.132.0.0/14", "10.200.0.0/16"].map(local), ["10.128.0.0/13", "10.128.0.0/14"]);
+}
+
+#[test]
 fn the_stored_record_still_reads() {
     let stored = r#"{"format":1,"stage":"beside","complete":true,"from":"calico","old_range":"10.128.0.0/14","new_range":"10.132.0.0/14","proxy_range":"","detection":null}"#;
     assert_eq!(serde_json::to_string(&serde_json::from_str::<Migration>(stored).unwrap()).unwrap(), stored);
