@@ -10,4 +10,4 @@ for link in $(ip -o link show | cut -d' ' -f2 | sed 's/[@:].*//' | grep -vE "$po
 done
 ip route show table all | grep -vE "$pods|table local|^fe80"
 ip rule show
-iptables-save | grep -vE "^#|KUBE-(SEP|SVC)-|CNI-DN|$pods|cali-(p[io]|pr[io]|to-wl|from-wl)|no endpoints" | sed 's/ \[[0-9:]*\]$//'
+iptables-save | grep -vE "^[#*]|KUBE-(SEP|SVC)-|CNI-DN|$pods|cali-(p[io]|pr[io]|to-wl|from-wl)|no endpoints" | sed 's/ \[[0-9:]*\]$//'
