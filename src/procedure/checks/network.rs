@@ -51,11 +51,13 @@ pub fn for_deploy(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
     } else if network.is_named && !is_own_release {
         findings.push(Finding::warning(format!("kubelift did not install {running} here, so it is left as it is")));
     }
-    if cni::managed(cluster, facts) == Some(Cni::Cilium) {
-        findings.extend(small_pool(cluster, facts).into_iter().chain(version_jump(cluster, facts)));
-        let due =
-            cni::addon(cluster, facts, Cni::Cilium, None).filter(|addon| !helm::is_current(cluster, facts, addon));
-        findings.extend(due.iter().flat_map(conflicts));
+    if cni::managed(cluster, facts) == Some(Cni::Cilium)
+        && let Some(addon) = cni::addon(cluster, facts, Cni::Cilium, None)
+    {
+        findings.extend(small_pool(cluster, &addon).into_iter().chain(version_jump(cluster, facts)));
+        if !helm::is_current(cluster, facts, &addon) {
+            findings.extend(conflicts(&addon));
+        }
     }
     let cilium = &network.cilium;
     findings.extend(match (running, cilium.asked_replacement, cilium.replaces_kube_proxy) {
@@ -82,10 +84,8 @@ pub fn conflicts(cilium: &Addon) -> Vec<Finding> {
 }
 
 /// A node that gets no range of its own never becomes Ready.
-fn small_pool(cluster: &Cluster, facts: &Facts) -> Option<Finding> {
-    let values =
-        cni::addon(cluster, facts, Cni::Cilium, None).filter(|_| cluster.network.cilium.allocates_ranges())?.values;
-    let pool = &values.get("ipam")?["operator"];
+fn small_pool(cluster: &Cluster, addon: &Addon) -> Option<Finding> {
+    let pool = &addon.values.get("ipam").filter(|_| cluster.network.cilium.allocates_ranges())?["operator"];
     let ranges = Vec::<IpNet>::deserialize(&pool["clusterPoolIPv4PodCIDRList"]).ok()?;
     let prefix = u8::deserialize(&pool["clusterPoolIPv4MaskSize"]).unwrap_or(cilium::NODE_PREFIX);
     let nodes = cluster.kubernetes_nodes().count();
