@@ -5,7 +5,8 @@ metadata: {name: look, namespace: kube-system}
 spec:
   nodeName: master-1
   hostNetwork: true
-  terminationGracePeriodSeconds: 0
+  # With none, the object would go before its containers do.
+  terminationGracePeriodSeconds: 1
   containers:
     - name: privileged
       image: registry.lab.test/lab/busybox:1
