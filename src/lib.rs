@@ -3,23 +3,18 @@
 #[doc(hidden)]
 pub mod cli;
 #[doc(hidden)]
-pub mod files;
-#[doc(hidden)]
 pub mod inventory;
 #[doc(hidden)]
-pub mod yaml;
+pub mod model;
+#[doc(hidden)]
+pub mod support;
 
+mod action;
 mod backup;
-mod bundle;
-mod component;
-mod digest;
 mod facts;
-mod holes;
 mod manifest;
 mod plan;
 mod procedure;
 mod run;
-mod shell;
 mod ssh;
-mod terminal;
 mod ui;

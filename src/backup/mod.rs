@@ -17,9 +17,9 @@ use sha2::{Digest as _, Sha256};
 
 pub use verify::Verified;
 
-use crate::bundle::{append, append_file};
-use crate::digest::{Digest, hex};
-use crate::inventory::{NodeName, Version};
+use crate::model::{NodeName, Version};
+use crate::support::bundle::{append, append_file};
+use crate::support::digest::{Digest, hex};
 
 const FORMAT: u32 = 1;
 const SNAPSHOT: &str = "etcd/snapshot.db";
@@ -34,13 +34,13 @@ pub struct Backup<'a> {
 }
 
 impl Backup<'_> {
-    /// Makes an archive in `folder` from what `templates/cluster/backup.sh` printed. It appears whole or not at all.
-    pub fn write(&self, received: impl Read, folder: &Path, file: Option<&Path>) -> Result<PathBuf> {
+    /// Makes an archive in `directory` from what `templates/cluster/backup.sh` printed. It appears whole or not at all.
+    pub fn write(&self, received: impl Read, dir: &Path, file: Option<&Path>) -> Result<PathBuf> {
         let mut received = BufReader::new(received);
-        let mut snapshot = tempfile::tempfile_in(folder)?;
+        let mut snapshot = tempfile::tempfile_in(dir)?;
         let mut sums = BTreeMap::from([(SNAPSHOT.to_owned(), receive_snapshot(&mut received, &snapshot)?)]);
 
-        let draft = tempfile::NamedTempFile::new_in(folder)?;
+        let draft = tempfile::NamedTempFile::new_in(dir)?;
         let mut archive = tar::Builder::new(GzEncoder::new(draft.as_file(), Compression::fast()));
         snapshot.rewind()?;
         append(&mut archive, Path::new(SNAPSHOT), 0o600, snapshot.metadata()?.len(), &snapshot)?;
@@ -70,9 +70,9 @@ impl Backup<'_> {
         archive.into_inner()?.finish()?.sync_all()?;
 
         let dated = format!("{}-{}-{}.tar.gz", self.cluster, self.version, now.strftime("%Y%m%dT%H%M%SZ"));
-        let path = folder.join(file.unwrap_or(Path::new(&dated)));
+        let path = dir.join(file.unwrap_or(Path::new(&dated)));
         draft.persist(&path)?;
-        File::open(folder)?.sync_all()?;
+        File::open(dir)?.sync_all()?;
         Ok(path)
     }
 }
@@ -107,7 +107,7 @@ mod tests {
 
     use super::*;
 
-    fn write(blobs: &[&[u8]], folder: &Path) -> Result<PathBuf> {
+    fn write(blobs: &[&[u8]], dir: &Path) -> Result<PathBuf> {
         let lines =
             blobs.iter().map(|blob| format!("{}\n", json!({ "result": { "blob": BASE64_STANDARD.encode(blob) } })));
         let mut files = tar::Builder::new((lines.collect::<String>() + "\nFILES\n").into_bytes());
@@ -133,13 +133,13 @@ mod tests {
             node: &"m1".parse().unwrap(),
             inventory: b"nodes:",
         };
-        backup.write(files.into_inner().unwrap().as_slice(), folder, None)
+        backup.write(files.into_inner().unwrap().as_slice(), dir, None)
     }
 
     #[test]
     fn every_member_has_its_checksum() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = write(&[b"data", b"base", &Sha256::digest(b"database")], folder.path()).unwrap();
+        let dir = tempfile::tempdir().unwrap();
+        let path = write(&[b"data", b"base", &Sha256::digest(b"database")], dir.path()).unwrap();
         assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
         let mut members = BTreeMap::new();
         for entry in tar::Archive::new(flate2::read::GzDecoder::new(File::open(path).unwrap())).entries().unwrap() {
@@ -158,8 +158,8 @@ mod tests {
 
     #[test]
     fn what_is_written_verifies_and_no_damage_does() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = write(&[b"data", b"base", &Sha256::digest(b"database")], folder.path()).unwrap();
+        let dir = tempfile::tempdir().unwrap();
+        let path = write(&[b"data", b"base", &Sha256::digest(b"database")], dir.path()).unwrap();
         let (whole, verified) = (std::fs::read(&path).unwrap(), Verified::read(&path).unwrap());
         assert_eq!((verified.version, verified.etcd_image.as_str()), (Version::new(1, 33, 4), "etcd:3.5.21-0"));
         assert_eq!((verified.ca, verified.digest), (Digest::of("key"), Digest::of(&whole)));
@@ -176,10 +176,10 @@ mod tests {
 
     #[test]
     fn a_damaged_or_short_snapshot_leaves_no_archive() {
-        let folder = tempfile::tempdir().unwrap();
-        assert!(write(&[b"data", b"bass", &Sha256::digest(b"database")], folder.path()).is_err());
-        assert!(write(&[b"data", b"base"], folder.path()).is_err());
-        assert!(write(&[], folder.path()).is_err());
-        assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+        let dir = tempfile::tempdir().unwrap();
+        assert!(write(&[b"data", b"bass", &Sha256::digest(b"database")], dir.path()).is_err());
+        assert!(write(&[b"data", b"base"], dir.path()).is_err());
+        assert!(write(&[], dir.path()).is_err());
+        assert_eq!(dir.path().read_dir().unwrap().count(), 0);
     }
 }

@@ -11,9 +11,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{FORMAT, SNAPSHOT};
-use crate::digest::{Digest, hex};
-use crate::inventory::{Live, NodeName, Passthrough, Version};
+use crate::inventory::Live;
 use crate::manifest::StaticPod;
+use crate::model::{NodeName, Passthrough, Version};
+use crate::support::digest::{Digest, hex};
 
 /// Without these no control plane can be made that the cluster's nodes trust.
 pub(super) const KEYS: [&str; 8] =
@@ -84,7 +85,7 @@ impl Members {
                 }
                 _ => Digest::of_stream(entry)?,
             };
-            // A file that lies in a folder which is backed up too is there twice.
+            // A file that lies in a directory which is backed up too is there twice.
             let earlier = members.sums.insert(name.clone(), sum.clone());
             ensure!(earlier.is_none_or(|earlier| earlier == sum), "it holds two different {name}");
         }

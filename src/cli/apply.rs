@@ -35,9 +35,8 @@ impl Apply {
             || Usage(format!("{}: it names no command that this kubelift has a plan for", self.file.display()));
         let Ok(Cli { mut command, common: theirs }) = Cli::try_parse_from(words) else { bail!(not_a_plan()) };
         let config = common.config.as_deref().map(std::path::absolute).transpose()?;
-        if saved.folder.is_dir() {
-            std::env::set_current_dir(&saved.folder)
-                .with_context(|| format!("cannot enter {}", saved.folder.display()))?;
+        if saved.dir.is_dir() {
+            std::env::set_current_dir(&saved.dir).with_context(|| format!("cannot enter {}", saved.dir.display()))?;
         }
         *command.change().ok_or_else(not_a_plan)? = Change::applying(saved, self.dry_run, self.yes, self.wait);
         command.run(&Common { config: config.or(theirs.config), ..common.clone() }, log).await

@@ -15,7 +15,7 @@ use crate::ui::Log;
 
 #[derive(Args)]
 pub struct Backup {
-    /// A file, or a folder for one [default: .kubelift/backups beside the inventory]
+    /// A file, or a directory for one [default: .kubelift/backups beside the inventory]
     #[arg(value_name = "FILE")]
     file: Option<PathBuf>,
     #[command(flatten)]
@@ -25,12 +25,10 @@ pub struct Backup {
 impl Backup {
     pub async fn run(self, common: &Common, log: &Log) -> Result<Exit> {
         let session = Session::open(common, log)?;
-        let path = self.file.as_deref().map(crate::files::follow_links).transpose()?;
-        let (folder, file) = match &path {
+        let path = self.file.as_deref().map(crate::support::files::follow_links).transpose()?;
+        let (dir, file) = match &path {
             None => (session.backups(), None),
-            Some(folder) if folder.is_dir() || folder.as_os_str().as_encoded_bytes().ends_with(b"/") => {
-                (folder.clone(), None)
-            }
+            Some(dir) if dir.is_dir() || dir.as_os_str().as_encoded_bytes().ends_with(b"/") => (dir.clone(), None),
             Some(other) if other.exists() && Verified::read(other).is_err() => {
                 bail!(Usage(format!(
                     "{} is there already and is no whole backup, so it is left as it is",
@@ -42,7 +40,7 @@ impl Backup {
         let facts =
             if self.change.offline { Facts::of_healthy_cluster(&session.described) } else { session.observe().await };
         let cluster = session.as_it_runs(&session.inventory, &facts)?;
-        let plan = self.change.noting_assumptions(backup::plan(&cluster, &facts, &folder, file));
+        let plan = self.change.noting_assumptions(backup::plan(&cluster, &facts, &dir, file));
         self.change.carry_out(&session, &cluster, &facts, plan, Kind::Reading).await
     }
 }

@@ -13,14 +13,14 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::saved::Saved;
 use super::session::Session;
 use super::{Exit, Output, Usage, record, tasks};
-use crate::component::kubeadm_config;
+use crate::action::control_plane::kubeadm_config;
 use crate::facts::Facts;
-use crate::holes::Holes;
-use crate::inventory::Cluster;
+use crate::model::Cluster;
 use crate::plan::{Finding, Plan};
 use crate::run::{Failure, Runner, Stop};
+use crate::support::secrets::Secrets;
+use crate::support::{shell, terminal};
 use crate::ui::{self, Level, Progress, failure, plan_text};
-use crate::{shell, terminal};
 
 #[derive(Args, Default)]
 pub struct Change {
@@ -110,7 +110,7 @@ impl Change {
             plan.jobs.clear();
         }
         // Findings quote what hosts said.
-        let secrets = Holes::of_secrets(&cluster.secrets);
+        let secrets = Secrets::new(&cluster.secrets);
         plan.findings.iter_mut().for_each(|finding| finding.message = secrets.mask(&finding.message));
         if plan.is_refused() {
             log.say(Level::Error, &(plan_text::findings(&plan.findings) + "Nothing was changed."));
@@ -167,11 +167,9 @@ impl Change {
     /// A saved plan is stale once any of it has run, so what goes on is the command that made it.
     fn command_line(&self) -> String {
         match &self.saved {
-            Some(saved) => format!(
-                "cd {} && kubelift {}",
-                shell::quote(&saved.folder.to_string_lossy()),
-                shell::join(&saved.command)
-            ),
+            Some(saved) => {
+                format!("cd {} && kubelift {}", shell::quote(&saved.dir.to_string_lossy()), shell::join(&saved.command))
+            }
             None => shell::join(std::env::args_os().map(|word| word.to_string_lossy().into_owned())),
         }
     }
@@ -183,8 +181,8 @@ impl Change {
         if plan.is_refused() {
             return Ok(Exit::Failed);
         }
-        if let Some(folder) = &self.render_dir {
-            record::render(plan, folder)?;
+        if let Some(dir) = &self.render_dir {
+            record::render(plan, dir)?;
         }
         Ok(if self.exit_code && !(plan.jobs.is_empty() && plan.left_out.is_empty()) {
             Exit::ChangesDue
@@ -225,20 +223,20 @@ impl Change {
 
 async fn execute(session: &Session<'_>, cluster: &Cluster, plan: &Plan) -> Result<(Outcome, Vec<Failure>)> {
     let id = record::begin(session, cluster, plan)?;
-    let mut holes = Holes::of_secrets(&cluster.secrets);
-    kubeadm_config::fresh_secrets(&mut holes)
+    let mut secrets = Secrets::new(&cluster.secrets);
+    kubeadm_config::fresh_secrets(&mut secrets)
         .map_err(|error| anyhow::anyhow!("no random numbers for a token: {error}"))?;
     let (progress, stop) = (Progress::new(plan, session.log), Stop::default());
     let report = |job: &_, step: &_, event: crate::run::Event<'_>| progress.report(job, step, event);
     let perform = |step: &_, task: &_, fetched: &mut dyn std::io::Read| tasks::perform(session, step, task, fetched);
     let transform = |step: &_, objects: &str| tasks::transform(session, step, objects);
-    let (folder, fleet) = (session.inventory.folder(), &session.fleet);
+    let (dir, fleet) = (session.inventory.dir(), &session.fleet);
     let runner = Runner {
         id: &id,
-        folder,
+        dir,
         fleet,
         lease: session.lease.get_or_init(Default::default),
-        holes: holes.into(),
+        secrets: secrets.into(),
         stop: &stop,
         report: &report,
         perform: &perform,

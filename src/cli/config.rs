@@ -6,16 +6,17 @@ use serde_json::json;
 
 use super::init::Init;
 use super::{Common, Exit, Output, help};
-use crate::inventory::{self, Cluster, Inventory, Live, Source};
+use crate::inventory::{self, Inventory, Live, Source};
+use crate::model::Cluster;
+use crate::support::yaml;
 use crate::ui::{self, Level, Log};
-use crate::yaml;
 
 #[derive(Subcommand)]
 pub enum Config {
     /// Write a new inventory, from a few questions or from flags
     #[command(after_help = help::examples_of(&["config init", "config init --control-planes 203.0.113.11 --workers 203.0.113.21 --user ubuntu"]))]
     Init(Init),
-    /// Check the inventory, and report every mistake
+    /// Check the inventory, and report every error
     #[command(after_help = help::examples_of(&["config validate -c staging.yaml"]))]
     Validate,
     /// Print the inventory with its defaults and derived values, secrets masked

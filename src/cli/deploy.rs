@@ -6,7 +6,7 @@ use clap::Args;
 use super::change::{Change, Kind};
 use super::session::Session;
 use super::{Common, Exit, Usage};
-use crate::component::helm;
+use crate::action::addons::helm;
 use crate::facts::{Facts, Generated};
 use crate::procedure::deploy::{self, Options};
 use crate::ui::Log;

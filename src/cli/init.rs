@@ -9,10 +9,10 @@ use clap::Args;
 use dialoguer::Input;
 
 use super::Usage;
-use crate::inventory::{Host, Inventory, Live, Version};
-use crate::terminal;
+use crate::inventory::{Inventory, Live};
+use crate::model::{Host, Version};
+use crate::support::{terminal, yaml};
 use crate::ui::Log;
-use crate::yaml;
 
 #[derive(Args)]
 pub struct Init {
@@ -55,9 +55,9 @@ impl Init {
         // Written out, the version stays what it is when kubelift's default moves on.
         let cluster = Inventory::parse(path, self.text().as_bytes())?.enrich(&Live::default())?;
         self.kubernetes_version = Some(cluster.kubernetes.version);
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let dir = path.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(Path::new("."));
         let write = || -> Result<()> {
-            let mut file = tempfile::NamedTempFile::new_in(folder)?;
+            let mut file = tempfile::NamedTempFile::new_in(dir)?;
             file.write_all(self.text().as_bytes())?;
             file.persist_noclobber(path)?;
             Ok(())

@@ -5,10 +5,10 @@ use serde_json::Value;
 
 use super::session::Session;
 use super::{Common, Exit, Output};
-use crate::component::kubeconfig::{for_operator, probe};
-use crate::inventory::Cluster;
+use crate::action::control_plane::kubeconfig::{for_operator, probe};
+use crate::model::Cluster;
+use crate::support::yaml;
 use crate::ui::{self, Log};
-use crate::yaml;
 
 pub async fn run(common: &Common, log: &Log) -> Result<Exit> {
     let session = Session::open(common, log)?;

@@ -7,11 +7,12 @@ use clap::Args;
 use serde_json::json;
 
 use super::{Common, Exit, Output, Usage};
-use crate::inventory::{self, Cluster, Inventory, Live, NGINX, Version};
+use crate::inventory::{self, Inventory, Live, NGINX};
 use crate::manifest::kruise::{Amount, Conversion, Rollout};
 use crate::manifest::scheduling::Policy;
 use crate::manifest::selector::Selector;
 use crate::manifest::{self, Pipeline};
+use crate::model::{Cluster, Version};
 use crate::ui::{self, Level, Log};
 
 #[derive(Args)]

@@ -26,7 +26,7 @@ use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
 
-use crate::inventory::Mistakes;
+use crate::inventory::InventoryErrors;
 use crate::ssh::{self, MOST_PARALLEL};
 use crate::ui::{Level, Log, LogFormat};
 
@@ -208,9 +208,9 @@ pub fn main() -> ExitCode {
         .map_err(anyhow::Error::from)
         .and_then(|runtime| tokio::task::LocalSet::new().block_on(&runtime, run))
         .unwrap_or_else(|error| {
-            let mistakes = error.is::<Mistakes>();
-            log.say(Level::Error, &if mistakes { error.to_string() } else { format!("error: {error:#}") });
-            if mistakes || error.is::<Usage>() { Exit::Usage } else { Exit::Failed }
+            let errors = error.is::<InventoryErrors>();
+            log.say(Level::Error, &if errors { error.to_string() } else { format!("error: {error:#}") });
+            if errors || error.is::<Usage>() { Exit::Usage } else { Exit::Failed }
         });
     ExitCode::from(exit as u8)
 }

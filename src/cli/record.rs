@@ -7,14 +7,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::session::Session;
-use crate::component::kubeadm_config;
-use crate::inventory::Cluster;
+use crate::action::control_plane::kubeadm_config;
+use crate::model::Cluster;
 use crate::plan::{Op, Plan};
-use crate::{digest, files, yaml};
+use crate::support::{digest, files, yaml};
 
 /// Writes the finalized inventory and the plan, opens the log, and returns the run's name.
 pub fn begin(session: &Session<'_>, cluster: &Cluster, plan: &Plan) -> Result<String> {
-    let beside = session.inventory.folder();
+    let beside = session.inventory.dir();
     let mut random = [0; 3];
     getrandom::fill(&mut random).map_err(|error| anyhow::anyhow!("no random numbers: {error}"))?;
     let id = format!("{}-{}", jiff::Timestamp::now().strftime("%Y%m%dT%H%M%SZ"), digest::hex(&random));
@@ -24,27 +24,27 @@ pub fn begin(session: &Session<'_>, cluster: &Cluster, plan: &Plan) -> Result<St
         files::replace(&finalized, yaml::emit(&cluster.finalized).as_bytes(), Some(0o600))?;
     }
     if !plan.jobs.is_empty() {
-        let folder = beside.join(".kubelift/runs").join(&id);
-        private_folder(&folder)?;
-        files::replace(&folder.join("plan.json"), &serde_json::to_vec_pretty(plan)?, Some(0o600))?;
+        let dir = beside.join(".kubelift/runs").join(&id);
+        private_dir(&dir)?;
+        files::replace(&dir.join("plan.json"), &serde_json::to_vec_pretty(plan)?, Some(0o600))?;
         session.log.copy_to(
-            File::create(folder.join("log.jsonl")).with_context(|| format!("cannot write in {}", folder.display()))?,
+            File::create(dir.join("log.jsonl")).with_context(|| format!("cannot write in {}", dir.display()))?,
         );
     }
     Ok(id)
 }
 
 pub async fn kubeconfig(session: &Session<'_>, cluster: &Cluster) -> Result<PathBuf> {
-    let path = session.inventory.folder().join("kubeconfig");
+    let path = session.inventory.dir().join("kubeconfig");
     files::replace(&path, yaml::emit(&super::kubeconfig::fetch(session, cluster).await?).as_bytes(), Some(0o600))?;
     Ok(path)
 }
 
-pub fn render(plan: &Plan, folder: &Path) -> Result<()> {
+pub fn render(plan: &Plan, dir: &Path) -> Result<()> {
     for step in plan.steps() {
         let Op::Write(file) = &step.op else { continue };
-        let path = folder.join(step.on.as_str()).join(file.path.trim_start_matches('/'));
-        let parent = path.parent().unwrap_or(folder);
+        let path = dir.join(step.on.as_str()).join(file.path.trim_start_matches('/'));
+        let parent = path.parent().unwrap_or(dir);
         std::fs::create_dir_all(parent).with_context(|| format!("cannot create {}", parent.display()))?;
         let content = kubeadm_config::with_placeholders(&file.content);
         std::fs::write(&path, content).with_context(|| format!("cannot write {}", path.display()))?;
@@ -52,10 +52,10 @@ pub fn render(plan: &Plan, folder: &Path) -> Result<()> {
     Ok(())
 }
 
-pub fn private_folder(folder: &Path) -> Result<()> {
+pub fn private_dir(dir: &Path) -> Result<()> {
     DirBuilder::new()
         .recursive(true)
         .mode(0o700)
-        .create(folder)
-        .with_context(|| format!("cannot create {}", folder.display()))
+        .create(dir)
+        .with_context(|| format!("cannot create {}", dir.display()))
 }

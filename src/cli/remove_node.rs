@@ -7,8 +7,9 @@ use indexmap::IndexSet;
 use super::change::{Change, Kind};
 use super::session::Session;
 use super::{Common, Exit, Usage};
-use crate::component::drain::Drain;
-use crate::inventory::{Inventory, Live, Node, NodeName};
+use crate::action::api::drain::Drain;
+use crate::inventory::{Inventory, Live};
+use crate::model::{Node, NodeName};
 use crate::procedure::remove_node::Removal;
 use crate::ui::Log;
 
@@ -59,7 +60,7 @@ fn without(session: &Session<'_>, names: &[NodeName]) -> Result<Inventory> {
     let edited = positions.try_fold(session.inventory.clone(), |inventory, at| inventory.without_node(at))?;
     let after = edited
         .enrich(&Live::default())
-        .context("the inventory would be wrong without them; mend this first, at lines that count without theirs")?;
+        .context("the inventory would be wrong without them; fix this first, at lines that count without theirs")?;
     let identity = |node: &Node| (node.name.clone(), node.internal_address);
     if let Some((node, _)) = staying().zip(&after.nodes).find(|(before, after)| identity(before) != identity(after)) {
         let fix = format!("first write `name: {}` into its entry, and likewise for the nodes after it", node.name);

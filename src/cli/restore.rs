@@ -10,7 +10,8 @@ use super::session::Session;
 use super::{Common, Exit};
 use crate::backup::Verified;
 use crate::facts::Facts;
-use crate::inventory::{Cni, Live, LiveNetwork};
+use crate::inventory::Live;
+use crate::model::{Cni, LiveNetwork};
 use crate::procedure::restore;
 use crate::ui::Log;
 

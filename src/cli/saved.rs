@@ -7,11 +7,11 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::digest::Digest;
 use crate::facts::Facts;
-use crate::inventory::Cluster;
 use crate::manifest::each;
+use crate::model::Cluster;
 use crate::plan::{FORMAT, Plan};
+use crate::support::digest::Digest;
 
 const LARGEST: u64 = 1 << 30;
 const MOST_NAMED: usize = 12;
@@ -25,7 +25,8 @@ const OF_THE_DRY_RUN: [(&str, bool); 4] =
 pub struct Saved {
     pub command: Vec<String>,
     /// Where it was run.
-    pub folder: PathBuf,
+    #[serde(rename = "folder")]
+    pub dir: PathBuf,
     kubelift: String,
     state: BTreeMap<String, String>,
     #[serde(skip)]
@@ -38,14 +39,14 @@ impl Saved {
         ensure!(!is_other, "{} is there already and is no plan, so it is left as it is", path.display());
         let saved = Self {
             command: real_run(std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned())),
-            folder: std::env::current_dir()?,
+            dir: std::env::current_dir()?,
             kubelift: env!("CARGO_PKG_VERSION").into(),
             state: state(cluster, facts),
             jobs: Value::Null,
         };
         let mut whole = json!(plan);
         whole["saved"] = serde_json::to_value(saved)?;
-        crate::files::replace(path, format!("{whole:#}\n").as_bytes(), None)
+        crate::support::files::replace(path, format!("{whole:#}\n").as_bytes(), None)
     }
 
     pub fn read(path: &Path) -> Result<Self> {

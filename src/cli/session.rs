@@ -10,11 +10,12 @@ use similar::TextDiff;
 
 use super::Common;
 use crate::facts::Facts;
-use crate::holes::Holes;
-use crate::inventory::{Cluster, Inventory, Live};
+use crate::inventory::{Inventory, Live};
+use crate::model::Cluster;
 use crate::plan::Edit;
 use crate::run::{Busy, Lease};
 use crate::ssh::{Fleet, HostKeys};
+use crate::support::secrets::Secrets;
 use crate::ui::Log;
 
 /// Longer than any one step may take.
@@ -48,7 +49,7 @@ impl<'a> Session<'a> {
     }
 
     pub fn backups(&self) -> PathBuf {
-        self.inventory.folder().join(".kubelift/backups")
+        self.inventory.dir().join(".kubelift/backups")
     }
 
     /// With no context lines, because those may hold anything.
@@ -56,7 +57,7 @@ impl<'a> Session<'a> {
         let before = &self.inventory;
         let diff = TextDiff::from_lines(before.text(), after.text());
         let diff = diff.unified_diff().context_radius(0).missing_newline_hint(false).to_string();
-        let diff = Holes::of_secrets(&self.described.secrets).mask(&diff);
+        let diff = Secrets::new(&self.described.secrets).mask(&diff);
         Edit { path: before.path().into(), diff, before: before.bytes().into(), after: after.bytes().into() }
     }
 

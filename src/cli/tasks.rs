@@ -5,23 +5,23 @@ use std::io::Read;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::record::private_folder;
+use super::record::private_dir;
 use super::session::Session;
 use crate::backup::Backup;
 use crate::facts::api_uses::ApiUse;
-use crate::holes::Holes;
 use crate::manifest::settings::lacking;
 use crate::plan::{Op, Step, Task};
-use crate::procedure::removed_apis;
+use crate::procedure::upgrade::removed_apis;
+use crate::support::secrets::Secrets;
 use crate::ui::Level;
 
 pub fn perform(session: &Session<'_>, step: &Step, task: &Task, fetched: &mut dyn Read) -> Result<()> {
     match task {
-        Task::Backup { folder, file, version } => {
-            private_folder(folder)?;
+        Task::Backup { dir, file, version } => {
+            private_dir(dir)?;
             let (cluster, inventory) = (session.described.name.to_string(), session.inventory.bytes());
             let path = Backup { cluster, version: *version, node: &step.on, inventory }
-                .write(fetched, folder, file.as_deref())
+                .write(fetched, dir, file.as_deref())
                 .context("cannot write the backup")?;
             session.log.info(&format!("The backup is {}", path.display()));
         }
@@ -46,7 +46,7 @@ pub fn perform(session: &Session<'_>, step: &Step, task: &Task, fetched: &mut dy
 /// Reports the changes, unless the plan has shown them.
 pub fn transform(session: &Session<'_>, step: &Step, objects: &str) -> Result<String, String> {
     let Op::Release { pipeline, .. } = &step.op else { return Ok(objects.to_owned()) };
-    let (outcome, secrets) = (pipeline.run(objects), Holes::of_secrets(&session.described.secrets));
+    let (outcome, secrets) = (pipeline.run(objects), Secrets::new(&session.described.secrets));
     if !outcome.errors.is_empty() {
         return Err(outcome.errors.join("\n") + "\n");
     }

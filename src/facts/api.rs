@@ -14,9 +14,10 @@ use super::marks::{CORDON_ANNOTATION, DNS_BUDGET, MIGRATION, OWNED_ANNOTATION, P
 use super::migration::Migration;
 use super::records::Records;
 use super::release::Release;
-use crate::inventory::{Cni, Live, LiveNetwork, NodeName, Passthrough, Version};
+use crate::inventory::Live;
 pub(super) use crate::manifest::each;
-use crate::shell::{Script, template};
+use crate::model::{Cni, LiveNetwork, NodeName, Passthrough, Version};
+use crate::support::shell::{Script, template};
 
 #[derive(Debug, Clone, Serialize)]
 pub struct ApiFacts {

@@ -8,9 +8,9 @@ use anyhow::Result;
 use super::api::List;
 use super::records::Records;
 use super::release::Release;
-use crate::inventory::Version;
 use crate::manifest::{self, removed_apis};
-use crate::shell::{Script, template};
+use crate::model::Version;
+use crate::support::shell::{Script, template};
 
 /// Short-lived and very many. A client that makes them in an old version shows in the API servers' metrics.
 const NOT_LISTED: [&str; 4] = ["Event", "Lease", "ReplicaSet", "IPAddress"];

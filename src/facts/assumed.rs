@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use super::{ApiFacts, Arch, Facts, HostFacts, NodeFacts, Platform, Workload, host, marks};
-use crate::inventory::{Cluster, Cni, Node, OsFamily};
+use crate::model::{Cluster, Cni, Node, OsFamily};
 
 const PLATFORM: Platform = Platform { family: OsFamily::Debian, arch: Arch::Amd64 };
 
@@ -87,7 +87,7 @@ fn member(cluster: &Cluster, node: &Node) -> HostFacts {
     host.files.insert(marks::MARK.into(), host::File { content: mark, private: false });
     if node.runs_kubernetes() {
         (host.ca, host.has_kubelet_conf, host.has_curl) = (Some("the cluster's".into()), true, true);
-        host.programs = ["kubeadm", "kubelet", "kubectl"].map(|name| (name.to_owned(), version)).into();
+        host.binaries = ["kubeadm", "kubelet", "kubectl"].map(|name| (name.to_owned(), version)).into();
         host.units =
             ["kubelet", "haproxy"].map(|name| (name.to_owned(), host::Unit { active: true, enabled: true })).into();
         host.cni_plugins = ["bridge", "portmap"].map(String::from).into();
@@ -100,8 +100,8 @@ fn member(cluster: &Cluster, node: &Node) -> HostFacts {
         };
         host.etcd =
             super::etcd::Etcd { healthy: true, members: cluster.masters().map(member).collect(), ..Default::default() };
-        host.programs.insert("helm".into(), cluster.downloads.helm_version);
-        (host.api_server, host.etcd_folder) = (Some(version), vec!["member".into()]);
+        host.binaries.insert("helm".into(), cluster.downloads.helm_version);
+        (host.api_server, host.etcd_dir) = (Some(version), vec!["member".into()]);
     }
     host
 }

@@ -1,8 +1,8 @@
 //! Whether hosts can get what a plan will have them download.
 
 use super::records::Records;
-use crate::inventory::NodeName;
-use crate::shell::{Script, template};
+use crate::model::NodeName;
+use crate::support::shell::{Script, template};
 
 /// Something that a node needs, from any one of `urls`.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::records::Records;
-use crate::inventory::{HostPort, Node, Version};
+use crate::model::{HostPort, Node, Version};
 
 #[derive(Debug, Clone, Default)]
 pub struct Etcd {

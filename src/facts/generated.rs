@@ -7,10 +7,10 @@ use serde_json::Value;
 
 use super::records::Records;
 use super::{Facts, ask};
-use crate::inventory::{NodeName, Passthrough};
 use crate::manifest::{self, StaticPod};
-use crate::shell::Script;
+use crate::model::{NodeName, Passthrough};
 use crate::ssh::Fleet;
+use crate::support::shell::Script;
 
 #[derive(Debug, Clone, Default)]
 pub struct Generated {

@@ -7,12 +7,12 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use super::etcd::Etcd;
-use super::marks::{self, Mark, SWAP_FOLDER};
+use super::marks::{self, Mark, SWAP_DIR};
 use super::network::Network;
 use super::records::Records;
-use crate::inventory::{Cluster, Cni, Node, OsFamily, Version};
 use crate::manifest::StaticPod;
-use crate::shell::{Script, template};
+use crate::model::{Cluster, Cni, Node, OsFamily, Version};
+use crate::support::shell::{Script, template};
 
 pub const API_PORT: u16 = 6443;
 const KUBELET_MARGIN: SignedDuration = SignedDuration::from_hours(7 * 24);
@@ -50,9 +50,9 @@ pub struct HostFacts {
     /// By path under /proc/sys.
     pub sysctls: BTreeMap<String, String>,
     pub units: BTreeMap<String, Unit>,
-    pub programs: BTreeMap<String, Version>,
-    /// The folder that holds the kubelet: where packages, kubelift or an operator put it.
-    pub bin_folder: String,
+    pub binaries: BTreeMap<String, Version>,
+    /// The directory that holds the kubelet: where packages, kubelift or an operator put it.
+    pub bin_dir: String,
     #[serde(skip)]
     pub files: BTreeMap<String, File>,
     /// Which of the inventory's third-party files exist.
@@ -67,7 +67,7 @@ pub struct HostFacts {
     pub cni_plugins: BTreeSet<String>,
     /// New links drop what arrives by another way than its answer would leave.
     pub strict_rp_filter: bool,
-    pub etcd_folder: Vec<String>,
+    pub etcd_dir: Vec<String>,
     /// The version of its API server, if that is ready.
     pub api_server: Option<Version>,
     #[serde(skip)]
@@ -109,11 +109,11 @@ pub fn probe(cluster: &Cluster, node: &Node) -> Script {
     Records::script()
         .set_lines("SYSCTLS", node.select(&cluster.sysctls).map(|sysctl| sysctl_path(&sysctl.name)))
         .set_lines("PATHS", node.select(&cluster.downloads.files).map(|file| &file.destination))
-        .set("ETCD_FOLDER", etcd_folder(cluster))
+        .set("ETCD_DIR", etcd_dir(cluster))
         .include(template!("probe/host.sh"))
 }
 
-pub fn etcd_folder(cluster: &Cluster) -> &str {
+pub fn etcd_dir(cluster: &Cluster) -> &str {
     let etcd = cluster.kubernetes.cluster_configuration.get("etcd");
     etcd.and_then(|etcd| etcd["local"]["dataDir"].as_str()).unwrap_or("/var/lib/etcd")
 }
@@ -192,11 +192,11 @@ impl HostFacts {
             modules: lines("modules").map(|name| name.replace('-', "_")).collect(),
             sysctls: records.under("sysctl ").map(|(path, value)| (path.into(), value.trim().into())).collect(),
             units: records.text("units").split("\n\n").filter_map(unit).collect(),
-            programs: records
+            binaries: records
                 .under("program ")
                 .filter_map(|(name, said)| Some((name.into(), version_in(said)?)))
                 .collect(),
-            bin_folder: records.text("kubelet-path").strip_suffix("/kubelet").unwrap_or("/usr/bin").into(),
+            bin_dir: records.text("kubelet-path").strip_suffix("/kubelet").unwrap_or("/usr/bin").into(),
             files: records.under("file ").filter_map(|(name, content)| file(name, content)).collect(),
             present: lines("present").collect(),
             ca: records.text("ca").split_whitespace().next().map(str::to_owned),
@@ -207,7 +207,7 @@ impl HostFacts {
                 .collect(),
             cni_plugins: lines("cni-plugins").collect(),
             strict_rp_filter: records.text("rp-filter") == "1",
-            etcd_folder: lines("etcd-folder").collect(),
+            etcd_dir: lines("etcd-dir").collect(),
             api_server: records
                 .json::<serde_json::Value>("api-version")
                 .ok()
@@ -249,8 +249,8 @@ impl HostFacts {
         self.units.get(service).copied().unwrap_or_default()
     }
 
-    pub fn program(&self, name: &str) -> Option<Version> {
-        self.programs.get(name).copied()
+    pub fn binary(&self, name: &str) -> Option<Version> {
+        self.binaries.get(name).copied()
     }
 
     /// The pod network that a new pod gets here, by the name of its configuration.
@@ -260,12 +260,12 @@ impl HostFacts {
     }
 
     pub fn has_etcd_data(&self) -> bool {
-        self.etcd_folder.iter().any(|entry| entry == "member")
+        self.etcd_dir.iter().any(|entry| entry == "member")
     }
 
     /// During a swap that was cut off, the manifest from before it.
     pub fn manifest(&self, component: &str) -> Option<&str> {
-        let before = || self.content(&format!("{SWAP_FOLDER}/old/{component}.yaml")).filter(|_| self.is_half_swapped());
+        let before = || self.content(&format!("{SWAP_DIR}/old/{component}.yaml")).filter(|_| self.is_half_swapped());
         self.content(&manifest_path(component)).or_else(before)
     }
 
@@ -285,8 +285,8 @@ impl HostFacts {
 
     /// The work that a run began on this host and did not finish.
     pub fn pending(&self) -> impl Iterator<Item = &str> {
-        let folder = marks::pending("");
-        self.files.keys().filter_map(move |path| path.strip_prefix(&folder))
+        let dir = marks::pending("");
+        self.files.keys().filter_map(move |path| path.strip_prefix(&dir))
     }
 
     pub fn has_static_pod(&self, component: &str) -> bool {

@@ -40,7 +40,7 @@ pub const OWNED_ANNOTATION: &str = "kubelift/owned";
 /// Lists what we put on a host, one path or package a line.
 pub const LEDGER: &str = "/var/lib/kubelift/ledger";
 /// Holds the manifests from before a swap in `old`, and those for after it in `new/manifests`.
-pub const SWAP_FOLDER: &str = "/var/lib/kubelift/swap";
+pub const SWAP_DIR: &str = "/var/lib/kubelift/swap";
 
 /// Says that a host was prepared for this cluster.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -50,7 +50,7 @@ pub struct Mark {
 }
 
 impl Mark {
-    pub fn of(cluster: &crate::inventory::Cluster) -> Self {
+    pub fn of(cluster: &crate::model::Cluster) -> Self {
         Self { format: MARK_FORMAT, cluster: cluster.name.to_string() }
     }
 }
@@ -62,5 +62,5 @@ pub fn pending(work: &str) -> String {
 
 /// Says where a downloaded file came from.
 pub fn receipt(destination: &str) -> String {
-    format!("/var/lib/kubelift/downloads/{}", crate::digest::Digest::of(destination).short())
+    format!("/var/lib/kubelift/downloads/{}", crate::support::digest::Digest::of(destination).short())
 }

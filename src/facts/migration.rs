@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{ApiFacts, NodeFacts, marks};
-use crate::inventory::Cni;
+use crate::model::Cni;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Migration {

@@ -31,7 +31,7 @@ pub use api::{ApiFacts, NodeFacts, Workload};
 pub use downloads::{Kind, Missing, Wanted};
 pub use etcd::Member;
 pub use generated::Generated;
-pub use host::{API_PORT, Arch, File, HostFacts, Platform, etcd_folder, manifest_path, sysctl_path, version_in};
+pub use host::{API_PORT, Arch, File, HostFacts, Platform, etcd_dir, manifest_path, sysctl_path, version_in};
 pub use migration::{Migration, Stage};
 #[cfg(test)]
 pub use old_network::Policy;
@@ -42,11 +42,12 @@ pub use standing::Standing;
 pub use survey::{Survey, with_generator};
 pub use workloads::{DisruptionBudget, Pod};
 
-use crate::digest::Digest;
-use crate::inventory::{Chart, Cluster, Cni, Live, Node, NodeName};
+use crate::inventory::Live;
 use crate::manifest::Outcome;
-use crate::shell::Script;
+use crate::model::{Chart, Cluster, Cni, Node, NodeName};
 use crate::ssh::{Fleet, SshError};
+use crate::support::digest::Digest;
+use crate::support::shell::Script;
 
 /// Twice what a control plane's probe takes when its etcd and API server both hang.
 const PROBE_TIME: Duration = Duration::from_secs(45);
@@ -131,7 +132,7 @@ impl Facts {
         let of_network = Cni::KNOWN.into_iter().filter_map(|cni| Some((cni.key(), &cluster.network.chart(cni)?.chart)));
         for (name, chart) in cluster.releases().map(|addon| (addon.name.as_str(), &addon.chart)).chain(of_network) {
             if let Chart::Local(source) = chart {
-                let content = crate::bundle::read(source).with_context(|| format!("plugins.{name}.chart"))?;
+                let content = crate::support::bundle::read(source).with_context(|| format!("plugins.{name}.chart"))?;
                 self.charts.insert(source.clone(), Digest::of(content));
             }
         }

@@ -9,8 +9,8 @@ use serde_json::Value;
 use super::api::{List, each, text};
 use super::records::Records;
 use super::{Facts, ask};
-use crate::shell::template;
 use crate::ssh::Fleet;
+use crate::support::shell::template;
 
 /// By a part of the name of the webhook that each has, whatever its revision.
 const MESHES: [(&str, &str); 2] = [("Istio", "sidecar-injector.istio.io"), ("Linkerd", "proxy-injector.linkerd.io")];

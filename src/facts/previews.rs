@@ -3,18 +3,18 @@
 use futures_util::future::join_all;
 
 use super::Facts;
-use crate::holes::Holes;
-use crate::inventory::Cluster;
 use crate::manifest::{Outcome, Pipeline};
-use crate::shell::Script;
+use crate::model::Cluster;
 use crate::ssh::Fleet;
+use crate::support::secrets::Secrets;
+use crate::support::shell::Script;
 
 impl Facts {
     /// Each of `addons` is a name, a script that prints its objects, and its pipeline. A chart that cannot be rendered
     /// without the cluster, or before what precedes it, has no preview.
     pub async fn preview(&mut self, cluster: &Cluster, addons: Vec<(String, Script, Pipeline)>, fleet: &Fleet) {
         let Some(via) = self.with_helm(cluster).filter(|_| self.api.is_some()) else { return };
-        let secrets = Holes::of_secrets(&cluster.secrets);
+        let secrets = Secrets::new(&cluster.secrets);
         let render = async |(name, script, pipeline): (String, Script, Pipeline)| {
             let outcome = pipeline.run(&String::from_utf8_lossy(&fleet.read(via, &script.to_string()).await.ok()?));
             Some((name, Outcome { changes: secrets.mask(&outcome.changes), ..outcome }))

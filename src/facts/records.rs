@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::shell::{Script, template};
+use crate::support::shell::{Script, template};
 
 pub struct Records(BTreeMap<String, String>);
 

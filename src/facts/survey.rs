@@ -11,10 +11,10 @@ use super::api_uses::{self, ApiUse};
 use super::records::Records;
 use super::workloads::{DisruptionBudget, Pod};
 use super::{Facts, ask, host};
-use crate::inventory::{Cluster, NodeName, Version};
 use crate::manifest::{Pipeline, StaticPod};
-use crate::shell::{Script, template};
+use crate::model::{Cluster, NodeName, Version};
 use crate::ssh::Fleet;
+use crate::support::shell::{Script, template};
 
 #[derive(Debug, Clone, Default)]
 pub struct Survey {
@@ -44,7 +44,7 @@ impl Facts {
         cluster
             .masters()
             .map(|node| &node.name)
-            .find(|name| self.hosts.get(name).is_some_and(|host| host.program("helm").is_some()))
+            .find(|name| self.hosts.get(name).is_some_and(|host| host.binary("helm").is_some()))
     }
 
     /// The part that any drain needs.
@@ -89,7 +89,7 @@ impl Facts {
         // Once programs are staged, an upgrade has begun and had passed this check.
         let untouched = cluster.masters().filter_map(|node| {
             let host = self.hosts.get(&node.name).filter(|host| host.api_server == Some(from))?;
-            let is_staged = host.has_staged && host.program("kubeadm")?.minor != from.minor;
+            let is_staged = host.has_staged && host.binary("kubeadm")?.minor != from.minor;
             (!is_staged).then(|| (&node.name, host.api_address(node)))
         });
         let generated = join_all(untouched.map(async |(name, server)| -> Result<_> {

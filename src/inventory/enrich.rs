@@ -2,19 +2,21 @@
 
 use std::path::Path;
 
-use super::field::{Field, Notes};
-use super::files::Files;
-use super::mistake::Mistake;
-use super::registry::Registry;
-use super::scope::Roster;
-use super::template::Templates;
-use super::tree::{Kind, Tree};
-use super::{Cluster, Cni, IgnoredChecks, Inventory, Live, Mistakes, VERSION_PATH, Version};
-use super::{
-    accounts, addons, balancing, containerd, coredns, downloads, endpoint, hosts, ingress, kernel, kubeadm, merge,
-    network, nodes, packages, parse, policies, scheduling, secrets, steps, template,
+use super::sections::files::Files;
+use super::sections::registry::Registry;
+use super::sections::scope::Roster;
+use super::sections::{
+    accounts, addons, balancing, containerd, coredns, downloads, endpoint, hosts, ingress, kernel, kubeadm, network,
+    nodes, packages, policies, scheduling, steps,
 };
+use super::yaml::error::InventoryError;
+use super::yaml::field::{Field, Notes};
+use super::yaml::template::{self, Templates};
+use super::yaml::tree::{Kind, Tree};
+use super::yaml::{merge, parse, secrets};
+use super::{Inventory, InventoryErrors, Live, VERSION_PATH};
 use crate::manifest::Pipeline;
+use crate::model::{Cluster, Cni, IgnoredChecks, Version};
 
 const DEFAULTS: &str = include_str!("../../defaults.yaml");
 const FORMAT: u32 = 1;
@@ -65,18 +67,18 @@ pub struct Merged {
     pub tree: Tree,
     files: Files,
     default_checks: String,
-    mistakes: Vec<Mistake>,
-    in_defaults: Vec<Mistake>,
+    errors: Vec<InventoryError>,
+    in_defaults: Vec<InventoryError>,
 }
 
-pub fn cluster(inventory: &Inventory, user: Tree, live: &Live, notes: &Notes) -> Result<Cluster, Mistakes> {
-    let Merged { tree, files, default_checks, mistakes, in_defaults } = merged(inventory, user, live)?;
-    notes.mistakes.borrow_mut().extend(mistakes);
+pub fn cluster(inventory: &Inventory, user: Tree, live: &Live, notes: &Notes) -> Result<Cluster, InventoryErrors> {
+    let Merged { tree, files, default_checks, errors, in_defaults } = merged(inventory, user, live)?;
+    notes.errors.borrow_mut().extend(errors);
     notes.finalized.replace(tree.to_json());
     let cluster = read(Field::root(&tree, notes), &default_checks, files, live);
-    // A default's template fails because of a mistake in the file, which says it better.
-    if notes.mistakes.borrow().is_empty() {
-        notes.mistakes.borrow_mut().extend(in_defaults);
+    // A default's template fails because of an error in the file, which says it better.
+    if notes.errors.borrow().is_empty() {
+        notes.errors.borrow_mut().extend(in_defaults);
     }
     let mut cluster = notes.verdict(inventory.path(), cluster)?;
     cluster.warnings = notes.warnings.take().into_iter().collect();
@@ -85,7 +87,7 @@ pub fn cluster(inventory: &Inventory, user: Tree, live: &Live, notes: &Notes) ->
     Ok(cluster)
 }
 
-pub fn merged(inventory: &Inventory, user: Tree, live: &Live) -> Result<Merged, Mistakes> {
+pub fn merged(inventory: &Inventory, user: Tree, live: &Live) -> Result<Merged, InventoryErrors> {
     check_format(inventory.path(), &user)?;
     let defaults = defaults(&user, live)?;
     let default_checks = defaults.find(&["services", "kubeadm_flags", "ignorePreflightErrors"]);
@@ -98,13 +100,13 @@ pub fn merged(inventory: &Inventory, user: Tree, live: &Live) -> Result<Merged, 
     // Templates may use generated names; where the roles are templates themselves, the names come afterwards.
     nodes::generate_names(&mut tree);
     let templates = Templates::new(&tree);
-    let (mut mistakes, in_defaults): (Vec<_>, Vec<_>) =
-        templates.render_all(&mut tree).into_iter().partition(|mistake| mistake.line.is_some());
+    let (mut errors, in_defaults): (Vec<_>, Vec<_>) =
+        templates.render_all(&mut tree).into_iter().partition(|error| error.line.is_some());
     nodes::generate_names(&mut tree);
-    steps::take_in_values_files(&mut tree, inventory.folder(), &mut mistakes);
-    let secrets = secrets::extract(&mut tree, &mut mistakes);
-    let files = Files::new(inventory.folder(), templates, secrets);
-    Ok(Merged { tree, files, default_checks, mistakes, in_defaults })
+    steps::take_in_values_files(&mut tree, inventory.dir(), &mut errors);
+    let secrets = secrets::extract(&mut tree, &mut errors);
+    let files = Files::new(inventory.dir(), templates, secrets);
+    Ok(Merged { tree, files, default_checks, errors, in_defaults })
 }
 
 pub fn default_version() -> Version {
@@ -113,7 +115,7 @@ pub fn default_version() -> Version {
 }
 
 /// Comes first and alone, because the other keys of a newer format would only give noise.
-fn check_format(file: &Path, user: &Tree) -> Result<(), Mistakes> {
+fn check_format(file: &Path, user: &Tree) -> Result<(), InventoryErrors> {
     let notes = Notes::default();
     let root = Field::root(user, &notes);
     if !matches!(user.kind, Kind::Map(_) | Kind::Null) {
@@ -125,7 +127,7 @@ fn check_format(file: &Path, user: &Tree) -> Result<(), Mistakes> {
     notes.verdict(file, Some(()))
 }
 
-fn defaults(user: &Tree, live: &Live) -> Result<Tree, Mistakes> {
+fn defaults(user: &Tree, live: &Live) -> Result<Tree, InventoryErrors> {
     let mut defaults = parse::document(Path::new("defaults.yaml"), DEFAULTS)?;
     defaults.walk(&mut Vec::new(), &mut |_, tree| tree.origin = None);
     containerd::choose_defaults(&mut defaults, user);
@@ -142,18 +144,18 @@ fn defaults(user: &Tree, live: &Live) -> Result<Tree, Mistakes> {
     Ok(defaults)
 }
 
-/// Every section is read before any failure counts, so that all mistakes are found.
+/// Every section is read before any failure counts, so that all errors are found.
 fn read(root: Field, default_checks: &str, mut files: Files, live: &Live) -> Option<Cluster> {
-    let folder = &files.folder.clone();
+    let dir = &files.dir.clone();
     let root = root.keys(&SECTIONS, &UNAPPLIED_SECTIONS);
     root.get("format").number(1..=FORMAT);
     let services = root.get("services").keys(&SERVICES, &UNAPPLIED_SERVICES);
     let name = endpoint::cluster_name(&root);
-    let nodes = nodes::read(&root, folder);
+    let nodes = nodes::read(&root, dir);
     let roster = Roster::new(&root.get("nodes"));
     let registry = Registry::read(root.get("registry"));
     let (endpoint, endpoint_names) = endpoint::read(&root, name.as_ref(), &nodes, &roster, &files.secrets);
-    let network = network::read(&root, folder, &nodes, live.network.as_ref());
+    let network = network::read(&root, dir, &nodes, live.network.as_ref());
     let rbac = root
         .get("rbac")
         .keys(&["accounts", "account_defaults", "admission", "pss"], &["authenticated-issuer-discovery"]);
@@ -181,7 +183,7 @@ fn read(root: Field, default_checks: &str, mut files: Files, live: &Live) -> Opt
     let has_nginx = root.get("plugins").get(ingress::NGINX).get("install").flag() == Some(true);
     let balancing = balancing::read(services.get("loadbalancer"), &nodes, has_nginx, &mut files);
     let context = ingress::Context { mirror: registry.name.as_deref(), ports: &balancing.ingress };
-    let addons = addons::read(&root.get("plugins"), folder, &context);
+    let addons = addons::read(&root.get("plugins"), dir, &context);
     let scheduling = scheduling::read(&root.get("scheduling_policies"));
     let minor = kubernetes.as_ref().map_or(0, |kubernetes| kubernetes.version.minor);
     files.pipeline = Pipeline::for_addons(minor, "default", &scheduling);

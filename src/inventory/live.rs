@@ -3,9 +3,10 @@
 use ipnet::IpNet;
 use serde_json::Value;
 
-use super::kubeadm::join_subnets;
-use super::tree::Tree;
-use super::{HostPort, LiveNetwork, Passthrough, VERSION_PATH, Version};
+use super::VERSION_PATH;
+use super::sections::kubeadm::join_subnets;
+use super::yaml::tree::Tree;
+use crate::model::{HostPort, LiveNetwork, Passthrough, Version};
 
 /// Settings that are fixed once a cluster runs: their path under `services`, kubeadm's own default, and why.
 pub const FIXED: [(&str, &str, &str); 7] = [
@@ -78,7 +79,8 @@ impl Live {
         for ((path, kubeadms, _), value) in FIXED.iter().zip(&self.fixed) {
             let path: Vec<&str> = ["services"].into_iter().chain(path.split('.')).collect();
             if defaults.find(&path).as_text().unwrap_or(kubeadms) != value {
-                defaults.set(&path, super::tree::Kind::Scalar { text: value.clone(), plain: value == "true" }.into());
+                defaults
+                    .set(&path, super::yaml::tree::Kind::Scalar { text: value.clone(), plain: value == "true" }.into());
             }
         }
         if let Some(flags) = defaults.entries_mut(&["services", "kubeadm", "apiServer", "extraArgs"]) {

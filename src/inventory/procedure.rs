@@ -2,8 +2,11 @@
 
 use std::path::Path;
 
-use super::field::{Field, Notes};
-use super::{Mistakes, NodeName, Version, encoding, parse, version};
+use super::InventoryErrors;
+use super::sections::kubeadm;
+use super::yaml::field::{Field, Notes};
+use super::yaml::{encoding, parse};
+use crate::model::{NodeName, Version};
 
 const KEYS: [&str; 5] = ["upgrade_plan", "upgrade_nodes", "disable-eviction", "grace_period", "drain_timeout"];
 
@@ -23,7 +26,7 @@ pub struct UpgradeProcedure {
 }
 
 impl UpgradeProcedure {
-    pub fn read(path: &Path) -> Result<UpgradeProcedure, Mistakes> {
+    pub fn read(path: &Path) -> Result<UpgradeProcedure, InventoryErrors> {
         let (text, _) = encoding::decode(path, &encoding::read(path)?)?;
         let tree = parse::document(path, &text)?;
         let notes = Notes::default();
@@ -55,7 +58,7 @@ fn plan(list: &Field) -> Vec<Version> {
     }
     let mut plan = Vec::new();
     for item in items {
-        match (version::kubernetes(&item), plan.last()) {
+        match (kubeadm::version(&item), plan.last()) {
             (Some(version), Some(last)) if version <= *last => item.fail(format!("not newer than {last} before it")),
             (version, _) => plan.extend(version),
         }

@@ -10,7 +10,7 @@ use super::kruise::Conversion;
 use super::scheduling::{Policy, Surroundings};
 use super::selector::Labels;
 use super::{convert, each_mut, stream};
-use crate::yaml;
+use crate::support::yaml;
 
 /// What is removed up to this minor has its replacement in the oldest that kubelift runs. So add-ons are converted
 /// ahead, and stop no upgrade.

@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 use serde_json::Value;
 
-use crate::inventory::Passthrough;
+use crate::model::Passthrough;
 
 /// For these, an empty value is a choice, and kubeadm writes none.
 const EMPTY_COUNTS: [&str; 3] = ["resolvConf", "tcpEstablishedTimeout", "tcpCloseWaitTimeout"];

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::inventory::read_object;
-use crate::yaml;
+use crate::support::yaml;
 
 pub struct Document<'a> {
     /// With the `---` before it.

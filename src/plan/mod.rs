@@ -10,8 +10,8 @@ use serde::Serialize;
 pub use finding::{Finding, Findings, Severity};
 pub use step::{Edit, HOPELESS, Op, Step, Task, Write};
 
-use crate::digest::Digest;
-use crate::inventory::NodeName;
+use crate::model::NodeName;
+use crate::support::digest::Digest;
 
 pub const FORMAT: u32 = 1;
 
@@ -39,7 +39,7 @@ pub struct Job {
     pub id: JobId,
     pub node: NodeName,
     pub after: Vec<JobId>,
-    pub budget: Option<Budget>,
+    pub budget: Option<ConcurrencyLimit>,
     /// What the cluster's users will notice.
     pub impact: Option<String>,
     pub steps: Vec<Step>,
@@ -53,7 +53,7 @@ pub struct JobId(String);
 
 /// At most `limit` jobs with this name run at a time.
 #[derive(Debug, Clone, Serialize)]
-pub struct Budget {
+pub struct ConcurrencyLimit {
     pub name: &'static str,
     pub limit: usize,
 }
@@ -108,7 +108,7 @@ impl Job {
         self
     }
 
-    pub fn within(self, budget: impl Into<Option<Budget>>) -> Self {
+    pub fn within(self, budget: impl Into<Option<ConcurrencyLimit>>) -> Self {
         Self { budget: budget.into(), ..self }
     }
 

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use crate::digest::Digest;
-use crate::inventory::{NodeName, Passthrough, Version};
 use crate::manifest::Pipeline;
-use crate::shell::Script;
+use crate::model::{NodeName, Passthrough, Version};
+use crate::support::digest::Digest;
+use crate::support::shell::Script;
 
 /// With this exit status a wait's script says that its condition will never hold.
 pub const HOPELESS: u8 = 86;
@@ -28,16 +28,17 @@ pub struct Step {
 #[derive(Debug, Clone, Serialize)]
 #[serde(tag = "type", rename_all = "lowercase")]
 pub enum Op {
-    /// Runs detached, so that it outlives a lost connection. Its output may fill the hole named by `capture`.
+    /// Runs detached, so that it outlives a lost connection. Its output may fill the placeholder named by `capture`.
     Run {
         script: Script,
         #[serde(skip_serializing_if = "Option::is_none")]
         capture: Option<String>,
     },
-    /// Runs detached too, and hands the objects that Helm renders to `pipeline` on the operator's machine, through `folder`.
+    /// Runs detached too, and hands the objects that Helm renders to `pipeline` on the operator's machine, through `directory`.
     Release {
         script: Script,
-        folder: String,
+        #[serde(rename = "folder")]
+        dir: String,
         pipeline: Pipeline,
     },
     Write(Write),
@@ -46,7 +47,7 @@ pub enum Op {
         script: Script,
         seconds: u32,
     },
-    /// Sends a file of the operator's, or a folder as a tar archive.
+    /// Sends a file of the operator's, or a directory as a tar archive.
     Upload {
         source: PathBuf,
         digest: Digest,
@@ -64,8 +65,9 @@ pub enum Op {
 #[serde(tag = "type", rename_all = "kebab-case")]
 pub enum Task {
     Backup {
-        folder: PathBuf,
-        /// In that folder. `None` names it after the cluster, the version and the time.
+        #[serde(rename = "folder")]
+        dir: PathBuf,
+        /// In that directory. `None` names it after the cluster, the version and the time.
         #[serde(skip_serializing_if = "Option::is_none")]
         file: Option<PathBuf>,
         version: Version,
@@ -111,7 +113,7 @@ impl Step {
         Self::new(title, on, Op::Run { script, capture: None })
     }
 
-    /// What it prints fills the hole `name` in later files.
+    /// What it prints fills the placeholder `name` in later files.
     pub fn capture(title: impl Into<String>, on: &NodeName, script: Script, name: impl Into<String>) -> Self {
         Self::new(title, on, Op::Run { script, capture: Some(name.into()) })
     }

@@ -1,10 +1,11 @@
 //! Renews certificates over SSH alone, so that it works also once they have expired and the API is down.
 
 use super::checks;
-use crate::component::{Target, certificates, control_plane};
+use crate::action::Target;
+use crate::action::control_plane::{self, certificates};
 use crate::facts::{Facts, Standing};
-use crate::inventory::Cluster;
 use crate::manifest::StaticPod;
+use crate::model::Cluster;
 use crate::plan::{Finding, Findings, Job, JobId, Jobs, Plan};
 
 pub fn renew(cluster: &Cluster, facts: &Facts) -> Plan {

@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use crate::facts::{Facts, File, HostFacts, NodeFacts};
-use crate::inventory::{Cluster, Inventory, Live, NodeName};
+use crate::inventory::{Inventory, Live};
+use crate::model::{Cluster, NodeName};
 use crate::plan::{Plan, Severity};
 
 /// Three masters, and workers `w1` and so on. `services` is the body of that section.

@@ -5,9 +5,9 @@ use serde_json::json;
 use super::fixture::{self, at, commands, host, live, name, put, said, stage};
 use super::remove_node::Removal;
 use super::{certs, reset};
-use crate::component::drain::Drain;
+use crate::action::api::drain::Drain;
 use crate::facts::{Facts, manifest_path, marks};
-use crate::inventory::{Cluster, NodeName};
+use crate::model::{Cluster, NodeName};
 use crate::plan::Plan;
 use crate::plan::Severity::Error;
 use crate::ssh::SshError;
@@ -174,13 +174,13 @@ fn a_restore_leaves_no_etcd_member_running_on_with_the_present_data() {
     let (cluster, mut facts) = healthy("");
     let backup = crate::backup::Verified {
         path: "backup.tar.gz".into(),
-        digest: crate::digest::Digest::of("archive"),
+        digest: crate::support::digest::Digest::of("archive"),
         cluster: cluster.name.to_string(),
         version: cluster.kubernetes.version,
         node: name("m1"),
         created: "then".into(),
         files: Vec::new(),
-        ca: crate::digest::Digest::of("ca"),
+        ca: crate::support::digest::Digest::of("ca"),
         etcd_image: "etcd:3.5.21".into(),
         live: Default::default(),
         has_kube_proxy: true,

@@ -6,9 +6,10 @@ use serde_json::{Value, json};
 
 use super::fixture::{self, at, commands, deploy, host, said};
 use super::upgrade;
-use crate::component::{Target, cni, control_plane};
+use crate::action::{Target, control_plane, network};
 use crate::facts::{Facts, Release};
-use crate::inventory::{Cluster, Inventory};
+use crate::inventory::Inventory;
+use crate::model::Cluster;
 use crate::plan::Severity::{Error, Warning};
 use crate::plan::Step;
 
@@ -22,7 +23,7 @@ fn of_nodes(nodes: &str, rest: &str) -> Cluster {
 }
 
 fn values(cluster: &Cluster, facts: &Facts) -> Value {
-    cni::addons(cluster, facts).remove(0).values.into()
+    network::addons(cluster, facts).remove(0).values.into()
 }
 
 fn when_new(cluster: &Cluster) -> Value {

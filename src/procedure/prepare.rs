@@ -2,17 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use crate::component::{Target, balancer, binaries, containerd, hosts, images, kubelet, os, packages};
+use crate::action::Target;
+use crate::action::host::{balancer, binaries, containerd, hosts, images, kubelet, os, packages};
 use crate::facts::{Facts, Wanted};
-use crate::inventory::NodeName;
-use crate::plan::{Budget, Job, JobId, Jobs};
+use crate::model::NodeName;
+use crate::plan::{ConcurrencyLimit, Job, JobId, Jobs};
 
 /// The last jobs of each host's preparation.
 pub struct Prepared(BTreeMap<NodeName, Vec<JobId>>);
 
 #[derive(Default)]
 struct Ends {
-    programs: Vec<JobId>,
+    binaries: Vec<JobId>,
     images: Vec<JobId>,
     services: Vec<JobId>,
 }
@@ -41,7 +42,7 @@ pub fn wanted(target: Target<'_>, runs_helm: bool) -> Vec<Wanted> {
 
 impl Prepare<'_> {
     pub fn hosts<'t>(&self, jobs: &mut Jobs, targets: impl Iterator<Item = Target<'t>>) -> Prepared {
-        let all = |ends: Ends| [ends.programs, ends.images, ends.services].concat();
+        let all = |ends: Ends| [ends.binaries, ends.images, ends.services].concat();
         let first = self.host(jobs, self.first, &Ends::default());
         let others = targets.filter(|target| target.name() != self.first.name());
         let mut prepared: BTreeMap<NodeName, Vec<JobId>> =
@@ -54,7 +55,7 @@ impl Prepare<'_> {
         let (name, runs_helm) = (target.name(), self.first_runs_helm && target.name() == self.first.name());
         // On nodes that serve, a changed setting is loaded one node at a time, so that a bad one stops at the first.
         let serves = target.host.is_member() || !is_new(target) && target.host.mark().is_some();
-        let window = |name| serves.then_some(Budget { name, limit: 1 });
+        let window = |name| serves.then_some(ConcurrencyLimit { name, limit: 1 });
         // The mirrors' names may be among them.
         let names = if target.host.is_member() { Vec::new() } else { hosts::block(target) };
         let system = [
@@ -67,13 +68,13 @@ impl Prepare<'_> {
         ];
         let system = Job::new("system", name, system.concat().into_iter().chain(os::swap(target)));
         let system = jobs.add(system.within(window("system")));
-        let programs = Job::new("programs", name, binaries::install(target, runs_helm));
-        let programs = jobs.add(programs.after(&system).after(&first.programs));
+        let binaries = Job::new("binaries", name, binaries::install(target, runs_helm));
+        let binaries = jobs.add(binaries.after(&system).after(&first.binaries));
 
         let steps = [balancer::haproxy(target), balancer::keepalived(target)].concat();
         let endpoint = jobs.add(Job::new("endpoint", name, steps).after(&system).within(window("endpoint")));
         if !target.node.runs_kubernetes() {
-            return Ends { programs, services: endpoint, images: Vec::new() };
+            return Ends { binaries, services: endpoint, images: Vec::new() };
         }
         let pods =
             if containerd::loses_pods(target) { "on cgroup v1 some pods restart with it" } else { "pods keep running" };
@@ -85,8 +86,8 @@ impl Prepare<'_> {
         let kubelet = jobs.add(Job::new("kubelet", name, kubelet::unit(target)).after(&runtime));
         let pull = is_new(target).then(|| images::pull(target, &target.cluster.kubernetes.cluster_configuration));
         let pull =
-            Job::new("images", name, pull.into_iter().flatten()).after(&runtime).after(&programs).after(&first.images);
-        Ends { images: jobs.add(pull), services: [endpoint, kubelet].concat(), programs }
+            Job::new("images", name, pull.into_iter().flatten()).after(&runtime).after(&binaries).after(&first.images);
+        Ends { images: jobs.add(pull), services: [endpoint, kubelet].concat(), binaries }
     }
 }
 

@@ -2,11 +2,14 @@
 
 use super::checks;
 use super::prepare::Prepared;
-use crate::component::drain::{self, Drain};
-use crate::component::{Target, balancer, certificates, etcd, node, packages, reset, settings, stored};
+use crate::action::api::drain::{self, Drain};
+use crate::action::api::{node, settings, stored};
+use crate::action::control_plane::certificates;
+use crate::action::host::{balancer, packages, reset};
+use crate::action::{Target, etcd};
 use crate::facts::{Facts, Member};
-use crate::inventory::{Cluster, NodeName};
-use crate::plan::{Budget, Edit, Findings, Job, JobId, Jobs, Plan, Step};
+use crate::model::{Cluster, NodeName};
+use crate::plan::{ConcurrencyLimit, Edit, Findings, Job, JobId, Jobs, Plan, Step};
 
 #[derive(Clone, Copy)]
 pub struct Removal<'a> {
@@ -27,11 +30,11 @@ impl<'a> Removal<'a> {
         let names: Vec<&str> = self.names.iter().map(NodeName::as_str).collect();
         let summary = format!("Remove {} from {}", names.join(", "), self.before.name);
         Plan::new(summary, self.facts.basis(self.before), findings, || {
-            self.driver().map(|driver| self.jobs(driver, edit)).unwrap_or_default()
+            self.api_node().map(|api_node| self.jobs(api_node, edit)).unwrap_or_default()
         })
     }
 
-    fn jobs(&self, driver: Target<'a>, edit: Option<&Edit>) -> Jobs {
+    fn jobs(&self, api_node: Target<'a>, edit: Option<&Edit>) -> Jobs {
         let (facts, mut jobs) = (self.facts, Jobs::default());
         let mut after = self.reroute(&mut jobs);
         // The dead go first: each live member that leaves before them brings etcd nearer to losing its quorum.
@@ -39,7 +42,7 @@ impl<'a> Removal<'a> {
         names.sort_by_key(|name| self.members_of(name).all(|member| self.is_healthy(member)));
         for name in names {
             let impact = facts.node(name).map(|_| drain::IMPACT.to_owned());
-            after = jobs.add(Job::new("remove", name, self.remove(driver, name)).impact(impact).after(&after));
+            after = jobs.add(Job::new("remove", name, self.remove(api_node, name)).impact(impact).after(&after));
         }
         let masters = self.staying().filter(|target| target.host.is_control_plane());
         let rename = |target: Target<'_>| {
@@ -48,14 +51,14 @@ impl<'a> Removal<'a> {
         let renamed: Vec<JobId> = masters.flat_map(rename).collect();
         let stored = facts.api.iter().flat_map(|api| {
             stored::replace(
-                driver,
+                api_node,
                 api,
                 stored::with_names(&api.cluster_configuration, &certificates::extra_names(self.after)),
             )
         });
         let steps =
-            stored.chain(settings::coredns(driver, facts)).chain(edit.map(|edit| Step::edit(driver.name(), edit)));
-        jobs.add(Job::new("record", driver.name(), steps).after(&after).after(&renamed));
+            stored.chain(settings::coredns(api_node, facts)).chain(edit.map(|edit| Step::edit(api_node.name(), edit)));
+        jobs.add(Job::new("record", api_node.name(), steps).after(&after).after(&renamed));
         jobs
     }
 
@@ -69,32 +72,33 @@ impl<'a> Removal<'a> {
                 // The endpoint may fall back to a haproxy on every node.
                 steps.splice(..0, packages::install(target));
             }
-            let job = Job::new("endpoint", target.name(), steps).within(Budget { name: "endpoint", limit: 1 });
+            let job =
+                Job::new("endpoint", target.name(), steps).within(ConcurrencyLimit { name: "endpoint", limit: 1 });
             (target.name().clone(), jobs.add(job.after(&stopped)))
         };
         let reloaded: Prepared = self.staying().map(reload).collect();
         [reloaded.rename(jobs, self.staying()), reloaded.of(self.staying())].concat()
     }
 
-    fn remove(&self, driver: Target<'a>, name: &NodeName) -> Vec<Step> {
+    fn remove(&self, api_node: Target<'a>, name: &NodeName) -> Vec<Step> {
         let host = self.leaving().find(|target| target.name() == name && self.is_ours(*target));
         let (live, members): (_, Vec<&Member>) = (self.facts.node(name), self.members_of(name).collect());
         // Pods cannot end on a node that is not Ready. They go with its Node.
         let drain = Drain { host_may_be_dead: !self.facts.hosts.contains_key(name), ..self.drain };
-        let mut steps = Vec::from_iter(live.filter(|live| live.ready).map(|live| drain.begin(driver, name, live)));
-        steps.extend((!members.is_empty()).then(|| etcd::keeps_quorum(driver, self.staying_members())));
+        let mut steps = Vec::from_iter(live.filter(|live| live.ready).map(|live| drain.begin(api_node, name, live)));
+        steps.extend((!members.is_empty()).then(|| etcd::keeps_quorum(api_node, self.staying_members())));
         if let Some(host) = host {
             steps.extend(reset::begin(host).into_iter().chain(reset::withdraw_api_server(host)));
             let heir = self.staying_members().find(|member| self.is_healthy(member));
             steps.extend(heir.filter(|_| host.host.etcd.healthy).map(|heir| etcd::hand_over(host, heir)));
         }
-        steps.extend(members.iter().map(|member| etcd::remove_member(driver, member)));
+        steps.extend(members.iter().map(|member| etcd::remove_member(api_node, member)));
         steps.extend(host.into_iter().flat_map(reset::host));
-        steps.extend(live.map(|_| node::delete(driver, name)));
+        steps.extend(live.map(|_| node::delete(api_node, name)));
         steps
     }
 
-    pub(super) fn driver(&self) -> Option<Target<'a>> {
+    pub(super) fn api_node(&self) -> Option<Target<'a>> {
         self.staying().find(|target| target.host.is_control_plane() && target.host.api_server.is_some())
     }
 
@@ -112,7 +116,7 @@ impl<'a> Removal<'a> {
     }
 
     fn is_ours(&self, target: Target<'_>) -> bool {
-        let ca = self.driver().and_then(|driver| driver.host.ca.as_deref());
+        let ca = self.api_node().and_then(|api_node| api_node.host.ca.as_deref());
         target.host.mark().is_some() && checks::removal::not_ours(target, ca).is_none()
     }
 

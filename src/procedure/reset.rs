@@ -1,9 +1,10 @@
 //! Returns every host to how kubelift found it.
 
 use super::checks;
-use crate::component::{Target, reset};
+use crate::action::Target;
+use crate::action::host::reset;
 use crate::facts::Facts;
-use crate::inventory::Cluster;
+use crate::model::Cluster;
 use crate::plan::{Findings, Job, JobId, Jobs, Plan};
 
 pub fn plan(cluster: &Cluster, facts: &Facts) -> Plan {

@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 
 use super::checks::{self, removal};
 use super::prepare::{self, Prepare};
+use crate::action::Target;
+use crate::action::etcd::restore;
+use crate::action::host::balancer;
 use crate::backup::Verified;
-use crate::component::{Target, balancer, restore};
 use crate::facts::{Facts, File, Standing, Wanted, marks};
-use crate::inventory::{Cluster, NodeName};
+use crate::model::{Cluster, NodeName};
 use crate::plan::{Finding, Findings, Job, JobId, Jobs, Plan, Step};
 
 /// `cluster` has the backup's version.
@@ -115,7 +117,7 @@ fn fits(cluster: &Cluster, facts: &Facts, backup: &Verified) -> Vec<Finding> {
         }
         if let Some(kubelet) = target
             .host
-            .program("kubelet")
+            .binary("kubelet")
             .filter(|kubelet| !target.node.control_plane && kubelet.minor > backup.version.minor)
         {
             let message =

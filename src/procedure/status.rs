@@ -3,9 +3,9 @@
 use serde::Serialize;
 
 use super::upgrade::route;
-use crate::component::drain;
+use crate::action::api::drain;
 use crate::facts::{Facts, HostFacts, Stage, Unusable, marks};
-use crate::inventory::{Cluster, Cni, Node, NodeName, Version};
+use crate::model::{Cluster, Cni, Node, NodeName, Version};
 
 #[derive(Serialize)]
 pub struct Status {
@@ -93,7 +93,7 @@ fn of_node(node: &Node, facts: &Facts) -> NodeStatus {
         cordoned: live.map(|live| live.cordoned),
         kubelet: live.and_then(|live| live.kubelet),
         api_server: host.and_then(|host| host.api_server),
-        containerd: host.and_then(|host| host.program("containerd")),
+        containerd: host.and_then(|host| host.binary("containerd")),
         network: host.and_then(HostFacts::cni),
         etcd: master.and_then(|host| host.etcd.version),
         etcd_healthy: master.map(|host| host.etcd.healthy),

@@ -3,8 +3,8 @@
 use std::num::NonZeroUsize;
 use std::str::FromStr;
 
-use crate::inventory::Cluster;
-use crate::plan::Budget;
+use crate::model::Cluster;
+use crate::plan::ConcurrencyLimit;
 
 /// How many workers may be out of service at once.
 #[derive(Debug, Clone, Copy)]
@@ -26,8 +26,8 @@ impl FromStr for Window {
 }
 
 impl Window {
-    pub fn budget(self, cluster: &Cluster) -> Budget {
-        Budget { name: "workers", limit: self.of(cluster.nodes.iter().filter(|node| node.worker).count()) }
+    pub fn budget(self, cluster: &Cluster) -> ConcurrencyLimit {
+        ConcurrencyLimit { name: "workers", limit: self.of(cluster.nodes.iter().filter(|node| node.worker).count()) }
     }
 
     pub(super) fn of(self, workers: usize) -> usize {

@@ -9,9 +9,9 @@ use futures_util::future::join_all;
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
-use crate::inventory::NodeName;
-use crate::shell::{Script, template};
+use crate::model::NodeName;
 use crate::ssh::Fleet;
+use crate::support::shell::{Script, template};
 
 const HEARTBEAT: Duration = Duration::from_secs(5);
 /// The host keeps the lease for 30 s after a heartbeat.

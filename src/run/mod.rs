@@ -18,13 +18,13 @@ use anyhow::{Result, bail, ensure};
 use tempfile::SpooledTempFile;
 
 pub use lease::{Busy, Lease};
-use schedule::Setback;
+use schedule::StepError;
 pub use schedule::Stop;
 
-use crate::digest::Digest;
-use crate::holes::{Holes, captured};
 use crate::plan::{Edit, Job, Op, Plan, Step, Task};
 use crate::ssh::{Fleet, Output, Place, SshError};
+use crate::support::digest::Digest;
+use crate::support::secrets::{Secrets, captured};
 
 const RECONNECT_TIME: Duration = Duration::from_secs(120);
 const RECONNECT_INTERVAL: Duration = Duration::from_secs(2);
@@ -56,10 +56,10 @@ pub struct Runner<'a> {
     /// Names this run's logs and locks on the hosts.
     pub id: &'a str,
     /// Has room for what a step fetches.
-    pub folder: &'a Path,
+    pub dir: &'a Path,
     pub fleet: &'a Fleet,
     pub lease: &'a Lease,
-    pub holes: RefCell<Holes>,
+    pub secrets: RefCell<Secrets>,
     pub stop: &'a Stop,
     pub report: &'a dyn Fn(&Job, &Step, Event<'_>),
     pub perform: &'a Perform<'a>,
@@ -104,7 +104,7 @@ impl Runner<'_> {
         schedule::run(&plan.jobs, self.stop, async |step| self.fleet.place(&step.on).await, execute).await
     }
 
-    async fn step(&self, turn: Turn<'_, '_>, may_give_up: bool) -> Result<(), Setback<Failure>> {
+    async fn step(&self, turn: Turn<'_, '_>, may_give_up: bool) -> Result<(), StepError<Failure>> {
         let (Turn { job, step, .. }, start) = (turn, Instant::now());
         let attempt = async {
             self.leased(turn.patience).await?;
@@ -119,10 +119,10 @@ impl Runner<'_> {
             Ok(output) => (Some(output.status), output.last_lines, None),
             Err(error) => (None, format!("{error:#}").lines().map(str::to_owned).collect(), error.downcast().ok()),
         };
-        let last_lines = lines.iter().map(|line| self.holes.borrow().mask(line)).collect();
+        let last_lines = lines.iter().map(|line| self.secrets.borrow().mask(line)).collect();
         (self.report)(job, step, Event::Failed);
         let spares_others = may_give_up && ssh.as_ref().is_some_and(SshError::is_outage);
-        Err(Setback { error: Failure { step: step.clone(), status, last_lines, ssh }, spares_others })
+        Err(StepError { error: Failure { step: step.clone(), status, last_lines, ssh }, spares_others })
     }
 
     async fn leased(&self, patience: Duration) -> Result<()> {
@@ -146,7 +146,7 @@ impl Runner<'_> {
         {
             return self.send_in_pieces(turn, File::open(source)?, digest, path).await;
         }
-        let script = wire::encode(step, self.id, number, &self.holes.borrow())?;
+        let script = wire::encode(step, self.id, number, &self.secrets.borrow())?;
         let (output, mut stdout) = tokio::select! {
             sent = self.send(turn, &script) => sent?,
             never = self.serve(step) => match never {},
@@ -155,7 +155,7 @@ impl Runner<'_> {
         match &step.op {
             _ if output.status != 0 => {}
             Op::Run { capture: Some(name), .. } => {
-                self.holes.borrow_mut().set(captured(name), std::io::read_to_string(stdout)?.trim())
+                self.secrets.borrow_mut().set(captured(name), std::io::read_to_string(stdout)?.trim())
             }
             Op::Fetch { task, .. } => (self.perform)(step, task, &mut stdout)?,
             _ => {}
@@ -179,12 +179,12 @@ impl Runner<'_> {
 
     /// Answers a release for as long as it runs. Whatever goes wrong here, the release says so when it gives up.
     async fn serve(&self, step: &Step) -> Infallible {
-        let Op::Release { folder, .. } = &step.op else { return std::future::pending().await };
+        let Op::Release { dir, .. } = &step.op else { return std::future::pending().await };
         loop {
             let round = async {
-                let objects = self.fleet.read(&step.on, &wire::collect(folder)).await?;
+                let objects = self.fleet.read(&step.on, &wire::collect(dir)).await?;
                 let answer = (self.transform)(step, &String::from_utf8_lossy(&objects));
-                self.fleet.read(&step.on, &wire::answer(folder, &answer)).await
+                self.fleet.read(&step.on, &wire::answer(dir, &answer)).await
             };
             if round.await.is_err() {
                 tokio::time::sleep(RECONNECT_INTERVAL).await;
@@ -195,7 +195,7 @@ impl Runner<'_> {
     /// Sending a step again is safe: a detached one is only followed, and the others can be repeated.
     async fn send(&self, turn: Turn<'_, '_>, script: &str) -> Result<(Output, SpooledTempFile)> {
         let Turn { job, step, patience, .. } = turn;
-        let on_line = |line: &str| (self.report)(job, step, Event::Output(&self.holes.borrow().mask(line)));
+        let on_line = |line: &str| (self.report)(job, step, Event::Output(&self.secrets.borrow().mask(line)));
         let mut lost_since = None;
         loop {
             let place = match turn.place.take() {
@@ -207,7 +207,7 @@ impl Runner<'_> {
                     place
                 }
             };
-            let (mut stdout, sent) = (tempfile::spooled_tempfile_in(KEPT_IN_MEMORY, self.folder), Instant::now());
+            let (mut stdout, sent) = (tempfile::spooled_tempfile_in(KEPT_IN_MEMORY, self.dir), Instant::now());
             let error = match Box::pin(self.fleet.run(&step.on, script, &mut stdout, on_line)).await {
                 Err(error) if error.is_outage() => error,
                 outcome => return Ok((outcome?, stdout)),
@@ -232,5 +232,5 @@ impl Runner<'_> {
 
 fn replace(edit: &Edit) -> Result<()> {
     ensure!(std::fs::read(&edit.path)? == edit.before, "{} has changed since the plan was made", edit.path.display());
-    crate::files::replace(&edit.path, &edit.after, None)
+    crate::support::files::replace(&edit.path, &edit.after, None)
 }

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::path::Path;
 use std::task::Poll;
 
-use super::schedule::{self, Setback};
+use super::schedule::{self, StepError};
 use super::{Event, Stop};
 use crate::facts::Facts;
 use crate::inventory::{Inventory, Live};
@@ -32,7 +32,7 @@ async fn simulate(workers: usize) -> (usize, usize, usize) {
         &plan.jobs,
         &Stop::default(),
         async |_| (),
-        async |job, step, number, ()| -> Result<(), Setback<()>> {
+        async |job, step, number, ()| -> Result<(), StepError<()>> {
             progress.report(job, step, Event::Started);
             let mut rounds = 1 + number % 4;
             std::future::poll_fn(|context| {

@@ -27,7 +27,7 @@ impl Stop {
     }
 }
 
-pub struct Setback<E> {
+pub struct StepError<E> {
     pub error: E,
     /// Only its node is given up. The others go on as if that node's jobs were done.
     pub spares_others: bool,
@@ -39,7 +39,7 @@ pub async fn run<P, E>(
     jobs: &[Job],
     stop: &Stop,
     place: impl AsyncFn(&Step) -> P,
-    execute: impl AsyncFn(&Job, &Step, usize, P) -> Result<(), Setback<E>>,
+    execute: impl AsyncFn(&Job, &Step, usize, P) -> Result<(), StepError<E>>,
 ) -> Vec<E> {
     let budgets: HashMap<&str, Semaphore> =
         jobs.iter().flat_map(|job| &job.budget).map(|budget| (budget.name, Semaphore::new(budget.limit))).collect();
@@ -64,12 +64,12 @@ pub async fn run<P, E>(
             tokio::select! {
                 biased;
                 () = stop.wait(), if stop.is_set() || matches!(step.op, Op::Wait { .. }) => return Outcome::Stopped,
-                result = execute(job, step, place) => if let Err(setback) = result {
-                    match setback.spares_others {
+                result = execute(job, step, place) => if let Err(failure) = result {
+                    match failure.spares_others {
                         true => drop(given_up.borrow_mut().insert(job.node.clone())),
                         false => failed.set(true),
                     }
-                    return Outcome::Failed(setback);
+                    return Outcome::Failed(failure);
                 }
             }
         }
@@ -84,7 +84,7 @@ pub async fn run<P, E>(
         match outcome {
             Outcome::NotStarted => continue,
             Outcome::Done => graph.finish(job),
-            Outcome::Failed(Setback { error, spares_others }) => {
+            Outcome::Failed(StepError { error, spares_others }) => {
                 failures.push(error);
                 if spares_others {
                     graph.finish(job);
@@ -96,7 +96,7 @@ pub async fn run<P, E>(
     }
     for job in started.into_iter().rev() {
         for step in &job.finally {
-            failures.extend(execute(job, step, place(step).await).await.err().map(|setback| setback.error));
+            failures.extend(execute(job, step, place(step).await).await.err().map(|failure| failure.error));
         }
     }
     failures
@@ -105,7 +105,7 @@ pub async fn run<P, E>(
 enum Outcome<E> {
     NotStarted,
     Done,
-    Failed(Setback<E>),
+    Failed(StepError<E>),
     Stopped,
 }
 
@@ -142,8 +142,8 @@ impl<'a> Graph<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::plan::Budget;
-    use crate::shell::Script;
+    use crate::plan::ConcurrencyLimit;
+    use crate::support::shell::Script;
 
     fn steps(titles: &[&str]) -> Vec<Step> {
         titles.iter().map(|title| Step::run(*title, &"node".parse().unwrap(), Script::new())).collect()
@@ -171,7 +171,7 @@ mod tests {
                 }
                 seen.borrow_mut().push(format!("-{}", step.title));
                 match step.title.as_str() {
-                    "fail" | "vanish" => return Err(Setback { error: (), spares_others: step.title == "vanish" }),
+                    "fail" | "vanish" => return Err(StepError { error: (), spares_others: step.title == "vanish" }),
                     "ctrl-c" => stop.set(),
                     _ => {}
                 }
@@ -191,13 +191,14 @@ mod tests {
 
     #[tokio::test]
     async fn a_budget_is_a_sliding_window() {
-        let jobs = ["very-slow", "a", "b"].map(|name| job(name, &[name]).within(Budget { name: "window", limit: 2 }));
+        let jobs = ["very-slow", "a", "b"]
+            .map(|name| job(name, &[name]).within(ConcurrencyLimit { name: "window", limit: 2 }));
         assert_eq!(trace(&jobs).await, "+very-slow +a -a +b -b -very-slow (0 failed)");
     }
 
     #[tokio::test]
     async fn a_failure_starts_no_new_job_but_lets_others_and_finally_finish() {
-        let window = || Budget { name: "window", limit: 1 };
+        let window = || ConcurrencyLimit { name: "window", limit: 1 };
         let jobs = [
             job("a", &["fail", "never"]).within(window()).finally(steps(&["undo"])),
             job("b", &["never"]).within(window()).finally(steps(&["never"])),

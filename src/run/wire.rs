@@ -2,12 +2,12 @@
 
 use anyhow::{Result, bail, ensure};
 
-use crate::digest::Digest;
-use crate::holes::Holes;
 use crate::plan::{HOPELESS, Op, Step};
-use crate::shell::{Script, template};
+use crate::support::digest::Digest;
+use crate::support::secrets::Secrets;
+use crate::support::shell::{Script, template};
 
-pub fn encode(step: &Step, run: &str, number: usize, holes: &Holes) -> Result<String> {
+pub fn encode(step: &Step, run: &str, number: usize, secrets: &Secrets) -> Result<String> {
     let write = |path: &str, private: bool, marker: Option<&str>| {
         Script::new()
             .set("FILE", path)
@@ -29,10 +29,10 @@ pub fn encode(step: &Step, run: &str, number: usize, holes: &Holes) -> Result<St
             Script::new().set("DEADLINE", seconds).set("HOPELESS", HOPELESS).include(template!("run/wait.sh")),
         ),
         Op::Write(file) => {
-            (holes.fill(&file.content)?.into_bytes(), write(&file.path, file.private, file.marker.as_deref()))
+            (secrets.fill(&file.content)?.into_bytes(), write(&file.path, file.private, file.marker.as_deref()))
         }
         Op::Upload { source, digest, path } => {
-            let bytes = crate::bundle::read(source)?;
+            let bytes = crate::support::bundle::read(source)?;
             ensure!(Digest::of(&bytes) == *digest, "{} has changed since the plan was made", source.display());
             (bytes, write(path, true, None))
         }
@@ -43,15 +43,15 @@ pub fn encode(step: &Step, run: &str, number: usize, holes: &Holes) -> Result<St
 }
 
 /// Prints the next objects that a release hands over.
-pub fn collect(folder: &str) -> String {
-    Script::new().set("FOLDER", folder).include(template!("run/collect.sh")).to_string()
+pub fn collect(dir: &str) -> String {
+    Script::new().set("DIR", dir).include(template!("run/collect.sh")).to_string()
 }
 
-pub fn answer(folder: &str, answer: &Result<String, String>) -> String {
+pub fn answer(dir: &str, answer: &Result<String, String>) -> String {
     let (name, text) = answer.as_ref().map_or_else(|refusal| ("refusal", refusal), |objects| ("answer", objects));
-    let write = Script::new().payload(text.as_bytes()).set("FILE", format!("{folder}/{name}"));
+    let write = Script::new().payload(text.as_bytes()).set("FILE", format!("{dir}/{name}"));
     // The question goes first, so that it is not collected twice.
-    let write = write.set("FOLDER", folder).include("rm -f \"$FOLDER/rendered\"\n");
+    let write = write.set("DIR", dir).include("rm -f \"$DIR/rendered\"\n");
     let write = write.set("MODE", "600").set("MARKER", "").include(template!("host/claim.sh"));
     write.include(template!("run/write.sh")).to_string()
 }

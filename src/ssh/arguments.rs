@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use crate::inventory::Login;
-use crate::shell;
+use crate::model::Login;
+use crate::support::shell;
 
 /// The command with which an operator reaches the node.
 pub fn login_line(login: &Login) -> String {

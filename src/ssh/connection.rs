@@ -15,9 +15,9 @@ use super::credentials::{Credentials, Question};
 use super::guard::Guard;
 use super::trials::{Trial, Trials};
 use super::{HostKeys, SshError};
-use crate::inventory::Login;
-use crate::shell::template;
-use crate::terminal::printable;
+use crate::model::Login;
+use crate::support::shell::template;
+use crate::support::terminal::printable;
 
 /// Printed before our own output, which tells it from whatever the login shell prints.
 const BEGIN: &str = "--kubelift-begins--\n";
@@ -64,7 +64,7 @@ pub struct Connection {
     /// How many scripts sshd lets it run at once, as far as is known.
     pub room: Cell<usize>,
     _master: Master,
-    _folder: TempDir,
+    _dir: TempDir,
 }
 
 /// Not tokio's, which would keep a file descriptor for each.
@@ -86,8 +86,8 @@ impl Dialer {
 
     async fn log_in(&self, login: &Login, may_ask: bool, trial: &mut Option<Trial>) -> Result<Connection, SshError> {
         let cannot_run = |error: std::io::Error| SshError::Connect(format!("cannot run ssh: {error}"));
-        let folder = TempDir::new_in(self.guard.sockets()).map_err(cannot_run)?;
-        let (socket, log) = (folder.path().join("socket"), folder.path().join("log"));
+        let dir = TempDir::new_in(self.guard.sockets()).map_err(cannot_run)?;
+        let (socket, log) = (dir.path().join("socket"), dir.path().join("log"));
         let policy = match self.host_keys {
             HostKeys::Verify => "yes",
             HostKeys::AcceptNew => "accept-new",
@@ -98,7 +98,7 @@ impl Dialer {
             format!("ConnectTimeout={}", login.timeout.as_secs().max(1)),
         ];
         let (own, mut ssh) = (own.each_ref().map(String::as_str), self.guard.ssh());
-        let questions = Credentials::attach(&mut ssh, folder.path()).map_err(cannot_run)?;
+        let questions = Credentials::attach(&mut ssh, dir.path()).map_err(cannot_run)?;
         ssh.args(["-N", "-M", "-S"]).arg(&socket);
         ssh.args(OPTIONS.into_iter().chain(own).flat_map(|option| ["-o", option])).args(arguments(login, &own));
         ssh.stdin(Stdio::null()).stdout(Stdio::null()).stderr(std::fs::File::create(&log).map_err(cannot_run)?);
@@ -109,7 +109,7 @@ impl Dialer {
         for _ in 0..login.timeout.saturating_add(LOGIN_TIME).div_duration_f64(POLL) as u64 {
             if socket.exists() {
                 let (session, room) = (Session::resume_mux(socket.into(), None), usize::MAX.into());
-                return Ok(Connection { session, room, _master: master, _folder: folder });
+                return Ok(Connection { session, room, _master: master, _dir: dir });
             }
             if !matches!(master.0.try_wait(), Ok(None)) {
                 break;

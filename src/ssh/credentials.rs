@@ -11,9 +11,9 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 use std::process::{Command, ExitCode};
 
-use crate::holes::Holes;
-use crate::inventory::Login;
-use crate::terminal::{self, printable};
+use crate::model::Login;
+use crate::support::secrets::Secrets;
+use crate::support::terminal::{self, printable};
 
 const SOCKET: &str = "KUBELIFT_ASKPASS_SOCKET";
 const PASSWORD: &str = "KUBELIFT_SSH_PASSWORD";
@@ -21,7 +21,7 @@ const PASSPHRASE: &str = "KUBELIFT_SSH_PASSPHRASE";
 const SUDO: &str = "KUBELIFT_SUDO_PASSWORD";
 
 pub struct Credentials {
-    secrets: Holes,
+    secrets: Secrets,
     /// By the question.
     typed: RefCell<HashMap<String, Option<String>>>,
 }
@@ -49,7 +49,7 @@ pub fn answer_ssh() -> Option<ExitCode> {
 
 impl Credentials {
     pub fn new(secrets: &BTreeMap<String, String>) -> Self {
-        Self { secrets: Holes::of_secrets(secrets), typed: RefCell::default() }
+        Self { secrets: Secrets::new(secrets), typed: RefCell::default() }
     }
 
     /// Whether there is something to answer ssh with, short of asking the operator.
@@ -63,10 +63,10 @@ impl Credentials {
         variable(SUDO).or_else(|| self.written(login)).or_else(|| self.ask_once("The password for sudo on the hosts"))
     }
 
-    /// Has `ssh` ask through a socket in `folder`. Also one that is not to ask may start another for a `ProxyJump`, which
+    /// Has `ssh` ask through a socket in `directory`. Also one that is not to ask may start another for a `ProxyJump`, which
     /// would turn to the terminal and be stopped for it.
-    pub fn attach(ssh: &mut Command, folder: &Path) -> io::Result<UnixListener> {
-        let (socket, program) = (folder.join("ask"), std::env::current_exe()?);
+    pub fn attach(ssh: &mut Command, dir: &Path) -> io::Result<UnixListener> {
+        let (socket, program) = (dir.join("ask"), std::env::current_exe()?);
         let listener = UnixListener::bind(&socket)?;
         listener.set_nonblocking(true)?;
         ssh.env_remove(PASSWORD).env_remove(PASSPHRASE).env_remove(SUDO);

@@ -18,7 +18,7 @@ impl Guard {
     pub fn new() -> Result<Self> {
         // Not $TMPDIR: a socket's path has room for about 100 bytes.
         let sockets = tempfile::Builder::new().prefix("kubelift-").tempdir_in("/tmp");
-        let sockets = sockets.context("cannot make a folder for SSH sockets in /tmp")?;
+        let sockets = sockets.context("cannot make a directory for SSH sockets in /tmp")?;
         let mut shell = Command::new("/bin/sh");
         shell.args(["-c", r#"trap '' TERM HUP TTIN TTOU; read -r _; kill 0; rm -rf "$0""#]).arg(sockets.path());
         shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());

@@ -25,7 +25,7 @@ use guard::Guard;
 use pool::Pool;
 use trials::Trials;
 
-use crate::inventory::{Cluster, Login, NodeName};
+use crate::model::{Cluster, Login, NodeName};
 
 /// With the lease's two, that is sshd's default MaxSessions.
 const CHANNELS_PER_HOST: usize = 8;

@@ -9,8 +9,8 @@ use tokio::sync::{Mutex, Semaphore};
 
 use super::SshError;
 use super::connection::{Connection, Dialer};
-use crate::inventory::{Login, NodeName};
-use crate::terminal;
+use crate::model::{Login, NodeName};
+use crate::support::terminal;
 
 /// Each is a process of a few megabytes. Beyond this, the oldest that is idle is closed.
 const MOST_OPEN: usize = 400;

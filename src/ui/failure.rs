@@ -1,7 +1,7 @@
 //! A failed step, told so that the operator can act on it.
 
 use super::indent;
-use crate::inventory::Cluster;
+use crate::model::Cluster;
 use crate::run::Failure;
 use crate::ssh::{SshError, login_line};
 
@@ -9,7 +9,7 @@ use crate::ssh::{SshError, login_line};
 const CAUSES: [(&str, &str); 6] = [
     ("No space left on device", "free some disk space on the node"),
     ("no space left on device", "free some disk space on the node"),
-    ("the host rebooted during", "nothing needs mending; the next run goes on from what it finds"),
+    ("the host rebooted during", "nothing needs fixing; the next run goes on from what it finds"),
     ("the lease", "see what that run has done with `kubelift status`, and run this again"),
     ("another kubelift run", "wait until that run has ended"),
     ("lost the SSH connection", "the step may have gone on without us; the next run will see"),
@@ -39,7 +39,7 @@ pub fn fix(failure: &Failure) -> Option<String> {
     if !checks.is_empty() {
         let names = checks.join(",");
         return Some(format!(
-            "mend what kubeadm reports, or add {names} to services.kubeadm_flags.ignorePreflightErrors"
+            "fix what kubeadm reports, or add {names} to services.kubeadm_flags.ignorePreflightErrors"
         ));
     }
     let cause = CAUSES.iter().find(|(words, _)| lines().any(|line| line.contains(words)));

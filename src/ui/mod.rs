@@ -11,7 +11,7 @@ use std::io::Write;
 pub use log::{Level, Log, LogFormat};
 pub use progress::Progress;
 
-use crate::inventory::NodeName;
+use crate::model::NodeName;
 
 /// A reader that has gone away is no reason to fail, least of all in the middle of a run.
 pub fn print(text: &str) {

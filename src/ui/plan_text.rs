@@ -6,9 +6,9 @@ use std::hash::Hash;
 use similar::TextDiff;
 
 use super::{count, indent, node_list, nodes_in_order};
-use crate::inventory::NodeName;
+use crate::model::NodeName;
 use crate::plan::{Finding, Job, Op, Plan, Severity, Step, Write};
-use crate::shell::Script;
+use crate::support::shell::Script;
 
 pub fn plan(plan: &Plan, verbose: bool) -> String {
     let mut text = format!("{}\n", plan.summary);

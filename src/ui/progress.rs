@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::log::{Entry, Level, Log};
-use crate::inventory::NodeName;
+use crate::model::NodeName;
 use crate::plan::{Job, Op, Plan, Step};
 use crate::run::Event;
 

@@ -45,11 +45,11 @@ unless_stuck() {
   env "$@" &
   program=$! status=0
   while sleep 5; do
-    said=$(stuck) || { printf '%s\n' "$said" >"$FOLDER/stuck" && kill $program && break; }
+    said=$(stuck) || { printf '%s\n' "$said" >"$DIR/stuck" && kill $program && break; }
   done &
   wait $program || status=$?
   kill $! 2>/dev/null || true
-  [ ! -e "$FOLDER/stuck" ] || { cat "$FOLDER/stuck" >&2 && rm "$FOLDER/stuck" && status=1; }
+  [ ! -e "$DIR/stuck" ] || { cat "$DIR/stuck" >&2 && rm "$DIR/stuck" && status=1; }
   return $status
 }
 

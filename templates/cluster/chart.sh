@@ -1,5 +1,5 @@
 #!/bin/sh
-# Gets a chart into the folder CHART.
+# Gets a chart into the directory CHART.
 rm -rf "$CHART"
 mkdir -p "$CHART"
 
@@ -13,7 +13,7 @@ unpack_chart() {
   lift_chart
 }
 
-# A packaged chart has a folder of its own name around it.
+# A packaged chart has a directory of its own name around it.
 lift_chart() {
   [ ! -e "$CHART/Chart.yaml" ] || return 0
   set -- "$CHART"/*/Chart.yaml
@@ -24,7 +24,7 @@ lift_chart() {
   mv "$CHART.inner" "$CHART"
 }
 
-# Each file in a crds/ folder, of the chart and of those that it contains.
+# Each file in a crds/ directory, of the chart and of those that it contains.
 crd_files() {
   while archive=$(find "$CHART" -regex '.*/charts/[^/]*\.tgz' -type f | head -n 1) && [ -n "$archive" ]; do
     mkdir -p "${archive%.tgz}" && tar --no-same-owner --strip-components=1 -xzf "$archive" -C "${archive%.tgz}" && rm "$archive" || return

@@ -7,5 +7,5 @@ cd "$scratch" || exit
 # generate COMMAND...: kubeadm's words go to standard error.
 generate() { KUBEADM_INIT_DRYRUN_DIR=$(mktemp -d "$scratch/out-XXXXXX") "$@" --dry-run >/dev/null; }
 
-# generated NAME: the path of that file. kubeadm 1.31 makes one more folder around it.
+# generated NAME: the path of that file. kubeadm 1.31 makes one more directory around it.
 generated() { find "$scratch"/out-* -name "$1"; }

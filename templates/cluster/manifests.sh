@@ -1,5 +1,5 @@
 #!/bin/sh
-# write_configuration FOLDER VERSION: leaves in FOLDER the cluster's stored configuration, for this node and its
+# write_configuration DIR VERSION: leaves in DIR the cluster's stored configuration, for this node and its
 # patches. NODE, ADDRESS and PORT describe this API server.
 write_configuration() {
   rm -rf "$1"
@@ -18,8 +18,8 @@ $(printf '%s\n' "$stored" | sed "s/^kubernetesVersion:.*/kubernetesVersion: $2/"
 END
 }
 
-# aside FOLDER COMMAND...: kubeadm writes only to the folder that the kubelet watches, so for this command alone that
-# folder is FOLDER's.
+# aside DIR COMMAND...: kubeadm writes only to the directory that the kubelet watches, so for this command alone that
+# directory is DIR's.
 aside() {
   unshare --mount sh -eus "$@" <<'END'
 mount --bind "$1/manifests" /etc/kubernetes/manifests

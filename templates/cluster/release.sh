@@ -1,15 +1,15 @@
 #!/bin/sh
-# Gives Helm the post-renderer RENDERER, through which the objects in FOLDER's chart reach kubelift and come back.
-export HELM_PLUGINS="$FOLDER"
-mkdir -p "$FOLDER/post-renderer"
-printf %s "$RENDERER" >"$FOLDER/post-renderer/script"
+# Gives Helm the post-renderer RENDERER, through which the objects in DIR's chart reach kubelift and come back.
+export HELM_PLUGINS="$DIR"
+mkdir -p "$DIR/post-renderer"
+printf %s "$RENDERER" >"$DIR/post-renderer/script"
 # /run may be mounted noexec, and Helm 3 wants something to execute.
 launcher=$(mktemp /var/lib/kubelift-XXXXXX)
 trap 'rm -f "$launcher"' EXIT
-printf '#!/bin/sh\nexec sh %s/post-renderer/script\n' "$FOLDER" >"$launcher"
+printf '#!/bin/sh\nexec sh %s/post-renderer/script\n' "$DIR" >"$launcher"
 chmod 700 "$launcher"
-ln -sf "$launcher" "$FOLDER/post-renderer/run"
-cat >"$FOLDER/post-renderer/plugin.yaml" <<END
+ln -sf "$launcher" "$DIR/post-renderer/run"
+cat >"$DIR/post-renderer/plugin.yaml" <<END
 apiVersion: v1
 type: postrenderer/v1
 name: kubelift
@@ -22,8 +22,8 @@ END
 convert_crds() {
   files=$(crd_files)
   printf %s "$files" | xargs -rd '\n' grep -lF apiextensions.k8s.io/v1beta1 | while IFS= read -r file; do
-    "$launcher" <"$file" >"$FOLDER/converted"
-    mv "$FOLDER/converted" "$file"
+    "$launcher" <"$file" >"$DIR/converted"
+    mv "$DIR/converted" "$file"
   done
 }
 
@@ -33,6 +33,6 @@ try_daemon_sets() {
   shift
   "$@" >/dev/null
   awk '/^---/ { if (keep) printf "%s", text; keep = text = "" } { text = text $0 "\n" } /^kind: "?DaemonSet"?$/ { keep = 1 }
-    END { if (keep) printf "%s", text }' "$FOLDER/answer" |
+    END { if (keep) printf "%s", text }' "$DIR/answer" |
     kubectl -n "$namespace" apply --server-side --force-conflicts --dry-run=server -f -
 }

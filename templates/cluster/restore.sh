@@ -51,12 +51,12 @@ stop_everything() {
   done
 }
 
-# set_aside FOLDER
+# set_aside DIR
 set_aside() {
   aside=$1/$(date -u +%Y%m%dT%H%M%SZ)
   (umask 077 && mkdir -p "$aside/files")
   cp -a --parents /etc/kubernetes "$aside/files"
-  [ ! -e "$ETCD_FOLDER/member" ] || mv "$ETCD_FOLDER/member" "$aside/"
+  [ ! -e "$ETCD_DIR/member" ] || mv "$ETCD_DIR/member" "$aside/"
   sync --file-system "$aside"
   echo "what was here is in $aside"
 }
@@ -74,10 +74,10 @@ put_files() {
 put_absent_files() { for file; do [ -e "$file" ] || put_files "$file"; done; }
 
 put_etcd_data() {
-  (umask 077 && mkdir -p "$ETCD_FOLDER")
-  mv "$WORK/etcd/member" "$ETCD_FOLDER/"
+  (umask 077 && mkdir -p "$ETCD_DIR")
+  mv "$WORK/etcd/member" "$ETCD_DIR/"
   sed -i "s|^\( *image:\).*|\1 $IMAGE|" "$LIVE/etcd.yaml"
-  sync --file-system "$ETCD_FOLDER" "$LIVE"
+  sync --file-system "$ETCD_DIR" "$LIVE"
 }
 
 # The snapshot's Node is as it was then, so only a report since the restore counts.

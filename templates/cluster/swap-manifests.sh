@@ -11,7 +11,7 @@ stop_all() {
   stop ${COMPONENTS#etcd} && { [ "${COMPONENTS#etcd}" = "$COMPONENTS" ] || stop etcd; }
 }
 
-# start_all FOLDER ETCD-FOLDER KUBELET. The kubelet passes over files whose names start with a dot.
+# start_all DIR ETCD-DIR KUBELET. The kubelet passes over files whose names start with a dot.
 start_all() {
   [ -z "$3" ] || systemctl stop kubelet
   for component in $COMPONENTS; do

@@ -22,7 +22,7 @@ claim() {
 # A program that was there before is only brought up to date, and stays the operator's.
 claim_new() { [ -e "$1" ] || claim "$1"; }
 
-# The cluster's pods will add to these folders.
+# The cluster's pods will add to these directories.
 note_network_files() {
   mkdir -p $ledger
   [ -e $ledger/network-before ] || find /etc/cni/net.d /opt/cni/bin -mindepth 1 -maxdepth 1 >$ledger/network-before 2>/dev/null || true

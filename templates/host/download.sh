@@ -40,7 +40,7 @@ extract() {
   rm -f "$2"
 }
 
-# unpack ARCHIVE FOLDER
+# unpack ARCHIVE DIR
 unpack() {
   case $1 in *.zip) unzip -Z1 "$1" ;; *) tar -tf "$1" ;; esac | while IFS= read -r name; do
     case $name in */) ;; *) claim_new "$2/${name#./}" ;; esac
@@ -52,7 +52,7 @@ unpack() {
   esac
 }
 
-# add_absent ARCHIVE FOLDER: each file appears whole, and none is replaced.
+# add_absent ARCHIVE DIR: each file appears whole, and none is replaced.
 add_absent() {
   for name in $(tar -tf "$1" | grep -v '/$'); do claim_new "$2/${name#./}"; done
   mkdir -p "$2.part" "$2"

@@ -4,12 +4,12 @@ ledger=/var/lib/kubelift/ledger
 
 stop_for_good() { ! systemctl cat "$1" >/dev/null 2>&1 || systemctl disable --quiet --now "$1"; }
 
-# kubeadm empties the folders of manifests and of certificates, whoever's files they hold. So it is shown neither.
+# kubeadm empties the directories of manifests and of certificates, whoever's files they hold. So it is shown neither.
 remove_pods() {
   manifests=/etc/kubernetes/manifests
   [ -e $manifests.kept ] || [ ! -e $manifests ] || mv $manifests $manifests.kept
   "$@"
-  # kubeadm only warns of what it could not do, and leaves this folder alone while a volume is mounted in it.
+  # kubeadm only warns of what it could not do, and leaves this directory alone while a volume is mounted in it.
   [ -z "$(ls -A /var/lib/kubelet 2>/dev/null)" ] || { echo "/var/lib/kubelet could not be emptied" && return 1; }
   if [ -e $manifests.kept ]; then
     rm -rf $manifests
@@ -33,8 +33,8 @@ put_originals_back() {
   done
 }
 
-# Folders that hold something else by now stay.
-remove_empty() { for folder; do rmdir "$folder" 2>/dev/null || true; done; }
+# Directories that hold something else by now stay.
+remove_empty() { for dir; do rmdir "$dir" 2>/dev/null || true; done; }
 
 unmark_hosts() {
   grep -q '^# END kubelift' /etc/hosts || return 0
@@ -44,5 +44,5 @@ unmark_hosts() {
 
 unmark_fstab() { ! grep -qs '^# kubelift: ' /etc/fstab || sed -i 's/^# kubelift: //' /etc/fstab; }
 
-# remove_images FOLDER, of a containerd that went with our packages. It may be a disk that holds other things too.
+# remove_images DIR, of a containerd that went with our packages. It may be a disk that holds other things too.
 remove_images() { command -v containerd >/dev/null || rm -rf --one-file-system "$1"/io.containerd.* "$1/tmpmounts"; }

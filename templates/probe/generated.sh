@@ -1,5 +1,5 @@
 #!/bin/sh
-# Reads what kubeadm makes of kubeadm.yaml and the folder patches. With SHARED, also what the cluster stores.
+# Reads what kubeadm makes of kubeadm.yaml and the directory patches. With SHARED, also what the cluster stores.
 set +e
 # kubeadm ends at once, so collecting its garbage would only cost time.
 export GOGC=off

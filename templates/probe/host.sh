@@ -75,7 +75,7 @@ record staged && ls /var/cache/kubelift
 record cni-configs && LC_ALL=C ls /etc/cni/net.d
 record cni-plugins && ls /opt/cni/bin
 record rp-filter && cat /proc/sys/net/ipv4/conf/default/rp_filter
-record etcd-folder && ls -A "$ETCD_FOLDER"
+record etcd-dir && ls -A "$ETCD_DIR"
 if [ -e /etc/kubernetes/manifests/etcd.yaml ]; then
   record etcd-health && etcd /health
   record etcd-status && etcd /v3/maintenance/status '{}'

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use kubelift::inventory::PluginStep;
+use kubelift::model::PluginStep;
 use serde_json::json;
 
 use super::*;

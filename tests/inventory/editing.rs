@@ -3,8 +3,9 @@
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 
-use kubelift::files;
-use kubelift::inventory::{UpgradeProcedure, Version};
+use kubelift::inventory::UpgradeProcedure;
+use kubelift::model::Version;
+use kubelift::support::files;
 
 use crate::parse;
 

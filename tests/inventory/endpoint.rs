@@ -1,6 +1,6 @@
 //! Where the endpoint leads.
 
-use kubelift::inventory::{HostPort, Route};
+use kubelift::model::{HostPort, Route};
 use serde_json::json;
 
 use crate::{BASE, cluster, whole};

@@ -11,16 +11,17 @@ mod sections;
 
 use std::path::Path;
 
-use kubelift::inventory::{Cluster, Inventory, Live, Mistakes};
+use kubelift::inventory::{Inventory, InventoryErrors, Live};
+use kubelift::model::Cluster;
 
 /// Three lines. Further nodes may follow it directly.
 const BASE: &str = "cluster_name: k8s.example.com\nnodes:\n- {name: a, internal_address: 203.0.113.1, roles: master}\n";
 
-fn parse(bytes: impl AsRef<[u8]>) -> Result<Inventory, Mistakes> {
+fn parse(bytes: impl AsRef<[u8]>) -> Result<Inventory, InventoryErrors> {
     Inventory::parse(Path::new("/site/cluster.yaml"), bytes.as_ref())
 }
 
-fn enrich(bytes: impl AsRef<[u8]>) -> Result<Cluster, Mistakes> {
+fn enrich(bytes: impl AsRef<[u8]>) -> Result<Cluster, InventoryErrors> {
     parse(bytes)?.enrich(&Live::default())
 }
 
@@ -30,7 +31,7 @@ fn whole(text: &str) -> Cluster {
     let cluster = enrich(text).unwrap_or_else(|mistakes| panic!("{mistakes}"));
     if cluster.secrets.is_empty() {
         let mut again =
-            enrich(kubelift::yaml::emit(&cluster.finalized)).unwrap_or_else(|mistakes| panic!("{mistakes}"));
+            enrich(kubelift::support::yaml::emit(&cluster.finalized)).unwrap_or_else(|mistakes| panic!("{mistakes}"));
         // A finalized file spells out what was a default.
         let (network, cilium) = (&cluster.network, &cluster.network.cilium);
         (again.network.is_named, again.network.cilium.asked_egress) = (network.is_named, cilium.asked_egress);

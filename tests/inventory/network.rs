@@ -1,4 +1,4 @@
-use kubelift::inventory::{Cni, LiveNetwork};
+use kubelift::model::{Cni, LiveNetwork};
 
 use super::*;
 

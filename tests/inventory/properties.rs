@@ -1,7 +1,7 @@
 //! What must hold for any input.
 
-use kubelift::inventory::{IgnoredChecks, Version};
-use kubelift::yaml::emit;
+use kubelift::model::{IgnoredChecks, Version};
+use kubelift::support::yaml::emit;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;

@@ -1,6 +1,7 @@
 //! YAML, templates, secrets and the way mistakes are told.
 
-use kubelift::inventory::{Inventory, Live, Version};
+use kubelift::inventory::{Inventory, Live};
+use kubelift::model::Version;
 use serde_json::json;
 
 use crate::{BASE, cluster, enrich, parse, refused};
@@ -11,7 +12,7 @@ fn all_mistakes_come_at_once_with_line_path_text_and_fix() {
                 kubernetesVersion: 1.30\n  sysclt: {}\n";
     assert_eq!(
         enrich(format!("{BASE}{rest}")).unwrap_err().to_string(),
-        "/site/cluster.yaml has 4 mistakes
+        "/site/cluster.yaml has 4 errors
 /site/cluster.yaml:4: nodes[1].name: `a`: already used by nodes[0].name; each needs its own
 /site/cluster.yaml:4: nodes[1].roles: `wroker`: not known; did you mean `worker`?
 /site/cluster.yaml:7: services.kubeadm.kubernetesVersion: `1.30`: expected a version of three numbers, such as v1.33.4

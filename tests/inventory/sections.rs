@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use kubelift::inventory::{Chart, Checksum, OsFamily, Patch, Version};
+use kubelift::model::{Chart, Checksum, OsFamily, Patch, Version};
 use serde_json::json;
 
 use crate::{BASE, cluster, enrich};

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::component::Target;
-use crate::component::drain::Drain;
+use crate::action::Target;
+use crate::action::api::drain::Drain;
 use crate::facts::marks::DNS_BUDGET;
 use crate::facts::{DisruptionBudget, Pod, Survey};
 use crate::plan::Finding;

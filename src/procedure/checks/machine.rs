@@ -3,11 +3,11 @@
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use super::or_ignore;
-use crate::component::os::{self, HEADER};
-use crate::component::{Target, balancer};
-use crate::facts::API_PORT;
-use crate::facts::{Facts, Standing, etcd_folder};
-use crate::inventory::Cluster;
+use crate::action::Target;
+use crate::action::host::balancer;
+use crate::action::host::os::{self, HEADER};
+use crate::facts::{API_PORT, Facts, Standing, etcd_dir};
+use crate::model::Cluster;
 use crate::plan::Finding;
 
 /// kubeadm's own minimums for a control-plane node.
@@ -89,11 +89,11 @@ fn ports(target: Target<'_>) -> impl Iterator<Item = Finding> {
 }
 
 fn stray_files(target: Target<'_>) -> Option<Finding> {
-    let (folder, entries) = (etcd_folder(target.cluster), &target.host.etcd_folder);
-    let check = format!("DirAvailable-{}", folder.replace('/', "-"));
+    let (dir, entries) = (etcd_dir(target.cluster), &target.host.etcd_dir);
+    let check = format!("DirAvailable-{}", dir.replace('/', "-"));
     (target.node.control_plane && !entries.is_empty() && !ignored(target, &check)).then(|| {
         let some: Vec<&str> = entries.iter().take(5).map(String::as_str).collect();
-        Finding::error(format!("{folder} is not empty: {}", some.join(", ")), or_ignore("move that away", &check))
+        Finding::error(format!("{dir} is not empty: {}", some.join(", ")), or_ignore("move that away", &check))
     })
 }
 

@@ -1,8 +1,8 @@
 //! Whether each host is ours to use. No setting turns these checks off.
 
-use crate::component::Target;
-use crate::facts::{Facts, Standing, etcd_folder};
-use crate::inventory::Cluster;
+use crate::action::Target;
+use crate::facts::{Facts, Standing, etcd_dir};
+use crate::model::Cluster;
 use crate::plan::Finding;
 
 pub const CLEAR_IT: &str = "if that cluster is no longer needed, run `kubelift reset` with its inventory, or `kubeadm reset` on the \
@@ -26,7 +26,7 @@ pub fn adoption(cluster: &Cluster, facts: &Facts, may_adopt: bool) -> Vec<Findin
 pub fn membership(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
     let holds_keys =
         |target: &Target<'_>| target.host.is_control_plane() || target.host.standing() == Standing::PartialInit;
-    let answered = super::super::driver(cluster, facts).filter(holds_keys);
+    let answered = crate::procedure::api_node(cluster, facts).filter(holds_keys);
     let ca =
         answered.or_else(|| Target::all(cluster, facts).find(holds_keys)).and_then(|target| target.host.ca.as_deref());
     let kubernetes_hosts = Target::all(cluster, facts).filter(|target| target.node.runs_kubernetes());
@@ -41,7 +41,7 @@ fn foreign(target: Target<'_>, ca: Option<&str>) -> Option<Finding> {
     let message = match host.standing() {
         Standing::Clean => return None,
         Standing::Foreign if host.has_etcd_data() => {
-            format!("{}/member holds the etcd data of another cluster", etcd_folder(target.cluster))
+            format!("{}/member holds the etcd data of another cluster", etcd_dir(target.cluster))
         }
         Standing::Foreign => "/etc/kubernetes holds the files of another cluster".to_owned(),
         Standing::PartialReset => {

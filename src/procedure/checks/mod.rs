@@ -3,25 +3,20 @@
 pub mod drains;
 mod machine;
 mod membership;
-pub mod migration;
-pub mod network;
+pub mod pod_network;
 pub mod removal;
 pub mod running;
-mod settings;
-pub mod upgrade;
 
 pub use machine::machines;
 pub use membership::{adoption, membership};
 pub use running::running_cluster;
-pub use settings::settings;
 
 use std::collections::BTreeSet;
 
-use crate::component::minors;
 use crate::facts::marks::MARK_FORMAT;
 use crate::facts::{Facts, Kind, Unusable};
-use crate::inventory::{Cluster, Node, NodeName};
 use crate::manifest::Outcome;
+use crate::model::{Cluster, Node, NodeName, minors};
 use crate::plan::{Finding, Severity};
 
 pub fn inventory(cluster: &Cluster) -> impl Iterator<Item = Finding> {
@@ -100,7 +95,7 @@ pub fn addons(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
 }
 
 pub fn gaps(facts: &Facts) -> impl Iterator<Item = Finding> {
-    facts.survey.gaps.iter().map(|gap| Finding::error(format!("cannot check {gap}"), "mend that, and run this again"))
+    facts.survey.gaps.iter().map(|gap| Finding::error(format!("cannot check {gap}"), "fix that, and run this again"))
 }
 
 /// The fix for a check that is kubeadm's too, and that the same setting turns off.

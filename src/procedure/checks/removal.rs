@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::membership::CLEAR_IT;
-use crate::component::Target;
+use crate::action::Target;
 use crate::facts::{Facts, Member, Standing};
-use crate::inventory::{Cluster, Host, Node, Route};
+use crate::model::{Cluster, Host, Node, Route};
 use crate::plan::Finding;
 use crate::procedure::remove_node::Removal;
 
@@ -23,14 +23,14 @@ pub fn all(removal: &Removal<'_>) -> Vec<Finding> {
     findings.extend(super::running::needs_api(before, facts));
     findings.extend(super::membership(after, facts));
     findings.extend(super::adoption(after, facts, false));
-    findings.extend(super::network::unfinished_migration(facts));
+    findings.extend(super::pod_network::unfinished_migration(facts));
     findings.extend(quorum(removal));
     findings.extend(endpoint(removal));
-    if facts.api.is_some() && removal.driver().is_none() {
+    if facts.api.is_some() && removal.api_node().is_none() {
         let message = "no control-plane node that stays has a ready API server";
         findings.push(Finding::error(message, "add one with `kubelift deploy`, or bring one back, first"));
     }
-    let ca = removal.driver().and_then(|driver| driver.host.ca.as_deref());
+    let ca = removal.api_node().and_then(|api_node| api_node.host.ca.as_deref());
     let others = removal.leaving().filter_map(|target| Some((target, not_ours(target, ca)?)));
     findings.extend(
         others.map(|(target, why)| Finding::warning(format!("{why}, so the host is left as it is")).on(target.name())),

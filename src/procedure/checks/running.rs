@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use crate::component::{Target, control_plane};
+use crate::action::{Target, control_plane};
 use crate::facts::{Facts, HostFacts, Standing, marks};
-use crate::inventory::{Cluster, Live, NGINX, NodeName, Version};
+use crate::inventory::{Live, NGINX};
+use crate::model::{Cluster, NodeName, Version};
 use crate::plan::Finding;
 
 pub fn running_cluster(cluster: &Cluster, facts: &Facts, asked: Version) -> Vec<Finding> {

@@ -1,6 +1,7 @@
 //! Makes the cluster match the inventory.
 
 mod reconfigure;
+mod refusals;
 #[cfg(test)]
 mod tests;
 #[cfg(test)]
@@ -9,18 +10,19 @@ mod text_stays_text;
 use std::collections::BTreeMap;
 
 use super::prepare::{self, Prepare, is_new};
-use super::{checks, driver};
-use crate::component::{
-    Target, cni, control_plane, daemon_sets, endpoint, etcd, helm, hosts, images, kubeadm, manifests, node, plugins,
-    settings,
-};
+use super::{api_node, checks};
+use crate::action::addons::{daemon_sets, helm, plugins};
+use crate::action::api::{node, settings};
+use crate::action::control_plane::{self, endpoint, kubeadm, manifests};
+use crate::action::host::{hosts, images};
+use crate::action::{Target, etcd, network};
 use crate::facts::{Facts, Wanted};
-use crate::inventory::{Addon, Cluster, Node, NodeName, Version};
-use crate::plan::{Budget, Findings, Job, JobId, Jobs, Plan};
-use crate::shell::Script;
+use crate::model::{Addon, Cluster, Node, NodeName, Version};
+use crate::plan::{ConcurrencyLimit, Findings, Job, JobId, Jobs, Plan};
+use crate::support::shell::Script;
 
 /// Each holds two of its host's SSH channels, and needs one more for its answer.
-const RELEASES: Budget = Budget { name: "add-ons", limit: 3 };
+const RELEASES: ConcurrencyLimit = ConcurrencyLimit { name: "add-ons", limit: 3 };
 
 pub struct Options {
     /// The inventory's version. The cluster that is planned for has the one that runs, where that is another.
@@ -36,15 +38,15 @@ pub fn plan(cluster: &Cluster, facts: &Facts, options: &Options) -> Plan {
     findings.add(checks::membership(cluster, facts));
     findings.add(checks::adoption(cluster, facts, options.may_adopt));
     findings.add(checks::running_cluster(cluster, facts, options.asked));
-    findings.add(checks::settings(cluster, facts));
-    findings.add(checks::network::for_deploy(cluster, facts));
+    findings.add(refusals::settings(cluster, facts));
+    findings.add(checks::pod_network::for_deploy(cluster, facts));
     findings.add(checks::downloads(facts));
     findings.add(checks::addons(cluster, facts));
     let summary = format!("Deploy {} at Kubernetes {}: {}", cluster.name, cluster.kubernetes.version, roles(cluster));
     let needs_repair = control_plane::needs_repair(facts);
-    let mut plan = Plan::new(summary, facts.basis(cluster), findings, || match driver(cluster, facts) {
+    let mut plan = Plan::new(summary, facts.basis(cluster), findings, || match api_node(cluster, facts) {
         _ if needs_repair => super::repair(cluster, facts),
-        Some(driver) => Deploy { facts, driver, jobs: Jobs::default() }.jobs(),
+        Some(api_node) => Deploy { facts, api_node, jobs: Jobs::default() }.jobs(),
         None => Jobs::default(),
     });
     let is_left_out = |name: &&NodeName| facts.unusable.contains_key(name) || needs_repair;
@@ -55,14 +57,14 @@ pub fn plan(cluster: &Cluster, facts: &Facts, options: &Options) -> Plan {
 
 /// What each host will have to download.
 pub fn wanted(cluster: &Cluster, facts: &Facts) -> BTreeMap<NodeName, Vec<Wanted>> {
-    let driver = driver(cluster, facts).map(Target::name).filter(|_| runs_helm(cluster, facts));
+    let api_node = api_node(cluster, facts).map(Target::name).filter(|_| runs_helm(cluster, facts));
     let configuration = &cluster.kubernetes.cluster_configuration;
     let moves = facts
         .api
         .as_ref()
         .is_some_and(|api| images::repository(&api.cluster_configuration) != images::repository(configuration));
     let of_host = |target: Target<'_>| {
-        let runs_helm = driver == Some(target.name());
+        let runs_helm = api_node == Some(target.name());
         let mut wanted = prepare::wanted(target, runs_helm);
         if runs_helm && !hosts::names_will_change(target) {
             wanted.extend(due(cluster, facts).iter().filter_map(|addon| helm::wanted(cluster, addon)));
@@ -81,7 +83,7 @@ pub fn probes(cluster: &Cluster, facts: &Facts) -> Vec<(NodeName, Script)> {
     let Some(api) = facts.api.as_ref().filter(|api| api.migration.is_none()) else { return Vec::new() };
     let minor = cluster.kubernetes.version.minor;
     let masters = Target::all(cluster, facts).filter(|target| target.host.is_control_plane());
-    if !masters.clone().all(|target| target.host.program("kubeadm").is_some_and(|kubeadm| kubeadm.minor == minor)) {
+    if !masters.clone().all(|target| target.host.binary("kubeadm").is_some_and(|kubeadm| kubeadm.minor == minor)) {
         return Vec::new();
     }
     masters.map(|target| (target.name().clone(), manifests::probe(target, *target.name() == api.via))).collect()
@@ -89,21 +91,21 @@ pub fn probes(cluster: &Cluster, facts: &Facts) -> Vec<(NodeName, Script)> {
 
 struct Deploy<'a> {
     facts: &'a Facts,
-    driver: Target<'a>,
+    api_node: Target<'a>,
     jobs: Jobs,
 }
 
 impl<'a> Deploy<'a> {
     fn jobs(mut self) -> Jobs {
-        let (driver, facts, targets) = (self.driver, self.facts, self.targets());
+        let (api_node, facts, targets) = (self.api_node, self.facts, self.targets());
         let evicted = self.evict_stale_members();
         let prepare =
-            Prepare { facts, first: driver, first_runs_helm: runs_helm(driver.cluster, facts), after: &evicted };
+            Prepare { facts, first: api_node, first_runs_helm: runs_helm(api_node.cluster, facts), after: &evicted };
         let prepared = prepare.hosts(&mut self.jobs, targets.clone());
         let balancers = prepared.of(targets.clone().filter(|target| target.node.balancer));
         // A joining node takes its settings from those that the cluster stores.
         let reconfigured = self.reconfigure(&prepared, &evicted);
-        let open = self.open(&[prepared.of([driver]), balancers, reconfigured].concat());
+        let open = self.open(&[prepared.of([api_node]), balancers, reconfigured].concat());
 
         let (mut previous_master, mut joined) = (evicted, open.clone());
         for target in self.joiners().filter(|target| target.node.control_plane) {
@@ -116,7 +118,7 @@ impl<'a> Deploy<'a> {
         self.relabel(&open);
         joined.extend(prepared.rename(&mut self.jobs, targets.clone()));
         let accounts =
-            self.jobs.add(Job::new("accounts", driver.name(), settings::accounts(driver, facts)).after(&open));
+            self.jobs.add(Job::new("accounts", api_node.name(), settings::accounts(api_node, facts)).after(&open));
         let installed = self.addons(&open, &[joined.clone(), prepared.of(targets)].concat());
         self.finish(&[joined, installed, accounts].concat());
         self.jobs
@@ -127,7 +129,7 @@ impl<'a> Deploy<'a> {
         let mut after = Vec::new();
         for target in self.joiners().filter(|target| target.node.control_plane) {
             let stale = self.facts.etcd_members().iter().filter(|member| member.is_on(target.node));
-            let steps = stale.map(|member| etcd::remove_member(self.driver, member));
+            let steps = stale.map(|member| etcd::remove_member(self.api_node, member));
             after = self.jobs.add(Job::new("stale-member", target.name(), steps).after(&after));
         }
         after
@@ -135,36 +137,36 @@ impl<'a> Deploy<'a> {
 
     /// Creates the cluster if there is none, and opens it to the nodes that are to join.
     fn open(&mut self, after: &[JobId]) -> Vec<JobId> {
-        let (driver, anyone_joins) = (self.driver, self.joiners().next().is_some());
+        let (api_node, anyone_joins) = (self.api_node, self.joiners().next().is_some());
         let (mut steps, has_token) = (Vec::new(), self.facts.api.as_ref().is_some_and(|api| api.has_token));
-        if is_new(driver) {
-            steps.extend(kubeadm::init(driver));
-            steps.push(endpoint::answers(driver));
-            steps.extend(node::label_and_taint(driver, driver.node, None));
+        if is_new(api_node) {
+            steps.extend(kubeadm::init(api_node));
+            steps.push(endpoint::answers(api_node));
+            steps.extend(node::label_and_taint(api_node, api_node.node, None));
         } else if anyone_joins {
             // A second upload of the CAs would leave the token that kubeadm made for the first with nothing to find it by.
-            steps.extend(has_token.then(|| kubeadm::revoke_token(driver)));
-            steps.extend(kubeadm::create_token(driver));
+            steps.extend(has_token.then(|| kubeadm::revoke_token(api_node)));
+            steps.extend(kubeadm::create_token(api_node));
         }
         if self.joiners().any(|target| target.node.control_plane) {
-            steps.push(kubeadm::upload_certificates(driver));
+            steps.push(kubeadm::upload_certificates(api_node));
         }
         if anyone_joins {
-            steps.extend([kubeadm::read_ca_hash(driver), kubeadm::token_is_signed(driver)]);
+            steps.extend([kubeadm::read_ca_hash(api_node), kubeadm::token_is_signed(api_node)]);
         }
         let leaves_token = !steps.is_empty() || has_token;
-        let stage = if is_new(driver) { "init" } else { "admit" };
-        let revoke = leaves_token.then(|| kubeadm::revoke_token(driver));
-        self.jobs.add(Job::new(stage, driver.name(), steps).after(after).finally(revoke))
+        let stage = if is_new(api_node) { "init" } else { "admit" };
+        let revoke = leaves_token.then(|| kubeadm::revoke_token(api_node));
+        self.jobs.add(Job::new(stage, api_node.name(), steps).after(after).finally(revoke))
     }
 
     fn join(&mut self, target: Target<'_>, after: &[JobId]) -> Vec<JobId> {
-        let (driver, master) = (self.driver, target.node.control_plane);
+        let (api_node, master) = (self.api_node, target.node.control_plane);
         let mut steps = Vec::from_iter(kubeadm::undo_partial_join(target));
-        steps.extend(self.facts.node(target.name()).map(|_| node::delete(driver, target.name())));
-        steps.extend(master.then(|| etcd::is_healthy(driver)));
+        steps.extend(self.facts.node(target.name()).map(|_| node::delete(api_node, target.name())));
+        steps.extend(master.then(|| etcd::is_healthy(api_node)));
         steps.extend(kubeadm::join(target));
-        steps.extend(node::label_and_taint(driver, target.node, None));
+        steps.extend(node::label_and_taint(api_node, target.node, None));
         self.jobs.add(Job::new(if master { "join-control-plane" } else { "join" }, target.name(), steps).after(after))
     }
 
@@ -173,7 +175,7 @@ impl<'a> Deploy<'a> {
             let step = self
                 .facts
                 .node(target.name())
-                .and_then(|live| node::label_and_taint(self.driver, target.node, Some(live)));
+                .and_then(|live| node::label_and_taint(self.api_node, target.node, Some(live)));
             self.jobs.add(Job::new("label", target.name(), step).after(after));
         }
     }
@@ -181,20 +183,22 @@ impl<'a> Deploy<'a> {
     /// Add-ons of one priority go together, after all of a lower one. A plugin's steps may be on any node, so they
     /// wait until `all_hosts` are done.
     fn addons(&mut self, after: &[JobId], all_hosts: &[JobId]) -> Vec<JobId> {
-        let (driver, facts) = (self.driver, self.facts);
+        let (api_node, facts) = (self.api_node, self.facts);
         let mut by_priority = BTreeMap::<i64, Vec<Job>>::new();
-        for addon in cni::addons(driver.cluster, facts) {
+        for addon in network::addons(api_node.cluster, facts) {
             let impact = daemon_sets::impact(facts, &addon);
-            let job = Job::new(&format!("addon/{}", addon.name), driver.name(), cni::install(driver, facts, &addon));
+            let job =
+                Job::new(&format!("addon/{}", addon.name), api_node.name(), network::install(api_node, facts, &addon));
             by_priority.entry(addon.priority).or_default().push(job.impact(impact));
         }
-        for plugin in plugins::all(driver.cluster, facts) {
+        for plugin in plugins::all(api_node.cluster, facts) {
             let job =
-                Job::new(&format!("addon/{}", plugin.name), driver.name(), plugins::install(driver, facts, plugin));
+                Job::new(&format!("addon/{}", plugin.name), api_node.name(), plugins::install(api_node, facts, plugin));
             by_priority.entry(plugin.priority).or_default().push(job.after(all_hosts));
         }
-        for release in helm::retired(driver.cluster, facts) {
-            let job = Job::new(&format!("remove/{}", release.name), driver.name(), [helm::uninstall(driver, release)]);
+        for release in helm::retired(api_node.cluster, facts) {
+            let job =
+                Job::new(&format!("remove/{}", release.name), api_node.name(), [helm::uninstall(api_node, release)]);
             let last = by_priority.keys().last().map_or(0, |last| last.saturating_add(1));
             by_priority
                 .entry(last)
@@ -207,41 +211,43 @@ impl<'a> Deploy<'a> {
     }
 
     fn finish(&mut self, after: &[JobId]) {
-        let (driver, facts) = (self.driver, self.facts);
+        let (api_node, facts) = (self.api_node, self.facts);
         let is_late =
             |target: &Target<'_>| is_new(*target) || facts.node(target.name()).is_some_and(|live| !live.ready);
         let late: Vec<&NodeName> = self.targets().filter(is_late).map(Target::name).collect();
         let mut steps = Vec::new();
         if self.joiners().any(|target| target.node.control_plane) {
-            steps.push(etcd::is_healthy(driver));
+            steps.push(etcd::is_healthy(api_node));
         }
-        if !late.is_empty() && checks::network::is_expected(driver.cluster) {
-            steps.extend(cni::managed(driver.cluster, facts).map(|cni| cni::agents::are_ready(driver, cni, &late)));
-            steps.push(node::are_ready(driver, &late));
+        if !late.is_empty() && checks::pod_network::is_expected(api_node.cluster) {
+            steps.extend(
+                network::managed(api_node.cluster, facts).map(|cni| network::agents::are_ready(api_node, cni, &late)),
+            );
+            steps.push(node::are_ready(api_node, &late));
             let first_time = facts.api.as_ref().is_none_or(|api| api.has_token);
             steps.extend(
-                (first_time && driver.cluster.kubernetes_nodes().count() > 1).then(|| node::spread_dns(driver)),
+                (first_time && api_node.cluster.kubernetes_nodes().count() > 1).then(|| node::spread_dns(api_node)),
             );
-            steps.extend(node::system_workloads(driver, facts));
+            steps.extend(node::system_workloads(api_node, facts));
         }
-        let ready = self.jobs.add(Job::new("ready", driver.name(), steps).after(after));
-        let dns = Job::new("dns", driver.name(), settings::coredns(driver, facts));
+        let ready = self.jobs.add(Job::new("ready", api_node.name(), steps).after(after));
+        let dns = Job::new("dns", api_node.name(), settings::coredns(api_node, facts));
         self.jobs.add(dns.impact("CoreDNS's pods are replaced, one at a time".to_owned()).after(&ready));
     }
 
     fn targets(&self) -> impl Iterator<Item = Target<'a>> + Clone + use<'a> {
-        Target::all(self.driver.cluster, self.facts)
+        Target::all(self.api_node.cluster, self.facts)
     }
 
     fn joiners(&self) -> impl Iterator<Item = Target<'a>> + use<'a> {
-        let driver = self.driver.name();
-        self.targets().filter(move |target| is_new(*target) && target.name() != driver)
+        let api_node = self.api_node.name();
+        self.targets().filter(move |target| is_new(*target) && target.name() != api_node)
     }
 }
 
 /// The releases that are not as the inventory says.
 pub fn due(cluster: &Cluster, facts: &Facts) -> Vec<Addon> {
-    let all = cni::addons(cluster, facts).into_iter().chain(cluster.releases_of_plugins().cloned());
+    let all = network::addons(cluster, facts).into_iter().chain(cluster.releases_of_plugins().cloned());
     all.filter(|addon| !helm::is_current(cluster, facts, addon)).collect()
 }
 

@@ -2,14 +2,18 @@
 //! has taken it, so one that a component refuses reaches no later join or upgrade.
 
 use super::Deploy;
-use crate::component::{Target, certificates, control_plane, kube_proxy, kubeadm, kubelet_settings, manifests, stored};
+use crate::action::Target;
+use crate::action::api::stored;
+use crate::action::control_plane::{self, certificates, kubeadm, manifests};
+use crate::action::host::kubelet_settings;
+use crate::action::network::kube_proxy;
 use crate::plan::{Job, JobId};
 use crate::procedure::Window;
 use crate::procedure::prepare::Prepared;
 
 impl Deploy<'_> {
     pub(super) fn reconfigure(&mut self, prepared: &Prepared, evicted: &[JobId]) -> Vec<JobId> {
-        let (driver, facts) = (self.driver, self.facts);
+        let (api_node, facts) = (self.api_node, self.facts);
         if facts.generated.shared.is_none() {
             return Vec::new();
         }
@@ -19,10 +23,10 @@ impl Deploy<'_> {
         let after = [evicted.to_vec(), prepared.of(masters.clone()), files.of(masters)].concat();
         let after = self.roll_control_plane(after);
         let after = self.roll_kubelets(after, &files);
-        let proxy = Job::new("kube-proxy", driver.name(), kube_proxy::reconfigure(driver, facts));
+        let proxy = Job::new("kube-proxy", api_node.name(), kube_proxy::reconfigure(api_node, facts));
         let after =
             self.jobs.add(proxy.impact("kube-proxy's pods are replaced, one at a time".to_owned()).after(&after));
-        let stored = self.jobs.add(Job::new("store", driver.name(), stored::update(driver, facts)).after(&after));
+        let stored = self.jobs.add(Job::new("store", api_node.name(), stored::update(api_node, facts)).after(&after));
         if self.jobs.count() == count { Vec::new() } else { stored }
     }
 
@@ -56,11 +60,11 @@ impl Deploy<'_> {
 
     /// The first node goes alone, and shows that the settings work.
     fn roll_kubelets(&mut self, mut after: Vec<JobId>, files: &Prepared) -> Vec<JobId> {
-        let (window, mut rolled, mut is_tried) = (Window::Percent(10).budget(self.driver.cluster), Vec::new(), false);
+        let (window, mut rolled, mut is_tried) = (Window::Percent(10).budget(self.api_node.cluster), Vec::new(), false);
         let mut members: Vec<_> = self.targets().filter(|target| target.host.is_member()).collect();
         members.sort_by_key(|target| !target.node.control_plane);
         for target in members {
-            let steps = kubelet_settings::reconfigure(self.driver, target, self.facts);
+            let steps = kubelet_settings::reconfigure(self.api_node, target, self.facts);
             if steps.is_empty() {
                 continue;
             }

@@ -1,6 +1,6 @@
 use super::*;
 use crate::facts::{Arch, HostFacts, Platform, marks};
-use crate::inventory::OsFamily;
+use crate::model::OsFamily;
 use crate::plan::Severity::Error;
 use crate::procedure::fixture::{self, at, commands, host, put, said};
 
@@ -30,7 +30,7 @@ fn all_faults_are_reported_together_and_nothing_is_planned() {
     let plan = plan_with("", Facts::of_bare_hosts, |_, facts| {
         host(facts, "m1").cpus = 1;
         host(facts, "m2").clock_offset = 90;
-        host(facts, "m3").etcd_folder = vec!["member".into()];
+        host(facts, "m3").etcd_dir = vec!["member".into()];
         host(facts, "w1").network.addresses.clear();
     });
     assert_eq!(

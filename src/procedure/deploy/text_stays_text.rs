@@ -60,7 +60,8 @@ fn in_every_field() {
         let result = TestRunner::new(config).run(&awkward, |middle| {
             let (mut inventory, text) = (specimen.clone(), format!("{START}{middle}9qz"));
             *inventory.pointer_mut(place).unwrap() = text.clone().into();
-            let inventory = Inventory::parse(Path::new("cluster.yaml"), crate::yaml::emit(&inventory).as_bytes());
+            let inventory =
+                Inventory::parse(Path::new("cluster.yaml"), crate::support::yaml::emit(&inventory).as_bytes());
             let Ok(cluster) = inventory.and_then(|inventory| inventory.enrich(&Live::default())) else { return Ok(()) };
             let plan = crate::procedure::fixture::deploy(&cluster, &Facts::of_bare_hosts(&cluster));
             for found in plan.steps().flat_map(strings).filter(|found| found.contains(START)) {

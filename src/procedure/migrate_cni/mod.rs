@@ -1,5 +1,6 @@
 //! Moves a running cluster from Calico or Flannel to Cilium, in stages.
 
+mod checks;
 mod ranges;
 mod roll;
 mod route;
@@ -15,12 +16,15 @@ use ipnet::Ipv4Net;
 pub use route::Route;
 use stages::Stages;
 
-use super::{Window, checks, driver};
-use crate::component::binaries::{self, Download};
-use crate::component::cni::{self, cilium};
-use crate::component::{Target, helm, images};
+use super::{Window, api_node};
+use crate::action::Target;
+use crate::action::addons::helm;
+use crate::action::host::binaries::{self, Download};
+use crate::action::host::images;
+use crate::action::network::{self, cilium};
 use crate::facts::{Facts, Migration, Stage, Wanted};
-use crate::inventory::{Cluster, Cni, Inventory, Live, LiveNetwork, Mistakes, NodeName};
+use crate::inventory::{Inventory, InventoryErrors, Live};
+use crate::model::{Cluster, Cni, LiveNetwork, NodeName};
 use crate::plan::{Edit, Finding, Findings, Job, Jobs, Plan};
 
 pub struct Migrate<'a> {
@@ -50,7 +54,7 @@ pub enum Goal {
 /// For a run with no stage to do, be it for a `refusal`.
 pub fn empty_plan(cluster: &Cluster, facts: &Facts, refusal: Option<Finding>) -> Plan {
     let mut findings = Findings::default();
-    findings.add(checks::migration::cluster_is_there(cluster, facts));
+    findings.add(checks::cluster_is_there(cluster, facts));
     findings.add(refusal);
     Plan::new(format!("Migrate {} to Cilium", cluster.name), facts.basis(cluster), findings, Jobs::default)
 }
@@ -60,7 +64,7 @@ impl Migrate<'_> {
     pub fn plan(&self, edit: Option<&Edit>) -> Plan {
         let (cluster, route) = (self.cluster, self.route);
         let mut findings = Findings::default();
-        findings.add(checks::migration::all(self));
+        findings.add(checks::all(self));
         let stages: Vec<String> = route.stages.iter().map(Stage::to_string).collect();
         let Migration { from, new_range, .. } = route.migration;
         let summary = match from {
@@ -76,8 +80,8 @@ impl Migrate<'_> {
     fn jobs(&self, edit: Option<&Edit>) -> Jobs {
         let (mut jobs, mut after, mut facts) = (Jobs::default(), Vec::new(), self.facts.clone());
         for target in self.nodes() {
-            let step = binaries::download(target, "Download programs", self.downloads(target));
-            after.extend(jobs.add(Job::new("programs", target.name(), step)));
+            let step = binaries::download(target, "Download binaries", self.downloads(target));
+            after.extend(jobs.add(Job::new("binaries", target.name(), step)));
         }
         for &stage in &self.route.stages {
             let migration = Migration { stage, complete: false, ..self.route.migration.clone() };
@@ -108,7 +112,7 @@ impl Migrate<'_> {
     }
 
     /// The inventory as stage 2 leaves it. The switches are written out, so that no default ever turns them on.
-    pub fn edited(&self, inventory: &Inventory) -> Result<Option<Inventory>, Mistakes> {
+    pub fn edited(&self, inventory: &Inventory) -> Result<Option<Inventory>, InventoryErrors> {
         if !self.route.has(Stage::Finish) {
             return Ok(None);
         }
@@ -157,12 +161,12 @@ impl Migrate<'_> {
 
     fn downloads(&self, target: Target<'_>) -> Vec<Download> {
         let helm = binaries::helm(target).filter(|_| self.drives(target));
-        let plugins = binaries::cni_plugins(target, cni::PORTMAP).filter(|_| self.route.has(Stage::Beside));
+        let plugins = binaries::cni_plugins(target, network::PORTMAP).filter(|_| self.route.has(Stage::Beside));
         helm.into_iter().chain(plugins).collect()
     }
 
     fn drives(&self, target: Target<'_>) -> bool {
-        driver(self.cluster, self.facts).is_some_and(|driver| driver.name() == target.name())
+        api_node(self.cluster, self.facts).is_some_and(|api_node| api_node.name() == target.name())
     }
 
     fn next(&self) -> Option<String> {

@@ -4,9 +4,9 @@ use std::net::Ipv4Addr;
 
 use ipnet::{IpNet, Ipv4Net};
 
-use crate::component::cni::cilium::{NODE_PREFIX, room_for_nodes};
+use crate::action::network::cilium::{NODE_PREFIX, room_for_nodes};
 use crate::facts::{ApiFacts, Facts, Stage};
-use crate::inventory::{Cluster, Cni};
+use crate::model::{Cluster, Cni};
 use crate::plan::Finding;
 
 const PRIVATE: [Ipv4Net; 3] = [

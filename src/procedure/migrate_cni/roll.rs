@@ -1,13 +1,13 @@
 //! Takes the nodes through a stage, each out of service until it has proved its network.
 
 use super::stages::Stages;
-use crate::component::cni::probe::{self, Proof};
-use crate::component::cni::{agents, flannel, switch};
-use crate::component::drain::{self, Drain};
-use crate::component::{Target, control_plane, kube_proxy};
+use crate::action::api::drain::{self, Drain};
+use crate::action::network::probe::{self, Proof};
+use crate::action::network::{agents, flannel, kube_proxy, switch};
+use crate::action::{Target, control_plane};
 use crate::facts::{NodeFacts, Stage};
-use crate::inventory::Cni;
-use crate::plan::{Budget, JobId, Jobs, Step};
+use crate::model::Cni;
+use crate::plan::{ConcurrencyLimit, JobId, Jobs, Step};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Wave {
@@ -48,12 +48,12 @@ impl<'a> Stages<'a> {
             _ => [Wave::Held, Wave::First, Wave::Workers, Wave::Masters],
         };
         for wave in waves {
-            let window = self.options.window.budget(self.driver.cluster);
+            let window = self.options.window.budget(self.api_node.cluster);
             let (name, budget) = match wave {
                 Wave::Held => ("cordoned", window),
                 Wave::First => ("first-worker", window),
                 Wave::Workers => ("worker", window),
-                Wave::Masters => ("control-plane", Budget { name: "control-plane", limit: 1 }),
+                Wave::Masters => ("control-plane", ConcurrencyLimit { name: "control-plane", limit: 1 }),
             };
             let nodes = due.iter().filter(|(target, live)| wave_of(*target, live) == wave);
             let added = nodes.flat_map(|(target, live)| {
@@ -70,46 +70,46 @@ impl<'a> Stages<'a> {
 
     fn move_one(&self, target: Target<'a>, live: &NodeFacts) -> Vec<Step> {
         let (stage, range) = (self.migration.stage, self.migration.new_range);
-        let (driver, name, namespace) = (self.driver_for(target), target.name(), &self.cilium.namespace);
+        let (api_node, name, namespace) = (self.api_node_for(target), target.name(), &self.cilium.namespace);
         let proof = if stage == Stage::Rollback { Proof::Outside(range) } else { Proof::Within(range) };
         // Pods cannot end on a node that is not Ready. If we hold it, it was drained before it got so.
-        let drain =
-            (self.facts.can_drain() && (live.ready || !live.held)).then(|| Drain::default().begin(driver, name, live));
-        let mut steps: Vec<Step> = drain.into_iter().chain([switch::label(driver, name, stage)]).collect();
-        steps.extend((stage == Stage::Ebpf).then(|| kube_proxy::has_left(driver, name)));
-        steps.push(switch::restart_agent(driver, namespace, name));
-        steps.extend((stage != Stage::Rollback).then(|| agents::are_ready(driver, Cni::Cilium, &[name])));
-        steps.extend((stage == Stage::Ebpf).then(|| switch::agent_serves_services(driver, namespace, name)));
+        let drain = (self.facts.can_drain() && (live.ready || !live.held))
+            .then(|| Drain::default().begin(api_node, name, live));
+        let mut steps: Vec<Step> = drain.into_iter().chain([switch::label(api_node, name, stage)]).collect();
+        steps.extend((stage == Stage::Ebpf).then(|| kube_proxy::has_left(api_node, name)));
+        steps.push(switch::restart_agent(api_node, namespace, name));
+        steps.extend((stage != Stage::Rollback).then(|| agents::are_ready(api_node, Cni::Cilium, &[name])));
+        steps.extend((stage == Stage::Ebpf).then(|| switch::agent_serves_services(api_node, namespace, name)));
         steps.push(match stage {
             Stage::Rollback => switch::restore_config(target),
             Stage::Ebpf => kube_proxy::clear_rules(target),
             Stage::Beside | Stage::Finish => switch::wires_pods(target),
         });
         if self.options.reboot {
-            steps.extend(self.reboot(driver, target));
+            steps.extend(self.reboot(api_node, target));
         } else if stage != Stage::Ebpf {
-            steps.push(switch::recreate_pods(driver, name, &proof));
+            steps.push(switch::recreate_pods(api_node, name, &proof));
         }
-        steps.extend((stage != Stage::Ebpf).then(|| switch::no_strays(driver, Some(name), &proof)));
+        steps.extend((stage != Stage::Ebpf).then(|| switch::no_strays(api_node, Some(name), &proof)));
         steps.push(switch::free_host_ports(target));
-        steps.push(probe::proves(driver, name, &proof).fix(self.fix()));
-        steps.push(switch::passed(driver, name, stage));
-        steps.extend(drain::end(driver, name, live).filter(|_| self.facts.can_drain()));
+        steps.push(probe::proves(api_node, name, &proof).fix(self.fix()));
+        steps.push(switch::passed(api_node, name, stage));
+        steps.extend(drain::end(api_node, name, live).filter(|_| self.facts.can_drain()));
         steps
     }
 
-    fn reboot(&self, driver: Target<'_>, target: Target<'_>) -> Vec<Step> {
-        let whole = || control_plane::is_whole(driver, self.facts).into_iter().filter(|_| target.node.control_plane);
+    fn reboot(&self, api_node: Target<'_>, target: Target<'_>) -> Vec<Step> {
+        let whole = || control_plane::is_whole(api_node, self.facts).into_iter().filter(|_| target.node.control_plane);
         let has_flannel = self.migration.from == Cni::Flannel && self.migration.stage != Stage::Ebpf;
         let exempt = has_flannel.then(|| flannel::exempt(target, self.migration));
-        whole().chain(switch::reboot(driver, target)).chain(whole()).chain(exempt).collect()
+        whole().chain(switch::reboot(api_node, target)).chain(whole()).chain(exempt).collect()
     }
 
     /// A node's reboot is watched from another, where there is one.
-    fn driver_for(&self, target: Target<'a>) -> Target<'a> {
-        let is_gone = self.options.reboot && target.name() == self.driver.name();
+    fn api_node_for(&self, target: Target<'a>) -> Target<'a> {
+        let is_gone = self.options.reboot && target.name() == self.api_node.name();
         let other = self.nodes().find(|other| is_gone && other.node.control_plane && other.name() != target.name());
-        other.unwrap_or(self.driver)
+        other.unwrap_or(self.api_node)
     }
 
     fn impact(&self) -> String {

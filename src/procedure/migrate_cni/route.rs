@@ -3,10 +3,9 @@
 use ipnet::Ipv4Net;
 
 use super::{Goal, Options, ranges};
-use crate::component::cni::calico;
-use crate::component::kube_proxy;
+use crate::action::network::{calico, kube_proxy};
 use crate::facts::{ApiFacts, Facts, Migration, Stage};
-use crate::inventory::{Cluster, Cni};
+use crate::model::{Cluster, Cni};
 use crate::plan::Finding;
 
 pub struct Route {

@@ -1,13 +1,16 @@
 //! The jobs of each stage.
 
 use super::{Migrate, Options};
-use crate::component::cni::probe::{self, Proof};
-use crate::component::cni::{self, calico, cilium, flannel, record, switch};
-use crate::component::{Target, backup, drain, helm, kube_proxy, stored};
+use crate::action::Target;
+use crate::action::addons::helm;
+use crate::action::api::{drain, stored};
+use crate::action::etcd::backup;
+use crate::action::network::probe::{self, Proof};
+use crate::action::network::{self, calico, cilium, flannel, kube_proxy, record, switch};
 use crate::facts::{ApiFacts, Facts, Migration, Stage};
-use crate::inventory::{Addon, Cni};
+use crate::model::{Addon, Cni};
 use crate::plan::{Edit, Job, JobId, Jobs, Step};
-use crate::procedure::driver;
+use crate::procedure::api_node;
 
 pub struct Stages<'a> {
     pub facts: &'a Facts,
@@ -15,103 +18,104 @@ pub struct Stages<'a> {
     pub options: &'a Options,
     /// With the stage that is being planned.
     pub migration: &'a Migration,
-    pub driver: Target<'a>,
+    pub api_node: Target<'a>,
     /// As this stage leaves it.
     pub cilium: Addon,
 }
 
 impl<'a> Stages<'a> {
     pub fn new(migrate: &'a Migrate<'a>, facts: &'a Facts, migration: &'a Migration) -> Option<Self> {
-        let (api, driver) = (facts.api.as_ref()?, driver(migrate.cluster, facts)?);
+        let (api, api_node) = (facts.api.as_ref()?, api_node(migrate.cluster, facts)?);
         let cilium = cilium::after(migrate.cluster, facts, migration, migration.stage)?;
-        Some(Self { facts, api, options: migrate.options, migration, driver, cilium })
+        Some(Self { facts, api, options: migrate.options, migration, api_node, cilium })
     }
 
     pub fn beside(&self, jobs: &mut Jobs, after: &[JobId]) -> Vec<JobId> {
-        let Self { facts, api, migration, driver, .. } = *self;
-        let mut steps = record::begin(driver, api, migration);
+        let Self { facts, api, migration, api_node, .. } = *self;
+        let mut steps = record::begin(api_node, api, migration);
         if migration.from == Cni::Calico {
-            steps.extend(calico::pin_detection(driver, facts, migration));
-            steps.extend(calico::exempt(driver, migration));
+            steps.extend(calico::pin_detection(api_node, facts, migration));
+            steps.extend(calico::exempt(api_node, migration));
         }
-        steps.extend(kube_proxy::set_range(driver, api, &kube_proxy::covering(migration)));
+        steps.extend(kube_proxy::set_range(api_node, api, &kube_proxy::covering(migration)));
         steps.extend(self.install_cilium());
-        steps.extend(cilium::add_node_config(driver, &self.cilium, Stage::Beside));
+        steps.extend(cilium::add_node_config(api_node, &self.cilium, Stage::Beside));
         let impact = format!("kube-proxy and {}'s agents may restart, one node at a time", migration.from);
-        let mut prepared = jobs.add(self.job("prepare", driver, steps).impact(impact).after(after));
+        let mut prepared = jobs.add(self.job("prepare", api_node, steps).impact(impact).after(after));
         if migration.from == Cni::Flannel {
             prepared = self.on_each_node(jobs, "exempt", &prepared, |target| flannel::exempt(target, migration));
         }
         let rolled = self.roll(jobs, &prepared);
-        jobs.add(self.job("end", driver, record::complete(driver, migration)).after(&rolled))
+        jobs.add(self.job("end", api_node, record::complete(api_node, migration)).after(&rolled))
     }
 
     pub fn finish(&self, jobs: &mut Jobs, after: &[JobId], edit: Option<&Edit>) -> Vec<JobId> {
-        let Self { facts, api, migration, driver, .. } = *self;
+        let Self { facts, api, migration, api_node, .. } = *self;
         let (from, range) = (migration.from, migration.new_range);
-        let mut steps = vec![switch::no_strays(driver, None, &Proof::Within(range))];
-        let begin = record::begin(driver, api, migration);
+        let mut steps = vec![switch::no_strays(api_node, None, &Proof::Within(range))];
+        let begin = record::begin(api_node, api, migration);
         if !begin.is_empty() {
-            steps.push(backup::take(driver, driver.cluster.kubernetes.version, &self.options.backups, None));
+            steps.push(backup::take(api_node, api_node.cluster.kubernetes.version, &self.options.backups, None));
         }
-        steps.extend(begin.into_iter().chain(edit.map(|edit| Step::edit(driver.name(), edit))));
+        steps.extend(begin.into_iter().chain(edit.map(|edit| Step::edit(api_node.name(), edit))));
         steps.extend(self.install_cilium());
-        steps.push(cilium::remove_node_config(driver, &self.cilium, Stage::Beside));
-        steps.extend(cni::remove(driver, facts, from));
+        steps.push(cilium::remove_node_config(api_node, &self.cilium, Stage::Beside));
+        steps.extend(network::remove(api_node, facts, from));
         let impact = format!("Cilium's agents restart and enforce network policies; there is no way back to {from}");
-        let removed = jobs.add(self.job("remove", driver, steps).impact(impact).after(after));
+        let removed = jobs.add(self.job("remove", api_node, steps).impact(impact).after(after));
         let old = [migration.old_range.to_string()];
-        let cleared = self.on_each_node(jobs, "clear", &removed, |target| cni::clear_host(target, from, &old));
+        let cleared = self.on_each_node(jobs, "clear", &removed, |target| network::clear_host(target, from, &old));
 
-        let mut steps = stored::replace(driver, api, stored::with_pod_range(&api.cluster_configuration, range));
-        steps.extend(kube_proxy::set_range(driver, api, &range.to_string()));
-        let stored = jobs.add(self.job("settings", driver, steps).after(&cleared));
+        let mut steps = stored::replace(api_node, api, stored::with_pod_range(&api.cluster_configuration, range));
+        steps.extend(kube_proxy::set_range(api_node, api, &range.to_string()));
+        let stored = jobs.add(self.job("settings", api_node, steps).after(&cleared));
         let masters = self.nodes().filter(|target| target.node.control_plane);
         let restarted = masters.fold(stored, |after, target| {
             let job = self.job("controller-manager", target, stored::controller_manager(target, range));
             jobs.add(job.impact("controllers may pause for 15 s while another takes the lead".to_owned()).after(&after))
         });
-        jobs.add(self.job("end", driver, [record::end(driver, Stage::Finish)]).after(&restarted))
+        jobs.add(self.job("end", api_node, [record::end(api_node, Stage::Finish)]).after(&restarted))
     }
 
     pub fn ebpf(&self, jobs: &mut Jobs, after: &[JobId]) -> Vec<JobId> {
-        let Self { api, migration, driver, .. } = *self;
-        let mut steps = record::begin(driver, api, migration);
-        steps.extend(api.daemon_set("kube-proxy").map(|_| kube_proxy::confine(driver)));
-        steps.extend(cilium::add_node_config(driver, &self.cilium, Stage::Ebpf));
-        let prepared = jobs.add(self.job("prepare", driver, steps).after(after));
+        let Self { api, migration, api_node, .. } = *self;
+        let mut steps = record::begin(api_node, api, migration);
+        steps.extend(api.daemon_set("kube-proxy").map(|_| kube_proxy::confine(api_node)));
+        steps.extend(cilium::add_node_config(api_node, &self.cilium, Stage::Ebpf));
+        let prepared = jobs.add(self.job("prepare", api_node, steps).after(after));
         let rolled = self.roll(jobs, &prepared);
 
         let mut steps = self.install_cilium();
-        steps.push(cilium::remove_node_config(driver, &self.cilium, Stage::Ebpf));
-        steps.extend(stored::replace(driver, api, stored::without_proxy(&api.cluster_configuration)));
-        steps.extend([kube_proxy::remove(driver), record::end(driver, Stage::Ebpf)]);
-        jobs.add(self.job("end", driver, steps).impact("Cilium's agents restart".to_owned()).after(&rolled))
+        steps.push(cilium::remove_node_config(api_node, &self.cilium, Stage::Ebpf));
+        steps.extend(stored::replace(api_node, api, stored::without_proxy(&api.cluster_configuration)));
+        steps.extend([kube_proxy::remove(api_node), record::end(api_node, Stage::Ebpf)]);
+        jobs.add(self.job("end", api_node, steps).impact("Cilium's agents restart".to_owned()).after(&rolled))
     }
 
     pub fn rollback(&self, jobs: &mut Jobs, after: &[JobId]) -> Vec<JobId> {
-        let Self { facts, api, migration, driver, .. } = *self;
-        let begun = jobs.add(self.job("prepare", driver, record::begin(driver, api, migration)).after(after));
+        let Self { facts, api, migration, api_node, .. } = *self;
+        let begun = jobs.add(self.job("prepare", api_node, record::begin(api_node, api, migration)).after(after));
         let rolled = self.roll(jobs, &begun);
-        let gate = switch::no_strays(driver, None, &Proof::Outside(migration.new_range));
-        let steps = [gate].into_iter().chain(cni::remove(driver, facts, Cni::Cilium));
-        let removed = jobs.add(self.job("remove", driver, steps).after(&rolled));
-        let cleared = self.on_each_node(jobs, "clear", &removed, |target| cni::clear_host(target, Cni::Cilium, &[]));
+        let gate = switch::no_strays(api_node, None, &Proof::Outside(migration.new_range));
+        let steps = [gate].into_iter().chain(network::remove(api_node, facts, Cni::Cilium));
+        let removed = jobs.add(self.job("remove", api_node, steps).after(&rolled));
+        let cleared =
+            self.on_each_node(jobs, "clear", &removed, |target| network::clear_host(target, Cni::Cilium, &[]));
 
-        let mut steps = kube_proxy::set_range(driver, api, &migration.proxy_range);
+        let mut steps = kube_proxy::set_range(api_node, api, &migration.proxy_range);
         if migration.from == Cni::Calico {
-            steps.push(calico::end_exemption(driver));
-            steps.extend(calico::restore_detection(driver, facts, migration));
+            steps.push(calico::end_exemption(api_node));
+            steps.extend(calico::restore_detection(api_node, facts, migration));
         }
-        steps.push(record::end(driver, Stage::Rollback));
+        steps.push(record::end(api_node, Stage::Rollback));
         let impact = format!("kube-proxy and {}'s agents may restart, one node at a time", migration.from);
-        jobs.add(self.job("end", driver, steps).impact(impact).after(&cleared))
+        jobs.add(self.job("end", api_node, steps).impact(impact).after(&cleared))
     }
 
     /// The facts once this stage is done, as far as a later one reads them.
     pub fn outcome(&self) -> Facts {
         let (mut facts, &Migration { stage, new_range, .. }) = (self.facts.clone(), self.migration);
-        cni::assume_installed(self.driver.cluster, &mut facts, Cni::Cilium, &self.cilium);
+        network::assume_installed(self.api_node.cluster, &mut facts, Cni::Cilium, &self.cilium);
         let Some(api) = &mut facts.api else { return facts };
         for node in api.nodes.values_mut().filter(|node| node.held) {
             (node.held, node.cordoned, node.ready) = (false, false, true);
@@ -131,30 +135,30 @@ impl<'a> Stages<'a> {
 
     /// The roll's probes and CoreDNS's budget last for as long as it does.
     fn roll(&self, jobs: &mut Jobs, after: &[JobId]) -> Vec<JobId> {
-        let (driver, due) = (self.driver, self.due());
+        let (api_node, due) = (self.api_node, self.due());
         let mut steps = Vec::new();
         if !due.is_empty() {
-            steps.extend(drain::guard_dns(driver, self.facts).filter(|_| self.facts.can_drain()));
-            steps.extend(probe::start(driver, &self.options.probe_image));
+            steps.extend(drain::guard_dns(api_node, self.facts).filter(|_| self.facts.can_drain()));
+            steps.extend(probe::start(api_node, &self.options.probe_image));
             // Where a node is held its network may be broken, and so may its probe.
             let all_well = self.migration.stage != Stage::Rollback && !self.api.nodes.values().any(|node| node.held);
-            steps.extend(all_well.then(|| probe::is_running(driver)));
+            steps.extend(all_well.then(|| probe::is_running(api_node)));
             // A proof that cannot pass would hold a node, and its rollback too.
             let is_untouched =
                 self.migration.stage == Stage::Beside && self.api.nodes.values().all(|node| node.proved.is_none());
             steps.extend((all_well && is_untouched).then(|| {
-                probe::proves(driver, driver.name(), &Proof::Outside(self.migration.new_range))
+                probe::proves(api_node, api_node.name(), &Proof::Outside(self.migration.new_range))
                     .fix("no node has been moved. If a policy denies this, let the namespace kubelift-probe reach itself, DNS and the API")
             }));
         }
-        let started = jobs.add(self.job("probes", driver, steps).after(after));
+        let started = jobs.add(self.job("probes", api_node, steps).after(after));
         let moved = self.move_all(jobs, due, started);
-        jobs.add(self.job("tidy", driver, [drain::unguard_dns(driver), probe::stop(driver)]).after(&moved))
+        jobs.add(self.job("tidy", api_node, [drain::unguard_dns(api_node), probe::stop(api_node)]).after(&moved))
     }
 
     fn install_cilium(&self) -> Vec<Step> {
-        let install = helm::install(self.driver, self.facts, &self.cilium);
-        install.into_iter().chain([cilium::is_rolled_out(self.driver, &self.cilium)]).collect()
+        let install = helm::install(self.api_node, self.facts, &self.cilium);
+        install.into_iter().chain([cilium::is_rolled_out(self.api_node, &self.cilium)]).collect()
     }
 
     fn on_each_node(
@@ -168,7 +172,7 @@ impl<'a> Stages<'a> {
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = Target<'a>> + use<'a> {
-        Target::all(self.driver.cluster, self.facts).filter(|target| target.node.runs_kubernetes())
+        Target::all(self.api_node.cluster, self.facts).filter(|target| target.node.runs_kubernetes())
     }
 
     pub fn job(&self, name: &str, target: Target<'_>, steps: impl IntoIterator<Item = Step>) -> Job {

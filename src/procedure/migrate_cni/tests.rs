@@ -189,13 +189,13 @@ fn deploy_installs_no_second_network_and_refuses_in_a_stage() {
 fn a_network_that_is_not_ours_is_never_moved() {
     let (before, next) = (at(&fixture::inventory(1, ""), "1.34.3"), at(&fixture::inventory(1, ""), "1.35.0"));
     let mut facts = upgrade::assumed(&before);
-    assert_eq!(cni::moves(&next, &facts), ["1.20.0".parse().unwrap()]);
+    assert_eq!(network::moves(&next, &facts), ["1.20.0".parse().unwrap()]);
     facts.api.as_mut().unwrap().releases[0].digest = None;
-    assert_eq!(cni::moves(&next, &facts), []);
+    assert_eq!(network::moves(&next, &facts), []);
     let api = facts.api.as_mut().unwrap();
     api.releases.clear();
     api.daemon_sets = vec![Workload { namespace: "kube-system".into(), name: "cilium".into(), ..Workload::default() }];
-    assert!(cni::addons(&before, &facts).is_empty());
+    assert!(network::addons(&before, &facts).is_empty());
 }
 
 #[test]
@@ -228,7 +228,7 @@ fn kube_proxy_never_goes_without_its_range() {
         let mut facts = Facts::of_cluster_to_migrate(&at(&fixture::with_plugins(3, "", CALICO), "1.33.4"));
         begun(&mut facts, Stage::Beside, &[]);
         let migration = facts.api.unwrap().migration.unwrap();
-        crate::component::kube_proxy::covering(&Migration { new_range: range.parse().unwrap(), ..migration })
+        crate::action::network::kube_proxy::covering(&Migration { new_range: range.parse().unwrap(), ..migration })
     };
     assert_eq!(["10.132.0.0/14", "10.200.0.0/16"].map(local), ["10.128.0.0/13", "10.128.0.0/14"]);
 }

@@ -1,16 +1,16 @@
 //! What one hop still has to do. Each answer compares a version with the hop's, so it holds for later hops too.
 
 use super::Upgrade;
-use crate::component::{Target, cni, control_plane, minors};
+use crate::action::{Target, control_plane, network};
 use crate::facts::{ApiFacts, Facts, marks, version_in};
-use crate::inventory::{Cluster, Version};
-use crate::procedure::driver;
+use crate::model::{Cluster, Version, minors};
+use crate::procedure::api_node;
 
 #[derive(Clone, Copy)]
 pub struct Due<'a> {
     pub facts: &'a Facts,
     pub api: &'a ApiFacts,
-    pub driver: Target<'a>,
+    pub api_node: Target<'a>,
     pub version: Version,
     /// The hop before this one in the same run. What a killed run left matters to the first hop only.
     previous: Option<Version>,
@@ -20,8 +20,8 @@ impl<'a> Due<'a> {
     pub fn new(cluster: &'a Cluster, facts: &'a Facts, previous: Option<Version>) -> Option<Self> {
         // An unfinished `upgrade apply` is finished where it began, because its marker is there.
         let applying = Target::all(cluster, facts).find(|target| target.host.is_pending(marks::APPLY));
-        let driver = applying.or_else(|| driver(cluster, facts))?;
-        Some(Self { facts, api: facts.api.as_ref()?, driver, version: cluster.kubernetes.version, previous })
+        let api_node = applying.or_else(|| api_node(cluster, facts))?;
+        Some(Self { facts, api: facts.api.as_ref()?, api_node, version: cluster.kubernetes.version, previous })
     }
 
     pub fn is_first(self) -> bool {
@@ -30,8 +30,8 @@ impl<'a> Due<'a> {
 
     /// The nodes that have any work.
     pub fn nodes(self, upgrade: &Upgrade<'_>) -> impl Iterator<Item = Target<'a>> {
-        Target::all(self.driver.cluster, self.facts).filter(move |target| {
-            let applies = target.name() == self.driver.name() && self.apply();
+        Target::all(self.api_node.cluster, self.facts).filter(move |target| {
+            let applies = target.name() == self.api_node.name() && self.apply();
             upgrade.is_chosen(*target)
                 && (self.swap(*target) || self.worker_kubelet(*target) || self.is_held(*target) || applies)
         })
@@ -40,22 +40,22 @@ impl<'a> Due<'a> {
     /// One that is out of service comes first. etcd's leader comes last, so that the lead moves only once.
     pub fn masters(self) -> Vec<Target<'a>> {
         let has_work = |target: &Target<'_>| target.node.control_plane && (self.swap(*target) || self.is_held(*target));
-        let mut masters: Vec<_> = Target::all(self.driver.cluster, self.facts).filter(has_work).collect();
+        let mut masters: Vec<_> = Target::all(self.api_node.cluster, self.facts).filter(has_work).collect();
         masters.sort_by_key(|target| (!self.is_half_swapped(*target), !self.is_held(*target), target.host.etcd.leader));
         masters
     }
 
     pub fn kubeadm(self, target: Target<'_>) -> bool {
-        !self.is_first() || target.host.program("kubeadm") != Some(self.version)
+        !self.is_first() || target.host.binary("kubeadm") != Some(self.version)
     }
 
     pub fn swap(self, target: Target<'_>) -> bool {
-        let is_old = || control_plane::version(target).min(target.host.program("kubelet")) < Some(self.version);
+        let is_old = || control_plane::version(target).min(target.host.binary("kubelet")) < Some(self.version);
         target.node.control_plane && (self.is_half_swapped(target) || is_old())
     }
 
     pub fn apply(self) -> bool {
-        self.api.live().version < Some(self.version) || self.is_first() && self.driver.host.is_pending(marks::APPLY)
+        self.api.live().version < Some(self.version) || self.is_first() && self.api_node.host.is_pending(marks::APPLY)
     }
 
     pub fn worker_kubelet(self, target: Target<'_>) -> bool {
@@ -83,7 +83,7 @@ impl<'a> Due<'a> {
 
     /// Only for a minor that is yet to be entered, and without those that an earlier hop has made.
     pub fn network_moves(self) -> Vec<Version> {
-        let cluster = self.driver.cluster;
+        let cluster = self.api_node.cluster;
         let reached = self.previous.or(super::route::control_plane_versions(cluster, self.facts).into_iter().max());
         let Some((reached, cni)) =
             reached.filter(|reached| reached.minor < self.version.minor).zip(cluster.network.cni)
@@ -93,7 +93,7 @@ impl<'a> Due<'a> {
         let entered_before =
             self.api.live().version.is_some_and(|stored| stored.minor < reached.minor) && !self.is_first();
         let made = minors::cni_series(cni, reached).last().filter(|_| entered_before);
-        cni::moves(cluster, self.facts).into_iter().filter(|version| Some(*version) > made).collect()
+        network::moves(cluster, self.facts).into_iter().filter(|version| Some(*version) > made).collect()
     }
 
     pub fn is_half_swapped(self, target: Target<'_>) -> bool {

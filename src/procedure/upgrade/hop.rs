@@ -2,11 +2,14 @@
 
 use super::Upgrade;
 use super::due::Due;
-use crate::component::{
-    Target, binaries, cni, control_plane, drain, helm, images, kube_proxy, kubeadm, kubelet, minors, node, os,
-};
+use crate::action::Target;
+use crate::action::addons::helm;
+use crate::action::api::{drain, node};
+use crate::action::control_plane::{self, kubeadm};
+use crate::action::host::{binaries, images, kubelet, os};
+use crate::action::network::{self, kube_proxy};
 use crate::facts::{Wanted, api_uses};
-use crate::inventory::NodeName;
+use crate::model::{NodeName, minors};
 use crate::plan::{Job, JobId, Jobs, Op, Step, Task};
 
 pub struct Hop<'a> {
@@ -16,8 +19,8 @@ pub struct Hop<'a> {
 
 impl<'a> Hop<'a> {
     pub fn add_to(&self, jobs: &mut Jobs, after: &[JobId]) -> Vec<JobId> {
-        let (due, driver) = (&self.due, self.due.driver);
-        let open = jobs.add(self.job("gate", driver, self.gate()).after(after));
+        let (due, api_node) = (&self.due, self.due.api_node);
+        let open = jobs.add(self.job("gate", api_node, self.gate()).after(after));
         let open = self.move_network(jobs, open);
         let open = self.raise_etcd(jobs, open);
         let stage = |target| (target, jobs.add(self.job("stage", target, self.stage(target)).after(&open)));
@@ -25,13 +28,14 @@ impl<'a> Hop<'a> {
             due.nodes(self.upgrade).map(stage).partition(|(target, _)| target.node.control_plane);
         // A control plane is only touched once all of them have passed kubeadm's checks and have their images.
         let swapped = self.roll_masters(jobs, masters.into_iter().flat_map(|(_, staged)| staged).chain(open).collect());
-        let apply =
-            due.apply().then(|| control_plane::apply(driver, due.api, kube_proxy::is_rolled_out(driver, due.facts)));
-        let apply = self.job("apply", driver, apply.into_iter().flatten());
+        let apply = due
+            .apply()
+            .then(|| control_plane::apply(api_node, due.api, kube_proxy::is_rolled_out(api_node, due.facts)));
+        let apply = self.job("apply", api_node, apply.into_iter().flatten());
         let applied = jobs
             .add(apply.impact("kube-proxy and CoreDNS pods are replaced, one at a time".to_owned()).after(&swapped));
         let rolled = self.roll_workers(jobs, workers, &applied);
-        [rolled, jobs.add(self.job("dns", driver, self.dns_is_ready()).after(&applied))].concat()
+        [rolled, jobs.add(self.job("dns", api_node, self.dns_is_ready()).after(&applied))].concat()
     }
 
     pub fn has_work(&self) -> bool {
@@ -54,38 +58,38 @@ impl<'a> Hop<'a> {
     }
 
     fn chart(&self, target: Target<'_>) -> Option<Wanted> {
-        let version = self.due.network_moves().pop().filter(|_| target.name() == self.due.driver.name())?;
-        let addon = cni::addon(target.cluster, self.due.facts, target.cluster.network.cni?, Some(version))?;
+        let version = self.due.network_moves().pop().filter(|_| target.name() == self.due.api_node.name())?;
+        let addon = network::addon(target.cluster, self.due.facts, target.cluster.network.cni?, Some(version))?;
         helm::wanted(target.cluster, &addon)
     }
 
     /// The checks before the plan are the first hop's gate. By a later hop, time has passed.
     fn gate(&self) -> Option<Step> {
-        let Due { driver, facts, version, .. } = self.due;
-        let script = api_uses::probe(&facts.api_servers(driver.cluster, false), version);
+        let Due { api_node, facts, version, .. } = self.due;
+        let script = api_uses::probe(&facts.api_servers(api_node.cluster, false), version);
         (!self.due.is_first() && !self.upgrade.options.allow_removed_apis).then(|| {
             let gate = Op::Fetch { script, task: Task::RefuseRemovedApis { version } };
-            Step::new(format!("Check that nothing uses an API that {version} does not serve"), driver.name(), gate)
+            Step::new(format!("Check that nothing uses an API that {version} does not serve"), api_node.name(), gate)
                 .fix("move those to the newer APIs, or pass --allow-removed-apis")
         })
     }
 
     /// Before the control plane, because each series is tested on the minor that the cluster is about to leave.
     fn move_network(&self, jobs: &mut Jobs, after: Vec<JobId>) -> Vec<JobId> {
-        let (driver, mut facts) = (self.due.driver, self.due.facts.clone());
-        let (Some(network), moves) = (driver.cluster.network.cni, self.due.network_moves()) else { return after };
-        let helm = binaries::helm(driver).filter(|_| !moves.is_empty());
-        let mut steps = Vec::from_iter(binaries::download(driver, "Download Helm", Vec::from_iter(helm)));
-        steps.extend(cni::calico::is_awaited(driver, &facts).filter(|_| self.due.is_first() && moves.is_empty()));
-        for version in cni::moves(driver.cluster, self.due.facts) {
-            let Some(addon) = cni::addon(driver.cluster, &facts, network, Some(version)) else { continue };
+        let (api_node, mut facts) = (self.due.api_node, self.due.facts.clone());
+        let (Some(network), moves) = (api_node.cluster.network.cni, self.due.network_moves()) else { return after };
+        let helm = binaries::helm(api_node).filter(|_| !moves.is_empty());
+        let mut steps = Vec::from_iter(binaries::download(api_node, "Download Helm", Vec::from_iter(helm)));
+        steps.extend(network::calico::is_awaited(api_node, &facts).filter(|_| self.due.is_first() && moves.is_empty()));
+        for version in network::moves(api_node.cluster, self.due.facts) {
+            let Some(addon) = network::addon(api_node.cluster, &facts, network, Some(version)) else { continue };
             if moves.contains(&version) {
-                steps.extend(cni::install(driver, &facts, &addon));
+                steps.extend(network::install(api_node, &facts, &addon));
             }
-            cni::assume_installed(driver.cluster, &mut facts, network, &addon);
+            network::assume_installed(api_node.cluster, &mut facts, network, &addon);
         }
         let impact = format!("{network}'s agents restart, and running pods keep their network");
-        jobs.add(self.job("network", driver, steps).impact(impact).after(&after))
+        jobs.add(self.job("network", api_node, steps).impact(impact).after(&after))
     }
 
     fn raise_etcd(&self, jobs: &mut Jobs, after: Vec<JobId>) -> Vec<JobId> {
@@ -97,7 +101,7 @@ impl<'a> Hop<'a> {
     }
 
     fn stage(&self, target: Target<'a>) -> Vec<Step> {
-        let mut steps = Vec::from_iter(binaries::download(target, "Download programs", self.downloads(target)));
+        let mut steps = Vec::from_iter(binaries::download(target, "Download binaries", self.downloads(target)));
         steps.extend(images::pull(target, &self.due.api.cluster_configuration));
         if self.due.is_first() {
             steps.extend(kubeadm::write_patches(target).chain(kubeadm::remove_patches(target)));
@@ -143,7 +147,7 @@ impl<'a> Hop<'a> {
         applied: &[JobId],
     ) -> Vec<JobId> {
         let options = self.upgrade.options;
-        let window = options.window.budget(self.due.driver.cluster);
+        let window = options.window.budget(self.due.api_node.cluster);
         // Nodes that a killed run left cordoned are out of service already, so they go before any other.
         let wave = |target: Target<'_>| match (self.due.is_held(target), options.canaries.contains(target.name())) {
             (true, _) => (0, "cordoned-worker"),
@@ -175,21 +179,21 @@ impl<'a> Hop<'a> {
             .facts
             .node(target.name())
             .filter(|live| self.due.facts.can_drain() && (live.ready || !self.due.is_held(target)))?;
-        Some(self.upgrade.options.drain.begin(self.due.driver, target.name(), live))
+        Some(self.upgrade.options.drain.begin(self.due.api_node, target.name(), live))
     }
 
     fn release(&self, target: Target<'_>) -> Vec<Step> {
-        let (driver, live) =
-            (self.due.driver, self.due.facts.node(target.name()).filter(|_| self.due.facts.can_drain()));
-        [kubelet::is_upgraded(driver, target)]
+        let (api_node, live) =
+            (self.due.api_node, self.due.facts.node(target.name()).filter(|_| self.due.facts.can_drain()));
+        [kubelet::is_upgraded(api_node, target)]
             .into_iter()
-            .chain(live.and_then(|live| drain::end(driver, target.name(), live)))
+            .chain(live.and_then(|live| drain::end(api_node, target.name(), live)))
             .collect()
     }
 
     fn dns_is_ready(&self) -> Option<Step> {
         let moved = self.due.api.coredns.is_some() && self.due.apply();
-        moved.then(|| node::is_rolled_out(self.due.driver, "kube-system", node::DNS))
+        moved.then(|| node::is_rolled_out(self.due.api_node, "kube-system", node::DNS))
     }
 
     fn swap_impact(&self) -> String {

@@ -1,5 +1,6 @@
 //! Moves a cluster to a later version, one minor at a time.
 
+mod checks;
 mod due;
 mod hop;
 pub mod route;
@@ -9,14 +10,16 @@ mod tests;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+pub use checks::removed_apis;
 use due::Due;
 use hop::Hop;
 
-use super::{Window, checks, driver};
-use crate::component::drain::{self, Drain};
-use crate::component::{Target, backup, cni};
+use super::{Window, api_node};
+use crate::action::api::drain::{self, Drain};
+use crate::action::etcd::backup;
+use crate::action::{Target, network};
 use crate::facts::{ApiFacts, Facts, Wanted};
-use crate::inventory::{Cluster, NodeName, Version};
+use crate::model::{Cluster, NodeName, Version};
 use crate::plan::{Edit, Findings, Job, Jobs, Plan, Step};
 
 pub struct Upgrade<'a> {
@@ -43,8 +46,8 @@ pub struct Options {
 /// A healthy cluster, with the pod network that a deploy would have given it.
 pub fn assumed(cluster: &Cluster) -> Facts {
     let mut facts = Facts::of_healthy_cluster(cluster);
-    let network = cluster.network.cni.and_then(|cni| Some((cni, cni::addon(cluster, &facts, cni, None)?)));
-    network.iter().for_each(|(cni, addon)| cni::assume_installed(cluster, &mut facts, *cni, addon));
+    let network = cluster.network.cni.and_then(|cni| Some((cni, network::addon(cluster, &facts, cni, None)?)));
+    network.iter().for_each(|(cni, addon)| network::assume_installed(cluster, &mut facts, *cni, addon));
     facts
 }
 
@@ -52,8 +55,8 @@ impl<'a> Upgrade<'a> {
     pub fn plan(&self) -> Plan {
         let (goal, facts) = (self.goal, self.facts);
         let mut findings = Findings::default();
-        findings.add(checks::inventory(goal));
-        findings.add(checks::upgrade::all(self));
+        findings.add(super::checks::inventory(goal));
+        findings.add(checks::all(self));
         let versions = self.origin().into_iter().chain(self.hops.iter().map(|hop| hop.kubernetes.version));
         let mut route: Vec<String> = versions.map(|version| version.to_string()).collect();
         route.dedup();
@@ -61,8 +64,8 @@ impl<'a> Upgrade<'a> {
             format!("Upgrade {}: {}", goal.name, route.join(" to ")),
             facts.basis(goal),
             findings,
-            || match (driver(goal, facts), &facts.api) {
-                (Some(driver), Some(api)) => self.jobs(driver, api),
+            || match (api_node(goal, facts), &facts.api) {
+                (Some(api_node), Some(api)) => self.jobs(api_node, api),
                 _ => super::repair(goal, facts),
             },
         );
@@ -81,21 +84,21 @@ impl<'a> Upgrade<'a> {
         wanted
     }
 
-    fn jobs(&self, driver: Target<'a>, api: &ApiFacts) -> Jobs {
+    fn jobs(&self, api_node: Target<'a>, api: &ApiFacts) -> Jobs {
         let (facts, mut jobs) = (self.facts, Jobs::default());
         let mut steps = Vec::new();
         if self.has_work() {
             steps.push(backup::take(
-                driver,
+                api_node,
                 api.live().version.unwrap_or(self.goal.kubernetes.version),
                 &self.options.backups,
                 None,
             ));
         }
-        steps.extend(self.options.edit.as_ref().map(|edit| Step::edit(driver.name(), edit)));
-        let guard = drain::guard_dns(driver, facts).filter(|_| self.drained().next().is_some());
-        let unguard = (guard.is_some() || drain::has_dns_guard(facts)).then(|| drain::unguard_dns(driver));
-        let begun = jobs.add(Job::new("begin", driver.name(), steps.into_iter().chain(guard)).finally(unguard));
+        steps.extend(self.options.edit.as_ref().map(|edit| Step::edit(api_node.name(), edit)));
+        let guard = drain::guard_dns(api_node, facts).filter(|_| self.drained().next().is_some());
+        let unguard = (guard.is_some() || drain::has_dns_guard(facts)).then(|| drain::unguard_dns(api_node));
+        let begun = jobs.add(Job::new("begin", api_node.name(), steps.into_iter().chain(guard)).finally(unguard));
         self.each_hop().fold(begun, |after, hop| hop.add_to(&mut jobs, &after));
         jobs
     }

@@ -1,8 +1,8 @@
 //! Which versions an upgrade passes through.
 
-use crate::component::{Target, control_plane, minors};
+use crate::action::{Target, control_plane};
 use crate::facts::{Facts, marks};
-use crate::inventory::{Cluster, Version};
+use crate::model::{Cluster, Version, minors};
 
 /// A request that far ahead is a typing error.
 const MOST_MINORS: u32 = 10;

@@ -35,7 +35,7 @@ fn finish(facts: &mut Facts, node: &str) {
     let version = Version::new(1, 33, 4);
     live(facts, node).kubelet = Some(version);
     let host = host(facts, node);
-    host.programs.values_mut().for_each(|program| *program = version);
+    host.binaries.values_mut().for_each(|program| *program = version);
     host.api_server = host.api_server.and(Some(version));
 }
 
@@ -119,7 +119,7 @@ fn what_the_target_asks_of_hosts_is_reported_together() {
     let plan = plan("1.34.3", "1.35.0", |facts, _| {
         host(facts, "w1").cgroup_v2 = false;
         host(facts, "w2").free_mib = 100;
-        host(facts, "w3").programs.insert("containerd".into(), Version::new(1, 7, 24));
+        host(facts, "w3").binaries.insert("containerd".into(), Version::new(1, 7, 24));
         put(facts, "w3", "/etc/default/kubelet", "KUBELET_EXTRA_ARGS=\"--v=2 --pod-infra-container-image=pause\"");
         put(facts, "w4", "/var/lib/kubelet/config.yaml", "featureGates: {SizeMemoryBackedVolumes: true}");
     });

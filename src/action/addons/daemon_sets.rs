@@ -1,0 +1,55 @@
+//! An add-on's DaemonSets: their move to Kruise and back, and their rollout.
+
+use super::helm::release;
+use crate::action::api::{node, settings};
+use crate::action::{Target, with_clients};
+use crate::facts::Facts;
+use crate::inventory::NGINX;
+use crate::manifest::{identities, kruise};
+use crate::model::Addon;
+use crate::plan::Step;
+use crate::support::digest::Digest;
+use crate::support::shell::template;
+
+pub fn impact(facts: &Facts, addon: &Addon) -> Option<String> {
+    let pods = if addon.name == NGINX {
+        "the ingress controller's pods".to_owned()
+    } else {
+        format!("pods of the add-on {}", addon.name)
+    };
+    let when = if leaving(facts, addon).is_empty() { "may restart" } else { "will restart, as its rollout allows" };
+    release(facts, addon).map(|_| format!("{pods} {when}"))
+}
+
+/// The resource and name of each DaemonSet that is to change between Kubernetes' kind and Kruise's.
+pub fn leaving(facts: &Facts, addon: &Addon) -> Vec<(&'static str, String)> {
+    let (api, resource) =
+        if addon.is_on_kruise() { ("apps/v1", "daemonsets.apps") } else { (kruise::API, "daemonsets.apps.kruise.io") };
+    let stays = facts.previews.get(&addon.name).map(|preview| identities(&preview.text)).unwrap_or_default();
+    let present = release(facts, addon).into_iter().flat_map(|release| identities(&release.manifest));
+    let moved = present.filter(|object| object.0 == api && object.1 == "DaemonSet" && !stays.contains(object));
+    // One that the chart no longer has is not moved, and goes with its pods.
+    let is_kept =
+        |name: &String| stays.is_empty() || stays.iter().any(|(_, kind, other)| kind == "DaemonSet" && other == name);
+    moved.map(|(_, _, name)| name).filter(is_kept).map(|name| (resource, name)).collect()
+}
+
+/// Helm does not know when one of Kruise's is ready, so the cluster notes which release was seen to be.
+pub fn await_rollout(api_node: Target<'_>, facts: &Facts, addon: &Addon, digest: &str, is_changed: bool) -> Vec<Step> {
+    if !addon.is_on_kruise() {
+        return Vec::new();
+    }
+    let (name, wait) = (format!("rollout-{}", Digest::of(&addon.name).short()), vec![is_rolled_out(api_node, addon)]);
+    let noted = settings::once(api_node, facts, (&name, "its rollout"), digest, wait.clone());
+    if noted.is_empty() && is_changed { wait } else { noted }
+}
+
+fn is_rolled_out(api_node: Target<'_>, addon: &Addon) -> Step {
+    let script = with_clients()
+        .set("NAMESPACE", &addon.namespace)
+        .set("RELEASE", &addon.name)
+        .include(template!("cluster/kruise-rollout.sh"));
+    let seconds = node::rollout_seconds(api_node.cluster);
+    Step::wait(format!("the DaemonSets of {} are rolled out", addon.name), api_node.name(), seconds, script)
+        .fix(format!("see `kubectl -n {} describe pod` for the pod named above, or Kruise's manager", addon.namespace))
+}

@@ -1,0 +1,297 @@
+//! Add-ons, as ordinary Helm releases.
+
+use serde_json::{Value, json};
+
+use super::daemon_sets;
+use super::values::comparable;
+use crate::action::api::{node, objects};
+use crate::action::host::containerd;
+use crate::action::network::{agents, cilium};
+use crate::action::{Target, with_clients};
+use crate::facts::marks::{CNI_LABEL, DIGEST_LABEL};
+use crate::facts::{Facts, Kind, Release, Wanted};
+use crate::inventory::NGINX;
+use crate::manifest::Pipeline;
+use crate::model::{Addon, Chart, Cluster, Cni};
+use crate::plan::{Op, Step, Write};
+use crate::support::digest::Digest;
+use crate::support::secrets::Secrets;
+use crate::support::shell::{Script, template};
+use crate::support::{bundle, yaml};
+
+pub fn release<'a>(facts: &'a Facts, addon: &Addon) -> Option<&'a Release> {
+    facts.api.as_ref()?.release(&addon.namespace, &addon.name)
+}
+
+pub fn is_current(cluster: &Cluster, facts: &Facts, addon: &Addon) -> bool {
+    release(facts, addon).is_some_and(|release| {
+        release.is_deployed()
+            && release.digest == Some(digest(cluster, facts, addon))
+            && has_secrets(cluster, addon, release)
+    })
+}
+
+pub fn install(api_node: Target<'_>, facts: &Facts, addon: &Addon) -> Vec<Step> {
+    let steps = if is_current(api_node.cluster, facts, addon) { Vec::new() } else { upgrade(api_node, facts, addon) };
+    let rollout =
+        daemon_sets::await_rollout(api_node, facts, addon, &digest(api_node.cluster, facts, addon), !steps.is_empty());
+    [steps, rollout].concat()
+}
+
+fn upgrade(api_node: Target<'_>, facts: &Facts, addon: &Addon) -> Vec<Step> {
+    let dir = format!("/run/kubelift/addons/{}", addon.name);
+    let (values, chart) = (format!("{dir}/values.yaml"), format!("{dir}/chart"));
+    let wanted = Value::from(addon.values.clone());
+    let previous = release(facts, addon).map(|release| yaml::emit(&comparable(&release.values, &wanted, false)));
+    let file = Write { previous, ..Write::new(&values, yaml::emit(&wanted)).private() };
+    let mut steps = admit(api_node, addon);
+    steps.push(Step::write(api_node.name(), file));
+    let mut script =
+        with_clients().set("CHART", &chart).include(template!("host/proxy.sh")).include(template!("cluster/chart.sh"));
+    script = script
+        .set("DIR", &dir)
+        .set("RENDERER", template!("files/post-renderer.sh"))
+        .include(template!("cluster/release.sh"));
+    match &addon.chart {
+        Chart::Local(source) => {
+            let (path, digest) = (format!("{dir}/upload"), facts.charts.get(source).cloned().unwrap_or_default());
+            script = script.command(["unpack_chart", &path]);
+            let title = format!("Upload the chart {}", source.display());
+            steps.push(Step::new(title, api_node.name(), Op::Upload { source: source.clone(), digest, path }));
+        }
+        remote => script = script.command(pull(api_node.cluster, addon, remote, &chart)).command(["lift_chart"]),
+    }
+    script = script.command(["convert_crds"]);
+    let timeout = format!("{}m", node::rollout_seconds(api_node.cluster) / 60);
+    script = addon.network().into_iter().fold(script, agents::watching);
+    if let Some(release) = release(facts, addon) {
+        if addon.network() == Some(Cni::Cilium) {
+            let version = api_node.cluster.kubernetes.version.to_string();
+            let template = template_command(addon, &chart, &values, &version);
+            script = cilium::preflight(script, release, addon, &template, &timeout);
+        }
+        // Helm refuses to touch a release whose last operation was cut off, until that revision is gone.
+        if release.is_pending() {
+            let revision = format!("sh.helm.release.v1.{}.v{}", release.name, release.revision);
+            script = script.command([
+                "kubectl",
+                "-n",
+                &addon.namespace,
+                "delete",
+                "secret",
+                &revision,
+                "--ignore-not-found",
+            ]);
+        }
+        script = script.command(["apply_crds"]);
+    }
+    let label = format!("{DIGEST_LABEL}={},{CNI_LABEL}={}", digest(api_node.cluster, facts, addon), addon.is_cni);
+    let renderer = format!("{dir}/post-renderer/run");
+    // Helm 4 takes only a plugin's name here, and Helm 3 only a path.
+    let is_helm_3 = api_node.cluster.downloads.helm_version.major < 4;
+    let named = if is_helm_3 { &renderer } else { "kubelift" };
+    let upgrade = [
+        "helm",
+        "upgrade",
+        "--install",
+        &addon.name,
+        &chart,
+        "--namespace",
+        &addon.namespace,
+        "--create-namespace",
+        "--values",
+        &values,
+        "--reset-values",
+        "--post-renderer",
+        named,
+        "--labels",
+        &label,
+    ];
+    // Helm 4 applies on the server, and would stop for good at a field that an operator or a person has written since.
+    let overwrite = ["--server-side=true", "--force-conflicts"].into_iter().filter(|_| !is_helm_3);
+    let upgrade = upgrade.into_iter().chain(overwrite);
+    let leaving = daemon_sets::leaving(facts, addon);
+    if !leaving.is_empty() {
+        script = script.command(
+            ["try_daemon_sets", &addon.namespace].into_iter().chain(upgrade.clone()).chain(["--dry-run=server"]),
+        );
+    }
+    // Left to Helm, the old DaemonSet would take all of its pods with it at once. The new one adopts them.
+    for (resource, name) in &leaving {
+        script = script.command([
+            "kubectl",
+            "-n",
+            &addon.namespace,
+            "delete",
+            resource,
+            name,
+            "--cascade=orphan",
+            "--ignore-not-found",
+        ]);
+    }
+    let watched = addon.network().map(|_| "unless_stuck").into_iter().chain(upgrade);
+    let script = script.command(watched.chain(["--wait", "--timeout", &timeout])).command(["rm", "-rf", &dir]);
+    let preview = facts.previews.get(&addon.name);
+    let title = format!(
+        "Install the add-on {}{}",
+        addon.name,
+        if preview.is_some() { "" } else { " (its chart is rendered at run time)" }
+    );
+    let fix = format!("check plugins.{} and `kubectl -n {} get pods`", addon.name, addon.namespace);
+    let install =
+        Step::new(title, api_node.name(), Op::Release { script, dir, pipeline: pipeline(api_node.cluster, addon) });
+    steps
+        .push(Step { changes: preview.map(|preview| preview.changes.clone()).unwrap_or_default(), ..install.fix(fix) });
+    steps
+}
+
+pub fn uninstall(api_node: Target<'_>, release: &Release) -> Step {
+    let uninstall =
+        ["helm", "uninstall", &release.name, "--namespace", &release.namespace, "--wait", "--timeout", "10m"];
+    api_node.run(format!("Remove the add-on {}", release.name), with_clients().command(uninstall))
+}
+
+/// Those that the inventory turns off, and that kubelift installed.
+pub fn retired<'a>(cluster: &'a Cluster, facts: &'a Facts) -> impl Iterator<Item = &'a Release> {
+    let ours = || {
+        facts.api.iter().flat_map(|api| &api.releases).filter(|release| {
+            let is_wanted =
+                cluster.releases().any(|addon| addon.name == release.name && addon.namespace == release.namespace);
+            release.is_ours() && !release.is_cni && !is_wanted
+        })
+    };
+    cluster.retired.iter().flat_map(move |name| ours().filter(move |release| release.name == *name))
+}
+
+pub fn pipeline(cluster: &Cluster, addon: &Addon) -> Pipeline {
+    let pipeline = Pipeline::for_addons(cluster.kubernetes.version.minor, &addon.namespace, &cluster.scheduling);
+    Pipeline {
+        assume_no_side_effects: addon.assume_no_side_effects,
+        daemon_sets: addon.daemon_sets.clone(),
+        ..pipeline
+    }
+}
+
+/// Host ports and host networks are refused elsewhere under pod security's baseline.
+fn admit(api_node: Target<'_>, addon: &Addon) -> Vec<Step> {
+    let is_ours = addon.name == NGINX || addon.network().is_some();
+    let metadata = json!({ "name": addon.namespace, "labels": { "pod-security.kubernetes.io/enforce": "privileged" } });
+    let object = yaml::emit(&json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": metadata }));
+    let steps = objects::apply(
+        api_node,
+        "Admit privileged pods to its namespace",
+        &format!("namespace-{}", addon.name),
+        object,
+    );
+    steps.into_iter().filter(|_| is_ours && addon.namespace != "kube-system").collect()
+}
+
+/// The release as it will be once `addon` is installed.
+pub fn projected(cluster: &Cluster, facts: &Facts, addon: &Addon, chart: &str) -> Release {
+    Release {
+        namespace: addon.namespace.clone(),
+        name: addon.name.clone(),
+        status: "deployed".into(),
+        digest: Some(digest(cluster, facts, addon)),
+        chart: chart.into(),
+        chart_version: addon.version.clone().unwrap_or_default(),
+        values: addon.values.clone().into(),
+        ..Release::default()
+    }
+}
+
+pub fn renderings<'a>(
+    cluster: &Cluster,
+    addons: impl Iterator<Item = &'a Addon>,
+) -> anyhow::Result<Vec<(String, Script, Pipeline)>> {
+    addons.map(|addon| Ok((addon.name.clone(), render(cluster, addon)?, pipeline(cluster, addon)))).collect()
+}
+
+/// A script that prints the add-on's objects for the cluster's version, and keeps nothing.
+fn render(cluster: &Cluster, addon: &Addon) -> anyhow::Result<Script> {
+    let dir = format!("/run/kubelift/render/{}", addon.name);
+    let (values, chart, upload) = (format!("{dir}/values.yaml"), format!("{dir}/chart"), format!("{dir}/upload"));
+    let filled = Secrets::new(&cluster.secrets).fill(&yaml::emit(&addon.values.clone().into()))?;
+    let script = with_clients().set("DIR", &dir).include("umask 077\ntrap 'rm -rf \"$DIR\"' EXIT\n");
+    let script = script
+        .set("CHART", &chart)
+        .include(template!("host/proxy.sh"))
+        .include(template!("cluster/chart.sh"))
+        .file(&values, filled.as_bytes());
+    let script = match &addon.chart {
+        Chart::Local(source) => script.file(&upload, &bundle::read(source)?).command(["unpack_chart", &upload]),
+        remote => script.command(pull(cluster, addon, remote, &chart)).command(["lift_chart"]),
+    };
+    let version = cluster.kubernetes.version.to_string();
+    Ok(script.command(template_command(addon, &chart, &values, &version).into_iter().chain(["--include-crds"])))
+}
+
+fn template_command<'a>(addon: &'a Addon, chart: &'a str, values: &'a str, kubernetes: &'a str) -> [&'a str; 10] {
+    let Addon { name, namespace, .. } = addon;
+    ["helm", "template", name, chart, "--namespace", namespace, "--values", values, "--kube-version", kubernetes]
+}
+
+pub fn wanted(cluster: &Cluster, addon: &Addon) -> Option<Wanted> {
+    match &addon.chart {
+        Chart::Repository { url, .. } => Some(Wanted::file(&format!("{url}/index.yaml"))),
+        Chart::Address(address) => match address.strip_prefix("oci://").and_then(|rest| rest.split_once('/')) {
+            Some((registry, _)) => {
+                let scheme = if is_plain_http(cluster, registry) { "http" } else { "https" };
+                Some(Wanted {
+                    what: address.clone(),
+                    urls: vec![format!("{scheme}://{registry}/v2/")],
+                    kind: Kind::Server,
+                })
+            }
+            None => Some(Wanted::file(address)),
+        },
+        Chart::Local(_) => None,
+    }
+}
+
+pub fn pull<'a>(cluster: &Cluster, addon: &'a Addon, chart: &'a Chart, dir: &'a str) -> Vec<&'a str> {
+    let mut words = vec!["helm", "pull"];
+    match chart {
+        Chart::Repository { url, name } => words.extend([name, "--repo", url]),
+        Chart::Address(address) => {
+            let registry = address.strip_prefix("oci://").and_then(|rest| rest.split('/').next());
+            words.push(address);
+            words.extend(registry.filter(|registry| is_plain_http(cluster, registry)).map(|_| "--plain-http"));
+        }
+        Chart::Local(_) => {}
+    }
+    words.extend(addon.version.iter().flat_map(|version| ["--version", version]));
+    words.extend(["--untar", "--untardir", dir]);
+    words
+}
+
+/// Whether the inventory already reaches that registry without TLS.
+fn is_plain_http(cluster: &Cluster, registry: &str) -> bool {
+    let mut servers = cluster.containerd.registries.keys().flat_map(|name| containerd::servers(cluster, name));
+    servers.any(|server| server.starts_with(&format!("http://{registry}/")))
+}
+
+/// Of the chart, the values and what the pipeline is asked for. Secrets count by name only, so the digest gives none of them away.
+fn digest(cluster: &Cluster, facts: &Facts, addon: &Addon) -> String {
+    let chart = match &addon.chart {
+        Chart::Repository { url, name } => format!("{url}/{name}"),
+        Chart::Address(address) => address.clone(),
+        Chart::Local(source) => facts.charts.get(source).cloned().unwrap_or_default().to_string(),
+    };
+    let mut inputs = json!([chart, addon.version, addon.values, cluster.scheduling, addon.daemon_sets]);
+    inputs.sort_all_objects();
+    Digest::of(inputs.to_string()).short()
+}
+
+/// Whether the release has the present value of each secret among the add-on's values.
+fn has_secrets(cluster: &Cluster, addon: &Addon, release: &Release) -> bool {
+    fn agree(secrets: &Secrets, wanted: &Value, stored: &Value) -> bool {
+        match wanted {
+            Value::Object(map) => map.iter().all(|(key, value)| agree(secrets, value, &stored[key])),
+            Value::Array(items) => items.iter().enumerate().all(|(index, item)| agree(secrets, item, &stored[index])),
+            Value::String(text) => secrets.get(text).is_none_or(|secret| stored == secret),
+            _ => true,
+        }
+    }
+    agree(&Secrets::new(&cluster.secrets), &addon.values.clone().into(), &release.values)
+}

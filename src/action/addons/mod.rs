@@ -1,0 +1,6 @@
+//! Steps for add-ons and plugins.
+
+pub mod daemon_sets;
+pub mod helm;
+pub mod plugins;
+mod values;

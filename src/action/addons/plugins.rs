@@ -1,0 +1,74 @@
+//! Plugins that are a list of steps.
+
+use serde_json::json;
+
+use super::helm;
+use crate::action::{Target, with_clients};
+use crate::facts::{Facts, Release};
+use crate::model::{Cluster, Plugin, PluginFile, PluginStep, Scope};
+use crate::plan::{Step, Write};
+use crate::support::digest::Digest;
+use crate::support::secrets::Secrets;
+
+const RECEIPTS: &str = "/var/lib/kubelift/plugins";
+
+/// A pod network among them is left out where the cluster has one that did not come from it.
+pub fn all<'a>(cluster: &'a Cluster, facts: &'a Facts) -> impl Iterator<Item = &'a Plugin> {
+    let has_network = facts.has_pod_network();
+    let is_begun = move |plugin: &Plugin| {
+        let on_a_host = |file| facts.hosts.values().any(|host| host.content(&receipt(plugin, file).path).is_some());
+        let is_released = |step: &PluginStep| matches!(step, PluginStep::Helm(addon) if helm::release(facts, addon).is_some_and(Release::is_ours));
+        plugin.files().any(on_a_host) || plugin.steps.iter().any(is_released)
+    };
+    cluster.plugins.iter().filter(move |plugin| !plugin.is_cni || !has_network || is_begun(plugin))
+}
+
+pub fn install(api_node: Target<'_>, facts: &Facts, plugin: &Plugin) -> Vec<Step> {
+    let of_step = |step: &PluginStep| match step {
+        PluginStep::Helm(addon) => helm::install(api_node, facts, addon),
+        PluginStep::File(file) => put_and_apply(api_node, facts, plugin, file),
+    };
+    plugin.steps.iter().flat_map(of_step).collect()
+}
+
+/// The receipts come last, so a run that ends before them does all of it again.
+fn put_and_apply(api_node: Target<'_>, facts: &Facts, plugin: &Plugin, file: &PluginFile) -> Vec<Step> {
+    let within =
+        |scope: &Scope| Vec::from_iter(Target::all(api_node.cluster, facts).filter(|target| scope.holds(target.node)));
+    let holders = within(&file.on);
+    let receipts: Vec<Step> = holders.iter().filter_map(|target| target.write(receipt(plugin, file))).collect();
+    if receipts.is_empty() {
+        return receipts;
+    }
+    let content = Write::new(&file.destination, &file.content).private();
+    // Going back to the earlier file after a failure must not look like no change.
+    let void = Write { content: "being changed\n".into(), ..receipt(plugin, file) };
+    let mut steps: Vec<Step> = receipts
+        .iter()
+        .flat_map(|receipt| [&void, &content].map(|file| Step::write(&receipt.on, file.clone())))
+        .collect();
+    if let Some(apply) = &file.apply {
+        let script = match &apply.command {
+            Some(line) => with_clients().command(["sh", "-c", line]),
+            None => with_clients().command(["kubectl", "apply", "-f", &file.destination]),
+        };
+        let one = holders.iter().copied().find(|target| target.node.control_plane).unwrap_or(api_node);
+        let targets = apply.on.as_ref().map_or(vec![one], within);
+        let (title, fix) =
+            (format!("Apply {}", file.destination), format!("check that step of plugins.{}", plugin.name));
+        let changes = Secrets::new(&api_node.cluster.secrets).mask(&file.outcome.changes);
+        steps.extend(
+            targets
+                .iter()
+                .map(|target| Step { changes: changes.clone(), ..target.run(&title, script.clone()).fix(&fix) }),
+        );
+    }
+    [steps, receipts].concat()
+}
+
+/// A private copy, where a digest in the plan could give a secret away.
+fn receipt(plugin: &Plugin, file: &PluginFile) -> Write {
+    let name =
+        Digest::of(json!([file.destination, file.apply.as_ref().map(|apply| &apply.command)]).to_string()).short();
+    Write::new(format!("{RECEIPTS}/{}-{name}", plugin.name), &file.content).private()
+}

@@ -1,0 +1,102 @@
+//! Takes a node out of service and puts it back.
+
+use serde_json::json;
+
+use crate::action::{Target, with_clients};
+use crate::facts::marks::{CORDON_ANNOTATION, DNS_BUDGET};
+use crate::facts::{Facts, NodeFacts};
+use crate::model::NodeName;
+use crate::plan::Step;
+use crate::support::shell::template;
+
+pub const IMPACT: &str = "pods are evicted, and lose what they keep in emptyDir volumes";
+
+#[derive(Debug, Clone, Copy)]
+pub struct Drain {
+    pub timeout_seconds: u32,
+    /// `None` gives each pod its own.
+    pub grace_seconds: Option<u32>,
+    /// Deletes pods without asking their budgets.
+    pub bypass_budgets: bool,
+    /// Pods that do not end are not waited for.
+    pub host_may_be_dead: bool,
+}
+
+impl Default for Drain {
+    fn default() -> Self {
+        Self { timeout_seconds: 600, grace_seconds: None, bypass_budgets: false, host_may_be_dead: false }
+    }
+}
+
+impl Drain {
+    /// The cordon and its annotation are one request, so that no cordon of ours can be taken for an operator's.
+    pub fn begin(self, api_node: Target<'_>, node: &NodeName, live: &NodeFacts) -> Step {
+        let mut script = with_clients()
+            .set("RELEASE", if is_ours(live) { patch(false) } else { String::new() })
+            .include(template!("cluster/drain.sh"));
+        if is_ours(live) {
+            script = script.command(["kubectl", "patch", "node", node.as_str(), "--patch", &patch(true)]);
+        }
+        script = script.command(["spare_kruises_daemons", node.as_str()]);
+        let fixed = ["kubectl", "drain", node.as_str(), "--ignore-daemonsets", "--delete-emptydir-data", "--force"]
+            .map(String::from);
+        let chosen = [
+            Some("--pod-selector=!kubelift/stays".to_owned()),
+            Some(format!("--timeout={}s", self.timeout_seconds)),
+            self.grace_seconds.map(|seconds| format!("--grace-period={seconds}")),
+            self.bypass_budgets.then(|| "--disable-eviction".to_owned()),
+            self.host_may_be_dead.then(|| "--skip-wait-for-delete-timeout=1".to_owned()),
+        ];
+        api_node
+            .run("Cordon and drain the node", script.command(fixed.into_iter().chain(chosen.into_iter().flatten())))
+            .fix("give the pod named above somewhere else to run, or loosen its budget; the node is back in service")
+    }
+}
+
+pub fn end(api_node: Target<'_>, node: &NodeName, live: &NodeFacts) -> Option<Step> {
+    let script = with_clients().command(["kubectl", "patch", "node", node.as_str(), "--patch", &patch(false)]);
+    is_ours(live).then(|| api_node.run("Uncordon the node", script))
+}
+
+/// kubeadm gives CoreDNS no budget, so drains could take all of its replicas at once.
+pub fn guard_dns(api_node: Target<'_>, facts: &Facts) -> Option<Step> {
+    let survey = &facts.survey;
+    let mut pods = survey
+        .pods
+        .iter()
+        .filter(|pod| pod.namespace == "kube-system" && pod.labels.get("k8s-app").is_some_and(|app| app == "kube-dns"));
+    let guarded = pods.any(|pod| survey.budgets.iter().any(|budget| budget.covers(pod))) || has_dns_guard(facts);
+    let replicated = facts.api.as_ref()?.coredns.as_ref()?.replicas > 1;
+    let create = [
+        "kubectl",
+        "-n",
+        "kube-system",
+        "create",
+        "poddisruptionbudget",
+        DNS_BUDGET,
+        "--selector=k8s-app=kube-dns",
+        "--max-unavailable=1",
+    ];
+    (replicated && !guarded)
+        .then(|| api_node.run("Give CoreDNS a disruption budget for the duration", with_clients().command(create)))
+}
+
+pub fn has_dns_guard(facts: &Facts) -> bool {
+    facts.api.as_ref().is_some_and(|api| api.has_dns_budget)
+}
+
+pub fn unguard_dns(api_node: Target<'_>) -> Step {
+    let delete = ["kubectl", "-n", "kube-system", "delete", "poddisruptionbudget", DNS_BUDGET, "--ignore-not-found"];
+    api_node.run("Remove CoreDNS's temporary budget", with_clients().command(delete))
+}
+
+/// A node that an operator has cordoned stays so.
+fn is_ours(live: &NodeFacts) -> bool {
+    live.held || !live.cordoned
+}
+
+fn patch(cordoned: bool) -> String {
+    let annotations = json!({ CORDON_ANNOTATION: cordoned.then_some("true") });
+    json!({ "metadata": { "annotations": annotations }, "spec": { "unschedulable": cordoned.then_some(true) } })
+        .to_string()
+}

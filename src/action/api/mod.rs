@@ -1,0 +1,7 @@
+//! Steps on Nodes and other objects of the API.
+
+pub mod drain;
+pub mod node;
+pub mod objects;
+pub mod settings;
+pub mod stored;

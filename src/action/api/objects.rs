@@ -1,0 +1,41 @@
+//! Objects of our own making, sent to the API from a file that the plan shows.
+
+use serde_json::Value;
+
+use crate::action::{Target, with_clients};
+use crate::manifest::settings::concealed;
+use crate::model::Passthrough;
+use crate::plan::{Step, Write};
+use crate::support::shell::Script;
+use crate::support::yaml;
+
+pub fn apply(api_node: Target<'_>, title: &str, name: &str, manifest: String) -> [Step; 2] {
+    let path = path(name);
+    let apply = ["kubectl", "apply", "--server-side", "--force-conflicts", "--field-manager=kubelift", "-f", &path];
+    [Step::write(api_node.name(), Write::new(&path, manifest)), api_node.run(title, with_clients().command(apply))]
+}
+
+/// Replaces one document in a ConfigMap of kube-system. `then` runs in the same step, so no kill comes between.
+pub fn replace_document(
+    api_node: Target<'_>,
+    title: &str,
+    (name, key): (&str, &str),
+    (old, new): (&Passthrough, Value),
+    then: &[&[&str]],
+) -> [Step; 2] {
+    let patch = |document: &Value| as_patch(key, document);
+    let path = path(name);
+    let file = Write { previous: Some(patch(&concealed(old.clone().into()))), ..Write::new(&path, patch(&new)) };
+    let script =
+        with_clients().command(["kubectl", "-n", "kube-system", "patch", "configmap", name, "--patch-file", &path]);
+    [Step::write(api_node.name(), file), api_node.run(title, then.iter().copied().fold(script, Script::command))]
+}
+
+pub fn as_patch(key: &str, document: &Value) -> String {
+    let lines: String = yaml::emit(document).lines().map(|line| format!("    {line}\n")).collect();
+    format!("data:\n  {key}: |\n{lines}")
+}
+
+pub fn path(name: &str) -> String {
+    format!("/run/kubelift/objects/{name}.yaml")
+}

@@ -1,0 +1,88 @@
+//! What the inventory sets in the API: CoreDNS, and service accounts.
+
+use serde_json::{Value, json};
+
+use super::{node, objects};
+use crate::action::{Target, with_clients};
+use crate::facts::Facts;
+use crate::facts::marks::APPLIED_PREFIX;
+use crate::plan::{Step, Write};
+use crate::support::digest::Digest;
+use crate::support::yaml;
+
+pub fn coredns(api_node: Target<'_>, facts: &Facts) -> Vec<Step> {
+    let Some(dns) = &api_node.cluster.dns else { return Vec::new() };
+    let data = yaml::emit(&json!({ "data": dns.files }));
+    let items: Vec<Value> = dns.files.keys().map(|name| json!({ "key": name, "path": name })).collect();
+    let volume = json!({ "name": "config-volume", "configMap": { "name": "coredns", "items": items } });
+    // New pods take the new files. If those are bad, the rollout stops with the old pods still serving.
+    let metadata = json!({ "annotations": { format!("{APPLIED_PREFIX}coredns"): Digest::of(&data).short() } });
+    let ours =
+        yaml::emit(&json!({ "spec": { "template": { "metadata": metadata, "spec": { "volumes": [volume] } } } }));
+    let own =
+        (!dns.deployment.is_empty()).then(|| ("deployment", "coredns-own", yaml::emit(&dns.deployment.clone().into())));
+    let patches: Vec<_> =
+        [("configmap", "coredns-files", data), ("deployment", "coredns-volume", ours)].into_iter().chain(own).collect();
+    let (mut steps, mut script) = (Vec::new(), with_clients());
+    for (kind, name, patch) in &patches {
+        let path = objects::path(name);
+        script = script.command(["kubectl", "-n", "kube-system", "patch", kind, "coredns", "--patch-file", &path]);
+        steps.push(Step::write(api_node.name(), Write::new(path, patch)));
+    }
+    steps.push(api_node.run("Configure CoreDNS", script));
+    steps.push(
+        node::is_rolled_out(api_node, "kube-system", node::DNS)
+            .fix("see the new CoreDNS pods' logs, and services.coredns"),
+    );
+    once(api_node, facts, ("coredns", "CoreDNS's configuration"), &json!(patches).to_string(), steps)
+}
+
+/// A binding's role cannot be changed, so `auth reconcile` makes that one anew first.
+pub fn accounts(api_node: Target<'_>, facts: &Facts) -> Vec<Step> {
+    let objects = &api_node.cluster.accounts;
+    if objects.is_empty() {
+        return Vec::new();
+    }
+    let (path, manifest) = (objects::path("accounts"), yaml::documents(objects.iter().cloned().map(Value::from)));
+    let script = with_clients().command(["kubectl", "auth", "reconcile", "-f", &path]).command([
+        "kubectl",
+        "apply",
+        "--server-side",
+        "--force-conflicts",
+        "--field-manager=kubelift-accounts",
+        "-f",
+        &path,
+    ]);
+    let steps =
+        vec![Step::write(api_node.name(), Write::new(&path, &manifest)), api_node.run("Create the accounts", script)];
+    once(api_node, facts, ("accounts", "the list of accounts"), &manifest, steps)
+}
+
+/// Nothing if the cluster has noted these `inputs` as applied.
+pub fn once(
+    api_node: Target<'_>,
+    facts: &Facts,
+    (name, what): (&str, &str),
+    inputs: &str,
+    mut steps: Vec<Step>,
+) -> Vec<Step> {
+    let (key, digest) = (format!("{APPLIED_PREFIX}{name}"), Digest::of(inputs).short());
+    let annotate = |value: &str| {
+        with_clients().command([
+            "kubectl",
+            "annotate",
+            "namespace",
+            "kube-system",
+            "--overwrite",
+            &format!("{key}={value}"),
+        ])
+    };
+    match facts.api.as_ref().and_then(|api| api.applied.get(&key)) {
+        Some(applied) if *applied == digest => return Vec::new(),
+        // Going back to the earlier settings after a failure must not look like no change.
+        Some(_) => steps.insert(0, api_node.run(format!("Note that {what} is being changed"), annotate("partly"))),
+        None => {}
+    }
+    steps.push(api_node.run(format!("Note that {what} is in place"), annotate(&digest)));
+    steps
+}

@@ -1,0 +1,132 @@
+//! The control plane's certificates, and the kubelets' own.
+
+use std::collections::BTreeSet;
+use std::net::{IpAddr, SocketAddr};
+
+use serde_json::{Value, json};
+
+use super::{kubeadm_config, manifests};
+use crate::action::{Target, with_clients};
+use crate::facts::marks;
+use crate::manifest::each;
+use crate::model::Cluster;
+use crate::plan::{Step, Write};
+use crate::support::secrets::captured;
+use crate::support::shell::{Script, template};
+
+/// The names that the inventory asks for, beyond kubeadm's own.
+pub fn extra_names(cluster: &Cluster) -> Vec<String> {
+    let server = cluster.kubernetes.cluster_configuration.get("apiServer").unwrap_or(&Value::Null);
+    each(&server["certSANs"]).filter_map(Value::as_str).map(str::to_owned).collect()
+}
+
+/// Gives the API server a certificate with the inventory's names, which it loads without a restart.
+pub fn rename(target: Target<'_>) -> Vec<Step> {
+    let (present, wanted) = (&target.host.api_names, names(target));
+    if present.is_empty() || *present == wanted {
+        return Vec::new();
+    }
+    let lines = |sign: char, of: &BTreeSet<String>, but: &BTreeSet<String>| {
+        of.difference(but).map(|name| format!("{sign}{name}\n")).collect::<String>()
+    };
+    let issue =
+        ["beside_the_ca", "kubeadm", "init", "phase", "certs", "apiserver", "--config", manifests::CONFIGURATION];
+    let changes = lines('-', present, &wanted) + &lines('+', &wanted, present);
+    vec![
+        manifests::write_configuration(target),
+        Step { changes, ..target.run("Issue the API server's certificate with other names", tools().command(issue)) },
+        are_served(target, false),
+    ]
+}
+
+/// Only files change. The marker stays until the control plane has loaded them.
+pub fn renew(target: Target<'_>) -> [Step; 2] {
+    const FILE: &str = "/run/kubelift/renewal.yaml";
+    let mut configuration = target.cluster.kubernetes.cluster_configuration.clone();
+    configuration.retain(|key, _| {
+        ["apiVersion", "kind", "encryptionAlgorithm", "certificateValidityPeriod"].contains(&key.as_str())
+    });
+    // Without a version kubeadm would ask the internet for one, and with the API down the cluster's is unknown.
+    configuration.insert(
+        "kubernetesVersion".into(),
+        json!(target.host.binary("kubeadm").unwrap_or(target.cluster.kubernetes.version)),
+    );
+    let marker = Some(marks::pending(marks::CERTIFICATES));
+    let file = Write { marker, ..Write::new(FILE, kubeadm_config::for_phases(target, configuration.into())) };
+    let script = tools().command(["ca_is_valid"]).command(["kubeadm", "certs", "renew", "all", "--config", FILE]);
+    let script = script.command(["sync", "--file-system", "/etc/kubernetes"]);
+    [Step::write(target.name(), file), target.run("Renew the certificates and the kubeconfigs", script)]
+}
+
+pub fn are_served(target: Target<'_>, by_etcd_too: bool) -> Step {
+    let server = target.host.api_address(target.node);
+    let etcd = [(2379, "etcd/server.crt"), (2380, "etcd/peer.crt")]
+        .map(|(port, file)| (SocketAddr::new(server.ip(), port), file));
+    let served = [(server, "apiserver.crt")].into_iter().chain(etcd.into_iter().filter(|_| by_etcd_too));
+    let script = served.fold(tools(), |script, (address, file)| script.command(["serves", &address.to_string(), file]));
+    Step::wait("the new certificate is the one served", target.name(), 120, script)
+}
+
+pub fn note_loaded(target: Target<'_>) -> Step {
+    target.run("Note that they are loaded", Script::new().command(["rm", "-f", &marks::pending(marks::CERTIFICATES)]))
+}
+
+/// Needs no API: the request and the certificate, neither of them secret, go by way of the operator's machine.
+pub fn renew_kubelet(signer: Target<'_>, target: Target<'_>) -> Vec<Step> {
+    let name = target.name();
+    let (request, certificate) = (format!("request-{name}"), format!("certificate-{name}"));
+    let [request_file, certificate_file] = [&request, &certificate].map(|file| format!("/run/kubelift/{file}.pem"));
+    let on_node = || Script::new().include(template!("host/kubelet-certificate.sh"));
+    let ask = on_node().command(["print_request", &format!("/O=system:nodes/CN=system:node:{name}")]);
+    let sign = tools().command(["sign_request", &request_file, &format!("CN=system:node:{name},O=system:nodes")]);
+    let take = on_node().command(["take_certificate", &certificate_file]).command(["systemctl", "restart", "kubelet"]);
+    vec![
+        Step::capture("Make a new key for the kubelet", name, ask, &request),
+        Step::write(signer.name(), Write::new(request_file, captured(&request))),
+        Step::capture("Sign it with the cluster's CA", signer.name(), sign, &certificate),
+        Step::write(name, Write::new(certificate_file, captured(&certificate))),
+        target.run("Restart the kubelet with its new certificate", take),
+    ]
+}
+
+pub fn kubelet_is_admitted(target: Target<'_>) -> Step {
+    let pair = "/var/lib/kubelet/pki/kubelet-client-current.pem";
+    let url = format!("https://{}/api/v1/nodes/{}", target.cluster.endpoint.address, target.name());
+    let script = Script::new().command(["systemctl", "is-active", "kubelet"]).command([
+        "curl",
+        "-fsSg",
+        "--noproxy",
+        "*",
+        "--max-time",
+        "5",
+        "-o",
+        "/dev/null",
+        "--cacert",
+        "/etc/kubernetes/pki/ca.crt",
+        "--cert",
+        pair,
+        &url,
+    ]);
+    Step::wait("the API takes the kubelet's certificate", target.name(), 120, script)
+}
+
+/// As kubeadm derives them.
+fn names(target: Target<'_>) -> BTreeSet<String> {
+    let (cluster, kubernetes) = (target.cluster, &target.cluster.kubernetes);
+    let domain =
+        kubernetes.cluster_configuration.get("networking").and_then(|networking| networking["dnsDomain"].as_str());
+    let service = kubernetes.service_subnets.first().and_then(|range| range.hosts().find(|ip| *ip != range.network()));
+    let own = ["kubernetes", "kubernetes.default", "kubernetes.default.svc", target.name().as_str()].map(String::from);
+    let derived = [
+        Some(format!("kubernetes.default.svc.{}", domain.unwrap_or("cluster.local"))),
+        Some(cluster.endpoint.address.host.to_string()),
+        Some(target.host.api_address(target.node).ip().to_string()),
+        service.map(|ip| ip.to_string()),
+    ];
+    let normal = |name: String| name.parse::<IpAddr>().map_or(name.to_lowercase(), |ip| ip.to_string());
+    own.into_iter().chain(derived.into_iter().flatten()).chain(extra_names(cluster)).map(normal).collect()
+}
+
+fn tools() -> Script {
+    with_clients().include(template!("cluster/certificates.sh"))
+}

@@ -1,0 +1,162 @@
+//! kubeadm init and join, and the credentials that a join needs.
+
+use std::net::SocketAddr;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+
+use super::kubeadm_config::{self, CA_HASH, PATCHES};
+use super::policies;
+use crate::action::{Target, with_clients};
+use crate::facts::marks::{self, TOKEN_DESCRIPTION};
+use crate::facts::{API_PORT, Standing, etcd_dir};
+use crate::model::Cluster;
+use crate::plan::{Step, Write};
+use crate::support::shell::{Script, template};
+
+/// These hold the token and the certificate key, so they stay in memory.
+const INIT_FILE: &str = "/run/kubelift/kubeadm-init.yaml";
+const JOIN_FILE: &str = "/run/kubelift/kubeadm-join.yaml";
+const KUBELET_FIX: &str = "see `journalctl -u kubelet` and /var/log/pods on the node";
+
+pub fn ignore_flag(cluster: &Cluster) -> String {
+    format!("--ignore-preflight-errors={}", cluster.kubernetes.ignored_checks)
+}
+
+pub fn write_patches(target: Target<'_>) -> impl Iterator<Item = Step> {
+    kubeadm_config::patches(target).into_iter().filter_map(move |file| target.write(file))
+}
+
+/// Those that have left the inventory.
+pub fn remove_patches(target: Target<'_>) -> Option<Step> {
+    let wanted = kubeadm_config::all_patches(target);
+    let left =
+        target.host.files.keys().filter(|path| kubeadm_config::is_our_patch(path) && !wanted.contains_key(*path));
+    let script = left.fold(Script::new(), |script, path| script.command(["rm", "-f", path]));
+    (!script.commands.is_empty()).then(|| target.run("Remove patches that the inventory no longer has", script))
+}
+
+/// A new control plane also gets its policies, and CoreDNS's patch, which an upgrade never adds to a cluster that lacks it.
+fn first_files(target: Target<'_>) -> impl Iterator<Item = Step> {
+    let dns = Write::new(format!("{PATCHES}/corednsdeployment-0-kubelift.yaml"), template!("files/coredns-patch.yaml"));
+    write_patches(target).chain(target.write(dns).filter(|_| target.node.control_plane)).chain(policies::write(target))
+}
+
+/// Every phase of init keeps what it finds, so an unfinished one is run again and nothing is reset.
+pub fn init(target: Target<'_>) -> Vec<Step> {
+    let ignore = ignore_flag(target.cluster);
+    let init =
+        ["kubeadm", "init", "--config", INIT_FILE, &ignore, "--skip-token-print", "--skip-certificate-key-print"];
+    let (title, script) = match target.host.standing() {
+        Standing::PartialInit => (
+            "Finish creating the cluster",
+            // kubeadm refuses these if a corrected inventory no longer matches them. The CAs stay.
+            Script::new()
+                .include("rm -f /etc/kubernetes/pki/apiserver.crt /etc/kubernetes/pki/apiserver.key /etc/kubernetes/*.conf\n")
+                .command(init.into_iter().chain(["--skip-phases=preflight"])),
+        ),
+        _ => ("Create the cluster", with_signing_key(target, begin(target, marks::INIT)).command(init)),
+    };
+    let run = target.run(title, script.command(["rm", "-f", &marks::pending(marks::INIT)])).fix(KUBELET_FIX);
+    first_files(target).chain([init_file(target), run]).collect()
+}
+
+/// Lets nodes join a cluster that runs already. A new one has its token from init.
+pub fn create_token(api_node: Target<'_>) -> [Step; 2] {
+    let script = Script::new().command([
+        "kubeadm",
+        "init",
+        "phase",
+        "bootstrap-token",
+        "--config",
+        INIT_FILE,
+        "--skip-token-print",
+    ]);
+    [init_file(api_node), api_node.run("Create a join token", script)]
+}
+
+pub fn upload_certificates(api_node: Target<'_>) -> Step {
+    let upload = [
+        "kubeadm",
+        "init",
+        "phase",
+        "upload-certs",
+        "--upload-certs",
+        "--config",
+        INIT_FILE,
+        "--skip-certificate-key-print",
+    ];
+    api_node.run("Share the CAs with joining control-plane nodes, encrypted", Script::new().command(upload))
+}
+
+pub fn read_ca_hash(api_node: Target<'_>) -> Step {
+    let script = Script::new().include(template!("cluster/ca-hash.sh"));
+    Step::capture("Read the CA's hash", api_node.name(), script, CA_HASH)
+}
+
+/// A join that comes before the token has signed cluster-info sleeps for 5 s.
+pub fn token_is_signed(api_node: Target<'_>) -> Step {
+    let script = with_clients().set("FILE", INIT_FILE).include(template!("cluster/token-signed.sh"));
+    Step::wait("the token is accepted", api_node.name(), 120, script).fix("see the controller manager's log")
+}
+
+pub fn revoke_token(api_node: Target<'_>) -> Step {
+    let script = with_clients()
+        .set("DESCRIPTION", BASE64_STANDARD.encode(TOKEN_DESCRIPTION))
+        .set("FILE", INIT_FILE)
+        .set("INIT_MARKER", marks::pending(marks::INIT))
+        .include(template!("cluster/revoke.sh"));
+    api_node.run("Revoke the join token and the shared CAs", script)
+}
+
+pub fn join(target: Target<'_>) -> Vec<Step> {
+    let mut script = begin(target, marks::JOIN);
+    if target.node.control_plane {
+        let own_server = SocketAddr::new(target.node.internal_address, API_PORT);
+        script = script.set("API_SERVER", own_server).include(template!("host/hasten-kubelet.sh"));
+    }
+    let script = script.command(["kubeadm", "join", "--config", JOIN_FILE, &ignore_flag(target.cluster)]).command([
+        "rm",
+        "-f",
+        JOIN_FILE,
+        &marks::pending(marks::JOIN),
+    ]);
+    let title = if target.node.control_plane { "Join the control plane" } else { "Join the cluster" };
+    let file = Step::write(target.name(), Write::new(JOIN_FILE, kubeadm_config::join(target)));
+    first_files(target).chain([file, target.run(title, script).fix(KUBELET_FIX)]).collect()
+}
+
+/// Not a whole `kubeadm reset`, which would also take files that are not ours out of etcd's directory.
+pub fn undo_partial_join(target: Target<'_>) -> Option<Step> {
+    let data = format!("{}/member", etcd_dir(target.cluster));
+    // The data goes before the CA does, because only beside the CA is it known to be ours.
+    let script = Script::new()
+        .command(["systemctl", "stop", "kubelet"])
+        .command(["rm", "-rf", &data, "/etc/kubernetes/admin.conf"])
+        .command(["kubeadm", "reset", "phase", "cleanup-node", "--cri-socket", crate::action::host::containerd::SOCKET])
+        .command(["rm", "-rf", &data, &marks::pending(marks::JOIN)]);
+    (target.host.standing() == Standing::PartialJoin).then(|| target.run("Clear what an unfinished join left", script))
+}
+
+fn init_file(target: Target<'_>) -> Step {
+    Step::write(target.name(), Write::new(INIT_FILE, kubeadm_config::init(target)))
+}
+
+fn begin(target: Target<'_>, work: &str) -> Script {
+    Script::new()
+        .set("MARKER", marks::pending(work))
+        .set("ETCD_DIR", etcd_dir(target.cluster))
+        .set("PATCHES", PATCHES)
+        .include(template!("host/claim.sh"))
+        .include(template!("host/begin.sh"))
+}
+
+fn with_signing_key(target: Target<'_>, script: Script) -> Script {
+    let algorithm =
+        target.cluster.kubernetes.cluster_configuration.get("encryptionAlgorithm").and_then(|name| name.as_str());
+    if algorithm.is_some_and(|name| name.starts_with("ECDSA")) {
+        script.include(template!("host/signing-key.sh"))
+    } else {
+        script
+    }
+}

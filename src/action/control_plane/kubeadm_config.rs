@@ -1,0 +1,136 @@
+//! kubeadm's configuration files and patches, in v1beta4.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use crate::action::Target;
+use crate::action::host::containerd;
+use crate::facts::marks::TOKEN_DESCRIPTION;
+use crate::model::Patch;
+use crate::plan::Write;
+use crate::support::digest;
+use crate::support::secrets::{Secrets, captured, secret};
+use crate::support::yaml::{self, documents};
+
+pub const PATCHES: &str = "/etc/kubernetes/patches";
+pub const CA_HASH: &str = "ca-hash";
+const TOKEN: &str = "join-token";
+const CERTIFICATE_KEY: &str = "certificate-key";
+pub const API_VERSION: &str = "kubeadm.k8s.io/v1beta4";
+
+pub fn init(target: Target<'_>) -> String {
+    let kubernetes = &target.cluster.kubernetes;
+    let mut init = init_configuration(target);
+    init["bootstrapTokens"] = json!([{ "token": secret(TOKEN), "ttl": "1h", "description": TOKEN_DESCRIPTION }]);
+    init["certificateKey"] = secret(CERTIFICATE_KEY).into();
+    let shared = [&kubernetes.cluster_configuration, &kubernetes.kubelet, &kubernetes.kube_proxy];
+    documents([init].into_iter().chain(shared.map(|document| document.clone().into())))
+}
+
+/// For kubeadm's phases that work on files alone.
+pub fn for_phases(target: Target<'_>, configuration: Value) -> String {
+    documents([init_configuration(target), configuration])
+}
+
+/// Everything that the inventory sets, for a node that may be running. It holds no secret.
+pub fn whole(target: Target<'_>, patches: &str) -> String {
+    let (kubernetes, mut init) = (&target.cluster.kubernetes, init_configuration(target));
+    init["patches"]["directory"] = patches.into();
+    let shared = [&kubernetes.cluster_configuration, &kubernetes.kubelet, &kubernetes.kube_proxy];
+    documents([init].into_iter().chain(shared.map(|document| document.clone().into())))
+}
+
+pub fn is_our_patch(path: &str) -> bool {
+    path.starts_with(PATCHES) && (path.ends_with("-kubelift+json.yaml") || path.ends_with("-kubelift+merge.yaml"))
+}
+
+/// The patches on the host that are the operator's, and the inventory's in place of ours, by path.
+pub fn all_patches(target: Target<'_>) -> BTreeMap<String, String> {
+    let on_host = target.host.files.iter().filter(|(path, _)| path.starts_with(PATCHES) && !is_our_patch(path));
+    let on_host = on_host.map(|(path, file)| (path.clone(), file.content.clone()));
+    on_host.chain(patches(target).into_iter().map(|file| (file.path, file.content))).collect()
+}
+
+pub fn join(target: Target<'_>) -> String {
+    let mut join = json!({
+        "apiVersion": API_VERSION,
+        "kind": "JoinConfiguration",
+        "discovery": { "bootstrapToken": {
+            "apiServerEndpoint": target.cluster.endpoint.address.to_string(),
+            "token": secret(TOKEN),
+            "caCertHashes": [format!("sha256:{}", captured(CA_HASH))],
+        } },
+        "nodeRegistration": registration(target),
+        "patches": { "directory": PATCHES },
+    });
+    if target.node.control_plane {
+        join["controlPlane"] =
+            json!({ "localAPIEndpoint": api_server(target), "certificateKey": secret(CERTIFICATE_KEY) });
+    }
+    yaml::emit(&join)
+}
+
+/// One file a component. kubeadm applies every file in the directory, so those of the operator's own count too.
+pub fn patches(target: Target<'_>) -> Vec<Write> {
+    let (mut appended, mut kubelet) = (BTreeMap::<&str, Vec<Value>>::new(), Vec::new());
+    for patch in target.node.select(&target.cluster.kubernetes.patches) {
+        match patch {
+            Patch::Kubelet(settings) => kubelet.push(Value::Object(settings.clone())),
+            Patch::Flags { .. } if !target.node.control_plane => {}
+            Patch::Flags { component, flags } => appended.entry(component).or_default().extend(flags.iter().map(
+                |(name, value)| json!({ "op": "add", "path": "/spec/containers/0/command/-", "value": format!("--{name}={value}") }),
+            )),
+        }
+    }
+    let flags = appended.into_iter().map(|(component, operations)| {
+        Write::new(format!("{PATCHES}/{component}-kubelift+json.yaml"), yaml::emit(&operations.into()))
+    });
+    let kubelet = (!kubelet.is_empty())
+        .then(|| Write::new(format!("{PATCHES}/kubeletconfiguration-kubelift+merge.yaml"), documents(kubelet)));
+    flags.chain(kubelet).collect()
+}
+
+/// Gives one run its own token and certificate key.
+pub fn fresh_secrets(secrets: &mut Secrets) -> Result<(), getrandom::Error> {
+    let (mut id, mut token, mut key) = ([0; 3], [0; 16], [0; 32]);
+    [&mut id[..], &mut token, &mut key].into_iter().try_for_each(getrandom::fill)?;
+    let token: String = token.iter().filter_map(|byte| char::from_digit(u32::from(byte % 32), 32)).collect();
+    secrets.set(secret(TOKEN), format!("{}.{token}", digest::hex(&id)));
+    secrets.set(secret(CERTIFICATE_KEY), digest::hex(&key));
+    Ok(())
+}
+
+/// Puts well-formed zeros in kubeadm's placeholders, so that a rendered file can be validated.
+pub fn with_placeholders(content: &str) -> String {
+    let zeros = "0".repeat(64);
+    let content = content.replace(&secret(TOKEN), "000000.0000000000000000");
+    content.replace(&secret(CERTIFICATE_KEY), &zeros).replace(&captured(CA_HASH), &zeros)
+}
+
+pub fn init_configuration(target: Target<'_>) -> Value {
+    json!({
+        "apiVersion": API_VERSION,
+        "kind": "InitConfiguration",
+        "localAPIEndpoint": api_server(target),
+        "nodeRegistration": registration(target),
+        "patches": { "directory": PATCHES },
+    })
+}
+
+fn api_server(target: Target<'_>) -> Value {
+    let address = target.host.api_address(target.node);
+    json!({ "advertiseAddress": address.ip(), "bindPort": address.port() })
+}
+
+fn registration(target: Target<'_>) -> Value {
+    let taints = crate::action::api::node::taints(target.node)
+        .into_iter()
+        .map(|taint| json!({ "key": taint.key, "value": taint.value.unwrap_or_default(), "effect": taint.effect }));
+    json!({
+        "name": target.node.name,
+        "criSocket": containerd::SOCKET,
+        "kubeletExtraArgs": [{ "name": "node-ip", "value": target.node.internal_address }],
+        "taints": taints.collect::<Vec<_>>(),
+    })
+}

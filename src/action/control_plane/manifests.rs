@@ -1,0 +1,111 @@
+//! The control plane's manifests, against those that kubeadm makes of the inventory.
+
+use serde_json::Value;
+
+use super::kubeadm_config::{self, PATCHES};
+use super::policies;
+use crate::action::host::images;
+use crate::action::{Target, control_plane, target};
+use crate::facts::{Facts, Records, marks, version_in};
+use crate::manifest::StaticPod;
+use crate::manifest::settings::concealed;
+use crate::plan::{Step, Write};
+use crate::support::shell::{Script, template};
+use crate::support::yaml;
+
+pub const CONFIGURATION: &str = "/run/kubelift/kubeadm.yaml";
+
+/// Reads what kubeadm would write for this node. With `shared`, also what it would store in the cluster.
+pub fn probe(target: Target<'_>, shared: bool) -> Script {
+    let script = Records::script().include(template!("cluster/generate.sh")).include("mkdir patches\n");
+    // The stored settings of the kubelet are those before any node's patches.
+    let patches = kubeadm_config::all_patches(target).into_iter();
+    let patches = patches.filter(|(path, _)| !path.starts_with(&format!("{PATCHES}/kubeletconfiguration")));
+    let cluster = kubeadm_config::for_phases(target, target.cluster.kubernetes.cluster_configuration.clone().into());
+    patches
+        .fold(script, |script, (path, content)| script.file(&path.replace(PATCHES, "patches"), content.as_bytes()))
+        .file("kubeadm.yaml", kubeadm_config::whole(target, "patches").as_bytes())
+        .file("cluster.yaml", cluster.as_bytes())
+        .set("MINOR", target.cluster.kubernetes.version.minor)
+        .set("SHARED", if shared { "yes" } else { "" })
+        .include(template!("probe/generated.sh"))
+}
+
+pub fn write_configuration(target: Target<'_>) -> Step {
+    Step::write(target.name(), Write::new(CONFIGURATION, kubeadm_config::whole(target, PATCHES)))
+}
+
+/// Restarts the components whose manifests or files differ, and no other. The patches are in place by then.
+pub fn reconfigure(target: Target<'_>, facts: &Facts) -> Vec<Step> {
+    let (changed, restarted) = (changes(target, facts), restarted(target, facts));
+    if restarted.is_empty() {
+        return Vec::new();
+    }
+    let mut steps = Vec::new();
+    let image = |manifest: Option<&str>| Some(StaticPod::parse(manifest?)?.image);
+    let moves = |name: &&str| image(target.host.manifest(name)) != image(facts.wanted_manifest(target.name(), name));
+    if changed.iter().map(|(name, _)| name).any(moves) {
+        steps.extend(images::pull(target, &target.cluster.kubernetes.cluster_configuration));
+    }
+    if changed.is_empty() {
+        steps.push(control_plane::keep_manifests(target));
+    } else {
+        let generate = |phase: [&'static str; 2]| {
+            ["generate", "kubeadm", "init", "phase"].into_iter().chain(phase).chain(["--config", CONFIGURATION])
+        };
+        let script = control_plane::next_manifests()
+            .set("PATCHES", PATCHES)
+            .include("mkdir -p \"$PATCHES\"\n")
+            .include(template!("cluster/generate.sh"))
+            .command(generate(["control-plane", "all"]))
+            .command(generate(["etcd", "local"]))
+            .command(["same_manifests"])
+            .command(["take"].into_iter().chain(changed.iter().map(|(name, _)| *name)));
+        let changes = changed.iter().map(|(name, diff)| format!("{name}.yaml:\n{diff}")).collect();
+        steps.extend([
+            write_configuration(target),
+            Step { changes, ..target.run("Have kubeadm make the new manifests", script) },
+        ]);
+    }
+    steps.into_iter().chain(policies::write(target)).chain(control_plane::restart(target, facts, &restarted)).collect()
+}
+
+pub fn restarted(target: Target<'_>, facts: &Facts) -> Vec<&'static str> {
+    let changed: Vec<&str> = changes(target, facts).into_iter().map(|(name, _)| name).collect();
+    let has_new_policies = policies::write(target).next().is_some() || target.host.is_pending(marks::POLICIES);
+    // An API server has no etcd but its own node's, so it is withdrawn while that restarts.
+    let is_due = |name: &&str| {
+        changed.contains(name)
+            || target.host.is_half_swapped()
+            || *name == "kube-apiserver" && (has_new_policies || changed.contains(&"etcd"))
+    };
+    StaticPod::COMPONENTS.into_iter().filter(is_due).collect()
+}
+
+/// Each component whose manifest differs, and how.
+fn changes(target: Target<'_>, facts: &Facts) -> Vec<(&'static str, String)> {
+    let of_one = |name: &'static str| {
+        let present = target.host.manifest(name).and_then(comparable).unwrap_or_default();
+        let mut wanted = comparable(facts.wanted_manifest(target.name(), name)?)?;
+        let tag = |pod: &Value| version_in(pod["spec"]["containers"][0]["image"].as_str()?.rsplit(':').next()?);
+        if name == "etcd" && tag(&wanted).is_some_and(|wanted| Some(wanted) < tag(&present)) {
+            // An upgrade may have taken etcd past kubeadm's own choice, and it never moves back.
+            *wanted.pointer_mut("/spec/containers/0/image")? = present["spec"]["containers"][0]["image"].clone();
+        }
+        (present != wanted)
+            .then(|| (name, target::diff(&yaml::emit(&concealed(present)), &yaml::emit(&concealed(wanted)))))
+    };
+    StaticPod::COMPONENTS.into_iter().filter_map(of_one).collect()
+}
+
+/// Without what makes no difference: the order of different flags, and those that etcd reads only when it joins.
+fn comparable(manifest: &str) -> Option<Value> {
+    let mut pod: Value = serde_yaml::from_str(manifest).ok()?;
+    let name =
+        |word: &Value| word.as_str().and_then(|word| word.strip_prefix("--")?.split('=').next()).map(str::to_owned);
+    let command = pod.pointer_mut("/spec/containers/0/command")?.as_array_mut()?;
+    command.retain(|word| name(word).is_none_or(|name| !StaticPod::OF_JOINING.contains(&name.as_str())));
+    command.sort_by_key(name);
+    pod.sort_all_objects();
+    Some(pod)
+}

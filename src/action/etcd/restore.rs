@@ -1,0 +1,130 @@
+//! Rebuilds one control-plane node from a backup.
+
+use std::net::SocketAddr;
+
+use crate::action::control_plane::kubeadm_config::{self, PATCHES};
+use crate::action::control_plane::{self, kubeadm};
+use crate::action::host::{images, kubelet, reset};
+use crate::action::{Target, with_clients};
+use crate::backup::Verified;
+use crate::facts::{etcd_dir, marks};
+use crate::plan::{Op, Step, Write};
+use crate::support::secrets::captured;
+use crate::support::shell::{Script, template};
+use crate::support::yaml;
+
+const WORK: &str = "/var/lib/kubelift/restore/work";
+const CONFIGURATION: &str = "/var/lib/kubelift/restore/work/kubeadm.yaml";
+pub const ASIDE: &str = "/var/lib/kubelift/aside";
+const TIME: &str = "time";
+
+/// One reading, because every member must get the same revision.
+pub fn read_time(first: Target<'_>) -> Step {
+    Step::capture("Read the time", first.name(), Script::new().command(["date", "+%s"]), TIME)
+}
+
+/// Disturbs nothing, so a backup that etcd does not take stops the run while the cluster is as it was.
+pub fn stage(target: Target<'_>, backup: &Verified) -> Vec<Step> {
+    let peer = |node: &crate::model::Node| format!("https://{}", SocketAddr::new(node.internal_address, 2380));
+    let members: Vec<String> = target.cluster.masters().map(|node| format!("{}={}", node.name, peer(node))).collect();
+    let flags = [
+        format!("--name={}", target.name()),
+        format!("--initial-advertise-peer-urls={}", peer(target.node)),
+        format!("--initial-cluster={}", members.join(",")),
+    ];
+    let script = images::with_pull(tools(target, backup))
+        .command(["unpack_backup"])
+        .command(["pull_images", CONFIGURATION, "."])
+        .command(["pull", &backup.etcd_image])
+        .command(["restore_snapshot".to_owned()].into_iter().chain(flags));
+    let upload = Op::Upload {
+        source: backup.path.clone(),
+        digest: backup.digest.clone(),
+        path: format!("{WORK}/backup.tar.gz"),
+    };
+    vec![
+        Step::new("Upload the backup", target.name(), upload),
+        Step::write(
+            target.name(),
+            Write::new(format!("{WORK}/node.yaml"), yaml::emit(&kubeadm_config::init_configuration(target))),
+        ),
+        Step::write(target.name(), Write::new(format!("{WORK}/time"), captured(TIME))),
+        target.run("Make etcd's data from the snapshot, with the revision bumped and marked compacted", script),
+    ]
+}
+
+pub fn stop(target: Target<'_>, backup: &Verified) -> Step {
+    target.run(
+        "Stop the kubelet, the API server and the rest of the control plane",
+        tools(target, backup).command(["stop_everything"]),
+    )
+}
+
+pub fn rebuild(target: Target<'_>, backup: &Verified) -> Vec<Step> {
+    let (own, kept) = (reset::files_of_a_node(), kubelet::kept_file());
+    let is_shared = |path: &&String| {
+        let is_tuning = **path == kept && backup.node != *target.name();
+        !own.contains(path)
+            && !path.starts_with("/var/lib/kubelet/")
+            && !kubeadm_config::is_our_patch(path)
+            && !is_tuning
+    };
+    // Another static pod may be made for its node, so one that is there stays.
+    let (pods, files): (Vec<&String>, Vec<&String>) =
+        backup.files.iter().filter(is_shared).partition(|path| path.starts_with("/etc/kubernetes/manifests/"));
+    let call = |function: &str, arguments: &[&String]| {
+        [function].into_iter().chain(arguments.iter().map(|path| path.as_str())).map(str::to_owned).collect::<Vec<_>>()
+    };
+    let unfinished =
+        [marks::INIT, marks::JOIN, marks::SWAP, marks::APPLY, marks::POLICIES, marks::CERTIFICATES].map(marks::pending);
+    let mut script = tools(target, backup)
+        .command(["set_aside", ASIDE])
+        .command(
+            ["rm", "-rf", "/var/lib/kubelet/pki"].into_iter().chain(own.iter().chain(&unfinished).map(String::as_str)),
+        )
+        .command(call("put_files", &files))
+        .command(call("put_absent_files", &pods))
+        .command(["mkdir", "-p", PATCHES]);
+    for phase in [["certs", "all"], ["kubeconfig", "all"], ["etcd", "local"], ["control-plane", "all"]] {
+        script = script.command(phase_of_init(&phase));
+    }
+    let script = script.command(["put_etcd_data"]).command(phase_of_init(&["kubelet-start"]));
+    let rebuild = target.run(format!("Set the present data aside in {ASIDE}, and rebuild the control plane"), script);
+    kubeadm::write_patches(target).chain(kubeadm::remove_patches(target)).chain([rebuild]).collect()
+}
+
+/// After every node's `rebuild`, because etcd needs a majority of them.
+pub fn finish(target: Target<'_>, backup: &Verified) -> [Step; 4] {
+    let tools = || tools(target, backup);
+    let up = crate::manifest::StaticPod::COMPONENTS
+        .into_iter()
+        .fold(tools(), |script, name| script.command(["comes_up", name]));
+    let up = up.command(phase_of_init(&["mark-control-plane"])).command(phase_of_init(&["kubelet-finalize", "all"]));
+    let clear = Script::new().command(["rm", "-rf", "/var/lib/kubelift/restore", &marks::pending(marks::RESTORE)]);
+    [
+        target.run("Start the control plane", up).fix("see `journalctl -u kubelet` and /var/log/pods on the node"),
+        super::is_healthy(target),
+        Step::wait("the node reports that it is Ready", target.name(), 600, tools().command(["node_is_back"]))
+            .fix("`kubectl describe node` says why"),
+        target.run("Remove the backup from the node", clear),
+    ]
+}
+
+/// A kubelet registers only when it starts, and its Node may be newer than the backup. Its pods keep running.
+pub fn rejoin(worker: Target<'_>) -> Step {
+    worker.run("Restart the kubelet", Script::new().command(["systemctl", "restart", "kubelet"]))
+}
+
+fn phase_of_init<'a>(phase: &'a [&'a str]) -> impl Iterator<Item = &'a str> {
+    ["kubeadm", "init", "phase"].into_iter().chain(phase.iter().copied()).chain(["--config", CONFIGURATION])
+}
+
+fn tools(target: Target<'_>, backup: &Verified) -> Script {
+    control_plane::with_static_pods(with_clients(), target)
+        .set("WORK", WORK)
+        .set("MARKER", marks::pending(marks::RESTORE))
+        .set("ETCD_DIR", etcd_dir(target.cluster))
+        .set("IMAGE", &backup.etcd_image)
+        .include(template!("host/claim.sh"))
+        .include(template!("cluster/restore.sh"))
+}

@@ -1,0 +1,133 @@
+//! haproxy in front of the API servers, and keepalived in front of that.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+
+use serde_json::{Value, json};
+
+use super::os::HEADER;
+use crate::action::{Target, render};
+use crate::facts::API_PORT;
+use crate::model::{Daemon, Route, VirtualIp, VrrpHost};
+use crate::plan::{Step, Write};
+use crate::support::shell::{Script, template};
+
+pub const HAPROXY_CONFIG: &str = "/etc/haproxy/haproxy.cfg";
+pub const KEEPALIVED_CONFIG: &str = "/etc/keepalived/keepalived.conf";
+/// Where every node checks every API server, this bounds the checks that one server gets a second.
+const CHECKS_A_SECOND: usize = 250;
+
+pub fn runs_haproxy(target: Target<'_>) -> bool {
+    !binds(target).is_empty()
+}
+
+pub fn runs_keepalived(target: Target<'_>) -> bool {
+    virtual_ips(target).next().is_some()
+}
+
+/// Where this node's haproxy listens. Beside an API server it must leave the node's own address free.
+pub fn binds(target: Target<'_>) -> Vec<SocketAddr> {
+    let (node, endpoint) = (target.node, &target.cluster.endpoint);
+    let addresses: Vec<IpAddr> = match endpoint.route {
+        _ if node.balancer && node.control_plane => virtual_ips(target).map(|(virtual_ip, _)| virtual_ip.ip).collect(),
+        _ if node.balancer && node.internal_address.is_ipv4() => vec![Ipv4Addr::UNSPECIFIED.into()],
+        _ if node.balancer => vec![Ipv6Addr::UNSPECIFIED.into()],
+        Route::Local(loopback) => vec![loopback],
+        _ => Vec::new(),
+    };
+    addresses.into_iter().map(|address| SocketAddr::new(address, endpoint.address.port)).collect()
+}
+
+pub fn haproxy(target: Target<'_>) -> Vec<Step> {
+    if !runs_haproxy(target) {
+        return Vec::new();
+    }
+    let cluster = target.cluster;
+    let checkers = if target.node.balancer { 1 } else { cluster.nodes.len() };
+    let check_ms = 1000 * checkers.div_ceil(CHECKS_A_SECOND);
+    let servers: Vec<_> =
+        cluster.masters().map(|node| (&node.name, SocketAddr::new(node.internal_address, API_PORT))).collect();
+    let own = target.node.balancer.then_some(&cluster.balancing.haproxy);
+    let values = json!({
+        "binds": binds(target),
+        "servers": servers,
+        "is_local": !target.node.balancer,
+        "global": own.map(|own| &own.global),
+        "defaults": own.map(|own| &own.defaults),
+        "ingress": ingress(target),
+        "check_ms": check_ms,
+        "recheck_ms": check_ms / 4,
+    });
+    let file = file(target, own, HAPROXY_CONFIG, render(template!("files/haproxy.cfg"), values));
+    let check =
+        Script::new().include(template!("host/selinux.sh")).command(["haproxy", "-c", "-q", "-f", HAPROXY_CONFIG]);
+    let mut steps = target.service("haproxy", file, (check, "reload-or-restart", &[]));
+    if !steps.is_empty() {
+        let listening =
+            Script::new().set("PORT", cluster.endpoint.address.port).include(template!("host/listening.sh"));
+        steps.push(
+            Step::wait("haproxy listens", target.name(), 20, listening).fix("see `journalctl -u haproxy` on the node"),
+        );
+    }
+    steps
+}
+
+pub fn keepalived(target: Target<'_>) -> Vec<Step> {
+    if !runs_keepalived(target) {
+        return Vec::new();
+    }
+    let source = target.node.internal_address;
+    let instance = |(virtual_ip, host): (&VirtualIp, &VrrpHost)| -> Value {
+        let others = virtual_ip.hosts.iter().filter(|other| other.node != host.node);
+        let peers = others.filter_map(|other| Some(target.cluster.node(&other.node)?.internal_address));
+        json!({
+            "id": virtual_ip.id,
+            "ip": virtual_ip.ip,
+            "router_id": virtual_ip.router_id,
+            "password": virtual_ip.password,
+            "priority": host.priority,
+            "interface": interface(target, host),
+            "source": source,
+            // Unicast works where multicast is filtered, but only within one address family.
+            "peers": peers.filter(|peer| peer.is_ipv4() == virtual_ip.ip.is_ipv4()).collect::<Vec<_>>(),
+        })
+    };
+    let own = &target.cluster.balancing.keepalived;
+    let values = json!({ "global": own.global, "instances": virtual_ips(target).map(instance).collect::<Vec<_>>() });
+    let file = file(target, Some(own), KEEPALIVED_CONFIG, render(template!("files/keepalived.conf"), values));
+    target.service("keepalived", file, (Script::new(), "reload-or-restart", &[]))
+}
+
+fn file(target: Target<'_>, own: Option<&Daemon>, path: &str, ours: String) -> Option<Write> {
+    let is_left = own.is_some_and(|own| !own.is_kept_updated)
+        && target.host.content(path).is_some_and(|old| old.starts_with(HEADER));
+    let file = own
+        .and_then(|own| own.config.clone())
+        .map_or(Write::new(path, ours), |config| Write::new(path, format!("{HEADER}{config}")).private());
+    (!is_left).then_some(file)
+}
+
+/// Ports 80 and 443 of a balancer, which lead to the workers.
+fn ingress(target: Target<'_>) -> Vec<Value> {
+    let listener = |(port, to): &(u16, u16)| {
+        let binds: Vec<SocketAddr> = binds(target).iter().map(|bind| SocketAddr::new(bind.ip(), *port)).collect();
+        let workers = target.cluster.nodes.iter().filter(|node| node.worker);
+        let servers: Vec<_> = workers.map(|node| (&node.name, SocketAddr::new(node.internal_address, *to))).collect();
+        json!({ "port": port, "binds": binds, "servers": servers })
+    };
+    target.cluster.balancing.ingress.iter().filter(|_| target.node.balancer).map(listener).collect()
+}
+
+pub fn lacks_interface(target: Target<'_>) -> bool {
+    virtual_ips(target).any(|(_, host)| interface(target, host).is_none())
+}
+
+fn interface<'a>(target: Target<'a>, host: &'a VrrpHost) -> Option<&'a str> {
+    host.interface.as_deref().or_else(|| target.host.network.interface_of(target.node.internal_address))
+}
+
+fn virtual_ips<'a>(target: Target<'a>) -> impl Iterator<Item = (&'a VirtualIp, &'a VrrpHost)> {
+    let all = target.cluster.endpoint.virtual_ips.iter();
+    all.filter_map(move |virtual_ip| {
+        Some((virtual_ip, virtual_ip.hosts.iter().find(|host| host.node == target.node.name)?))
+    })
+}

@@ -1,0 +1,131 @@
+//! containerd's settings and registry mirrors.
+
+use toml::{Table, Value};
+
+use super::os::HEADER;
+use crate::action::{Target, control_plane};
+use crate::facts::{Facts, Standing};
+use crate::model::{Cluster, minors};
+use crate::plan::{Step, Write};
+use crate::support::shell::{Script, template};
+
+pub const SOCKET: &str = "unix:///run/containerd/containerd.sock";
+const CONFIG: &str = "/etc/containerd/config.toml";
+/// The keys of its directories, and their defaults.
+const ROOT: (&str, &str) = ("root", "/var/lib/containerd");
+const STATE: (&str, &str) = ("state", "/run/containerd");
+
+pub fn configure(target: Target<'_>, facts: &Facts) -> Vec<Step> {
+    let file = |path: String, table: &Table| Write::new(path, format!("{HEADER}{table}"));
+    // containerd reads these at every pull, so they need no restart.
+    let mirrors = target.cluster.containerd.registries.iter();
+    let mirrors = mirrors
+        .filter_map(|(name, hosts)| target.write(file(format!("/etc/containerd/certs.d/{name}/hosts.toml"), hosts)));
+    let mut config = target.cluster.containerd.config.clone();
+    set_unless_given(&mut config, pause_key(target.cluster), pause_image(target).into());
+    let (unit, before) = proxy(target).map_or((None, Script::new()), |(unit, before)| (Some(unit), before));
+    let files = || [file(CONFIG.into(), &config)].into_iter().chain(unit.clone());
+    let service = |load| target.service("containerd", files(), load);
+    let mut restart = service((before, "restart", &["runtime_serves"][..]));
+    if !restart.is_empty() && target.host.is_control_plane() && target.host.unit("containerd").active {
+        let whole = control_plane::is_whole(target, facts).into_iter().filter(|_| target.host.api_server.is_some());
+        restart = match loses_pods(target) {
+            true => {
+                let restart = service((control_plane::withdrawn(target), "restart", &["runtime_serves", "bring_back"]));
+                whole.chain([control_plane::keep_manifests(target)]).chain(restart).collect()
+            }
+            false => restart.into_iter().chain(whole).collect(),
+        };
+    }
+    mirrors.chain(restart).collect()
+}
+
+/// A new node's containerd pulls through the host's proxy. That of a member has been pulling somehow, and is left so.
+fn proxy(target: Target<'_>) -> Option<(Write, Script)> {
+    const SETTINGS: &str = "/etc/kubelift/proxy/containerd.env";
+    let (kubernetes, endpoint) = (&target.cluster.kubernetes, &target.cluster.endpoint.address.host);
+    let ranges = kubernetes.service_subnets.iter().chain(&kubernetes.pod_subnets).map(ToString::to_string);
+    let direct: Vec<String> = ranges.chain([endpoint.to_string(), ".svc".into()]).collect();
+    let give = Script::new()
+        .include(template!("host/proxy.sh"))
+        .command(["mkdir", "-p", "/etc/kubelift/proxy"])
+        .command(["give_containerd", SETTINGS, &direct.join(",")])
+        .command(["systemctl", "daemon-reload"]);
+    let unit = format!("{HEADER}[Service]\nEnvironmentFile=-{SETTINGS}\n");
+    (target.host.has_proxy && !target.host.is_member())
+        .then(|| (Write::new("/etc/systemd/system/containerd.service.d/kubelift-proxy.conf", unit), give))
+}
+
+/// On cgroup v1, systemd moves some sandboxes out of their `devices` group, and a containerd that starts ends those
+/// as leaked.
+pub fn loses_pods(target: Target<'_>) -> bool {
+    !target.host.cgroup_v2
+}
+
+/// The one that kubeadm expects. A member keeps the one it has: a newer pause is not worth a restart of containerd.
+fn pause_image(target: Target<'_>) -> String {
+    let kubernetes = &target.cluster.kubernetes;
+    let untagged = format!("{}/pause:", kubernetes.image_repository);
+    let has_pods = matches!(target.host.standing(), Standing::Member | Standing::PartialRestore);
+    let present = on_host(target, pause_key(target.cluster)).filter(|image| has_pods && image.starts_with(&untagged));
+    present.unwrap_or(untagged + minors::of(kubernetes.version).pause)
+}
+
+pub fn state_dir(target: Target<'_>) -> String {
+    on_host(target, &[STATE.0]).unwrap_or(STATE.1.into())
+}
+
+pub fn root_dir(target: Target<'_>) -> String {
+    on_host(target, &[ROOT.0]).unwrap_or(ROOT.1.into())
+}
+
+/// Each directory that the inventory would move: its key, and where it is now.
+pub fn moved_dirs(target: Target<'_>) -> impl Iterator<Item = (&'static str, String)> {
+    let dirs = [(ROOT, root_dir(target)), (STATE, state_dir(target))].into_iter();
+    dirs.filter_map(move |((key, default), present)| {
+        let wanted = target.cluster.containerd.config.get(key).and_then(Value::as_str).unwrap_or(default);
+        (wanted != present).then_some((key, present))
+    })
+}
+
+fn on_host(target: Target<'_>, path: &[&str]) -> Option<String> {
+    let config = Value::Table(target.host.content(CONFIG)?.parse().ok()?);
+    Some(path.iter().try_fold(&config, |table, key| table.get(key))?.as_str()?.to_owned())
+}
+
+/// The servers that containerd asks for the images of `registry`, in order.
+pub fn servers(cluster: &Cluster, registry: &str) -> Vec<String> {
+    let hosts = cluster.containerd.registries.get(registry);
+    let mirrors = hosts.and_then(|hosts| hosts.get("host")?.as_table()).into_iter().flatten();
+    let api = |server: &str, whole_path: bool| {
+        let server = if server.contains("://") { server.to_owned() } else { format!("https://{server}") };
+        let server = server.trim_end_matches('/');
+        if whole_path || server.ends_with("/v2") { server.to_owned() } else { format!("{server}/v2") }
+    };
+    let mirrors: Vec<String> =
+        mirrors.map(|(url, options)| api(url, options.get("override_path") == Some(&Value::Boolean(true)))).collect();
+    let origin = hosts.and_then(|hosts| hosts.get("server")?.as_str());
+    let default = if registry == "docker.io" { "registry-1.docker.io" } else { registry };
+    // A name that has mirrors is often no server at all, so it is only asked where it is the only one.
+    let last = origin.or(mirrors.is_empty().then_some(default)).map(|server| api(server, false));
+    mirrors.into_iter().chain(last).collect()
+}
+
+fn pause_key(cluster: &Cluster) -> &'static [&'static str] {
+    match cluster.containerd.config.get("version").and_then(Value::as_integer) {
+        Some(3..) => &["plugins", "io.containerd.cri.v1.images", "pinned_images", "sandbox"],
+        _ => &["plugins", "io.containerd.grpc.v1.cri", "sandbox_image"],
+    }
+}
+
+fn set_unless_given(table: &mut Table, path: &[&str], value: Value) {
+    match path {
+        [] => {}
+        [key] => drop(table.entry(*key).or_insert(value)),
+        [key, rest @ ..] => {
+            if let Value::Table(inner) = table.entry(*key).or_insert(Table::new().into()) {
+                set_unless_given(inner, rest, value);
+            }
+        }
+    }
+}

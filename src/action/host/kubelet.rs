@@ -1,0 +1,133 @@
+//! The kubelet: its systemd unit, its settings and its upgrade.
+
+use serde_json::{Value, json};
+
+use super::binaries;
+use crate::action::control_plane::endpoint;
+use crate::action::control_plane::kubeadm::ignore_flag;
+use crate::action::control_plane::kubeadm_config::PATCHES;
+use crate::action::{Target, render, with_clients};
+use crate::facts::ApiFacts;
+use crate::model::{Passthrough, Patch, minors};
+use crate::plan::{Step, Write};
+use crate::support::shell::{Script, template};
+use crate::support::yaml;
+
+pub const SETTINGS: &str = "/var/lib/kubelet/config.yaml";
+pub const KUBEADM_FLAGS: &str = "/var/lib/kubelet/kubeadm-flags.env";
+/// What kubeadm itself chooses for each node.
+const RESOLVERS: [&str; 2] = ["/etc/resolv.conf", "/run/systemd/resolve/resolv.conf"];
+
+pub fn unit(target: Target<'_>) -> Vec<Step> {
+    let values =
+        json!({ "bin_dir": target.host.bin_dir, "restores_hosts": endpoint::leads_to(target.cluster).is_some() });
+    let file = Write::new("/etc/systemd/system/kubelet.service", render(template!("files/kubelet.service"), values));
+    let unit = target.host.unit("kubelet");
+    let stopped = target.host.is_member() && !unit.active;
+    // Enabling a unit reloads systemd too.
+    let enable = ["systemctl", "enable", "--quiet"].into_iter().chain(stopped.then_some("--now")).chain(["kubelet"]);
+    target.configure(
+        "kubelet-unit",
+        [file],
+        stopped || !unit.enabled,
+        "Enable the kubelet",
+        Script::new().command(enable),
+    )
+}
+
+/// Each flag in the kubelet's units and environment files: the file, its name and its value.
+pub fn flags<'a>(target: Target<'a>) -> impl Iterator<Item = (&'a str, &'a str, &'a str)> {
+    let files = target.host.files.iter().filter(|(path, _)| {
+        path.contains("/kubelet.service")
+            || ["/etc/default/kubelet", "/etc/sysconfig/kubelet", KUBEADM_FLAGS].contains(&path.as_str())
+    });
+    files.flat_map(|(path, file)| {
+        let lines = file.content.lines().filter(|line| !line.trim_start().starts_with('#'));
+        let words =
+            lines.flat_map(|line| line.split([' ', '\t', '"', '\''])).filter_map(|word| Some(word.split_once("--")?.1));
+        words.map(|word| word.split_once('=').unwrap_or((word, ""))).map(|(name, value)| (path.as_str(), name, value))
+    })
+}
+
+pub fn settings(target: Target<'_>) -> Passthrough {
+    target.host.content(SETTINGS).and_then(|text| serde_yaml::from_str(text).ok()).unwrap_or_default()
+}
+
+/// What this node's kubelet has that neither the cluster's stored configuration nor a patch would give it again.
+pub fn tuned(target: Target<'_>, api: &ApiFacts) -> Passthrough {
+    let on_host = target
+        .host
+        .files
+        .iter()
+        .filter(|(path, _)| path.starts_with(&format!("{PATCHES}/kubeletconfiguration")) && **path != kept_file());
+    let on_host: Vec<&str> = on_host.map(|(_, file)| file.content.as_str()).collect();
+    let is_patched = |key: &String| {
+        let in_inventory = |patch: &Patch| matches!(patch, Patch::Kubelet(settings) if settings.contains_key(key));
+        target.node.select(&target.cluster.kubernetes.patches).any(in_inventory)
+            || on_host.iter().any(|patch| patch.contains(key.as_str()))
+    };
+    let differs = |key: &String, value: &Value| {
+        let is_kubeadms =
+            key == "containerRuntimeEndpoint" || key == "resolvConf" && RESOLVERS.iter().any(|path| value == path);
+        api.kubelet.get(key) != Some(value) && *value != "0s" && !is_kubeadms
+    };
+    // A kubelet ahead of the stored configuration has been upgraded, and its settings kept, already. One that is
+    // behind was left out of an earlier run.
+    let comparable =
+        target.host.binary("kubelet").map(|version| version.minor) <= api.live().version.map(|version| version.minor);
+    settings(target).into_iter().filter(|(key, value)| comparable && differs(key, value) && !is_patched(key)).collect()
+}
+
+/// kubeadm rewrites the kubelet's file at every upgrade. As a patch, a tuned setting outlives that.
+pub fn keep_tuned(target: Target<'_>, api: &ApiFacts) -> Option<Step> {
+    let tuned = tuned(target, api);
+    (!tuned.is_empty()).then(|| target.write(Write::new(kept_file(), yaml::emit(&tuned.into()))))?
+}
+
+pub fn kept_file() -> String {
+    format!("{PATCHES}/kubeletconfiguration-kept+merge.yaml")
+}
+
+pub fn check_with_kubeadm(target: Target<'_>) -> Step {
+    let script =
+        Script::new().command(["kubeadm", "upgrade", "node", "phase", "preflight", &ignore_flag(target.cluster)]);
+    target.run("Run kubeadm's own checks", script)
+}
+
+/// Has kubeadm bring the kubelet's settings up to date. The kubelet itself runs on.
+pub fn reconfigure(target: Target<'_>) -> Step {
+    let has_addon_phase = target.cluster.kubernetes.version.minor >= minors::UPGRADE_PHASES_FROM;
+    // The swap and `upgrade apply` see to these.
+    let skip = target
+        .node
+        .control_plane
+        .then(|| format!("--skip-phases=control-plane{}", if has_addon_phase { ",addon" } else { "" }));
+    let kubeadm = ["kubeadm", "upgrade", "node", &ignore_flag(target.cluster), "--patches", PATCHES].map(String::from);
+    let script = Script::new()
+        .set("PATCHES", PATCHES)
+        .include("mkdir -p \"$PATCHES\"\n")
+        .command(kubeadm.into_iter().chain(skip));
+    target.run("Bring the kubelet's settings up to date", script)
+}
+
+/// For a worker. A control plane's kubelet is replaced together with its static pods.
+pub fn replace(target: Target<'_>) -> Step {
+    let version = target.cluster.kubernetes.version;
+    let script = Script::new()
+        .include(template!("host/replace.sh"))
+        .command(["replace", &format!("{}/kubelet", target.host.bin_dir), &binaries::staged(version, "kubelet")])
+        .command(["systemctl", "restart", "kubelet"])
+        .command(["rm", "-rf", &binaries::staging_dir(version)]);
+    target.run(format!("Restart the kubelet at {version}"), script)
+}
+
+pub fn is_upgraded(api_node: Target<'_>, target: Target<'_>) -> Step {
+    let version = target.cluster.kubernetes.version;
+    let script = with_clients()
+        .set("NODE", target.name())
+        .set("VERSION", version)
+        .set("ENDPOINT", crate::action::api::node::any_server(api_node))
+        .include(template!("cluster/kubelet-upgraded.sh"));
+    Step::wait(format!("the node is Ready at {version}"), api_node.name(), 300, script)
+        .fix("see `journalctl -u kubelet` on that node, which stays cordoned")
+}

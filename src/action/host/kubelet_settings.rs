@@ -1,0 +1,85 @@
+//! Each kubelet's settings, against those that kubeadm makes of the inventory and the node's patches.
+
+use std::net::SocketAddr;
+
+use serde_json::Value;
+
+use super::kubelet;
+use crate::action::control_plane::kubeadm_config::{self, PATCHES};
+use crate::action::{Target, with_clients};
+use crate::facts::{Facts, marks};
+use crate::manifest;
+use crate::manifest::settings::{concealed, plain};
+use crate::model::Passthrough;
+use crate::plan::{Op, Step, Task, Write};
+use crate::support::shell::{Script, template};
+use crate::support::yaml::{self, overlay};
+
+/// kubeadm chooses these for each node.
+const OF_THE_NODE: [&str; 2] = ["resolvConf", "containerRuntimeEndpoint"];
+/// The kubelet reports these otherwise than it takes them.
+const UNREPORTED: [&str; 4] = ["apiVersion", "kind", "logging", "staticPodURLHeader"];
+
+/// `base` with those of the node's own settings that the inventory leaves alone taken from `present`.
+pub fn keeping_own(mut base: Passthrough, present: &Passthrough, written: &Passthrough) -> Passthrough {
+    for key in OF_THE_NODE.into_iter().filter(|key| !written.contains_key(*key)) {
+        base.insert(key.into(), present.get(key).cloned().unwrap_or_default());
+    }
+    base
+}
+
+/// `None` for a kubelet that an upgrade has yet to reach.
+pub fn wanted(target: Target<'_>, facts: &Facts) -> Option<Passthrough> {
+    let (present, kubernetes) = (kubelet::settings(target), &target.cluster.kubernetes);
+    target.host.binary("kubelet").filter(|version| version.minor == kubernetes.version.minor)?;
+    let mut wanted = keeping_own(facts.generated.shared.as_ref()?.kubelet.clone(), &present, &kubernetes.kubelet);
+    let patches = kubeadm_config::all_patches(target).into_iter();
+    for (path, patch) in patches.filter(|(path, _)| path.starts_with(&format!("{PATCHES}/kubeletconfiguration"))) {
+        if path.contains("+json") {
+            // Whatever such a patch does, kubeadm has done it to the present file.
+            let keys: Vec<String> =
+                present.keys().chain(wanted.keys()).filter(|key| patch.contains(&format!("/{key}"))).cloned().collect();
+            wanted.extend(keys.into_iter().map(|key| (key.clone(), present.get(&key).cloned().unwrap_or_default())));
+        } else {
+            manifest::objects(&patch).into_iter().flatten().for_each(|document| overlay(&mut wanted, document));
+        }
+    }
+    Some(plain(&wanted))
+}
+
+/// Its pods keep running.
+pub fn reconfigure(api_node: Target<'_>, target: Target<'_>, facts: &Facts) -> Vec<Step> {
+    let (present, Some(wanted)) = (plain(&kubelet::settings(target)), wanted(target, facts)) else { return Vec::new() };
+    if present == wanted && !target.host.is_pending(marks::KUBELET) {
+        return Vec::new();
+    }
+    let port = wanted.get("port").and_then(Value::as_u64).and_then(|port| port.try_into().ok()).unwrap_or(10250);
+    let marker = marks::pending(marks::KUBELET);
+    let file = Write {
+        previous: Some(yaml::emit(&concealed(present.clone().into()))),
+        marker: Some(marker.clone()),
+        ..Write::new(kubelet::SETTINGS, yaml::emit(&wanted.clone().into()))
+    };
+    let restart = Script::new()
+        .set("SERVICE", "kubelet")
+        .set("RELOAD", "restart")
+        .include(template!("host/put-back.sh"))
+        .include(template!("host/or-undo.sh"))
+        .command(["systemctl", "restart", "kubelet"])
+        .command(["kubelet_serves", &SocketAddr::new(target.node.internal_address, port).to_string()])
+        .command(["rm", "-f", &marker]);
+    let is_new =
+        |(key, value): &(String, Value)| present.get(key) != Some(value) && !UNREPORTED.contains(&key.as_str());
+    let task =
+        Task::ConfirmKubelet { node: target.name().clone(), settings: wanted.into_iter().filter(is_new).collect() };
+    let ask = with_clients().command(["api", &format!("/api/v1/nodes/{}/proxy/configz", target.name())]);
+    vec![
+        Step::write(target.name(), file),
+        target
+            .run("Restart the kubelet", restart)
+            .fix("correct services.kubeadm_kubelet; the previous settings are back"),
+        Step::wait("the kubelet answers the API server", api_node.name(), 120, ask.clone()),
+        Step::new("Confirm that the kubelet runs with them", api_node.name(), Op::Fetch { script: ask, task })
+            .fix("a flag in its unit or in /etc/default/kubelet takes the place of a setting; remove that"),
+    ]
+}

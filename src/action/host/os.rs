@@ -1,0 +1,71 @@
+//! The operating system: our mark, kernel modules and parameters, swap.
+
+use crate::action::Target;
+use crate::facts::marks::{MARK, Mark};
+use crate::facts::sysctl_path;
+use crate::model::Cluster;
+use crate::plan::{Step, Write};
+use crate::support::shell::{Script, template};
+
+pub const HEADER: &str = "# Written by kubelift.\n";
+
+pub fn mark(target: Target<'_>) -> Option<Step> {
+    let mark = serde_json::json!(Mark::of(target.cluster));
+    target.write(Write::new(MARK, format!("{mark}\n")))
+}
+
+/// Before a drain, which would hang on a host that has died since the plan was made.
+pub fn answers(target: Target<'_>) -> Step {
+    Step::wait("the host answers", target.name(), 0, Script::new().command(["true"]))
+}
+
+pub fn modules(target: Target<'_>) -> Vec<Step> {
+    let all = target.cluster.modules.get(&target.host.platform.family).map_or(&[][..], Vec::as_slice);
+    let wanted: Vec<&str> = target.node.select(all).map(String::as_str).collect();
+    if wanted.is_empty() {
+        return Vec::new();
+    }
+    let file = Write::new("/etc/modules-load.d/kubelift.conf", format!("{HEADER}{}\n", wanted.join("\n")));
+    let absent: Vec<&str> =
+        wanted.into_iter().filter(|name| !target.host.modules.contains(&name.replace('-', "_"))).collect();
+    let load = (!absent.is_empty()).then(|| {
+        let script = Script::new().command(["modprobe", "--all", "--"].into_iter().chain(absent));
+        target
+            .run("Load kernel modules", script)
+            .fix("install the running kernel's modules, or change services.modprobe")
+    });
+    target.write(file).into_iter().chain(load).collect()
+}
+
+pub fn sysctls(target: Target<'_>) -> Vec<Step> {
+    let (mut content, mut script) = (String::new(), Script::new().include(template!("host/sysctl.sh")));
+    for sysctl in target.node.select(&target.cluster.sysctls) {
+        content += &format!("{} = {}\n", sysctl.name, sysctl.value);
+        let path = sysctl_path(&sysctl.name);
+        if !target.host.sysctls.get(&path).is_some_and(|now| now.split_whitespace().eq(sysctl.value.split_whitespace()))
+        {
+            script = script.command(["set_sysctl", &path, &sysctl.value]);
+        }
+    }
+    // The name sorts after 99-sysctl.conf, so ours are the values that stand after a boot.
+    let file =
+        (!content.is_empty()).then(|| Write::new("/etc/sysctl.d/zz-kubelift.conf", format!("{HEADER}{content}")));
+    let set = (!script.commands.is_empty()).then(|| target.run("Set kernel parameters", script));
+    file.and_then(|file| target.write(file)).into_iter().chain(set).collect()
+}
+
+pub fn turns_swap_off(target: Target<'_>) -> bool {
+    target.host.swap && target.node.runs_kubernetes() && !tolerates_swap(target.cluster)
+}
+
+pub fn swap(target: Target<'_>) -> Option<Step> {
+    let script = Script::new()
+        .include(template!("host/claim.sh"))
+        .include(template!("host/swap.sh"))
+        .command(["swapoff", "--all"]);
+    turns_swap_off(target).then(|| target.run("Turn swap off, also for later boots", script))
+}
+
+fn tolerates_swap(cluster: &Cluster) -> bool {
+    cluster.kubernetes.kubelet.get("failSwapOn").is_some_and(|fail| *fail == false)
+}

@@ -1,0 +1,106 @@
+//! Packages and their repositories, for the apt and dnf families.
+
+use super::os::HEADER;
+use super::{balancer, hosts};
+use crate::action::Target;
+use crate::facts::{Kind, Wanted};
+use crate::inventory::package_matches;
+use crate::model::OsFamily;
+use crate::plan::{Step, Write};
+use crate::support::shell::{Script, template};
+
+/// No removal may take these with it.
+const ALWAYS_KEPT: [&str; 3] = ["openssh-server", "sudo", "kubelet"];
+const APT_SOURCES: &str = "/etc/apt/sources.list.d/kubelift.list";
+
+pub fn install(target: Target<'_>) -> Vec<Step> {
+    let packages = &target.cluster.packages;
+    let (repositories, manager, only) = match target.host.platform.family {
+        OsFamily::Debian => (apt_sources(target), "apt", APT_SOURCES.to_owned()),
+        OsFamily::Rhel => {
+            (dnf_repositories(target), "dnf", packages.dnf_repositories.keys().cloned().collect::<Vec<_>>().join(","))
+        }
+    };
+    let is_new = target.host.mark().is_none() || target.node.runs_kubernetes() && !target.host.is_member();
+    let work: [(&str, Vec<&str>); 4] = [
+        ("remove", present(target, &packages.removed)),
+        ("install", absent(target)),
+        ("replace", Vec::from_iter(hosts::clock_package(target).filter(|name| !is_installed(target, name)))),
+        ("upgrade", if is_new { packages.upgraded.iter().map(String::as_str).collect() } else { Vec::new() }),
+    ];
+    let script = Script::new()
+        .set("ONLY", if packages.replace_repositories && repositories.is_some() { &only } else { "" })
+        .set(
+            "KEEP",
+            needed(target)
+                .map(|name| name.split(['=', '*']).next().unwrap_or(name))
+                .chain(ALWAYS_KEPT)
+                .collect::<Vec<_>>()
+                .join(","),
+        )
+        .include(template!("host/proxy.sh"))
+        .include(template!("host/packages.sh"));
+    let script = work.into_iter().filter(|(_, names)| !names.is_empty()).fold(script, |script, (verb, names)| {
+        script.command([format!("{manager}_{verb}").as_str()].into_iter().chain(names))
+    });
+    let install = (!script.commands.is_empty()).then(|| {
+        target.run("Install packages", script).fix(
+            "name a repository that has them in services.packages.package_manager.repositories, \
+             or other packages in services.packages.associations",
+        )
+    });
+    repositories.and_then(|file| target.write(file)).into_iter().chain(install).collect()
+}
+
+/// The servers of the inventory's repositories, if anything is to be installed.
+pub fn wanted(target: Target<'_>) -> Vec<Wanted> {
+    let packages = &target.cluster.packages;
+    let words: Vec<&str> = match target.host.platform.family {
+        _ if absent(target).is_empty() => Vec::new(),
+        OsFamily::Debian => packages.apt_repositories.iter().flat_map(|line| line.split_whitespace()).collect(),
+        OsFamily::Rhel => {
+            let options = packages.dnf_repositories.values().flatten();
+            options.filter(|(key, _)| key == "baseurl").flat_map(|(_, urls)| urls.split_whitespace().next()).collect()
+        }
+    };
+    let urls = words.into_iter().filter(|word| word.starts_with("http://") || word.starts_with("https://"));
+    urls.map(|url| Wanted { kind: Kind::Server, ..Wanted::file(url) }).collect()
+}
+
+fn absent<'a>(target: Target<'a>) -> Vec<&'a str> {
+    needed(target).filter(|name| !is_installed(target, name)).collect()
+}
+
+fn needed<'a>(target: Target<'a>) -> impl Iterator<Item = &'a str> {
+    let groups = target.cluster.packages.by_family.get(&target.host.platform.family).into_iter().flat_map(move |set| {
+        [
+            (target.node.runs_kubernetes(), &set.kubernetes),
+            (balancer::runs_haproxy(target), &set.haproxy),
+            (balancer::runs_keepalived(target), &set.keepalived),
+            (true, &set.extra),
+        ]
+    });
+    groups.filter(|(applies, _)| *applies).flat_map(|(_, names)| names).map(String::as_str)
+}
+
+fn present<'a>(target: Target<'_>, names: &'a [String]) -> Vec<&'a str> {
+    names.iter().map(String::as_str).filter(|name| is_installed(target, name)).collect()
+}
+
+fn is_installed(target: Target<'_>, name: &str) -> bool {
+    let installed = &target.host.packages;
+    installed.contains(name) || installed.iter().any(|have| package_matches(name, have))
+}
+
+fn apt_sources(target: Target<'_>) -> Option<Write> {
+    let lines = &target.cluster.packages.apt_repositories;
+    (!lines.is_empty()).then(|| Write::new(APT_SOURCES, format!("{HEADER}{}\n", lines.join("\n"))))
+}
+
+fn dnf_repositories(target: Target<'_>) -> Option<Write> {
+    let section = |(id, options): (&String, &Vec<(String, String)>)| {
+        format!("[{id}]\n") + &options.iter().map(|(key, value)| format!("{key}={value}\n")).collect::<String>()
+    };
+    let sections: String = target.cluster.packages.dnf_repositories.iter().map(section).collect();
+    (!sections.is_empty()).then(|| Write::new("/etc/yum.repos.d/kubelift.repo", format!("{HEADER}{sections}")))
+}

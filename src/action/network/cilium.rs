@@ -1,0 +1,198 @@
+//! Cilium's values, and the settings that switch one node at a time.
+
+use ipnet::IpNet;
+use serde_json::{Value, json};
+
+use super::agents;
+use crate::action::api::{node, objects};
+use crate::action::{Target, with_clients};
+use crate::facts::{Facts, Migration, Release, Stage, version_in};
+use crate::model::{Addon, Cluster, Cni, Passthrough, Version};
+use crate::plan::Step;
+use crate::support::shell::{Script, template};
+use crate::support::yaml::{self, overlay};
+
+pub const CNI_CONFIG: &str = "05-cilium.conflist";
+/// Unless told otherwise, Cilium gives each node a range of this length.
+pub const NODE_PREFIX: u8 = 24;
+/// Cilium's usual 8472 is Flannel's too.
+const MIGRATION_PORT: u16 = 8473;
+/// kube-proxy's, which outside balancers ask.
+const HEALTH_ADDRESS: &str = "0.0.0.0:10256";
+const IMAGES: [(&str, &str); 9] = [
+    ("image", "cilium"),
+    ("operator.image", "operator"),
+    ("envoy.image", "cilium-envoy"),
+    ("certgen.image", "certgen"),
+    ("nodeinit.image", "startup-script"),
+    ("hubble.relay.image", "hubble-relay"),
+    ("hubble.ui.backend.image", "hubble-ui-backend"),
+    ("hubble.ui.frontend.image", "hubble-ui"),
+    ("clustermesh.apiserver.image", "clustermesh-apiserver"),
+];
+
+pub(super) fn values(cluster: &Cluster, release: Option<&Release>, version: Option<Version>) -> Value {
+    let (cilium, endpoint) = (&cluster.network.cilium, &cluster.endpoint.address);
+    let mut values = cilium.datapath(&cluster.kubernetes.pod_subnets);
+    let mut set = |more: Value| overlay(&mut values, more);
+    set(json!({
+        // The API's Service does not work before Cilium does.
+        "k8sServiceHost": endpoint.host.to_string(),
+        "k8sServicePort": endpoint.port,
+        "policyEnforcementMode": "default",
+        "cni": { "customConf": false, "uninstall": false },
+        // Otherwise changed values restart nothing.
+        "rollOutCiliumPods": true,
+        "operator": { "rollOutPods": true, "unmanagedPodWatcher": { "restart": true } },
+    }));
+    if cilium.replaces_kube_proxy {
+        set(json!({ "kubeProxyReplacementHealthzBindAddr": HEALTH_ADDRESS }));
+    }
+    set(operator_placement(cluster, release));
+    release.into_iter().flat_map(|release| kept(release, version)).for_each(&mut set);
+    for (mirror, (path, name)) in cluster.mirror.iter().flat_map(|mirror| IMAGES.map(|image| (mirror, image))) {
+        // A copy in a mirror seldom keeps the digest.
+        let image = json!({ "repository": format!("{mirror}/cilium/{name}"), "useDigest": false });
+        set(path.rsplit('.').fold(image, |inner, key| json!({ key: inner })));
+    }
+    values.into()
+}
+
+/// The chart's two operators need a node each, and tolerate a control plane's taint but none of the inventory's.
+/// Two that run have found their nodes.
+fn operator_placement(cluster: &Cluster, release: Option<&Release>) -> Value {
+    let are_placed = release.is_some_and(|it| it.is_deployed() && it.values["operator"]["replicas"].is_null());
+    let own = cluster.network.cilium.chart.values.get("operator").is_some_and(|it| it.get("tolerations").is_some());
+    let open = cluster.kubernetes_nodes().filter(|node| are_placed || own || !node::repels_add_ons(node));
+    match open.count() {
+        0 => json!({ "operator": { "replicas": 1, "tolerations": [{ "operator": "Exists" }] } }),
+        1 => json!({ "operator": { "replicas": 1 } }),
+        _ => Value::Null,
+    }
+}
+
+/// Adds Cilium's own check of an upgrade to the script that installs `addon`, where that brings another image.
+pub fn preflight(script: Script, release: &Release, addon: &Addon, template: &[&str], timeout: &str) -> Script {
+    let values = Value::from(addon.values.clone());
+    let is_moved = addon.version.as_ref().is_some_and(|version| *version != release.chart_version);
+    if !is_moved && values["image"] == release.values["image"] {
+        return script;
+    }
+    // The check has image settings of its own, which know nothing of a mirror.
+    let images = [("preflight.image", &values["image"]), ("preflight.envoy.image", &values["envoy"]["image"])];
+    let images = images
+        .into_iter()
+        .filter(|(_, image)| image.is_object())
+        .map(|(key, image)| format!("--set-json={key}={image}"));
+    let only =
+        ["--set=preflight.enabled=true,agent=false,operator.enabled=false", "--show-only=templates/cilium-preflight/*"];
+    let words = ["preflight", &addon.namespace, timeout].into_iter().chain(template.iter().copied()).chain(only);
+    script.include(template!("cluster/cilium-preflight.sh")).command(words.map(str::to_owned).chain(images))
+}
+
+/// What a running Cilium must go on having: its tunnel's port, and the defaults of the series that it began with.
+fn kept(release: &Release, version: Option<Version>) -> impl Iterator<Item = Value> {
+    let series = |version: Version| format!("{}.{}", version.major, version.minor);
+    let left = version_in(&release.chart_version).zip(version).filter(|(old, new)| series(*old) != series(*new));
+    let first = release.values.get("upgradeCompatibility").cloned().or(left.map(|(old, _)| series(old).into()));
+    let port = release.values.get("tunnelPort").map(|port| json!({ "tunnelPort": port }));
+    first.map(|series| json!({ "upgradeCompatibility": series })).into_iter().chain(port)
+}
+
+/// Otherwise a pod's socket is given a backend's address before a mesh's sidecar sees the Service's.
+pub fn spares_sidecars(values: &Passthrough) -> bool {
+    values.get("socketLB").is_some_and(|it| it["hostNamespaceOnly"] == true)
+}
+
+/// How many ranges of the length `prefix` its pool holds.
+pub fn room_for_nodes(pool: &[IpNet], prefix: u8) -> usize {
+    let room = |range: &IpNet| prefix.checked_sub(range.prefix_len()).map_or(0, |bits| 1 << bits.min(32));
+    pool.iter().map(room).sum()
+}
+
+pub fn tunnel_port(cluster: &Cluster) -> u16 {
+    let chosen = cluster.network.cilium.chart.values.get("tunnelPort").and_then(Value::as_u64);
+    chosen.and_then(|port| port.try_into().ok()).filter(|port| *port != 0).unwrap_or(MIGRATION_PORT)
+}
+
+/// As it is once `stage` of a migration is done. After the first it still wires only the nodes that are switched.
+pub fn after(cluster: &Cluster, facts: &Facts, migration: &Migration, stage: Stage) -> Option<Addon> {
+    let mut cluster = cluster.clone();
+    let cilium = &mut cluster.network.cilium;
+    cilium.replaces_kube_proxy = stage == Stage::Ebpf;
+    cilium.egress_gateway = stage == Stage::Ebpf && cilium.asked_egress == Some(true);
+    if migration.from != Cni::Cilium {
+        cluster.kubernetes.pod_subnets = vec![migration.new_range.into()];
+    }
+    let mut addon = super::addon(&cluster, facts, Cni::Cilium, None)?;
+    if stage == Stage::Beside {
+        let latent = json!({
+            "cni": { "customConf": true, "uninstall": false },
+            // A node without an agent still has the old network, so no taint may keep pods off it.
+            "operator": { "unmanagedPodWatcher": { "restart": false }, "setNodeTaints": false },
+            "policyEnforcementMode": "never",
+            "bpf": { "masquerade": false, "hostLegacyRouting": true },
+            "tunnelPort": tunnel_port(&cluster),
+            // Traffic to this range keeps its source address.
+            "ipv4NativeRoutingCIDR": migration.old_range,
+        });
+        overlay(&mut addon.values, latent);
+    }
+    Some(addon)
+}
+
+pub fn is_rolled_out(api_node: Target<'_>, addon: &Addon) -> Step {
+    agents::are_rolled_out(api_node, Cni::Cilium, &addon.namespace, "cilium")
+}
+
+/// An agent reads this when it starts, if its node has the stage's label.
+pub fn add_node_config(api_node: Target<'_>, addon: &Addon, stage: Stage) -> Vec<Step> {
+    let bpf = |key: &str| addon.values.get("bpf").map_or(Value::Null, |bpf| bpf[key].clone());
+    let defaults = if stage == Stage::Ebpf {
+        json!({
+            "kube-proxy-replacement": "true",
+            "kube-proxy-replacement-healthz-bind-address": HEALTH_ADDRESS,
+            "enable-bpf-masquerade": (bpf("masquerade") == true).to_string(),
+            "enable-host-legacy-routing": (bpf("hostLegacyRouting") == true).to_string(),
+            "cni-chaining-mode": "none",
+            "bpf-lb-sock-hostns-only": spares_sidecars(&addon.values).to_string(),
+        })
+    } else {
+        json!({
+            "write-cni-conf-when-ready": format!("/host/etc/cni/net.d/{CNI_CONFIG}"),
+            "custom-cni-conf": "false",
+            "cni-chaining-mode": "portmap",
+            "cni-exclusive": addon.values.get("cni").is_none_or(|cni| cni["exclusive"] != false).to_string(),
+        })
+    };
+    let name = node_config_name(stage);
+    let object = json!({
+        "apiVersion": "cilium.io/v2",
+        "kind": "CiliumNodeConfig",
+        "metadata": { "namespace": addon.namespace, "name": name },
+        "spec": { "nodeSelector": { "matchLabels": { stage.label(): "true" } }, "defaults": defaults },
+    });
+    let served = with_clients().command(["api", "/apis/cilium.io/v2/ciliumnodeconfigs", "5"]);
+    let served = Step::wait("Cilium's operator has defined CiliumNodeConfig", api_node.name(), 300, served);
+    [served]
+        .into_iter()
+        .chain(objects::apply(api_node, "Create the CiliumNodeConfig", name, yaml::emit(&object)))
+        .collect()
+}
+
+pub fn remove_node_config(api_node: Target<'_>, addon: &Addon, stage: Stage) -> Step {
+    let delete = [
+        "kubectl",
+        "-n",
+        &addon.namespace,
+        "delete",
+        "ciliumnodeconfig",
+        node_config_name(stage),
+        "--ignore-not-found",
+    ];
+    api_node.run("Delete the CiliumNodeConfig", with_clients().command(delete))
+}
+
+fn node_config_name(stage: Stage) -> &'static str {
+    stage.label().rsplit('/').next().unwrap_or_default()
+}

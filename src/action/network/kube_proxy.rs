@@ -1,0 +1,123 @@
+//! kube-proxy: its settings, its idea of local traffic, and its removal.
+
+use std::net::SocketAddr;
+
+use serde_json::{Value, json};
+
+use crate::action::api::{node, objects};
+use crate::action::{Target, with_clients};
+use crate::facts::marks::APPLIED_PREFIX;
+use crate::facts::{ApiFacts, Facts, Migration, Stage};
+use crate::manifest::settings::plain;
+use crate::model::NodeName;
+use crate::plan::{Step, Write};
+use crate::support::shell::{Script, template};
+
+pub fn range(api: &ApiFacts) -> &str {
+    setting(api, "clusterCIDR")
+}
+
+pub fn setting<'a>(api: &'a ApiFacts, key: &str) -> &'a str {
+    api.kube_proxy.as_ref().and_then(|settings| settings.get(key)?.as_str()).unwrap_or_default()
+}
+
+/// Its range during stage 1: both pod ranges where one range is exactly those, else what it had. A wider one would take
+/// outside clients for pods. With none, a host's own requests to Services would leave under its default route's address.
+pub fn covering(migration: &Migration) -> String {
+    let Migration { old_range: old, new_range: new, proxy_range, .. } = migration;
+    old.supernet().filter(|_| old.is_sibling(new)).map_or_else(|| proxy_range.clone(), |both| both.to_string())
+}
+
+pub fn set_range(api_node: Target<'_>, api: &ApiFacts, wanted: &str) -> Vec<Step> {
+    let Some(old) = api.kube_proxy.as_ref().filter(|_| api.daemon_set("kube-proxy").is_some()) else {
+        return Vec::new();
+    };
+    let mut new = Value::from(old.clone());
+    new["clusterCIDR"] = wanted.into();
+    let restart = ["kubectl", "-n", "kube-system", "rollout", "restart", node::PROXY];
+    let title = "Change what kube-proxy takes for local traffic, and restart it";
+    let change = objects::replace_document(api_node, title, ("kube-proxy", "config.conf"), (old, new), &[&restart]);
+    let change = change.into_iter().filter(|_| range(api) != wanted);
+    change.chain([node::is_rolled_out(api_node, "kube-system", node::PROXY)]).collect()
+}
+
+/// The cluster notes the change as begun until every pod has the new settings.
+pub fn reconfigure(api_node: Target<'_>, facts: &Facts) -> Vec<Step> {
+    let api = facts.api.as_ref().filter(|api| api.daemon_set("kube-proxy").is_some());
+    let (Some(api), Some(shared)) = (api, &facts.generated.shared) else { return Vec::new() };
+    let (Some(old), Some(new)) = (api.kube_proxy.as_ref().map(plain), shared.kube_proxy.as_ref().map(plain)) else {
+        return Vec::new();
+    };
+    let note = format!("{APPLIED_PREFIX}kube-proxy");
+    if old == new && !api.applied.contains_key(&note) {
+        return Vec::new();
+    }
+    let annotate = |change: String| {
+        with_clients().command(["kubectl", "annotate", "namespace", "kube-system", "--overwrite", &change])
+    };
+    let (previous, next) = (objects::path("kube-proxy-previous"), objects::path("kube-proxy"));
+    let [before, after] = [&old, &new].map(|settings| objects::as_patch("config.conf", &settings.clone().into()));
+    let health = new.get("healthzBindAddress").and_then(|address| address.as_str()?.parse::<SocketAddr>().ok());
+    let own =
+        health.map(|health| health.ip()).filter(|ip| !ip.is_unspecified()).unwrap_or(api_node.node.internal_address);
+    let change = with_clients()
+        .set("NODE", api_node.name())
+        .set("HEALTH", SocketAddr::new(own, health.map_or(10256, |health| health.port())))
+        .set("PREVIOUS", &previous)
+        .include(template!("cluster/kube-proxy.sh"))
+        .command(["kubectl", "-n", "kube-system", "patch", "configmap", "kube-proxy", "--patch-file", &next])
+        .command(["try_here"])
+        .command(["kubectl", "-n", "kube-system", "rollout", "restart", node::PROXY]);
+    let steps = [
+        Some(Step::write(api_node.name(), Write::new(previous, &before))),
+        Some(Step::write(api_node.name(), Write { previous: Some(before), ..Write::new(next, after) })),
+        Some(api_node.run("Note that kube-proxy is being changed", annotate(format!("{note}=partly")))),
+        Some(
+            api_node
+                .run("Try kube-proxy's new settings here, then restart it everywhere", change)
+                .fix("correct services.kubeadm_kube-proxy"),
+        ),
+        is_rolled_out(api_node, facts),
+        Some(api_node.run("Note that kube-proxy is changed", annotate(format!("{note}-")))),
+    ];
+    steps.into_iter().flatten().collect()
+}
+
+/// With a node down, the rollout stands still until it is back.
+pub fn is_rolled_out(api_node: Target<'_>, facts: &Facts) -> Option<Step> {
+    let api =
+        facts.api.as_ref().filter(|api| api.nodes.values().all(|node| node.ready) && facts.unusable.is_empty())?;
+    api.daemon_set("kube-proxy").map(|_| node::is_rolled_out(api_node, "kube-system", node::PROXY))
+}
+
+/// With `OnDelete`, the changed template restarts none of the pods that stay.
+pub fn confine(api_node: Target<'_>) -> Step {
+    let rule = json!({ "key": Stage::Ebpf.label(), "operator": "NotIn", "values": ["true"] });
+    let required = json!({ "nodeSelectorTerms": [{ "matchExpressions": [rule] }] });
+    let affinity = json!({ "nodeAffinity": { "requiredDuringSchedulingIgnoredDuringExecution": required } });
+    let strategy = json!({ "type": "OnDelete", "rollingUpdate": null });
+    let patch = json!({ "spec": { "updateStrategy": strategy, "template": { "spec": { "affinity": affinity } } } });
+    let command = ["kubectl", "-n", "kube-system", "patch", node::PROXY, "--patch", &patch.to_string()];
+    api_node.run("Keep kube-proxy off the nodes that are switched over", with_clients().command(command))
+}
+
+pub fn has_left(api_node: Target<'_>, node: &NodeName) -> Step {
+    let selector = format!("--field-selector=spec.nodeName={node}");
+    let script = with_clients().include(template!("cluster/gone.sh"));
+    let script = script.command(["no_pods", "k8s-app=kube-proxy", &selector]);
+    Step::wait("kube-proxy has left the node", api_node.name(), 180, script)
+}
+
+pub fn clear_rules(target: Target<'_>) -> Step {
+    let script = Script::new().include(template!("host/clear-network.sh")).command(["clear_kube_proxy"]);
+    target.run("Clear kube-proxy's rules", script)
+}
+
+/// The ConfigMap goes too, because its absence is what keeps some versions of kubeadm from bringing it back.
+pub fn remove(api_node: Target<'_>) -> Step {
+    let kinds = ["daemonset,configmap,serviceaccount,role,rolebinding", "kube-proxy"];
+    let script = with_clients()
+        .command(["kubectl", "-n", "kube-system", "delete", "--ignore-not-found"].into_iter().chain(kinds))
+        .command(["kubectl", "delete", "--ignore-not-found", "clusterrolebinding", "kubeadm:node-proxier"]);
+    api_node.run("Remove kube-proxy", script)
+}

@@ -1,0 +1,138 @@
+//! The pod network as an add-on, and the parts of a migration to Cilium.
+
+pub mod agents;
+pub mod calico;
+pub mod cilium;
+pub mod flannel;
+pub mod kube_proxy;
+pub mod probe;
+pub mod record;
+pub mod switch;
+
+use super::addons::helm;
+use super::{Target, with_clients};
+use crate::facts::{Facts, Release, version_in};
+use crate::model::{Addon, Cluster, Cni, Passthrough, Version, minors};
+use crate::plan::Step;
+use crate::support::shell::{Script, template};
+use crate::support::yaml::overlay;
+
+/// The reference plugin with which Cilium serves hostPorts beside kube-proxy.
+pub const PORTMAP: &str = "portmap";
+
+/// The pod network where kubelift installs it, and then the user's add-ons. Never a second pod network.
+pub fn addons(cluster: &Cluster, facts: &Facts) -> Vec<Addon> {
+    let has_one = facts.has_pod_network();
+    let is_ours = |addon: &Addon| helm::release(facts, addon).is_some_and(Release::is_ours);
+    let own = cluster.addons.iter().filter(|addon| !addon.is_cni || !has_one || is_ours(addon));
+    managed(cluster, facts).and_then(|cni| addon(cluster, facts, cni, None)).into_iter().chain(own.cloned()).collect()
+}
+
+/// `None` for a pod network that came from a manifest or someone's own Helm, and during a migration.
+pub fn managed(cluster: &Cluster, facts: &Facts) -> Option<Cni> {
+    let network = &cluster.network;
+    let cni = network.cni.filter(|cni| network.wanted == Some(*cni) && *cni != Cni::Other)?;
+    let Some(api) = &facts.api else { return Some(cni) };
+    let is_ours = match api.release_of(cni) {
+        Some(release) => release.is_ours(),
+        None => api.agents(cni).is_none(),
+    };
+    (is_ours && api.migration.is_none()).then_some(cni)
+}
+
+/// The versions through which an upgrade takes it, one series at a time, before the cluster becomes `next`.
+pub fn moves(next: &Cluster, facts: &Facts) -> Vec<Version> {
+    let found = managed(next, facts).and_then(|cni| Some((cni, next.network.chart(cni)?, release(facts, cni)?)));
+    let Some((cni, chart, release)) = found else { return Vec::new() };
+    let present = version_in(&release.chart_version);
+    let Some(present) = present.filter(|_| chart.version.is_none() && chart.chart.has_versions()) else {
+        return Vec::new();
+    };
+    let later = minors::cni_series(cni, next.kubernetes.version)
+        .filter(|version| (version.major, version.minor) > (present.major, present.minor));
+    (!release.is_deployed()).then_some(present).into_iter().chain(later).collect()
+}
+
+/// Without a `version`: the inventory's, else the one that runs, else the default.
+pub fn addon(cluster: &Cluster, facts: &Facts, cni: Cni, version: Option<Version>) -> Option<Addon> {
+    let (chart, release) = (cluster.network.chart(cni)?, release(facts, cni));
+    let running = release.and_then(|release| version_in(&release.chart_version));
+    let version = version.or(chart.version).or(running).or(minors::cni_series(cni, cluster.kubernetes.version).last());
+    let version = version.filter(|_| chart.chart.has_versions());
+    let ours = match cni {
+        Cni::Cilium => cilium::values(cluster, release, version),
+        Cni::Calico => calico::values(cluster, release),
+        Cni::Flannel | Cni::Other => flannel::values(cluster),
+    };
+    let mut values = Passthrough::new();
+    overlay(&mut values, ours);
+    overlay(&mut values, chart.values.clone().into());
+    if cni == Cni::Flannel {
+        overlay(&mut values, flannel::interfaces(cluster, facts, release));
+    }
+    let spelled =
+        |version: Version| if cni == Cni::Cilium { version.to_string().replace('v', "") } else { version.to_string() };
+    let (name, namespace) =
+        release.map_or((cni.key(), &chart.namespace), |release| (&release.name, &release.namespace));
+    let addon = Addon::new(name, chart.chart.clone(), namespace);
+    Some(Addon { version: version.map(spelled), values, priority: i64::MIN, is_cni: true, ..addon })
+}
+
+/// Any add-on, with what the chart of a pod network needs before and after it.
+pub fn install(api_node: Target<'_>, facts: &Facts, addon: &Addon) -> Vec<Step> {
+    let steps = helm::install(api_node, facts, addon);
+    if addon.network() != Some(Cni::Calico) {
+        return steps;
+    }
+    if steps.is_empty() {
+        return Vec::from_iter(calico::is_awaited(api_node, facts));
+    }
+    calico::definitions(api_node, addon)
+        .into_iter()
+        .chain(steps)
+        .chain(calico::has_followed(api_node, facts, addon))
+        .collect()
+}
+
+/// For planning what comes after it.
+pub fn assume_installed(cluster: &Cluster, facts: &mut Facts, cni: Cni, addon: &Addon) {
+    let release = helm::projected(cluster, facts, addon, cni.chart_name());
+    if let Some(api) = &mut facts.api {
+        api.releases.retain(|other| other.chart != release.chart);
+        api.releases.push(release);
+    }
+}
+
+/// The one of the reference CNI plugins that shows whether a host has those that its pod network calls.
+pub fn reference_plugin(cluster: &Cluster) -> Option<&'static str> {
+    match cluster.network.cni.filter(|cni| cluster.network.wanted == Some(*cni))? {
+        Cni::Flannel => Some("bridge"),
+        Cni::Cilium if !cluster.network.cilium.replaces_kube_proxy => Some(PORTMAP),
+        _ => None,
+    }
+}
+
+/// Removes its objects, and waits until no agent is left to write to a host again.
+pub fn remove(api_node: Target<'_>, facts: &Facts, cni: Cni) -> [Step; 3] {
+    let (namespace, name) = release(facts, cni).map_or(("", ""), |release| (&release.namespace, &release.name));
+    let script =
+        || with_clients().include(template!("cluster/gone.sh")).include(template!("cluster/remove-network.sh"));
+    let call = |verb: &str| format!("{verb}_{}", cni.key());
+    let fix = "`kubectl describe` on what is named above shows what holds it; a finalizer is its operator's to remove";
+    [
+        api_node.run(format!("Remove {cni}"), script().command([&call("remove"), namespace, name])).fix(fix),
+        Step::wait(format!("no agent of {cni} is left"), api_node.name(), 300, script().command([call("gone")])),
+        api_node
+            .run(format!("Remove {cni}'s definitions, and its marks on the Nodes"), script().command([call("forget")])),
+    ]
+}
+
+pub fn clear_host(target: Target<'_>, cni: Cni, arguments: &[String]) -> Step {
+    let command = [format!("clear_{}", cni.key())].into_iter().chain(arguments.iter().cloned());
+    let script = Script::new().include(template!("host/clear-network.sh")).command(command);
+    target.run(format!("Clear {cni}'s files, links, routes and rules"), script)
+}
+
+fn release(facts: &Facts, cni: Cni) -> Option<&Release> {
+    facts.api.as_ref()?.release_of(cni)
+}

@@ -1,0 +1,55 @@
+//! A pod on every node, with which each node proves its network.
+
+use ipnet::Ipv4Net;
+use serde_json::json;
+
+use crate::action::api::{node, objects};
+use crate::action::{Target, render, with_clients};
+use crate::facts::marks::PROBE;
+use crate::model::{Cluster, NodeName};
+use crate::plan::Step;
+use crate::support::shell::template;
+
+/// Kubernetes' own copy of busybox, beside its other images.
+pub fn default_image(cluster: &Cluster) -> String {
+    format!("{}/e2e-test-images/busybox:1.36.1-1", cluster.kubernetes.image_repository)
+}
+
+pub fn start(api_node: Target<'_>, image: &str) -> [Step; 2] {
+    let manifest = render(template!("files/probe.yaml"), json!({ "name": PROBE, "image": json!(image).to_string() }));
+    objects::apply(api_node, "Start a probe pod on every node", PROBE, manifest)
+}
+
+pub fn is_running(api_node: Target<'_>) -> Step {
+    node::is_rolled_out(api_node, PROBE, &format!("daemonset/{PROBE}"))
+}
+
+pub fn stop(api_node: Target<'_>) -> Step {
+    let delete = ["kubectl", "delete", "namespace", PROBE, "--ignore-not-found", "--timeout=5m"];
+    api_node.run("Remove the probe pods", with_clients().command(delete))
+}
+
+/// Which pods a node must have and reach.
+pub enum Proof {
+    /// Its own are in this range, and it reaches those of both networks.
+    Within(Ipv4Net),
+    /// Its own are not. Those that are may be the reason for the rollback, so it need not reach them.
+    Outside(Ipv4Net),
+}
+
+pub fn proves(api_node: Target<'_>, node: &NodeName, proof: &Proof) -> Step {
+    let (side, range) = match proof {
+        Proof::Within(range) => ("inside", range),
+        Proof::Outside(range) => ("outside", range),
+    };
+    let networking = api_node.cluster.kubernetes.cluster_configuration.get("networking");
+    let script = with_clients()
+        .set("PROBE", PROBE)
+        .set("NODE", node)
+        .set("RANGE", range)
+        .set("SIDE", side)
+        .set("DOMAIN", networking.and_then(|section| section["dnsDomain"].as_str()).unwrap_or("cluster.local"))
+        .include(template!("cluster/addresses.sh"))
+        .include(template!("cluster/prove.sh"));
+    Step::wait("a pod there reaches other nodes' pods, DNS and the API", api_node.name(), 90, script)
+}

@@ -1,0 +1,94 @@
+//! Moves one node from one way of networking to another.
+
+use ipnet::Ipv4Net;
+
+use super::cilium::CNI_CONFIG;
+use super::probe::Proof;
+use crate::action::{Target, with_clients};
+use crate::facts::Stage;
+use crate::facts::marks::PROVED_ANNOTATION;
+use crate::model::NodeName;
+use crate::plan::Step;
+use crate::support::shell::{Script, template};
+
+/// The annotation stays through a rollback, and so shows that the node is not done.
+pub fn label(api_node: Target<'_>, node: &NodeName, stage: Stage) -> Step {
+    let (title, label) = match stage {
+        Stage::Rollback => ("Take the label off the node", format!("{}-", stage.label())),
+        _ => ("Label the node", format!("{}=true", stage.label())),
+    };
+    let script = with_clients()
+        .command(["kubectl", "annotate", "node", node.as_str(), "--overwrite", &format!("{PROVED_ANNOTATION}=none")])
+        .command(["kubectl", "label", "node", node.as_str(), "--overwrite", &label]);
+    api_node.run(title, script)
+}
+
+pub fn passed(api_node: Target<'_>, node: &NodeName, stage: Stage) -> Step {
+    let value = if stage == Stage::Rollback { "-".to_owned() } else { format!("={}", stage.name()) };
+    let annotate =
+        ["kubectl", "annotate", "node", node.as_str(), "--overwrite", &format!("{PROVED_ANNOTATION}{value}")];
+    api_node.run("Note that the node has passed", with_clients().command(annotate))
+}
+
+pub fn restart_agent(api_node: Target<'_>, namespace: &str, node: &NodeName) -> Step {
+    let on_node = format!("--field-selector=spec.nodeName={node}");
+    let delete = ["kubectl", "-n", namespace, "delete", "pod", "--selector=k8s-app=cilium", &on_node, "--timeout=5m"];
+    api_node.run("Restart Cilium's agent there", with_clients().command(delete))
+}
+
+pub fn agent_serves_services(api_node: Target<'_>, namespace: &str, node: &NodeName) -> Step {
+    let script =
+        with_clients().set("NAMESPACE", namespace).set("NODE", node).include(template!("cluster/cilium-agent.sh"));
+    Step::wait("the agent serves Services", api_node.name(), 300, script)
+        .fix(format!("see the log of that node's cilium pod in {namespace}"))
+}
+
+pub fn wires_pods(target: Target<'_>) -> Step {
+    let script = Script::new().set("WANTED", CNI_CONFIG).include(template!("host/cni-config.sh")).command(["is_first"]);
+    Step::wait("new pods get Cilium's network", target.name(), 120, script).fix("see /etc/cni/net.d on the node")
+}
+
+/// Only once the agent that hid the old configuration is gone: it would hide it again.
+pub fn restore_config(target: Target<'_>) -> Step {
+    let script = Script::new().set("WANTED", CNI_CONFIG).include(template!("host/cni-config.sh"));
+    target.run("Give new pods the old network again", script.command(["restore_others"]))
+}
+
+/// Those that a drain leaves: the pods of DaemonSets, above all.
+pub fn recreate_pods(api_node: Target<'_>, node: &NodeName, proof: &Proof) -> Step {
+    api_node.run("Recreate the pods that are on the wrong network", strays("recreate_strays", Some(node), proof))
+}
+
+pub fn free_host_ports(target: Target<'_>) -> Step {
+    let script = Script::new().include(template!("host/clear-network.sh")).include(template!("host/cni-config.sh"));
+    target.run("Clear the hostPort rules that the previous network left", script.command(["drop_stale_host_ports"]))
+}
+
+/// On one node, or on all.
+pub fn no_strays(api_node: Target<'_>, node: Option<&NodeName>, proof: &Proof) -> Step {
+    let seconds = if node.is_some() { 600 } else { 30 };
+    Step::wait("no pod is on the wrong network", api_node.name(), seconds, strays("no_strays", node, proof))
+        .fix("delete that pod; a static pod needs its node rebooted, which --reboot does")
+}
+
+fn strays(function: &str, node: Option<&NodeName>, proof: &Proof) -> Script {
+    let (side, range): (_, &Ipv4Net) = match proof {
+        Proof::Within(range) => ("outside", range),
+        Proof::Outside(range) => ("inside", range),
+    };
+    let script = with_clients().set("RANGE", range).include(template!("cluster/addresses.sh"));
+    script.command([function, side].into_iter().chain(node.map(NodeName::as_str)))
+}
+
+/// The delay lets the step report its end first.
+pub fn reboot(api_node: Target<'_>, target: Target<'_>) -> [Step; 3] {
+    let later = ["systemd-run", "--quiet", "--on-active=3", "--timer-property=AccuracySec=1", "systemctl", "reboot"];
+    let script =
+        with_clients().set("NODE", target.name()).set("NOTE", PROVED_ANNOTATION).include(template!("cluster/boots.sh"));
+    let is_back = script.clone().command(["has_rebooted"]);
+    [
+        api_node.run("Note the node's present boot", script.command(["note_boot"])),
+        target.run("Reboot the host", Script::new().command(later)),
+        Step::wait("the node is back", api_node.name(), 1200, is_back).fix("see the host's console"),
+    ]
+}

@@ -1,0 +1,111 @@
+//! One node together with what is known of its host.
+
+use similar::TextDiff;
+
+use crate::facts::{Facts, HostFacts, marks};
+use crate::model::{Cluster, Node, NodeName};
+use crate::plan::{Step, Write};
+use crate::support::secrets::Secrets;
+use crate::support::shell::{Script, template};
+
+#[derive(Clone, Copy)]
+pub struct Target<'a> {
+    pub cluster: &'a Cluster,
+    pub node: &'a Node,
+    pub host: &'a HostFacts,
+}
+
+impl<'a> Target<'a> {
+    /// Every node whose host could be observed.
+    pub fn all(cluster: &'a Cluster, facts: &'a Facts) -> impl Iterator<Item = Self> + Clone {
+        cluster.nodes.iter().filter_map(move |node| Some(Self { cluster, node, host: facts.hosts.get(&node.name)? }))
+    }
+
+    pub fn name(self) -> &'a NodeName {
+        &self.node.name
+    }
+
+    pub fn run(self, title: impl Into<String>, script: Script) -> Step {
+        Step::run(title, self.name(), script)
+    }
+
+    /// Nothing if the host has that file already.
+    pub fn write(self, file: Write) -> Option<Step> {
+        let existing = self.host.files.get(&file.path);
+        let wanted = Secrets::new(&self.cluster.secrets).fill(&file.content).ok();
+        if existing.is_some_and(|old| Some(&old.content) == wanted.as_ref() && (old.private || !file.private)) {
+            return None;
+        }
+        let previous =
+            existing.filter(|old| !old.private && !file.private).map(|old| conceal(&old.content, &file.content));
+        Some(Step::write(self.name(), Write { previous, ..file }))
+    }
+
+    /// Writes the `files` that differ, and then runs `load`. That also runs if it is `due` for another reason, or if
+    /// an earlier run ended between the two.
+    pub fn configure(
+        self,
+        work: &str,
+        files: impl IntoIterator<Item = Write>,
+        due: bool,
+        title: &str,
+        load: Script,
+    ) -> Vec<Step> {
+        let marker = marks::pending(work);
+        let marked = |file: Write| self.write(Write { marker: Some(marker.clone()), ..file });
+        let mut steps: Vec<Step> = files.into_iter().filter_map(marked).collect();
+        if due || !steps.is_empty() || self.host.is_pending(work) {
+            steps.push(self.run(title, load.command(["rm", "-f", &marker])));
+        }
+        steps
+    }
+
+    /// Keeps `service` enabled, running, and loaded with `files`. One that ran before gets its previous files back if
+    /// the commands `before`, the `reload` or the functions `after` it fail.
+    pub fn service(
+        self,
+        service: &str,
+        files: impl IntoIterator<Item = Write>,
+        (before, reload, after): (Script, &str, &[&str]),
+    ) -> Vec<Step> {
+        let unit = self.host.unit(service);
+        // Most packages enable their service themselves, and enabling it again reloads all of systemd.
+        let enable = "systemctl is-enabled --quiet \"$SERVICE\" || systemctl enable --quiet \"$SERVICE\"\n";
+        let mut load = before.set("SERVICE", service).include(enable).command(["systemctl", reload, service]);
+        if unit.active {
+            load =
+                load.set("RELOAD", reload).include(template!("host/put-back.sh")).include(template!("host/or-undo.sh"));
+            load = after.iter().fold(load, |load, function| load.command([function]));
+        }
+        let title = format!("{} {service}", if unit.active { "Load the new settings of" } else { "Start" });
+        let mut steps = self.configure(service, files, !unit.active || !unit.enabled, &title, load);
+        if let Some(load) = steps.last_mut() {
+            load.fix = Some(format!("see `journalctl -u {service}` on the node"));
+        }
+        steps
+    }
+}
+
+/// For a step's `changes`. The operator's own patches may have put a secret on either side.
+pub fn diff(old: &str, new: &str) -> String {
+    let diff = TextDiff::from_lines(old, new).unified_diff().context_radius(1).missing_newline_hint(false).to_string();
+    let hide = |line: &str| match line.split_once('=') {
+        Some((name, _)) if name.ends_with("secret") || name.ends_with("password") => format!("{name}=(hidden)\n"),
+        _ => line.to_owned(),
+    };
+    diff.split_inclusive('\n').map(hide).collect()
+}
+
+/// A file that someone else wrote may hold a password although everyone can read it.
+fn conceal(old: &str, new: &str) -> String {
+    let sensitive =
+        |line: &str| ["pass", "auth", "token", "secret"].iter().any(|word| line.to_lowercase().contains(word));
+    let hide = |line: &'_ str| {
+        if sensitive(line) && !new.contains(line) {
+            "(a line that may hold a secret)\n".to_owned()
+        } else {
+            line.to_owned()
+        }
+    };
+    old.split_inclusive('\n').map(hide).collect()
+}

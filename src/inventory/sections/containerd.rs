@@ -1,0 +1,115 @@
+//! `services.cri`, turned into containerd's TOML.
+
+use std::collections::BTreeMap;
+
+use serde_json::json;
+use toml::{Table, Value};
+
+use super::registry::{Registry, is_registry_name};
+use crate::inventory::yaml::field::Field;
+use crate::inventory::yaml::tree::{Kind, Tree};
+use crate::model::Containerd;
+
+const MOST_KEY_PARTS: usize = 16;
+
+/// Keeps the defaults of the configuration version that the inventory names.
+pub fn choose_defaults(defaults: &mut Tree, user: &Tree) {
+    let Some(cri) = defaults.entries_mut(&["services", "cri"]) else { return };
+    let version_3 = cri.shift_remove("containerdConfigVersion3").unwrap_or_default();
+    if user.find(&["services", "cri", "containerdConfig", "version"]).as_text() == Some("3") {
+        cri.insert("containerdConfig".to_owned(), version_3);
+    }
+}
+
+pub fn read(section: Field, registry: &Registry) -> Containerd {
+    let section = section.keys(&["containerRuntime", "containerdConfig", "containerdRegistriesConfig"], &[]);
+    section.get("containerRuntime").one_of(&["containerd"]);
+    let field = section.get("containerdConfig");
+    let mut config = document(&field);
+    if let Some(version) = field.get("version").number(2..=3_i64) {
+        config.insert("version".to_owned(), version.into());
+        let plugin = if version == 2 { "io.containerd.grpc.v1.cri" } else { "io.containerd.cri.v1.images" };
+        match config.get("plugins").and_then(|plugins| plugins.get(plugin)?.get("registry")) {
+            None => field.get("version").fail("write the number itself here, because the defaults depend on it"),
+            Some(settings) if settings.get("mirrors").is_some() && settings.get("config_path") != Some(&"".into()) => {
+                field
+                    .fail("containerd refuses `mirrors` beside `config_path`; move them to containerdRegistriesConfig");
+            }
+            Some(_) => {}
+        }
+    }
+
+    let hosts = section.get("containerdRegistriesConfig");
+    let mut registries = BTreeMap::new();
+    for (name, field) in hosts.entries() {
+        if !is_registry_name(name) {
+            field.fail_key("expected a registry's host, with or without a port");
+        }
+        registries.insert(name.to_owned(), document(&field));
+    }
+    if let Some(name) = registry.name.as_ref().filter(|_| !registry.endpoints.is_empty()) {
+        registries.entry(name.clone()).or_insert_with(|| {
+            let pull = toml::toml! { capabilities = ["pull", "resolve"] };
+            let endpoints: Table = registry.endpoints.iter().map(|url| (url.clone(), pull.clone().into())).collect();
+            hosts.get(name).finalize(json!({"host": endpoints}));
+            Table::from_iter([("host".to_owned(), endpoints.into())])
+        });
+    }
+    Containerd { config, registries }
+}
+
+/// A top-level key is a whole TOML name, such as `host."https://example.com"`. Deeper keys are taken literally.
+fn document(field: &Field) -> Table {
+    let mut document = Table::new();
+    for (key, field) in field.entries() {
+        let Some(parts) = key_parts(key) else {
+            field.fail_key("expected a TOML name: words with dots between them, in double quotes where they hold more");
+            continue;
+        };
+        let Some(value) = value(key, &field) else { continue };
+        let nest = |value, part| Value::Table(Table::from_iter([(part, value)]));
+        if let Value::Table(table) = parts.into_iter().rev().fold(value, nest) {
+            overlay(&mut document, table);
+        }
+    }
+    document
+}
+
+fn key_parts(key: &str) -> Option<Vec<String>> {
+    let mut table: Table = format!("{key} = 0").parse().ok().filter(|_| !key.contains(char::is_control))?;
+    let mut parts = Vec::new();
+    while parts.len() < MOST_KEY_PARTS {
+        let (part, value) = table.into_iter().next()?;
+        parts.push(part);
+        match value {
+            Value::Table(inner) => table = inner,
+            _ => return Some(parts),
+        }
+    }
+    None
+}
+
+fn overlay(base: &mut Table, top: Table) {
+    for (key, value) in top {
+        match (base.get_mut(&key), value) {
+            (Some(Value::Table(base)), Value::Table(top)) => overlay(base, top),
+            (_, value) => drop(base.insert(key, value)),
+        }
+    }
+}
+
+fn value(key: &str, field: &Field) -> Option<Value> {
+    match &field.tree.kind {
+        Kind::Null | Kind::Broken => None,
+        Kind::List(_) => Some(Value::Array(field.items().iter().filter_map(|item| value(key, item)).collect())),
+        Kind::Map(_) => {
+            let entry = |(key, field): (&str, Field)| Some((key.to_owned(), value(key, &field)?));
+            Some(Value::Table(field.entries().into_iter().filter_map(entry).collect()))
+        }
+        // It is a template by default, and a template gives text.
+        Kind::Scalar { .. } if key == "SystemdCgroup" => field.flag().map(Value::Boolean),
+        Kind::Scalar { .. } => {
+            Value::try_from(field.tree.to_json()).ok().or_else(|| field.refuse("too large for TOML; put it in quotes"))
+        }
+    }
+}

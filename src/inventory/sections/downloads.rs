@@ -1,0 +1,65 @@
+//! `services.downloads`, `services.helm` and `services.thirdparties`.
+
+use super::registry::Registry;
+use super::scope::Roster;
+use crate::inventory::yaml::field::Field;
+use crate::model::{Checksum, Downloads, Scope, Scoped, Thirdparty, is_word};
+
+const KEYS: [&str; 10] = ["source", "sha1", "sha256", "owner", "mode", "unpack", "groups", "group", "nodes", "node"];
+const BASES: [&str; 3] = ["kubernetes", "helm", "cni-plugins"];
+const PATH_RULE: &str = "an absolute path without `.`, `..` or a trailing slash";
+
+pub fn read(services: &Field, registry: &Registry, roster: &Roster) -> Option<Downloads> {
+    let bases = services.get("downloads").keys(&BASES, &[]);
+    let [kubernetes, helm, cni_plugins] = BASES.map(|name| {
+        let field = bases.get(name);
+        let mirrored = registry.files.as_ref().filter(|_| !field.is_written()).map(|base| format!("{base}/{name}"));
+        mirrored.or_else(|| field.url().map(str::to_owned)).inspect(|url| field.finalize(url.as_str()))
+    });
+    let helm_version = services.get("helm").keys(&["version"], &[]).get("version").parse();
+    let entries = services.get("thirdparties").entries();
+    let files = entries.into_iter().filter_map(|(destination, field)| thirdparty(destination, field, roster)).collect();
+    Some(Downloads {
+        kubernetes: kubernetes?,
+        helm: helm?,
+        helm_version: helm_version?,
+        cni_plugins: cni_plugins?,
+        files,
+    })
+}
+
+fn thirdparty(destination: &str, field: Field, roster: &Roster) -> Option<Scoped<Thirdparty>> {
+    if !is_normal_path(destination) {
+        field.fail_key(format!("the destination must be {PATH_RULE}"));
+    }
+    let field = field.of_any_form();
+    let source = if field.is_map() { field.clone().keys(&KEYS, &["binary"]).get("source") } else { field.clone() };
+    let source = source.required("give the URL to download").url();
+    let digest = |key, length: usize| {
+        let is_digest = |text: &str| text.len() == length && text.chars().all(|c| c.is_ascii_hexdigit());
+        field.get(key).text_if(is_digest, &format!("{length} hexadecimal digits")).map(str::to_lowercase)
+    };
+    let (sha256, sha1) = (digest("sha256", 64), digest("sha1", 40));
+    if sha256.is_some() {
+        field.get("sha1").not_applied();
+    }
+    let octal = |text: &str| u32::from_str_radix(text.trim_start_matches("0o"), 8).ok().filter(|&mode| mode <= 0o7777);
+    let mode = field.get("mode").text_if(|text| octal(text).is_some(), "an octal mode, such as 755").and_then(octal);
+    let owner = field.get("owner").text_if(|owner| is_word(owner, "._-:"), "a user, or user:group");
+    let unpack = field.get("unpack").text_if(|path| is_normal_path(path.trim_end_matches('/')), "an absolute path");
+    let scope = roster.scope(&field, Scope::KUBERNETES);
+    let item = Thirdparty {
+        destination: destination.to_owned(),
+        source: source?.to_owned(),
+        checksum: sha256.map(Checksum::Sha256).or(sha1.map(Checksum::Sha1)),
+        owner: owner.unwrap_or("root").to_owned(),
+        mode: mode.unwrap_or(0o755),
+        unpack: unpack.map(|path| path.trim_end_matches('/').to_owned()),
+    };
+    Some(Scoped { scope, item })
+}
+
+fn is_normal_path(path: &str) -> bool {
+    let is_part = |part: &str| !matches!(part, "" | "." | "..") && !part.contains(char::is_control);
+    path.strip_prefix('/').is_some_and(|rest| rest.split('/').all(is_part))
+}

@@ -1,0 +1,276 @@
+//! `services.kubeadm` and its neighbours, turned into complete v1beta4 configuration.
+
+use indexmap::IndexSet;
+use ipnet::IpNet;
+use serde_json::{Value, json};
+
+use super::scope::Roster;
+use crate::inventory::yaml::field::Field;
+use crate::model::{
+    Cilium, Host, HostPort, IgnoredChecks, Kubernetes, Node, Patch, Policies, Route, Scope, Scoped, Version,
+    is_dns_name, is_word,
+};
+
+const API_VERSION: &str = "kubeadm.k8s.io/v1beta4";
+const KEYS: [&str; 18] = [
+    "apiVersion",
+    "kind",
+    "kubernetesVersion",
+    "controlPlaneEndpoint",
+    "networking",
+    "imageRepository",
+    "apiServer",
+    "controllerManager",
+    "scheduler",
+    "etcd",
+    "dns",
+    "proxy",
+    "certificatesDir",
+    "featureGates",
+    "clusterName",
+    "encryptionAlgorithm",
+    "certificateValidityPeriod",
+    "caCertificateValidityPeriod",
+];
+const COMPONENT_KEYS: [&str; 3] = ["extraArgs", "extraEnvs", "extraVolumes"];
+const ETCD_KEYS: [&str; 7] =
+    ["extraArgs", "extraEnvs", "dataDir", "imageRepository", "imageTag", "serverCertSANs", "peerCertSANs"];
+const STATIC_PODS: [(&str, &str); 4] = [
+    ("apiServer", "kube-apiserver"),
+    ("controllerManager", "kube-controller-manager"),
+    ("scheduler", "kube-scheduler"),
+    ("etcd", "etcd"),
+];
+const SHUTDOWN_DELAY: &str = "shutdown-delay-duration";
+
+/// What the other sections contribute.
+pub struct Context<'a> {
+    /// Where that is the pod network.
+    pub cilium: Option<&'a Cilium>,
+    pub policies: &'a Policies,
+    pub nodes: &'a [Node],
+    pub roster: &'a Roster<'a>,
+    pub route: Option<Route>,
+    pub endpoint_names: Vec<Host>,
+    pub mirror: Option<&'a str>,
+    pub ignored_checks: IgnoredChecks,
+}
+
+/// Rewrites the section in the finalized inventory, which then is the ClusterConfiguration.
+pub fn read(services: &Field, context: Context) -> Option<Kubernetes> {
+    let section = services.get("kubeadm").keys(&KEYS, &[]);
+    section.get("apiVersion").one_of(&[API_VERSION, "kubeadm.k8s.io/v1beta3"]);
+    section.get("apiVersion").finalize(API_VERSION);
+    section.get("kind").one_of(&["ClusterConfiguration"]);
+    section.get("clusterName").text();
+    let version = version(&section.get("kubernetesVersion"));
+    section.get("kubernetesVersion").finalize(version.map(|version| version.to_string()));
+    let address = section.get("controlPlaneEndpoint");
+    address.finalize(address.parse::<HostPort>().map(|address| address.to_string()));
+
+    let (pod_subnets, service_subnets) = networking(section.get("networking"), &context);
+    let image_repository = image_repository(&section, context.mirror);
+    api_server(section.get("apiServer"), &context);
+    let no_ranges = context.cilium.filter(|cilium| cilium.allocates_ranges()).map(|_| ("allocate-node-cidrs", "false"));
+    for (key, derived) in [("controllerManager", no_ranges), ("scheduler", None)] {
+        component(&section.get(key).keys(&COMPONENT_KEYS, &[]), derived);
+    }
+    let proxy_disabled = section.get("proxy").keys(&["disabled"], &[]).get("disabled");
+    if context.cilium.is_some_and(|cilium| cilium.replaces_kube_proxy) {
+        proxy_disabled.finalize(true);
+    }
+    let etcd = section.get("etcd").keys(&["local", "external"], &[]);
+    if etcd.get("external").is_set() {
+        etcd.get("external")
+            .fail_key("external etcd is not supported yet; remove it to run etcd on the control planes");
+    }
+    component(&etcd.get("local").keys(&ETCD_KEYS, &[]), None);
+
+    let mut cluster_configuration = section.finalized();
+    // v1beta4 has no place for it.
+    if let Some(Value::Object(api_server)) = cluster_configuration.get_mut("apiServer") {
+        api_server.shift_remove("timeoutForControlPlane");
+    }
+    services.get("kubeadm_kubelet").get("cgroupDriver").one_of(&["systemd", "cgroupfs"]);
+    Some(Kubernetes {
+        kubelet: services.get("kubeadm_kubelet").passthrough(),
+        kube_proxy: services.get("kubeadm_kube-proxy").passthrough(),
+        patches: patches(services.get("kubeadm_patches"), context.roster),
+        version: version?,
+        image_repository: image_repository?,
+        pod_subnets,
+        service_subnets,
+        cluster_configuration,
+        ignored_checks: context.ignored_checks,
+    })
+}
+
+pub fn join_subnets(subnets: &[IpNet]) -> String {
+    subnets.iter().map(IpNet::to_string).collect::<Vec<_>>().join(",")
+}
+
+fn networking(section: Field, context: &Context) -> (Vec<IpNet>, Vec<IpNet>) {
+    let section = section.keys(&["podSubnet", "serviceSubnet", "dnsDomain"], &[]);
+    section.get("dnsDomain").text_if(is_dns_name, "a DNS name in lower case");
+    let (pod_field, service_field) = (section.get("podSubnet"), section.get("serviceSubnet"));
+    let services = subnets(&service_field, context.nodes);
+    let mut pods = subnets(&pod_field, context.nodes);
+    if let Some(own) = context.cilium.map(|cilium| &cilium.pod_subnets).filter(|own| !own.is_empty() && **own != pods) {
+        if pod_field.is_written() {
+            pod_field.warn("plugins.cilium.podSubnet takes its place");
+        }
+        pod_field.finalize(join_subnets(own));
+        pods.clone_from(own);
+    }
+    for (pod, service) in pods.iter().flat_map(|pod| services.iter().map(move |service| (pod, service))) {
+        if pod.contains(service) || service.contains(pod) {
+            let field = if service_field.is_written() { &service_field } else { &pod_field };
+            field.fail(format!("the pods' range {pod} overlaps the services' range {service}; move one of them"));
+        }
+    }
+    (pods, services)
+}
+
+pub fn subnets(field: &Field, nodes: &[Node]) -> Vec<IpNet> {
+    let Some(text) = field.text() else { return Vec::new() };
+    let parsed: Option<Vec<IpNet>> = text.split(',').map(|part| part.trim().parse().ok()).collect();
+    let subnets = match parsed.as_deref() {
+        Some([only]) => vec![only.trunc()],
+        Some([first, second]) if first.addr().is_ipv4() != second.addr().is_ipv4() => {
+            vec![first.trunc(), second.trunc()]
+        }
+        _ => {
+            field
+                .fail("expected a range such as 10.128.0.0/14, or an IPv4 and an IPv6 range with a comma between them");
+            return Vec::new();
+        }
+    };
+    if let Some(node) = nodes.iter().find(|node| subnets.iter().any(|subnet| subnet.contains(&node.internal_address))) {
+        field.fail(format!("overlaps {}, the address of {}; set another range", node.internal_address, node.name));
+    }
+    field.finalize(join_subnets(&subnets));
+    subnets
+}
+
+fn image_repository(section: &Field, mirror: Option<&str>) -> Option<String> {
+    let field = section.get("imageRepository");
+    let dns = section.get("dns").keys(&["imageRepository", "imageTag", "disabled"], &[]);
+    let is_repository = |text: &str| is_word(text, "._-/:[]") && !text.contains("://");
+    let own = field.text_if(is_repository, "a registry and a path, such as registry.example.com:5000/k8s")?;
+    let repository = mirror.filter(|_| !field.is_written()).unwrap_or(own).trim_end_matches('/');
+    field.finalize(repository);
+    // kubeadm keeps CoreDNS's directory only in the official registry, but a mirror has it too.
+    if repository != "registry.k8s.io" && !dns.get("imageRepository").is_set() {
+        dns.get("imageRepository").finalize(format!("{repository}/coredns"));
+    }
+    Some(repository.to_owned())
+}
+
+fn api_server(section: Field, context: &Context) {
+    let section = section.keys(&[&COMPONENT_KEYS[..], &["certSANs"]].concat(), &["timeoutForControlPlane"]);
+    // A stopping server fails /readyz this long before it stops listening. Our haproxy notices sooner than most.
+    let delay = if matches!(context.route, Some(Route::Given(_) | Route::Unmanaged)) { "15s" } else { "3s" };
+    let of_policies = context.policies.flags.iter().map(|(name, value)| (*name, value.as_str()));
+    component(&section, [(SHUTDOWN_DELAY, delay)].into_iter().chain(of_policies));
+    context.policies.mount(&section);
+
+    let is_name = |text: &str| text.strip_prefix("*.").unwrap_or(text).parse::<Host>().is_ok();
+    let written = section.get("certSANs").items();
+    let written = written.iter().filter_map(|item| item.text_if(is_name, "a DNS name or an IP address"));
+    let mut names: IndexSet<String> = written.map(str::to_lowercase).collect();
+    for node in context.nodes.iter().filter(|node| node.control_plane || node.balancer) {
+        names.extend([
+            node.name.to_string(),
+            node.internal_address.to_string(),
+            node.address.to_string().to_lowercase(),
+        ]);
+    }
+    names.extend(context.endpoint_names.iter().map(|name| name.to_string().to_lowercase()));
+    // An ssh alias may hold `_`, which kubeadm refuses in a certificate.
+    section.get("certSANs").finalize(names.into_iter().filter(|name| !name.contains('_')).collect::<Value>());
+}
+
+/// Turns `extraArgs` into a list, and every value of it and of `extraEnvs` into text.
+fn component<'a>(section: &Field, derived: impl IntoIterator<Item = (&'a str, &'a str)>) {
+    let mut arguments = flags(&section.get("extraArgs"));
+    for (name, value) in derived {
+        if arguments.iter().all(|(written, _)| written != name) {
+            arguments.push((name.to_owned(), value.to_owned()));
+        }
+    }
+    if !arguments.is_empty() || section.get("extraArgs").is_set() {
+        let list: Value = arguments.iter().map(|(name, value)| json!({"name": name, "value": value})).collect();
+        section.get("extraArgs").finalize(list);
+    }
+    for variable in section.get("extraEnvs").items() {
+        let variable = variable.keys(&["name", "value", "valueFrom"], &[]);
+        variable.get("name").required("name the variable").text();
+        variable.get("value").text();
+    }
+    for list in [section.get("extraEnvs"), section.get("extraVolumes")].iter().filter(|list| list.is_map()) {
+        list.fail("expected a list, with `-` before each item");
+    }
+}
+
+/// A map, or a list of `name` and `value`.
+fn flags(field: &Field) -> Vec<(String, String)> {
+    let named = |item: Field<'_>| {
+        let item = item.keys(&["name", "value"], &[]);
+        flag(item.get("name").required("name the flag").text()?, &item.get("value"))
+    };
+    let field = field.clone().of_any_form();
+    if field.is_map() {
+        field.entries().iter().filter_map(|(name, value)| flag(name, value)).collect()
+    } else {
+        field.items().into_iter().filter_map(named).collect()
+    }
+}
+
+fn flag(name: &str, value: &Field) -> Option<(String, String)> {
+    if !is_word(name, "._-") {
+        value.fail_key(format!("`{name}` is not a flag's name; write it without leading dashes"));
+    }
+    Some((name.to_owned(), value.clone().required("give the flag a value, or '' for none").text()?.to_owned()))
+}
+
+fn patches(section: Field, roster: &Roster) -> Vec<Scoped<Patch>> {
+    let section = section.keys(&["apiServer", "controllerManager", "scheduler", "etcd", "kubelet"], &[]);
+    let mut patches = Vec::new();
+    for (key, list) in section.entries() {
+        for entry in list.items() {
+            let entry = entry.keys(&["patch", "groups", "nodes"], &[]);
+            let patch = entry.get("patch").required("give the flags or settings to change");
+            let (default, item) = match STATIC_PODS.iter().find(|(name, _)| *name == key) {
+                Some((_, component)) => (Scope::CONTROL_PLANES, Patch::Flags { component, flags: flags(&patch) }),
+                None => (Scope::KUBERNETES, Patch::Kubelet(patch.passthrough())),
+            };
+            patches.push(Scoped { scope: roster.scope(&entry, default), item });
+        }
+    }
+    patches
+}
+
+/// The first whose kubeadm reads v1beta4 configuration.
+const OLDEST_KUBERNETES: Version = Version::new(1, 31, 0);
+
+pub(crate) fn version(field: &Field) -> Option<Version> {
+    let version: Version = field.parse()?;
+    if version < OLDEST_KUBERNETES {
+        return field.refuse(format!("too old; kubelift needs Kubernetes {OLDEST_KUBERNETES} or newer"));
+    }
+    Some(version)
+}
+
+impl IgnoredChecks {
+    pub(crate) fn read(flags: Field, defaults: &str) -> IgnoredChecks {
+        let field = flags.keys(&["ignorePreflightErrors"], &[]).get("ignorePreflightErrors");
+        // kubeadm reads the flag as one CSV record.
+        let is_list =
+            |text: &str| text.split(',').all(|name| !name.trim().contains(|c: char| c.is_control() || c == '"'));
+        let lists =
+            field.items().into_iter().filter_map(|item| item.text_if(is_list, "names with commas between them"));
+        let checks = IgnoredChecks::merge(std::iter::once(defaults).chain(lists));
+        field.finalize(checks.to_string());
+        checks
+    }
+}

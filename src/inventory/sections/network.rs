@@ -1,0 +1,161 @@
+//! The pod network: `plugins.cilium`, `calico` and `flannel`, or an add-on that says `cni: true`.
+
+use std::path::Path;
+
+use ipnet::IpNet;
+use serde_json::Value;
+
+use super::{addons, kubeadm};
+use crate::inventory::yaml::field::Field;
+use crate::model::{Cilium, Cni, CniChart, LiveNetwork, Network, Node};
+
+const KEYS: [&str; 6] = ["install", "chart", "version", "namespace", "values", "installation"];
+const CILIUM_KEYS: [&str; 3] = ["podSubnet", "kubeProxyReplacement", "egressGateway"];
+/// KubeMarine's, for its own manifests.
+const UNAPPLIED_CALICO_KEYS: [&str; 15] = [
+    "mode",
+    "crossSubnet",
+    "natOutgoing",
+    "mtu",
+    "fullmesh",
+    "announceServices",
+    "defaultAsNumber",
+    "globalBgpPeers",
+    "typha",
+    "env",
+    "cni",
+    "node",
+    "kube-controllers",
+    "flexvol",
+    "apiserver",
+];
+/// Cilium's values that rule out its egress gateway.
+const NO_EGRESS: [(&str, &str); 7] = [
+    ("bpf.masquerade", "false"),
+    ("identityAllocationMode", "kvstore"),
+    ("ciliumEndpointSlice.enabled", "true"),
+    ("clustermesh.useAPIServer", "true"),
+    ("clustermesh.config.enabled", "true"),
+    ("enableIPv4Masquerade", "false"),
+    ("ipv4.enabled", "false"),
+];
+
+pub fn read(root: &Field, dir: &Path, nodes: &[Node], live: Option<&LiveNetwork>) -> Option<Network> {
+    let plugins = root.get("plugins");
+    let named = named(&plugins);
+    let declined = plugins.get("cilium").get("install").flag() == Some(false);
+    let wanted = named.or((!declined).then_some(Cni::Cilium));
+    let cni = live.and_then(|live| live.cni).or(wanted);
+    let [cilium, calico, flannel] = [
+        ("cilium", "https://helm.cilium.io", "cilium", "kube-system", &CILIUM_KEYS[..], &[][..]),
+        (
+            "calico",
+            "https://docs.tigera.io/calico/charts",
+            "tigera-operator",
+            "tigera-operator",
+            &[],
+            &UNAPPLIED_CALICO_KEYS,
+        ),
+        ("flannel", "https://flannel-io.github.io/flannel", "flannel", "kube-flannel", &[], &[]),
+    ]
+    .map(|(key, url, name, namespace, own, unapplied)| {
+        let field = plugins.get(key).keys(&[&KEYS, own].concat(), unapplied);
+        let upstream = crate::model::Chart::Repository { url: url.into(), name: name.into() };
+        chart(&field, dir, upstream, namespace)
+    });
+    let kubeadm = root.get("services").get("kubeadm");
+    let switches = switches(&plugins.get("cilium"), &kubeadm, nodes, cni == Some(Cni::Cilium), live);
+    if named.is_none() && cni == Some(Cni::Cilium) {
+        plugins.get("cilium").get("install").finalize(true);
+    }
+    Some(Network {
+        cni,
+        wanted,
+        is_named: named.is_some(),
+        cilium: switches(cilium?),
+        calico: calico?,
+        flannel: flannel?,
+    })
+}
+
+/// A section for Calico or Flannel chooses it. One for Cilium may only hold the settings of a later migration.
+fn named(plugins: &Field) -> Option<Cni> {
+    let chooses = |(name, field): &(&str, Field)| {
+        let install = field.get("install").flag();
+        match *name {
+            "cilium" => install == Some(true),
+            "calico" | "flannel" => install.unwrap_or(field.is_set()),
+            _ => field.get("cni").flag() == Some(true) && install != Some(false),
+        }
+    };
+    let chosen: Vec<_> = plugins.entries().into_iter().filter(chooses).collect();
+    let ((first, _), others) = chosen.split_first()?;
+    for (_, field) in others {
+        field.fail_key(format!(
+            "plugins.{first} is the pod network already; set `install: false` on one. `kubelift migrate-cni` moves a cluster to Cilium"
+        ));
+    }
+    Some(Cni::of_key(first).unwrap_or(Cni::Other))
+}
+
+fn chart(field: &Field, dir: &Path, upstream: crate::model::Chart, namespace: &str) -> Option<CniChart> {
+    let installation = field.get("installation").keys(&["priority"], &["registry", "procedures"]);
+    // Whatever it says, nothing runs before the pod network.
+    addons::priority(&installation, true);
+    let version = field.get("version").parse();
+    let namespace = addons::namespace(field).unwrap_or(namespace).to_owned();
+    let values = field.get("values").passthrough();
+    let chart = if field.get("chart").is_set() { addons::chart(&field.get("chart"), dir)? } else { upstream };
+    Some(CniChart { chart, version, namespace, values })
+}
+
+/// On a running cluster kube-proxy's presence decides, because only `migrate-cni` changes that.
+fn switches(
+    field: &Field,
+    kubeadm: &Field,
+    nodes: &[Node],
+    in_use: bool,
+    live: Option<&LiveNetwork>,
+) -> impl FnOnce(CniChart) -> Cilium + use<> {
+    let (replacement, egress) = (field.get("kubeProxyReplacement"), field.get("egressGateway"));
+    let (asked_replacement, asked_egress) = (replacement.flag(), egress.flag());
+    let value = |path: &'static str| path.split('.').fold(field.get("values"), |parent, key| parent.get(key));
+    for (path, switch) in [("kubeProxyReplacement", "kubeProxyReplacement"), ("egressGateway.enabled", "egressGateway")]
+    {
+        if value(path).is_set() {
+            value(path).fail(format!("set plugins.cilium.{switch} instead, so that kube-proxy is handled to match"));
+        }
+    }
+    let is = |value: Value, text: &str| value == text || text.parse::<bool>().is_ok_and(|flag| value == flag);
+    let obstacle = NO_EGRESS.into_iter().find(|(path, text)| is(value(path).tree.to_json(), text));
+    let ranges = field.get("podSubnet").or(kubeadm.get("networking").get("podSubnet"));
+    let lacks_ipv4 = ranges.tree.as_text().is_some_and(|ranges| ranges.split(',').all(|range| range.contains(':')));
+    let obstacle = obstacle.map(|(path, text)| format!("with values.{path}: {text}"));
+    let obstacle = obstacle.or(lacks_ipv4.then(|| "without an IPv4 pod range".to_owned()));
+    match (asked_egress, asked_replacement, &obstacle) {
+        (Some(true), Some(false), _) => egress.fail("needs kubeProxyReplacement; turn that on, or this off"),
+        (Some(true), _, Some(obstacle)) => egress.fail(format!("cannot work {obstacle}")),
+        _ => {}
+    }
+    // Refused above, it is not refused again among the values.
+    let asked_egress = asked_egress.map(|on| on && obstacle.is_none());
+    let asked_replacement = asked_replacement.or(asked_egress.filter(|on| *on));
+    let proxy_disabled = kubeadm.get("proxy").get("disabled");
+    let without_proxy = proxy_disabled.flag();
+    if in_use && live.is_none() && asked_replacement.zip(without_proxy).is_some_and(|(asked, without)| asked != without)
+    {
+        proxy_disabled.fail("contradicts plugins.cilium.kubeProxyReplacement; leave it out");
+    }
+    let replaces_kube_proxy =
+        in_use && live.map_or(asked_replacement.or(without_proxy).unwrap_or(true), |live| !live.has_kube_proxy);
+    let observed_egress = live.filter(|live| live.cni.is_some() && !lacks_ipv4).map(|live| live.egress_gateway);
+    // Cilium 1.18 can still do with an IPv6 underlay, so that is only no default.
+    let can_work = obstacle.is_none() && !is(value("underlayProtocol").tree.to_json(), "ipv6");
+    let egress_gateway = replaces_kube_proxy && asked_egress.or(observed_egress).unwrap_or(can_work);
+    if in_use {
+        replacement.finalize(asked_replacement.unwrap_or(replaces_kube_proxy));
+        egress.finalize(asked_egress.unwrap_or(egress_gateway));
+    }
+    let pod_subnets: Vec<IpNet> = kubeadm::subnets(&field.get("podSubnet"), nodes);
+    move |chart| Cilium { chart, pod_subnets, replaces_kube_proxy, egress_gateway, asked_replacement, asked_egress }
+}

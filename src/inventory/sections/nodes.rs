@@ -1,0 +1,184 @@
+//! `nodes` and `node_defaults`.
+
+use std::collections::{BTreeMap, HashMap};
+use std::hash::Hash;
+use std::path::Path;
+use std::time::Duration;
+
+use super::{labels, scope};
+use crate::inventory::yaml::error::suggest;
+use crate::inventory::yaml::field::Field;
+use crate::inventory::yaml::tree::{Kind, Tree};
+use crate::model::{Host, Login, Node, Scope, WORKER_LABEL, is_word};
+
+const MOST_NODES: usize = 20_000;
+const OWN_KEYS: [&str; 6] = ["name", "roles", "internal_address", "address", "connect_to", "control_endpoint"];
+const SHARED_KEYS: [&str; 9] = [
+    "username",
+    "password",
+    "keyfile",
+    "known_hosts",
+    "connection_port",
+    "connection_timeout",
+    "gateway",
+    "labels",
+    "taints",
+];
+const UNAPPLIED_KEYS: [&str; 1] = ["boot"];
+
+/// `node_defaults` do not apply to gateways.
+const GATEWAY_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// `None` for one that has an error.
+type Gateways<'a> = BTreeMap<&'a str, Option<Login>>;
+
+/// Names a node after its first role. Every holder of a role advances that role's counter, as in KubeMarine.
+pub fn generate_names(root: &mut Tree) {
+    let nodes = root.entries_mut(&[]).and_then(|sections| sections.get_mut("nodes"));
+    let Some(Tree { kind: Kind::List(nodes), .. }) = nodes else { return };
+    let mut counters = [("control-plane", 0), ("worker", 0), ("balancer", 0)];
+    for node in nodes {
+        let written = node.get("roles");
+        let mut roles = Scope::default();
+        for role in if let Kind::List(roles) = &written.kind { roles } else { std::slice::from_ref(written) } {
+            if role.is_template() {
+                return;
+            }
+            roles.add_role(role.as_text().unwrap_or_default());
+        }
+        for ((role, count), held) in counters.iter_mut().zip([roles.control_plane, roles.worker, roles.balancer]) {
+            *count += usize::from(held);
+            if held && node.get("name").is_null() {
+                node.set(&["name"], Tree::text(format!("{role}-{count}")));
+            }
+        }
+    }
+}
+
+pub fn read(root: &Field, dir: &Path) -> Vec<Node> {
+    let defaults = root.get("node_defaults").keys(&SHARED_KEYS, &UNAPPLIED_KEYS);
+    let list = root.get("nodes").required("list the machines, each with `internal_address` and `roles`");
+    let items = list.items();
+    if items.len() > MOST_NODES {
+        return list.refuse(format!("more than the limit of {MOST_NODES} nodes")).unwrap_or_default();
+    }
+    let gateways = gateways(&root.get("gateway_nodes"), dir);
+    let (mut names, mut addresses, mut logins) = (HashMap::new(), HashMap::new(), HashMap::new());
+    let mut nodes = Vec::new();
+    for item in &items {
+        let Some(node) = node(item, &defaults, &gateways, dir) else { continue };
+        unique(&mut names, node.name.clone(), item.get("name"));
+        if unique(&mut addresses, node.internal_address, item.get("internal_address")) {
+            let target = item.get("connect_to").or(item.get("address")).or(item.get("internal_address"));
+            unique(
+                &mut logins,
+                (
+                    node.login.host.clone(),
+                    node.login.port.unwrap_or(22),
+                    node.login.gateway.as_ref().map(|gateway| gateway.host.clone()),
+                ),
+                target,
+            );
+        }
+        nodes.push(node);
+    }
+    match items.iter().filter(|item| scope::roles(&item.get("roles")).control_plane).count() {
+        0 if list.is_set() => list.fail_key("no node is a control plane; add `control-plane` to a node's `roles`"),
+        count if count > 0 && count % 2 == 0 => list.warn(format!(
+            "{count} control planes survive no more failures than {} would; etcd wants an odd number",
+            count - 1
+        )),
+        _ => {}
+    }
+    nodes
+}
+
+/// Reports a value that an earlier field had.
+pub fn unique<T: Eq + Hash>(seen: &mut HashMap<T, String>, value: T, field: Field) -> bool {
+    if let Some(first) = seen.get(&value) {
+        field.fail(format!("already used by {first}; each needs its own"));
+        return false;
+    }
+    seen.insert(value, field.path());
+    true
+}
+
+fn node<'a>(item: &Field<'a>, defaults: &Field<'a>, gateways: &Gateways, dir: &Path) -> Option<Node> {
+    if !item.is_map() {
+        return item.refuse("expected a node: a map with `internal_address` and `roles`");
+    }
+    let item = item.clone().keys(&[&OWN_KEYS[..], &SHARED_KEYS].concat(), &UNAPPLIED_KEYS);
+    let setting = |key| item.get(key).or(defaults.get(key));
+    if item.get("roles").items().is_empty() {
+        item.get("roles").fail("missing; give the node at least one of control-plane, worker and balancer");
+    }
+    let Scope { control_plane, worker, balancer, .. } = scope::roles(&item.get("roles"));
+    let name = item.get("name").parse();
+    let internal_address = item.get("internal_address").required("give the node's IP address in the cluster").ip();
+    let address = item.get("address").parse().or(internal_address.map(Host::from));
+    let host = item.get("connect_to").parse().or(address.clone());
+    let login = login(host, setting, dir);
+    let gateway = setting("gateway").text().and_then(|name| match gateways.get(name) {
+        Some(gateway) => gateway.clone(),
+        None if gateways.is_empty() => setting("gateway").refuse("no gateway has this name; add it to `gateway_nodes`"),
+        None => setting("gateway")
+            .refuse(format!("no gateway has this name; {}", suggest(name, &Vec::from_iter(gateways.keys().copied())))),
+    });
+
+    let (mut labels, mut taints, mut removed_taints) = Default::default();
+    if control_plane || worker {
+        labels = labels::labels(&setting("labels"));
+        (taints, removed_taints) = labels::taints(&setting("taints"));
+    } else if let Some(field) = Some(item.get("labels").or(item.get("taints"))).filter(|f| balancer && f.is_set()) {
+        field.fail("a node that is only a balancer is not in Kubernetes, so it has no labels or taints; remove them");
+    }
+    if worker {
+        labels.entry(WORKER_LABEL.to_owned()).or_insert_with(|| "worker".to_owned());
+        item.get("labels").finalize(serde_json::Value::from_iter(labels.clone()));
+    }
+    Some(Node {
+        name: name?,
+        control_plane,
+        worker,
+        balancer,
+        internal_address: internal_address?,
+        address: address?,
+        login: login.map(|login| through(gateway, login))?,
+        labels,
+        taints,
+        removed_taints,
+    })
+}
+
+fn gateways<'a>(list: &Field<'a>, dir: &Path) -> Gateways<'a> {
+    let (mut names, mut gateways) = (HashMap::new(), Gateways::new());
+    for item in list.items() {
+        let item = item.keys(&[&["name", "address"], &SHARED_KEYS[..6]].concat(), &[]);
+        let login = login(item.get("address").required("say where SSH reaches it").parse(), |key| item.get(key), dir);
+        if let Some(name) = item.get("name").required("nodes choose their gateway by its name").line() {
+            unique(&mut names, name, item.get("name"));
+            gateways.insert(name, login);
+        }
+    }
+    gateways
+}
+
+fn login<'a>(host: Option<Host>, setting: impl Fn(&'a str) -> Field<'a>, dir: &Path) -> Option<Login> {
+    Some(Login {
+        port: setting("connection_port").number(1..=u16::MAX),
+        username: setting("username").text_if(|name| is_word(name, "._-@\\$"), "a user name").map(str::to_owned),
+        password: setting("password").text().filter(|text| !text.is_empty()).map(str::to_owned),
+        keyfile: setting("keyfile").local_path(dir),
+        known_hosts: setting("known_hosts").local_path(dir),
+        timeout: setting("connection_timeout").number(1..=3600).map_or(GATEWAY_TIMEOUT, Duration::from_secs),
+        gateway: None,
+        host: host?,
+    })
+}
+
+/// A gateway's key is looked for where the node's is, unless it has a file of its own.
+fn through(gateway: Option<Login>, login: Login) -> Login {
+    let gateway = gateway
+        .map(|gateway| Login { known_hosts: gateway.known_hosts.clone().or(login.known_hosts.clone()), ..gateway });
+    Login { gateway: gateway.map(Box::new), ..login }
+}

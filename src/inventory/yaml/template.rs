@@ -1,0 +1,269 @@
+//! Renders the Jinja templates among the values. Each is rendered once, when first needed, so order does not matter.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
+use std::net::{Ipv4Addr, Ipv6Addr};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use minijinja::syntax::SyntaxConfig;
+use minijinja::value::{Enumerator, Object, ObjectRepr};
+use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior, Value};
+
+use super::encoding::LARGEST_FILE;
+use super::error::InventoryError;
+use super::secrets;
+use super::tree::{Kind, NULL, Step, Tree, dotted, is_template, truth};
+use crate::model::Version;
+
+const LONGEST_CHAIN: usize = 16;
+const FUEL: u64 = 500_000;
+const ALL_FUEL: u64 = 5_000_000;
+
+/// Renders text that sees the merged inventory.
+pub struct Templates(Arc<Renderer>);
+
+impl Templates {
+    pub fn new(tree: &Tree) -> Self {
+        let variables =
+            std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        let mut root = tree.clone();
+        crate::inventory::sections::endpoint::show_to_templates(&mut root);
+        Self(Arc::new(Renderer {
+            root,
+            jinja: environment(),
+            variables: Value::from(variables.collect::<BTreeMap<_, _>>()),
+            progress: Mutex::default(),
+        }))
+    }
+
+    /// For a file that the inventory names.
+    pub fn render(&self, text: &str) -> Result<String, String> {
+        let with_line = |error: Error| format!("line {}: {}", error.line().unwrap_or(1), explain(error));
+        self.0.jinja.render_str(text, Value::from_object(Place::root(&self.0))).map_err(with_line)
+    }
+
+    /// Leaves each template's result in its place, or [`Kind::Broken`]. InventoryErrors in the defaults have no line.
+    pub fn render_all(&self, tree: &mut Tree) -> Vec<InventoryError> {
+        let mut errors = Vec::new();
+        tree.walk(&mut Vec::new(), &mut |path, tree| {
+            if !tree.is_template() {
+                return;
+            }
+            let place = path.iter().try_fold(Place::root(&self.0), |place, step| place.child(*step));
+            match place.map(|place| place.rendered()) {
+                Some(Ok(text)) => tree.kind = Kind::Scalar { text, plain: false },
+                Some(Err(problem)) => {
+                    let text = tree.as_text().filter(|text| secrets::may_show(path, text)).map(str::to_owned);
+                    errors.push(InventoryError { line: tree.line(), path: dotted(path), text, problem });
+                    tree.kind = Kind::Broken;
+                }
+                None => {}
+            }
+        });
+        errors
+    }
+}
+
+/// Makes text that only looks like a template render as itself.
+pub fn escape(value: &mut serde_json::Value) {
+    use serde_json::Value::{Array, Object, String};
+    match value {
+        String(text) if is_template(text) && text.contains("endraw") => *text = text.replace('{', "{{ '{' }}"),
+        String(text) if is_template(text) => *text = format!("{{% raw %}}{text}{{% endraw %}}"),
+        Array(items) => items.iter_mut().for_each(escape),
+        Object(entries) => entries.values_mut().for_each(escape),
+        _ => {}
+    }
+}
+
+struct Renderer {
+    root: Tree,
+    jinja: Environment<'static>,
+    variables: Value,
+    progress: Mutex<Progress>,
+}
+
+#[derive(Default)]
+struct Progress {
+    results: HashMap<Vec<usize>, Result<String, String>>,
+    /// The templates that wait for the one being rendered.
+    chain: Vec<Vec<usize>>,
+    bytes: usize,
+    steps: u64,
+}
+
+/// A value of the inventory, as templates see it.
+struct Place {
+    renderer: Arc<Renderer>,
+    indices: Vec<usize>,
+}
+
+impl Place {
+    fn root(renderer: &Arc<Renderer>) -> Place {
+        Place { renderer: renderer.clone(), indices: Vec::new() }
+    }
+
+    fn tree(&self) -> &Tree {
+        self.indices.iter().fold(&self.renderer.root, |tree, &index| match &tree.kind {
+            Kind::List(items) => items.get(index).unwrap_or(&NULL),
+            Kind::Map(entries) => entries.get_index(index).map_or(&NULL, |(_, value)| value),
+            _ => &NULL,
+        })
+    }
+
+    fn child(&self, step: Step) -> Option<Place> {
+        let index = match (&self.tree().kind, step) {
+            (Kind::Map(entries), Step::Key(key)) => entries.get_index_of(key)?,
+            (Kind::List(items), Step::Index(index)) if index < items.len() => index,
+            _ => return None,
+        };
+        Some(Place { renderer: self.renderer.clone(), indices: [&self.indices[..], &[index]].concat() })
+    }
+
+    fn progress(&self) -> MutexGuard<'_, Progress> {
+        self.renderer.progress.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn rendered(&self) -> Result<String, String> {
+        let mut progress = self.progress();
+        if let Some(result) = progress.results.get(&self.indices) {
+            return result.clone();
+        } else if progress.chain.contains(&self.indices) {
+            return Err("templates refer to each other in a cycle; give one of them a plain value".into());
+        } else if progress.chain.len() >= LONGEST_CHAIN {
+            return Err(format!("more than {LONGEST_CHAIN} templates wait for each other; shorten the chain"));
+        } else if progress.steps > ALL_FUEL || progress.bytes > LARGEST_FILE {
+            return Err("not rendered, because other templates failed or passed the limit".into());
+        }
+        progress.chain.push(self.indices.clone());
+        drop(progress);
+
+        let context = Value::from_object(Place::root(&self.renderer));
+        let template = self.renderer.jinja.template_from_str(self.tree().as_text().unwrap_or_default());
+        let done = template.and_then(|template| template.render_captured(context));
+        let steps = match &done {
+            Ok(done) => done.state().fuel_levels().map_or(0, |(used, _)| used),
+            Err(error) if error.kind() == ErrorKind::OutOfFuel => FUEL,
+            Err(_) => FUEL / 10,
+        };
+        let mut result = done.map(|done| done.into_output()).map_err(explain);
+
+        let mut progress = self.progress();
+        progress.chain.pop();
+        progress.bytes += result.as_ref().map_or(0, String::len);
+        if progress.bytes > LARGEST_FILE {
+            result = Err("templates give more than the limit of 16 MiB of text".into());
+        }
+        progress.steps += steps;
+        if progress.steps > ALL_FUEL && result.is_ok() {
+            result = Err(format!("templates take more than the limit of {ALL_FUEL} steps in all"));
+        }
+        progress.results.insert(self.indices.clone(), result.clone());
+        result
+    }
+
+    fn into_value(self) -> Value {
+        let tree = self.tree();
+        match &tree.kind {
+            Kind::List(_) | Kind::Map(_) => Value::from_object(self),
+            Kind::Null | Kind::Broken => Value::UNDEFINED,
+            Kind::Scalar { .. } if tree.is_template() => {
+                self.rendered().map_or_else(|problem| failure(problem).into(), Value::from)
+            }
+            // A number that would print differently, such as 1.30, stays text.
+            Kind::Scalar { text, .. } => match tree.to_json() {
+                serde_json::Value::Bool(flag) => flag.into(),
+                serde_json::Value::Number(n) if n.to_string() == *text => minijinja::value::Serde(n).into(),
+                _ => text.into(),
+            },
+        }
+    }
+}
+
+impl Object for Place {
+    fn repr(self: &Arc<Self>) -> ObjectRepr {
+        if matches!(self.tree().kind, Kind::List(_)) { ObjectRepr::Seq } else { ObjectRepr::Map }
+    }
+
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        match key.as_str() {
+            Some("env") if self.indices.is_empty() => Some(self.renderer.variables.clone()),
+            Some(key) => self.child(Step::Key(key)).map(Place::into_value),
+            None => self.child(Step::Index(key.as_usize()?)).map(Place::into_value),
+        }
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        match &self.tree().kind {
+            Kind::List(items) => Enumerator::Seq(items.len()),
+            Kind::Map(entries) => Enumerator::Values(entries.keys().map(Value::from).collect()),
+            _ => Enumerator::Empty,
+        }
+    }
+}
+
+impl fmt::Debug for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.indices.fmt(f)
+    }
+}
+
+fn explain(error: Error) -> String {
+    match (error.kind(), error.detail()) {
+        (ErrorKind::UndefinedError, _) => {
+            "uses an undefined name or an unset environment variable; set it, or add `| default(…)`".into()
+        }
+        (ErrorKind::OutOfFuel, _) => format!("takes more than the limit of {FUEL} template steps"),
+        (ErrorKind::InvalidOperation, Some(detail)) => detail.into(),
+        (kind, detail) => format!(
+            "{kind}: {}; to keep braces as text, put them between {{% raw %}} and {{% endraw %}}",
+            detail.unwrap_or("in this template")
+        ),
+    }
+}
+
+fn failure(problem: impl ToString) -> Error {
+    Error::new(ErrorKind::InvalidOperation, problem.to_string())
+}
+
+/// Jinja with KubeMarine's filters and tests, and Python's string methods.
+fn environment() -> Environment<'static> {
+    let mut jinja = Environment::new();
+    if let Ok(syntax) = SyntaxConfig::builder().keep_trailing_newline(true).build() {
+        jinja.set_syntax(syntax);
+    }
+    jinja.set_debug(false);
+    jinja.set_fuel(Some(FUEL));
+    jinja.set_recursion_limit(64);
+    jinja.set_undefined_behavior(UndefinedBehavior::Strict);
+    jinja.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
+
+    let address = |text: &str| text.split('/').next().unwrap_or_default().to_owned();
+    let version = |text: &str| text.parse::<Version>().map_err(failure);
+    let is_true = |value: Value| truth(&value.to_string()).ok_or_else(|| failure("expected true or false"));
+    let has_role = |node: &Value, role: &Value| {
+        node.get_attr("roles").and_then(|roles| Ok(roles == *role || roles.try_iter()?.any(|held| held == *role)))
+    };
+    jinja.add_filter("isipv4", move |text: &str| address(text).parse::<Ipv4Addr>().is_ok());
+    jinja.add_filter("isipv6", move |text: &str| address(text).parse::<Ipv6Addr>().is_ok());
+    jinja.add_filter("majorversion", move |text: &str| version(text).map(|v| format!("v{}", v.major)));
+    jinja.add_filter("minorversion", move |text: &str| version(text).map(|v| format!("v{}.{}", v.major, v.minor)));
+    jinja.add_filter("versionkey", move |text: &str| version(text).map(|v| vec![v.major, v.minor, v.patch]));
+    jinja.add_filter("b64encode", |text: &str| BASE64.encode(text));
+    jinja.add_filter("b64decode", |text: &str| {
+        String::from_utf8(BASE64.decode(text).map_err(failure)?).map_err(failure)
+    });
+    jinja.add_filter("url_quote", minijinja::filters::urlencode);
+    jinja.add_filter("toyaml", |value: Value| {
+        serde_json::to_value(&value).map(|json| crate::support::yaml::emit(&json)).map_err(failure)
+    });
+    jinja.add_filter("is_true", is_true);
+    jinja.add_filter("is_false", move |value: Value| is_true(value).map(|flag| !flag));
+    jinja.add_test("has_role", has_role);
+    jinja.add_test("has_roles", move |node: &Value, roles: Vec<Value>| {
+        roles.iter().any(|role| has_role(node, role).unwrap_or(false))
+    });
+    jinja
+}

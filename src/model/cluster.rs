@@ -1,0 +1,376 @@
+//! The typed cluster that an inventory describes. Everything past the inventory reads this.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use ipnet::IpNet;
+use serde_json::{Map, Value};
+
+use super::{
+    Balancing, Dns, Host, HostPort, HostSettings, IgnoredChecks, Network, NodeName, Plugin, PluginStep, Policies,
+    Taint, Version,
+};
+use crate::manifest::kruise::Conversion;
+use crate::manifest::scheduling::Policy;
+
+pub const WORKER_LABEL: &str = "node-role.kubernetes.io/worker";
+
+/// Settings that kubelift hands to another program without knowing each key.
+pub type Passthrough = Map<String, Value>;
+
+#[derive(Debug, Clone)]
+pub struct Cluster {
+    /// `cluster_name`, which is also the default name of the API endpoint.
+    pub name: Host,
+    /// In file order. At least one is a control plane.
+    pub nodes: Vec<Node>,
+    /// Copies of those, because every node's haproxy asks for them.
+    pub(crate) masters: Vec<Node>,
+    pub endpoint: Endpoint,
+    pub kubernetes: Kubernetes,
+    pub containerd: Containerd,
+    pub downloads: Downloads,
+    pub packages: Packages,
+    pub sysctls: Vec<Scoped<Sysctl>>,
+    /// Kernel modules by OS family.
+    pub modules: BTreeMap<OsFamily, Vec<Scoped<String>>>,
+    pub network: Network,
+    /// What image names start with, where `registry` stands in for the public ones.
+    pub mirror: Option<String>,
+    /// Those with `install: true`, by priority and then name. Cilium, Calico and Flannel are in `network`.
+    pub addons: Vec<Addon>,
+    /// Those that are a list of steps, in the same order.
+    pub plugins: Vec<Plugin>,
+    /// The names of add-ons that are to be removed, in that order.
+    pub retired: Vec<String>,
+    pub scheduling: Vec<Policy>,
+    pub hosts: HostSettings,
+    pub balancing: Balancing,
+    pub policies: Policies,
+    /// `None` leaves CoreDNS as it is.
+    pub dns: Option<Dns>,
+    /// The objects of `rbac.accounts`.
+    pub accounts: Vec<Passthrough>,
+    /// Values by name. Wherever one was written, the fields above hold `<secret:NAME>` instead.
+    pub secrets: BTreeMap<String, String>,
+    /// What is legal but probably not meant, or accepted but not applied.
+    pub warnings: Vec<String>,
+    /// The whole enriched inventory, secrets masked.
+    pub finalized: Value,
+}
+
+#[derive(Debug, Clone)]
+pub struct Node {
+    pub name: NodeName,
+    pub control_plane: bool,
+    pub worker: bool,
+    pub balancer: bool,
+    /// Where cluster traffic goes.
+    pub internal_address: IpAddr,
+    /// Where operators reach the node: `address`, else the internal one.
+    pub address: Host,
+    pub login: Login,
+    /// The user's, and the worker role label.
+    pub labels: BTreeMap<String, String>,
+    pub taints: Vec<Taint>,
+    /// Written with a trailing `-`: taints that must not be on the node.
+    pub removed_taints: Vec<Taint>,
+}
+
+/// How SSH reaches a node. What is `None` is left to the operator's ssh configuration.
+#[derive(Debug, Clone)]
+pub struct Login {
+    pub host: Host,
+    pub port: Option<u16>,
+    pub username: Option<String>,
+    /// A secret's marker.
+    pub password: Option<String>,
+    pub keyfile: Option<PathBuf>,
+    pub known_hosts: Option<PathBuf>,
+    pub timeout: Duration,
+    pub gateway: Option<Box<Login>>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Endpoint {
+    /// kubeadm's `controlPlaneEndpoint`.
+    pub address: HostPort,
+    pub route: Route,
+    /// The address for clients outside the cluster. `None` where only the control-plane nodes themselves serve them.
+    pub public: Option<Host>,
+    /// Every `vrrp_ips` entry, whether or not the route uses it.
+    pub virtual_ips: Vec<VirtualIp>,
+}
+
+/// Where the endpoint's name leads.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Route {
+    /// `control_plane.internal`: a balancer that is not ours, unless it is one of our balancers' addresses.
+    Given(IpAddr),
+    VirtualIp(IpAddr),
+    Balancer(IpAddr),
+    /// A haproxy on this loopback address of every node.
+    Local(IpAddr),
+    /// `controlPlaneEndpoint` is an address, or a name other than the cluster's that the user's DNS resolves.
+    Unmanaged,
+}
+
+#[derive(Debug, Clone)]
+pub struct VirtualIp {
+    pub ip: IpAddr,
+    /// keepalived's instance name.
+    pub id: String,
+    pub router_id: u8,
+    /// A secret's marker. The value has at most 8 letters and digits.
+    pub password: Option<String>,
+    pub hosts: Vec<VrrpHost>,
+}
+
+#[derive(Debug, Clone)]
+pub struct VrrpHost {
+    pub node: NodeName,
+    pub priority: u8,
+    /// `None`: the interface that holds the node's internal address.
+    pub interface: Option<String>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Kubernetes {
+    pub version: Version,
+    pub pod_subnets: Vec<IpNet>,
+    pub service_subnets: Vec<IpNet>,
+    pub image_repository: String,
+    /// A complete v1beta4 ClusterConfiguration, with `apiVersion`, `kind` and list-style `extraArgs`.
+    pub cluster_configuration: Passthrough,
+    /// A complete KubeletConfiguration, with `apiVersion` and `kind`.
+    pub kubelet: Passthrough,
+    /// A complete KubeProxyConfiguration, with `apiVersion` and `kind`.
+    pub kube_proxy: Passthrough,
+    pub ignored_checks: IgnoredChecks,
+    /// `kubeadm_patches`, in file order.
+    pub patches: Vec<Scoped<Patch>>,
+}
+
+#[derive(Debug, Clone)]
+pub enum Patch {
+    /// Flags appended to a static pod's command. The component is named as in its manifest, such as `kube-apiserver`.
+    Flags {
+        component: &'static str,
+        flags: Vec<(String, String)>,
+    },
+    Kubelet(Passthrough),
+}
+
+#[derive(Debug, Clone)]
+pub struct Containerd {
+    /// config.toml as nested tables, in the format that its `version` names. It has no pause image unless the user
+    /// set one, because that follows the Kubernetes version.
+    pub config: toml::Table,
+    /// Each registry's hosts.toml. The names are safe as one path component.
+    pub registries: BTreeMap<String, toml::Table>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Downloads {
+    /// Holds `VERSION/bin/linux/ARCH/kubeadm` and so on. No trailing slash.
+    pub kubernetes: String,
+    /// Holds `helm-VERSION-linux-ARCH.tar.gz`. No trailing slash.
+    pub helm: String,
+    pub helm_version: Version,
+    /// Holds `VERSION/cni-plugins-linux-ARCH-VERSION.tgz`. No trailing slash.
+    pub cni_plugins: String,
+    /// `services.thirdparties`. An entry for `/usr/bin/kubeadm`, `kubelet`, `kubectl` or `helm` replaces our source.
+    pub files: Vec<Scoped<Thirdparty>>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Thirdparty {
+    /// Absolute and normal.
+    pub destination: String,
+    /// An http or https URL.
+    pub source: String,
+    pub checksum: Option<Checksum>,
+    pub owner: String,
+    pub mode: u32,
+    /// The directory into which the archive is unpacked.
+    pub unpack: Option<String>,
+}
+
+/// Lower-case hex of the right length.
+#[derive(Debug, Clone)]
+pub enum Checksum {
+    Sha1(String),
+    Sha256(String),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum OsFamily {
+    Debian,
+    Rhel,
+}
+
+#[derive(Debug, Clone)]
+pub struct Packages {
+    /// One-line apt sources.
+    pub apt_repositories: Vec<String>,
+    /// dnf repositories: id, then options. No text here has a line break.
+    pub dnf_repositories: BTreeMap<String, Vec<(String, String)>>,
+    /// Use only the repositories above when installing.
+    pub replace_repositories: bool,
+    /// Brought up to date on a host before it joins.
+    pub upgraded: Vec<String>,
+    pub removed: Vec<String>,
+    pub by_family: BTreeMap<OsFamily, PackageSet>,
+}
+
+/// Package names as the package manager takes them. None starts with `-` or holds white space.
+#[derive(Debug, Clone, Default)]
+pub struct PackageSet {
+    /// For every Kubernetes node: the mandatory ones and the `containerd` association.
+    pub kubernetes: Vec<String>,
+    pub haproxy: Vec<String>,
+    pub keepalived: Vec<String>,
+    /// `packages.install`, for every node.
+    pub extra: Vec<String>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Sysctl {
+    pub name: String,
+    /// One line.
+    pub value: String,
+}
+
+#[derive(Debug, Clone)]
+pub struct Addon {
+    /// The key under `plugins`, valid as a Helm release's name.
+    pub name: String,
+    pub chart: Chart,
+    pub version: Option<String>,
+    pub namespace: String,
+    pub values: Passthrough,
+    pub priority: i64,
+    pub is_cni: bool,
+    pub daemon_sets: Option<Conversion>,
+    pub assume_no_side_effects: bool,
+}
+
+#[derive(Debug, Clone)]
+pub enum Chart {
+    /// `chart: https://charts.example.com/NAME`: the repository's address, and the chart's name in it.
+    Repository { url: String, name: String },
+    /// `chart: oci://…`, or the URL of a `.tgz`.
+    Address(String),
+    /// A directory or `.tgz` on the operator's machine, made absolute against the inventory's directory.
+    Local(PathBuf),
+}
+
+/// A setting with the nodes that its `groups` and `nodes` select.
+#[derive(Debug, Clone)]
+pub struct Scoped<T> {
+    pub scope: Scope,
+    pub item: T,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Scope {
+    pub control_plane: bool,
+    pub worker: bool,
+    pub balancer: bool,
+    pub nodes: Vec<NodeName>,
+}
+
+impl Cluster {
+    pub fn node(&self, name: &NodeName) -> Option<&Node> {
+        self.nodes.iter().find(|node| node.name == *name)
+    }
+
+    /// Every Helm release of the user's, also those among a plugin's steps.
+    pub fn releases(&self) -> impl Iterator<Item = &Addon> {
+        self.addons.iter().chain(self.releases_of_plugins())
+    }
+
+    pub fn releases_of_plugins(&self) -> impl Iterator<Item = &Addon> {
+        let steps = self.plugins.iter().flat_map(|plugin| &plugin.steps);
+        steps.filter_map(|step| if let PluginStep::Helm(addon) = step { Some(addon) } else { None })
+    }
+
+    pub fn masters(&self) -> impl Iterator<Item = &Node> {
+        self.masters.iter()
+    }
+
+    /// The nodes that no other depends on.
+    pub fn mere_workers(&self) -> Vec<NodeName> {
+        self.nodes.iter().filter(|node| node.is_only_a_worker()).map(|node| node.name.clone()).collect()
+    }
+
+    pub fn kubernetes_nodes(&self) -> impl Iterator<Item = &Node> {
+        self.nodes.iter().filter(|node| node.runs_kubernetes())
+    }
+}
+
+impl Addon {
+    pub fn new(name: &str, chart: Chart, namespace: &str) -> Self {
+        Self {
+            name: name.into(),
+            chart,
+            version: None,
+            namespace: namespace.into(),
+            values: Passthrough::new(),
+            priority: 0,
+            is_cni: false,
+            daemon_sets: None,
+            assume_no_side_effects: false,
+        }
+    }
+}
+
+impl Chart {
+    /// A path or the URL of an archive is one version, whatever is asked for.
+    pub fn has_versions(&self) -> bool {
+        match self {
+            Self::Repository { .. } => true,
+            Self::Address(address) => address.starts_with("oci://"),
+            Self::Local(_) => false,
+        }
+    }
+}
+
+impl Node {
+    pub fn runs_kubernetes(&self) -> bool {
+        self.control_plane || self.worker
+    }
+
+    pub fn is_only_a_worker(&self) -> bool {
+        self.worker && !self.control_plane && !self.balancer
+    }
+
+    pub fn roles(&self) -> impl Iterator<Item = &'static str> {
+        let roles = [("control-plane", self.control_plane), ("worker", self.worker), ("balancer", self.balancer)];
+        roles.into_iter().filter_map(|(role, held)| held.then_some(role))
+    }
+
+    /// Names the user's labels and taints, as a Node's annotation does.
+    pub fn owned(&self) -> String {
+        let labels = self.labels.keys().filter(|key| *key != WORKER_LABEL).cloned();
+        let taints = self.taints.iter().map(|taint| Taint { value: None, ..taint.clone() }.to_string());
+        labels.chain(taints).collect::<Vec<_>>().join(",")
+    }
+
+    /// Those of `settings` that apply to this node.
+    pub fn select<'a, T>(&'a self, settings: &'a [Scoped<T>]) -> impl Iterator<Item = &'a T> {
+        settings.iter().filter(|setting| setting.scope.holds(self)).map(|setting| &setting.item)
+    }
+}
+
+impl Scope {
+    pub fn holds(&self, node: &Node) -> bool {
+        (self.control_plane && node.control_plane)
+            || (self.worker && node.worker)
+            || (self.balancer && node.balancer)
+            || self.nodes.contains(&node.name)
+    }
+}

@@ -1,0 +1,86 @@
+//! The smaller parts of a cluster: its balancers, DNS, host settings, API policies and taints.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::net::IpAddr;
+
+use super::Passthrough;
+
+/// For the nodes that have the role `balancer`.
+#[derive(Debug, Clone)]
+pub struct Balancing {
+    pub haproxy: Daemon,
+    pub keepalived: Daemon,
+    /// Each port of the balancers, and the one of the workers to which it leads.
+    pub ingress: Vec<(u16, u16)>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Daemon {
+    /// Lines for its global section, and for haproxy's `defaults`.
+    pub global: Vec<String>,
+    pub defaults: Vec<String>,
+    /// Takes the place of kubelift's whole file.
+    pub config: Option<String>,
+    /// Otherwise a file that kubelift has written once is left alone.
+    pub is_kept_updated: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct Dns {
+    /// By their names in /etc/coredns.
+    pub files: BTreeMap<String, String>,
+    /// A strategic merge patch.
+    pub deployment: Passthrough,
+}
+
+#[derive(Debug, Clone)]
+pub struct HostSettings {
+    /// Lines for /etc/hosts.
+    pub names: Vec<(IpAddr, Vec<String>)>,
+    pub resolver: Option<Resolver>,
+    pub clock: Option<Clock>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Resolver {
+    pub search: Vec<String>,
+    pub servers: Vec<IpAddr>,
+}
+
+#[derive(Debug, Clone)]
+pub enum Clock {
+    Chrony {
+        servers: Vec<String>,
+        makestep: String,
+        rtcsync: bool,
+    },
+    /// The settings of its `[Time]` section.
+    Timesyncd(Vec<(String, String)>),
+}
+
+pub const POLICY_DIR: &str = "/etc/kubelift/api-server";
+
+#[derive(Debug, Clone, Default)]
+pub struct Policies {
+    /// By their names in [`POLICY_DIR`].
+    pub files: Vec<(&'static str, Passthrough)>,
+    /// Defaults for the API server's flags.
+    pub(crate) flags: Vec<(&'static str, String)>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Taint {
+    pub key: String,
+    pub value: Option<String>,
+    /// `None` only in a removal, where it means any effect.
+    pub effect: Option<String>,
+}
+
+impl fmt::Display for Taint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.key)?;
+        self.value.iter().try_for_each(|value| write!(f, "={value}"))?;
+        self.effect.iter().try_for_each(|effect| write!(f, ":{effect}"))
+    }
+}

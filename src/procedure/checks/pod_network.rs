@@ -1,0 +1,150 @@
+//! The inventory's pod network against the hosts, and against the one that runs.
+
+use ipnet::IpNet;
+use serde::Deserialize;
+
+use crate::action::Target;
+use crate::action::addons::{helm, plugins};
+use crate::action::network::{self, cilium};
+use crate::facts::{Facts, Stage, version_in};
+use crate::model::{Addon, Cilium, Cluster, Cni, OsFamily};
+use crate::plan::Finding;
+
+const CILIUM_KERNEL: (u32, u32) = (5, 10);
+/// RHEL 8 has what Cilium needs in its own 4.18.
+const CILIUM_RHEL_KERNEL: (u32, u32) = (4, 18);
+
+/// With Cilium declined, any add-on may be the pod network.
+pub fn is_expected(cluster: &Cluster) -> bool {
+    cluster.network.cni.is_some() || !cluster.addons.is_empty() || !cluster.plugins.is_empty()
+}
+
+pub fn for_deploy(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
+    let network = &cluster.network;
+    let mut findings = Vec::from_iter(unfinished_migration(facts));
+    if !is_expected(cluster) {
+        let message = "the inventory declines Cilium and names no other pod network, so the nodes will stay NotReady";
+        findings.push(Finding::warning(message).fix("name one under `plugins`"));
+    }
+    let is_migrating = facts.api.as_ref().is_some_and(|api| api.migration.is_some());
+    if network.cni == Some(Cni::Cilium) || is_migrating {
+        let new =
+            Target::all(cluster, facts).filter(|target| target.node.runs_kubernetes() && !target.host.is_member());
+        findings.extend(new.filter_map(old_kernel));
+    }
+    if is_migrating {
+        let message = "the cluster is between stages 1 and 2 of a migration, so its pod networks and Kubernetes' settings are left as they are";
+        findings.push(Finding::warning(message).fix("`kubelift migrate-cni` goes on, and moves any new node first"));
+        return findings;
+    }
+    let (Some(running), Some(wanted)) = (network.cni, network.wanted) else { return findings };
+    let is_own_release = network::addons(cluster, facts).iter().any(|addon| addon.is_cni)
+        || plugins::all(cluster, facts).any(|plugin| plugin.is_cni);
+    if running != wanted && !is_own_release && (network.is_named || running != Cni::Other) {
+        let fix = match (running, wanted) {
+            (Cni::Calico | Cni::Flannel, Cni::Cilium) => "to move it to Cilium, run `kubelift migrate-cni`",
+            _ => "name the one that runs: `kubelift migrate-cni` moves only from Calico or Flannel to Cilium",
+        };
+        let wanted = if wanted == Cni::Other { "the inventory's own".to_owned() } else { wanted.to_string() };
+        findings.push(
+            Finding::warning(format!("the cluster runs {running} and keeps it; {wanted} is not installed")).fix(fix),
+        );
+    } else if network.is_named && !is_own_release {
+        findings.push(Finding::warning(format!("kubelift did not install {running} here, so it is left as it is")));
+    }
+    if network::managed(cluster, facts) == Some(Cni::Cilium)
+        && let Some(addon) = network::addon(cluster, facts, Cni::Cilium, None)
+    {
+        findings.extend(small_pool(cluster, &addon).into_iter().chain(version_jump(cluster, facts)));
+        if !helm::is_current(cluster, facts, &addon) {
+            findings.extend(conflicts(&addon));
+        }
+    }
+    let cilium = &network.cilium;
+    findings.extend(match (running, cilium.asked_replacement, cilium.replaces_kube_proxy) {
+        (Cni::Cilium, Some(true), false) => {
+            Some(Finding::warning("kube-proxy runs, and deploy does not replace it").fix("run `kubelift migrate-cni`"))
+        }
+        (Cni::Cilium, Some(false), true) => Some(Finding::error(
+            "plugins.cilium.kubeProxyReplacement is false, but the cluster has no kube-proxy to serve its Services",
+            "set it to true, or leave it out",
+        )),
+        _ => None,
+    });
+    findings
+}
+
+pub fn conflicts(cilium: &Addon) -> Vec<Finding> {
+    let found = Cilium::conflicts(&cilium.values, cilium.version.as_deref().and_then(version_in)).into_iter();
+    let fix = "change that value. One that needs kubeProxyReplacement has to wait until `kubelift migrate-cni` has replaced kube-proxy";
+    found
+        .map(|it| {
+            Finding::error(format!("Cilium would not start: plugins.cilium.values.{} {}", it.key, it.problem), fix)
+        })
+        .collect()
+}
+
+/// A node that gets no range of its own never becomes Ready.
+fn small_pool(cluster: &Cluster, addon: &Addon) -> Option<Finding> {
+    let pool = &addon.values.get("ipam").filter(|_| cluster.network.cilium.allocates_ranges())?["operator"];
+    let ranges = Vec::<IpNet>::deserialize(&pool["clusterPoolIPv4PodCIDRList"]).ok()?;
+    let prefix = u8::deserialize(&pool["clusterPoolIPv4MaskSize"]).unwrap_or(cilium::NODE_PREFIX);
+    let nodes = cluster.kubernetes_nodes().count();
+    (cilium::room_for_nodes(&ranges, prefix) < nodes).then(|| {
+        Finding::error(
+            format!("Cilium's pod range has no room for a /{prefix} on each of {nodes} nodes"),
+            "on a new cluster, use a wider podSubnet; on a running one, add a range to plugins.cilium.values.ipam.operator.clusterPoolIPv4PodCIDRList",
+        )
+    })
+}
+
+/// Its makers test upgrades and rollbacks only between neighbouring series.
+pub fn version_jump(cluster: &Cluster, facts: &Facts) -> Option<Finding> {
+    let (release, wanted) = (facts.api.as_ref()?.release_of(Cni::Cilium)?, cluster.network.cilium.chart.version?);
+    let running = version_in(&release.chart_version).filter(|_| cluster.network.cilium.chart.chart.has_versions())?;
+    let change = format!("Cilium would go from {running} to {wanted}");
+    let through = |minor: u32| {
+        format!("set plugins.cilium.version to the latest {}.{minor} first, and deploy that", running.major)
+    };
+    match i64::from(wanted.minor) - i64::from(running.minor) {
+        2.. => {
+            Some(Finding::error(format!("{change}, and may move only one minor at a time"), through(running.minor + 1)))
+        }
+        ..=-2 => {
+            Some(Finding::error(format!("{change}, and may move only one minor at a time"), through(running.minor - 1)))
+        }
+        1 if !release.is_deployed() => {
+            Some(Finding::error(format!("{change}, but its last change did not finish"), through(running.minor)))
+        }
+        -1 => Some(
+            Finding::warning(format!("{change}, an older minor"))
+                .fix("first remove what uses the newer one's features"),
+        ),
+        _ => None,
+    }
+}
+
+pub fn unfinished_migration(facts: &Facts) -> Option<Finding> {
+    let stage = facts.api.as_ref()?.unfinished_stage()?;
+    let fix = match stage {
+        Stage::Beside => "finish it with `kubelift migrate-cni`, or go back with `kubelift migrate-cni --rollback`",
+        Stage::Rollback => "finish it with `kubelift migrate-cni --rollback`",
+        Stage::Finish | Stage::Ebpf => "finish it with `kubelift migrate-cni`",
+    };
+    Some(Finding::error(
+        format!("{stage} of a migration to Cilium is unfinished, so the nodes are not all networked alike"),
+        fix,
+    ))
+}
+
+pub fn old_kernel(target: Target<'_>) -> Option<Finding> {
+    let kernel = target.host.kernel;
+    let is_backported = target.host.platform.family == OsFamily::Rhel && kernel == CILIUM_RHEL_KERNEL;
+    (kernel < CILIUM_KERNEL && !is_backported).then(|| {
+        let message = format!(
+            "its kernel is {}.{}, and Cilium needs {}.{}",
+            kernel.0, kernel.1, CILIUM_KERNEL.0, CILIUM_KERNEL.1
+        );
+        Finding::error(message, "boot a newer kernel, or use plugins.flannel").on(target.name())
+    })
+}

@@ -1,0 +1,155 @@
+//! Settings that a running cluster cannot take, or would not.
+
+use serde_json::Value;
+
+use crate::action::Target;
+use crate::action::control_plane::{self, manifests};
+use crate::action::host::{containerd, kubelet, kubelet_settings};
+use crate::facts::{ApiFacts, Facts, version_in};
+use crate::inventory::{FIXED, fixed_values};
+use crate::manifest::StaticPod;
+use crate::manifest::settings::lacking;
+use crate::model::{Cluster, Passthrough, minors};
+use crate::plan::Finding;
+
+/// A component, a flag that keeps each value that it has, and why.
+const FIXED_FLAGS: [(&str, &str, &str); 8] = [
+    ("kube-apiserver", "service-account-issuer", "every pod's token names it"),
+    ("kube-apiserver", "service-cluster-ip-range", "Services have addresses in it"),
+    ("kube-apiserver", "advertise-address", "the other nodes reach it there"),
+    ("kube-apiserver", "secure-port", "the other nodes reach it there"),
+    ("kube-apiserver", "etcd-prefix", "every object is stored under it"),
+    ("etcd", "data-dir", "its data is there"),
+    ("etcd", "name", "the other members know it so"),
+    ("etcd", "initial-advertise-peer-urls", "the other members know it so"),
+];
+const ENCRYPTION: &str = "encryption-provider-config";
+/// The kubelet does not start once these differ from what its state files say.
+const POLICIES: [&str; 2] = ["cpuManagerPolicy", "memoryManagerPolicy"];
+
+pub fn settings(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
+    let Some(api) = &facts.api else { return Vec::new() };
+    let mut findings = fixed(cluster, facts, api);
+    let refusals = facts.generated.refusals.iter().map(|(node, said)| {
+        Finding::error(format!("kubeadm does not take the settings: {said}"), "correct that under `services`").on(node)
+    });
+    let unknown = facts.generated.unknown.iter().map(|name| {
+        Finding::warning(format!("kubeadm does not know the setting {name}, and leaves it out"))
+            .fix("check its spelling")
+    });
+    findings.extend(refusals.chain(unknown));
+    for target in Target::all(cluster, facts).filter(|target| target.host.is_member()) {
+        let dirs = containerd::moved_dirs(target).map(|(key, present)| {
+            refusal(&format!("containerd's `{key}` cannot move from {present}"), "its containers are there")
+        });
+        let all = dirs.chain(of_kubelet(target, facts)).chain(of_control_plane(target, facts, api));
+        findings.extend(all.map(|finding| finding.on(target.name())));
+    }
+    findings
+}
+
+fn refusal(what: &str, reason: &str) -> Finding {
+    Finding::error(format!("{what} on a running cluster: {reason}"), "put its present value in the inventory")
+}
+
+fn fixed(cluster: &Cluster, facts: &Facts, api: &ApiFacts) -> Vec<Finding> {
+    let kubernetes = &cluster.kubernetes;
+    let values =
+        facts.live().fixed.into_iter().zip(fixed_values(&kubernetes.cluster_configuration, &kubernetes.kubelet));
+    let changed = FIXED.iter().zip(values).filter(|(_, (live, wanted))| live != wanted);
+    let changed = changed.map(|((path, _, reason), (live, wanted))| {
+        refusal(&format!("services.{path} cannot change from {live} to {wanted}"), reason)
+    });
+    let is_off =
+        |configuration: &Passthrough| configuration.get("proxy").is_some_and(|proxy| proxy["disabled"] == true);
+    let (was_off, runs) = (is_off(&api.cluster_configuration), api.daemon_set("kube-proxy").is_some());
+    let proxy = (runs && !was_off && is_off(&kubernetes.cluster_configuration)).then(|| {
+        refusal("services.kubeadm.proxy.disabled cannot change", "only `kubelift migrate-cni` replaces kube-proxy")
+    });
+    changed.chain(proxy).collect()
+}
+
+fn of_kubelet(target: Target<'_>, facts: &Facts) -> Vec<Finding> {
+    let (present, Some(wanted)) = (kubelet::settings(target), kubelet_settings::wanted(target, facts)) else {
+        return Vec::new();
+    };
+    let policy =
+        |settings: &Passthrough, key: &str| settings.get(key).and_then(Value::as_str).unwrap_or("none").to_lowercase();
+    let changed = POLICIES.into_iter().filter(|key| policy(&present, key) != policy(&wanted, key)).map(|key| {
+        let message =
+            format!("the kubelet's {key} cannot change on a running node: its pods are placed by the old one");
+        Finding::error(message, "run `kubelift remove-node`, and deploy the node again")
+    });
+    let mut shared = facts.generated.shared.iter().flat_map(|shared| shared.kubelet.clone()).collect::<Passthrough>();
+    let kept = target.host.content(&kubelet::kept_file()).unwrap_or_default();
+    shared.retain(|key, _| target.cluster.kubernetes.kubelet.contains_key(key) && kept.contains(&format!("{key}:")));
+    let overruled = lacking(&shared, &wanted.clone().into()).into_iter().map(|path| {
+        Finding::warning(format!(
+            "services.kubeadm_kubelet.{path} is not applied, because an upgrade kept this node's own"
+        ))
+        .fix(format!("take it out of {} there", kubelet::kept_file()))
+    });
+    changed.chain(overruled).collect()
+}
+
+fn of_control_plane(target: Target<'_>, facts: &Facts, api: &ApiFacts) -> Vec<Finding> {
+    let pods = |name: &str| {
+        Some((target.host.static_pod(name)?, StaticPod::parse(facts.wanted_manifest(target.name(), name)?)?))
+    };
+    let mut findings = Vec::new();
+    for (component, name, reason) in FIXED_FLAGS {
+        let Some((present, wanted)) = pods(component) else { continue };
+        let values = |pod: &StaticPod| {
+            Vec::from_iter(pod.flags.iter().filter(|(flag, _)| flag == name).map(|(_, value)| value.clone()))
+        };
+        // Only issuers may be several.
+        let is_kept = match name {
+            "service-account-issuer" => values(&present).iter().all(|issuer| values(&wanted).contains(issuer)),
+            _ => present.flag(name) == wanted.flag(name),
+        };
+        findings.extend((!is_kept).then(|| refusal(&format!("{component}'s --{name} cannot change"), reason)));
+    }
+    if let Some((present, wanted)) = pods("kube-apiserver") {
+        let is_dropped = present.flag(ENCRYPTION).is_some() && wanted.flag(ENCRYPTION).is_none();
+        findings.extend(
+            is_dropped.then(|| {
+                refusal(&format!("--{ENCRYPTION} cannot be dropped"), "what it has encrypted could not be read")
+            }),
+        );
+        if manifests::restarted(target, facts).contains(&"kube-apiserver") && !control_plane::withdraws_itself(target) {
+            findings.push(Finding::warning(
+                "its API server stops without failing /readyz first, so some requests may fail this once",
+            ));
+        }
+    }
+    if let Some((Some(present), Some(wanted))) =
+        pods("etcd").map(|(present, wanted)| (version_in(present.tag()), version_in(wanted.tag())))
+    {
+        if wanted.minor > present.minor && present < minors::LAST_ETCD_3_5 {
+            let fix = format!(
+                "first set services.kubeadm.etcd.local.imageTag to {}",
+                control_plane::etcd_tag(minors::LAST_ETCD_3_5)
+            );
+            findings.push(Finding::error(format!("etcd cannot go from {present} to {wanted} in one step"), fix));
+        }
+        let tag = |configuration: &Passthrough| {
+            configuration.get("etcd").and_then(|etcd| version_in(etcd["local"]["imageTag"].as_str()?))
+        };
+        let pinned = tag(&target.cluster.kubernetes.cluster_configuration);
+        if wanted < present && pinned.is_some() && pinned != tag(&api.cluster_configuration) {
+            findings.push(refusal(
+                &format!("etcd cannot go back from {present} to {wanted}"),
+                "its data may be unfit for an older one",
+            ));
+        }
+    }
+    if target.host.is_control_plane()
+        && api.migration.is_none()
+        && target.host.binary("kubeadm").map(|kubeadm| kubeadm.minor) != Some(target.cluster.kubernetes.version.minor)
+    {
+        let message =
+            "its kubeadm is not of the cluster's version, so the control plane's settings are not compared or applied";
+        findings.push(Finding::warning(message).fix("finish the upgrade with `kubelift upgrade`"));
+    }
+    findings
+}

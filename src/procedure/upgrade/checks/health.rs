@@ -1,0 +1,107 @@
+//! Whether the cluster is well enough to spare a node.
+
+use crate::action::{Target, control_plane};
+use crate::facts::{ApiFacts, Standing};
+use crate::plan::{Finding, Severity};
+use crate::procedure::checks::{self, running};
+use crate::procedure::upgrade::Upgrade;
+
+/// For one hop's programs and images.
+const MASTER_MIB: u64 = 1536;
+const WORKER_MIB: u64 = 512;
+
+pub fn hosts(upgrade: &Upgrade<'_>) -> Vec<Finding> {
+    let (goal, facts) = (upgrade.goal, upgrade.facts);
+    let mut findings = checks::access_to(facts, |node| node.control_plane, goal);
+    findings.extend(checks::membership(goal, facts));
+    if control_plane::needs_repair(facts) {
+        return findings.into_iter().chain(running::api_is_down(goal, facts)).collect();
+    }
+    findings.extend(running::api_is_down(goal, facts));
+    if let Some(none) = running::no_cluster(facts) {
+        return findings.into_iter().chain([none]).collect();
+    }
+    let new = |target: &Target<'_>| {
+        target.node.runs_kubernetes() && matches!(target.host.standing(), Standing::Clean | Standing::PartialJoin)
+    };
+    for target in Target::all(goal, facts).filter(new) {
+        let finding = Finding::error("the host is not part of the cluster", "run `kubelift deploy`").on(target.name());
+        findings.push(if target.node.control_plane {
+            finding
+        } else {
+            Finding { severity: Severity::Warning, ..finding }
+        });
+    }
+    let left_out = goal
+        .kubernetes_nodes()
+        .filter(|node| facts.api.is_some() && !node.control_plane && upgrade.is_left_out(&node.name));
+    findings.extend(left_out.map(|node| {
+        Finding::warning("the node is unreachable or not Ready, and is left out")
+            .fix("bring it back, and run this again")
+            .on(&node.name)
+    }));
+    findings
+}
+
+pub fn control_plane(upgrade: &Upgrade<'_>, api: &ApiFacts) -> Vec<Finding> {
+    let (goal, facts) = (upgrade.goal, upgrade.facts);
+    let mut findings = Vec::new();
+    if api.cluster_configuration.get("etcd").is_some_and(|etcd| etcd["external"].is_object()) {
+        return vec![Finding::error(
+            "the cluster's etcd is external, which kubelift cannot back up",
+            "upgrade it with kubeadm",
+        )];
+    }
+    for target in upgrade.masters().filter(|target| target.host.is_member() && !target.host.is_half_swapped()) {
+        let (host, ready) = (target.host, facts.node(target.name()).is_some_and(|node| node.ready || node.held));
+        let faults = [
+            (!ready, "the node is not Ready"),
+            (host.api_server.is_none(), "its API server is not ready"),
+            (host.has_curl && !host.etcd.healthy, "its etcd is not healthy"),
+        ];
+        let faults = faults.into_iter().filter(|(fault, _)| *fault);
+        findings.extend(faults.map(|(_, fault)| {
+            Finding::error(fault, "an upgrade needs every control-plane node well").on(target.name())
+        }));
+        if !control_plane::withdraws_itself(target) && control_plane::version(target) < Some(goal.kubernetes.version) {
+            let message =
+                "its API server stops without failing /readyz first, so some requests may fail while it restarts";
+            findings.push(
+                Finding::warning(message)
+                    .fix("for later upgrades, give it --shutdown-delay-duration in kubeadm's configuration")
+                    .on(target.name()),
+            );
+        }
+    }
+    let without_curl = upgrade.rolled().filter(|target| !target.host.has_curl);
+    findings.extend(without_curl.map(|target| Finding::error("curl is not installed", "install it").on(target.name())));
+    for member in facts.etcd_members() {
+        let is_listed = goal.masters().any(|node| member.is_on(node));
+        if member.learner || !is_listed {
+            let fault =
+                if member.learner { "does not vote" } else { "is on none of the inventory's control-plane nodes" };
+            let message = format!("the etcd member {} at {} {fault}", member.name, member.peer_urls.join(", "));
+            findings.push(Finding::error(
+                message,
+                "list its node in the inventory, or remove it with `kubelift remove-node`",
+            ));
+        }
+    }
+    let unlisted = running::unlisted(goal, facts).into_iter();
+    findings.extend(
+        unlisted.map(|name| Finding::warning("this Node is not in the inventory, and is not upgraded").on(name)),
+    );
+    findings
+}
+
+pub fn disks(upgrade: &Upgrade<'_>) -> impl Iterator<Item = Finding> {
+    upgrade.rolled().filter_map(|target| {
+        let needed = upgrade.hops.len() as u64 * if target.node.control_plane { MASTER_MIB } else { WORKER_MIB };
+        let message = format!(
+            "it has {} MiB of free disk space, and the new programs and images need {needed}",
+            target.host.free_mib
+        );
+        (target.host.free_mib < needed)
+            .then(|| Finding::error(message, "free some space under /var and /usr").on(target.name()))
+    })
+}

@@ -1,0 +1,142 @@
+//! Settings that an upgrade would trip over, or lose.
+
+use serde_json::Value;
+
+use crate::action::control_plane::kubeadm_config::PATCHES;
+use crate::action::host::kubelet;
+use crate::action::{Target, control_plane};
+use crate::facts::ApiFacts;
+use crate::manifest::StaticPod;
+use crate::model::{Passthrough, Patch, minors};
+use crate::plan::Finding;
+use crate::procedure::upgrade::Upgrade;
+
+/// One flag or feature gate, and where it is set.
+struct Setting {
+    program: &'static str,
+    flag: String,
+    gate: Option<String>,
+    place: String,
+}
+
+pub fn removed(upgrade: &Upgrade<'_>, api: &ApiFacts) -> Vec<Finding> {
+    let goal = upgrade.goal.kubernetes.version;
+    let stored = [
+        ("kubeadm", Some(&api.cluster_configuration), "kubeadm-config"),
+        ("kubelet", Some(&api.kubelet), "kubelet-config"),
+        ("kube-proxy", api.kube_proxy.as_ref(), "kube-proxy"),
+    ];
+    let stored = stored
+        .into_iter()
+        .flat_map(|(program, settings, name)| gates(program, settings, format!("the ConfigMap {name}")));
+    let of_nodes =
+        upgrade.rolled().flat_map(|target| of_node(target).into_iter().map(move |setting| (Some(target), setting)));
+    let finding = |(target, Setting { program, flag, gate, place }): (Option<Target<'_>>, Setting)| {
+        let from = target.and_then(|target| target.host.binary("kubelet")).or(upgrade.origin())?;
+        let minor = minors::entered(from, goal).find(|minor| match &gate {
+            Some(gate) => minor.removed_gates.contains(&gate.as_str()),
+            None => minor.removed_flags.iter().any(|(of, flags)| *of == program && flags.contains(&flag.as_str())),
+        })?;
+        let what = gate.map_or(format!("the flag --{flag}"), |gate| format!("the feature gate {gate}"));
+        let finding = Finding::error(
+            format!("{program} 1.{} no longer takes {what}", minor.patch.minor),
+            format!("remove it from {place}"),
+        );
+        Some(if let Some(target) = target { finding.on(target.name()) } else { finding })
+    };
+    stored.map(|setting| (None, setting)).chain(of_nodes).filter_map(finding).collect()
+}
+
+fn of_node(target: Target<'_>) -> Vec<Setting> {
+    let mut settings = gates("kubelet", Some(&kubelet::settings(target)), "/var/lib/kubelet/config.yaml".into());
+    // kubeadm takes this one out of its own file, but of no other.
+    let own = kubelet::flags(target)
+        .filter(|(file, name, _)| (*file, *name) != (kubelet::KUBEADM_FLAGS, "pod-infra-container-image"));
+    settings.extend(own.flat_map(|(file, name, value)| flag("kubelet", name, value, file)));
+    for component in StaticPod::COMPONENTS {
+        let flags = target.host.static_pod(component).unwrap_or_default().flags;
+        settings.extend(flags.iter().flat_map(|(name, value)| {
+            flag(component, name, value, "its manifest, the ConfigMap kubeadm-config and the inventory")
+        }));
+    }
+    for patch in target.node.select(&target.cluster.kubernetes.patches) {
+        let place = "services.kubeadm_patches";
+        match patch {
+            Patch::Kubelet(patch) => settings.extend(gates("kubelet", Some(patch), place.into())),
+            Patch::Flags { component, flags } => {
+                settings.extend(flags.iter().flat_map(|(name, value)| flag(component, name, value, place)))
+            }
+        }
+    }
+    settings
+}
+
+fn flag(program: &'static str, name: &str, value: &str, place: &str) -> Vec<Setting> {
+    let setting =
+        |gate: Option<&str>| Setting { program, flag: name.into(), gate: gate.map(String::from), place: place.into() };
+    if name != "feature-gates" {
+        return vec![setting(None)];
+    }
+    value
+        .split(',')
+        .map(|gate| setting(gate.split('=').next().map(|name| name.rsplit(':').next().unwrap_or(name).trim())))
+        .collect()
+}
+
+fn gates(program: &'static str, settings: Option<&Passthrough>, place: String) -> Vec<Setting> {
+    let names = settings
+        .and_then(|settings| settings.get("featureGates"))
+        .and_then(Value::as_object)
+        .into_iter()
+        .flat_map(Passthrough::keys);
+    names.flat_map(|name| flag(program, "feature-gates", name, &place)).collect()
+}
+
+/// kubeadm writes every manifest anew. Losing a flag such as the one for encryption at rest would break the cluster.
+pub fn hand_edits(upgrade: &Upgrade<'_>, api: &ApiFacts) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for target in
+        upgrade.masters().filter(|target| control_plane::version(*target) < Some(upgrade.goal.kubernetes.version))
+    {
+        for (component, generated) in upgrade.facts.survey.generated.get(target.name()).into_iter().flatten() {
+            let lost = lost(target, component, generated);
+            if !lost.is_empty() {
+                let message =
+                    format!("{component}'s manifest has what kubeadm would not write again: {}", lost.join(", "));
+                let fix = format!(
+                    "put that in the ConfigMap kubeadm-config, services.kubeadm_patches or a patch in {PATCHES}; or undo the edit"
+                );
+                findings.push(Finding::error(message, fix).on(target.name()));
+            }
+        }
+    }
+    for target in upgrade.rolled().filter(|target| kubelet::keep_tuned(*target, api).is_some()) {
+        let keys: Vec<String> = kubelet::tuned(target, api).into_iter().map(|(key, _)| key).collect();
+        let message =
+            format!("its kubelet differs from the ConfigMap kubelet-config, and keeps its own {}", keys.join(", "));
+        findings.push(
+            Finding::warning(message)
+                .fix(format!("to give that up later, delete {}", kubelet::kept_file()))
+                .on(target.name()),
+        );
+    }
+    findings
+}
+
+fn lost(target: Target<'_>, component: &str, generated: &StaticPod) -> Vec<String> {
+    let live = target.host.static_pod(component).unwrap_or_default();
+    let is_patched = |name: &String| {
+        let sets = |patch: &Patch| matches!(patch, Patch::Flags { component: of, flags } if *of == component && flags.iter().any(|(flag, _)| flag == name));
+        target.node.select(&target.cluster.kubernetes.patches).any(sets)
+    };
+    let flags = live.flags.iter().filter(|flag| {
+        !generated.flags.contains(flag) && !StaticPod::OF_JOINING.contains(&flag.0.as_str()) && !is_patched(&flag.0)
+    });
+    let mounts = live.mounts.iter().filter(|mount| !generated.mounts.contains(mount));
+    let variables = live.variables.iter().filter(|name| !generated.variables.contains(name));
+    let flags = flags.map(|(name, _)| format!("--{name}"));
+    flags
+        .chain(mounts.map(|mount| format!("the volume {}", mount.on_host)))
+        .chain(variables.map(|name| format!("the variable {name}")))
+        .collect()
+}

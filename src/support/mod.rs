@@ -1,0 +1,9 @@
+//! Plumbing that knows nothing of Kubernetes.
+
+pub mod bundle;
+pub mod digest;
+pub mod files;
+pub mod secrets;
+pub mod shell;
+pub mod terminal;
+pub mod yaml;
