@@ -9,6 +9,18 @@ pub mod model;
 #[doc(hidden)]
 pub mod support;
 
+/// What the simulator plans with.
+#[doc(hidden)]
+pub mod planning {
+    pub use crate::action::api::drain::Drain;
+    pub use crate::backup::Verified;
+    pub use crate::facts::*;
+    pub use crate::plan::*;
+    pub use crate::procedure::{Window, backup, certs, deploy, migrate_cni, remove_node, reset, restore, upgrade};
+    pub use crate::run::schedule;
+    pub use crate::ssh::SshError;
+}
+
 mod action;
 mod backup;
 mod facts;

@@ -54,7 +54,8 @@ fn plans_of_later_life() {
     for (name, command) in
         [("remove-node", "remove-node master-1 worker-2"), ("certs-renew", "certs renew"), ("reset", "reset")]
     {
-        insta::assert_snapshot!(name, stdout(&format!("{command} --dry-run --offline -c examples/cluster.yaml")));
+        let plan = stdout(&format!("{command} --dry-run --offline -c examples/cluster.yaml"));
+        insta::assert_snapshot!(name, plan.replace(env!("CARGO_MANIFEST_DIR"), "."));
     }
 }
 
@@ -73,9 +74,14 @@ fn only_a_plan_of_real_hosts_is_applied() {
         let said = kubelift(&format!("apply -y {file}")).assert().code(2).get_output().stderr.clone();
         assert!(String::from_utf8(said).unwrap().contains(reason), "{reason}");
     }
-    kubelift(&format!("{dry_run} --save-plan {other}")).assert().code(1);
-    kubelift(&format!("backup {other} -c examples/cluster.yaml")).assert().code(2);
-    kubelift(&format!("restore {other} -y -c examples/cluster.yaml")).assert().code(1);
+    for (command, code, reason) in [
+        (format!("{dry_run} --save-plan {other}"), 1, "is there already and is no plan"),
+        (format!("backup {other} -c examples/cluster.yaml"), 2, "is there already and is no whole backup"),
+        (format!("restore {other} -y -c examples/cluster.yaml"), 1, "is damaged, or is no backup"),
+    ] {
+        let said = String::from_utf8(kubelift(&command).assert().code(code).get_output().stderr.clone()).unwrap();
+        assert!(said.contains(reason), "{command}: {said}");
+    }
     assert_eq!(fs::read_to_string(other).unwrap(), "nodes: []");
 }
 

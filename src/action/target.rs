@@ -1,10 +1,9 @@
 //! One node together with what is known of its host.
 
-use similar::TextDiff;
-
 use crate::facts::{Facts, HostFacts, marks};
 use crate::model::{Cluster, Node, NodeName};
-use crate::plan::{Step, Write};
+use crate::plan::{Step, Transition, Write};
+use crate::support::redact;
 use crate::support::secrets::Secrets;
 use crate::support::shell::{Script, template};
 
@@ -25,6 +24,20 @@ impl<'a> Target<'a> {
         &self.node.name
     }
 
+    /// The host's own, and the inventory's for one that has none yet.
+    pub fn certificates_dir(self) -> &'a str {
+        self.host.certificates_dir.as_deref().unwrap_or(self.cluster.kubernetes.certificates_dir())
+    }
+
+    pub fn etcd_dir(self) -> &'a str {
+        self.host.etcd_dir.as_deref().unwrap_or(self.cluster.kubernetes.etcd_dir())
+    }
+
+    /// Its last command removes the pending mark of `work`.
+    pub fn finish(self, work: &str, title: impl Into<String>, script: Script) -> Step {
+        self.run(title, script.command(["rm", "-f", &marks::pending(work)])).leaves(Transition::Finished(work.into()))
+    }
+
     pub fn run(self, title: impl Into<String>, script: Script) -> Step {
         Step::run(title, self.name(), script)
     }
@@ -37,7 +50,7 @@ impl<'a> Target<'a> {
             return None;
         }
         let previous =
-            existing.filter(|old| !old.private && !file.private).map(|old| conceal(&old.content, &file.content));
+            existing.filter(|old| !old.private && !file.private).map(|old| redact::lines(&old.content, &file.content));
         Some(Step::write(self.name(), Write { previous, ..file }))
     }
 
@@ -55,7 +68,7 @@ impl<'a> Target<'a> {
         let marked = |file: Write| self.write(Write { marker: Some(marker.clone()), ..file });
         let mut steps: Vec<Step> = files.into_iter().filter_map(marked).collect();
         if due || !steps.is_empty() || self.host.is_pending(work) {
-            steps.push(self.run(title, load.command(["rm", "-f", &marker])));
+            steps.push(self.finish(work, title, load));
         }
         steps
     }
@@ -84,28 +97,4 @@ impl<'a> Target<'a> {
         }
         steps
     }
-}
-
-/// For a step's `changes`. The operator's own patches may have put a secret on either side.
-pub fn diff(old: &str, new: &str) -> String {
-    let diff = TextDiff::from_lines(old, new).unified_diff().context_radius(1).missing_newline_hint(false).to_string();
-    let hide = |line: &str| match line.split_once('=') {
-        Some((name, _)) if name.ends_with("secret") || name.ends_with("password") => format!("{name}=(hidden)\n"),
-        _ => line.to_owned(),
-    };
-    diff.split_inclusive('\n').map(hide).collect()
-}
-
-/// A file that someone else wrote may hold a password although everyone can read it.
-fn conceal(old: &str, new: &str) -> String {
-    let sensitive =
-        |line: &str| ["pass", "auth", "token", "secret"].iter().any(|word| line.to_lowercase().contains(word));
-    let hide = |line: &'_ str| {
-        if sensitive(line) && !new.contains(line) {
-            "(a line that may hold a secret)\n".to_owned()
-        } else {
-            line.to_owned()
-        }
-    };
-    old.split_inclusive('\n').map(hide).collect()
 }

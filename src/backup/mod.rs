@@ -17,7 +17,7 @@ use sha2::{Digest as _, Sha256};
 
 pub use verify::Verified;
 
-use crate::model::{NodeName, Version};
+use crate::model::{ClusterId, NodeName, Version};
 use crate::support::bundle::{append, append_file};
 use crate::support::digest::{Digest, hex};
 
@@ -28,6 +28,7 @@ const LONGEST_LINE: u64 = 16 << 20;
 
 pub struct Backup<'a> {
     pub cluster: String,
+    pub id: Option<&'a ClusterId>,
     pub version: Version,
     pub node: &'a NodeName,
     pub inventory: &'a [u8],
@@ -63,7 +64,7 @@ impl Backup<'_> {
         }
         let now = jiff::Timestamp::now();
         let index = json!({
-            "format": FORMAT, "cluster": self.cluster, "kubernetes": self.version, "node": self.node,
+            "format": FORMAT, "cluster": self.cluster, "id": self.id, "kubernetes": self.version, "node": self.node,
             "created": format!("{now:.0}"), "sha256": sums,
         });
         append_file(&mut archive, Path::new("backup.json"), &serde_json::to_vec_pretty(&index)?)?;
@@ -129,6 +130,7 @@ mod tests {
         }
         let backup = Backup {
             cluster: "k8s".into(),
+            id: None,
             version: Version::new(1, 33, 4),
             node: &"m1".parse().unwrap(),
             inventory: b"nodes:",

@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::{FORMAT, SNAPSHOT};
 use crate::inventory::Live;
 use crate::manifest::StaticPod;
-use crate::model::{NodeName, Passthrough, Version};
+use crate::model::{ClusterId, NodeName, Passthrough, Version, certificates_dir};
 use crate::support::digest::{Digest, hex};
 
 /// Without these no control plane can be made that the cluster's nodes trust.
@@ -31,6 +31,9 @@ pub struct Verified {
     pub path: PathBuf,
     pub digest: Digest,
     pub cluster: String,
+    pub id: Option<ClusterId>,
+    /// Of all that it holds, unpacked.
+    pub bytes: u64,
     pub version: Version,
     pub node: NodeName,
     pub created: String,
@@ -45,6 +48,7 @@ pub struct Verified {
 #[derive(Deserialize)]
 struct Index {
     cluster: String,
+    id: Option<ClusterId>,
     node: NodeName,
     created: String,
     sha256: BTreeMap<String, Digest>,
@@ -54,6 +58,7 @@ struct Index {
 struct Members {
     sums: BTreeMap<String, Digest>,
     texts: BTreeMap<String, String>,
+    bytes: u64,
 }
 
 impl Verified {
@@ -76,6 +81,7 @@ impl Members {
             let is_plain = path.components().all(|part| matches!(part, Component::Normal(_)));
             let name = path.to_str().filter(|_| is_plain && (kind.is_file() || kind.is_dir()));
             let name = name.with_context(|| format!("{path:?} is no ordinary file within it"))?.to_owned();
+            members.bytes = members.bytes.saturating_add(entry.size());
             let sum = match name.as_str() {
                 _ if kind.is_dir() => continue,
                 SNAPSHOT => snapshot_sum(entry.size(), entry)?,
@@ -104,10 +110,10 @@ impl Members {
         {
             bail!("{name} is not as {INDEX} says");
         }
-        let key = |name: &str| format!("files/etc/kubernetes/pki/{name}");
+        let cluster = self.stored(CLUSTER, "ClusterConfiguration")?;
+        let key = |name: &str| format!("files{}/{name}", certificates_dir(&cluster));
         let sum = |name: &str| self.sums.get(name).with_context(|| format!("it lacks {name}"));
         KEYS.map(key).iter().map(String::as_str).chain([SNAPSHOT]).try_for_each(|name| sum(name).map(drop))?;
-        let cluster = self.stored(CLUSTER, "ClusterConfiguration")?;
         let live = Live::of_stored(&cluster, &self.stored(KUBELET, "kubelet")?);
         Ok(Verified {
             version: live.version.context("it names no version of Kubernetes")?,
@@ -116,6 +122,8 @@ impl Members {
             etcd_image: StaticPod::parse(self.text(ETCD)?).context("etcd's manifest names no image")?.image,
             has_kube_proxy: cluster.get("proxy").is_none_or(|proxy| proxy["disabled"] != true),
             cluster: index.cluster,
+            id: index.id,
+            bytes: self.bytes,
             node: index.node,
             created: index.created,
             live,

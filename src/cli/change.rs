@@ -106,8 +106,15 @@ impl Change {
         let changed: String = changed.map(|difference| format!("\n    {difference}")).collect();
         if !changed.is_empty() {
             let message = format!("the saved plan is stale, because these have changed since it was made:{changed}");
-            plan.findings.insert(0, Finding::error(message, "make it again with --dry-run --save-plan"));
-            plan.jobs.clear();
+            plan.refuse(Finding::error(message, "make it again with --dry-run --save-plan"));
+        }
+        if !plan.jobs.is_empty() && session.lease.get().is_some_and(|lease| !lease.has_majority()) {
+            let message =
+                "too few control-plane hosts answer for the lease, so another run may be changing the cluster";
+            plan.refuse(Finding::error(
+                message,
+                "bring a majority of them back; or take those that are gone for good out of the inventory",
+            ));
         }
         // Findings quote what hosts said.
         let secrets = Secrets::new(&cluster.secrets);

@@ -42,7 +42,11 @@ impl Deploy {
             };
             facts.generated = tokio::join!(look, Generated::read(probes, &session.fleet)).1;
         }
-        let mut plan = deploy::plan(&cluster, &facts, &Options { asked, may_adopt: self.adopt || self.change.dry_run });
+        let mut plan = deploy::plan(
+            &cluster,
+            &facts,
+            &Options { asked, may_adopt: self.adopt || self.change.dry_run, backups: session.backups() },
+        );
         plan.assumptions.extend(offline.then(|| Facts::BARE.to_owned()));
         let is_first = !facts.hosts.values().any(|host| host.is_control_plane());
         self.change

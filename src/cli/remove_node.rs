@@ -7,7 +7,6 @@ use indexmap::IndexSet;
 use super::change::{Change, Kind};
 use super::session::Session;
 use super::{Common, Exit, Usage};
-use crate::action::api::drain::Drain;
 use crate::inventory::{Inventory, Live};
 use crate::model::{Node, NodeName};
 use crate::procedure::remove_node::Removal;
@@ -18,6 +17,9 @@ pub struct RemoveNode {
     /// Nodes of the inventory, or Nodes that it does not list. Their hosts may be dead
     #[arg(value_name = "NAME", required = true)]
     names: Vec<NodeName>,
+    /// Remove a node that is Ready although SSH does not reach it. Its kubelet and control plane run on
+    #[arg(long)]
+    allow_unreachable: bool,
     #[command(flatten)]
     pub change: Change,
 }
@@ -43,7 +45,14 @@ impl RemoveNode {
         }
         let (before, after) = (session.as_it_runs(&session.inventory, &facts)?, session.as_it_runs(&edited, &facts)?);
         let edit = (edited.bytes() != session.inventory.bytes()).then(|| session.edit(&edited));
-        let removal = Removal { before: &before, after: &after, facts: &facts, names: &names, drain: Drain::default() };
+        let removal = Removal {
+            before: &before,
+            after: &after,
+            facts: &facts,
+            names: &names,
+            allow_unreachable: self.allow_unreachable,
+            backups: &session.backups(),
+        };
         let plan = self.change.noting_assumptions(removal.plan(edit.as_ref()));
         self.change.carry_out(&session, &after, &facts, plan, Kind::Ordinary).await
     }

@@ -1,4 +1,4 @@
-//! A saved plan: the plan's JSON, with the command that made it and a digest of each thing that it was made from.
+//! A saved plan: the plan's JSON, with the command that made it and a digest of each thing that it relies on.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -7,6 +7,8 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::action::Target;
+use crate::action::control_plane::kubeadm_config::PATCHES;
 use crate::facts::Facts;
 use crate::manifest::each;
 use crate::model::Cluster;
@@ -14,6 +16,7 @@ use crate::plan::{FORMAT, Plan};
 use crate::support::digest::Digest;
 
 const LARGEST: u64 = 1 << 30;
+const SETTING: &str = "the inventory's ";
 const MOST_NAMED: usize = 12;
 /// Deep enough to name a setting. Below that, one digest covers all, so none is of a single short value in a map.
 const DEPTH: usize = 3;
@@ -41,7 +44,7 @@ impl Saved {
             command: real_run(std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned())),
             dir: std::env::current_dir()?,
             kubelift: env!("CARGO_PKG_VERSION").into(),
-            state: state(cluster, facts),
+            state: state(plan, cluster, facts),
             jobs: Value::Null,
         };
         let mut whole = json!(plan);
@@ -70,47 +73,55 @@ impl Saved {
         Ok(plan)
     }
 
-    /// Nothing if `plan` is the saved one, made from the same inventory and the same cluster.
+    /// Nothing if `plan` has the saved one's steps, and what those rely on is as it was.
     pub fn differences(&self, plan: &Plan, cluster: &Cluster, facts: &Facts) -> Vec<String> {
-        let (now, ours) = (state(cluster, facts), env!("CARGO_PKG_VERSION"));
+        if plan.is_refused() {
+            return Vec::new();
+        }
         // Another release may look at other things, and what only one of the two saw is no change.
-        let is_comparable =
-            |name: &&String| self.kubelift == ours || now.contains_key(*name) && self.state.contains_key(*name);
-        let names: BTreeSet<&String> = now.keys().chain(self.state.keys()).filter(is_comparable).collect();
-        let mut found: Vec<String> =
-            names.into_iter().filter(|name| now.get(*name) != self.state.get(*name)).cloned().collect();
-        if found.is_empty() && !plan.is_refused() {
-            found = changed_jobs(&self.jobs, &json!(plan.jobs));
+        let now = state(plan, cluster, facts);
+        let changed =
+            now.into_iter().filter(|(name, digest)| self.state.get(name).is_some_and(|saved| saved != digest));
+        let (settings, mut found): (Vec<String>, _) =
+            changed.map(|(name, _)| name).partition(|name| name.starts_with(SETTING));
+        let jobs = changed_jobs(&self.jobs, &json!(plan.jobs));
+        // A setting counts only as the likely reason for other steps.
+        if !jobs.is_empty() {
+            found = [settings, found, jobs].concat();
         }
         if found.len() > MOST_NAMED {
             let more = found.split_off(MOST_NAMED).len();
             found.push(format!("and {more} more"));
         }
-        found.extend(
-            (!found.is_empty() && self.kubelift != ours).then(|| format!("kubelift, which was {}", self.kubelift)),
-        );
+        let is_other_release = !found.is_empty() && self.kubelift != env!("CARGO_PKG_VERSION");
+        found.extend(is_other_release.then(|| format!("kubelift, which was {}", self.kubelift)));
         found
     }
 }
 
+/// What is only said of a job, such as the workloads that it evicts, may differ.
 fn changed_jobs(then: &Value, now: &Value) -> Vec<String> {
-    fn by_id(jobs: &Value) -> BTreeMap<&str, &Value> {
-        each(jobs).map(|job| (job["id"].as_str().unwrap_or_default(), job)).collect()
-    }
-    let (then, now) = (by_id(then), by_id(now));
-    let describe = |id: &str| {
-        let steps = |jobs: &BTreeMap<&str, &Value>| {
-            Vec::from_iter(jobs.get(id).into_iter().flat_map(|job| each(&job["steps"])).cloned())
+    let by_id = |jobs: &Value| -> BTreeMap<String, Vec<(Value, Value)>> {
+        let parts = |job: &Value| {
+            let steps = each(&job["steps"]).chain(each(&job["finally"]));
+            let steps = steps.map(|step| (step["title"].clone(), json!([step["on"], step["op"], step["changes"]])));
+            steps.chain([(Value::Null, json!([job["after"], job["budget"]]))]).collect()
         };
-        let (old, new) = (steps(&then), steps(&now));
-        let step = new.iter().find(|step| !old.contains(step)).or(old.iter().find(|step| !new.contains(step)));
-        format!("the job {id}{}", step.map(|step| format!(", at the step {}", step["title"])).unwrap_or_default())
+        each(jobs).map(|job| (job["id"].as_str().unwrap_or_default().to_owned(), parts(job))).collect()
     };
-    let ids: BTreeSet<&str> = then.keys().chain(now.keys()).copied().collect();
-    ids.into_iter().filter(|id| then.get(id) != now.get(id)).map(describe).collect()
+    let (then, now, none) = (by_id(then), by_id(now), Vec::new());
+    let describe = |id: &String| {
+        let (old, new) = (then.get(id).unwrap_or(&none), now.get(id).unwrap_or(&none));
+        let step = new.iter().find(|step| !old.contains(step)).or(old.iter().find(|step| !new.contains(step)));
+        let title = step.map(|(title, _)| title).filter(|title| !title.is_null());
+        format!("the job {id}{}", title.map(|title| format!(", at the step {title}")).unwrap_or_default())
+    };
+    let ids: BTreeSet<&String> = then.keys().chain(now.keys()).collect();
+    ids.into_iter().filter(|id| then.get(*id) != now.get(*id)).map(describe).collect()
 }
 
-fn state(cluster: &Cluster, facts: &Facts) -> BTreeMap<String, String> {
+/// The inventory's settings, and what steps rely on without saying so: which hosts they reach, and what kubeadm reads there.
+fn state(plan: &Plan, cluster: &Cluster, facts: &Facts) -> BTreeMap<String, String> {
     fn digest(state: &mut BTreeMap<String, String>, name: String, value: &Value, depth: usize) {
         match value {
             Value::Object(map) if depth > 0 => {
@@ -121,15 +132,20 @@ fn state(cluster: &Cluster, facts: &Facts) -> BTreeMap<String, String> {
         }
     }
     let mut state = BTreeMap::new();
-    digest(&mut state, "the inventory's ".into(), &cluster.finalized, DEPTH);
-    digest(&mut state, "the cluster's ".into(), &json!(facts.api), DEPTH);
-    digest(&mut state, "the chart ".into(), &json!(facts.charts), 1);
-    for (node, host) in &facts.hosts {
-        digest(&mut state, format!("{node}'s "), &json!(host), 1);
+    digest(&mut state, SETTING.into(), &cluster.finalized, DEPTH);
+    let stored = facts.api.as_ref().map(|api| (&api.cluster_configuration, &api.kubelet));
+    digest(&mut state, "kubeadm's stored configuration".into(), &json!(stored), 0);
+    let used: BTreeSet<_> = plan.steps().map(|step| &step.on).collect();
+    for Target { node, host, .. } in Target::all(cluster, facts).filter(|target| used.contains(target.name())) {
         // A private file may be a secret and little else, which its digest would give away.
-        let files =
-            host.files.iter().filter(|(path, file)| !file.private || path.starts_with("/etc/kubernetes/manifests/"));
-        state.extend(files.map(|(path, file)| (format!("{node}'s {path}"), Digest::of(&file.content).short())));
+        let patches = host.files.iter().filter(|(path, file)| path.starts_with(PATCHES) && !file.private);
+        let relied_on = json!({
+            "address": (node.login.host.to_string(), node.internal_address),
+            "cluster": (&host.ca, host.mark()),
+            "binaries": host.binaries,
+            "patches": BTreeMap::from_iter(patches.map(|(path, file)| (path, &file.content))),
+        });
+        digest(&mut state, format!("{}'s ", node.name), &relied_on, 1);
     }
     state
 }

@@ -6,7 +6,6 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use similar::TextDiff;
 
 use super::Common;
 use crate::facts::Facts;
@@ -15,6 +14,7 @@ use crate::model::Cluster;
 use crate::plan::Edit;
 use crate::run::{Busy, Lease};
 use crate::ssh::{Fleet, HostKeys};
+use crate::support::diff;
 use crate::support::secrets::Secrets;
 use crate::ui::Log;
 
@@ -55,8 +55,7 @@ impl<'a> Session<'a> {
     /// With no context lines, because those may hold anything.
     pub fn edit(&self, after: &Inventory) -> Edit {
         let before = &self.inventory;
-        let diff = TextDiff::from_lines(before.text(), after.text());
-        let diff = diff.unified_diff().context_radius(0).missing_newline_hint(false).to_string();
+        let diff = diff::unified(before.text(), after.text(), 0);
         let diff = Secrets::new(&self.described.secrets).mask(&diff);
         Edit { path: before.path().into(), diff, before: before.bytes().into(), after: after.bytes().into() }
     }

@@ -9,31 +9,39 @@ use super::record::private_dir;
 use super::session::Session;
 use crate::backup::Backup;
 use crate::facts::api_uses::ApiUse;
+use crate::facts::{Membership, Records};
 use crate::manifest::settings::lacking;
 use crate::plan::{Op, Step, Task};
+use crate::procedure::restore;
 use crate::procedure::upgrade::removed_apis;
 use crate::support::secrets::Secrets;
 use crate::ui::Level;
 
 pub fn perform(session: &Session<'_>, step: &Step, task: &Task, fetched: &mut dyn Read) -> Result<()> {
     match task {
-        Task::Backup { dir, file, version } => {
+        Task::Backup { dir, file, version, id } => {
             private_dir(dir)?;
             let (cluster, inventory) = (session.described.name.to_string(), session.inventory.bytes());
-            let path = Backup { cluster, version: *version, node: &step.on, inventory }
+            let path = Backup { cluster, id: id.as_ref(), version: *version, node: &step.on, inventory }
                 .write(fetched, dir, file.as_deref())
                 .context("cannot write the backup")?;
             session.log.info(&format!("The backup is {}", path.display()));
         }
+        Task::CheckEtcd => {
+            let faults = Membership::parse(&Records::parse(&all_of(fetched)?))?.faults();
+            ensure!(faults.is_empty(), faults.join("\n"));
+        }
+        Task::CheckQuorum { without } => {
+            Membership::parse(&Records::parse(&all_of(fetched)?))?.check_quorum_without(without)?
+        }
+        Task::ConfirmRestore { members } => restore::confirm(&Records::parse(&all_of(fetched)?), *members)?,
         Task::ConfirmKubelet { settings, .. } => {
             let answer: Value = serde_json::from_reader(fetched).context("cannot read the kubelet's answer")?;
             let lacking = lacking(settings, &answer["kubeletconfig"]);
             ensure!(lacking.is_empty(), "it runs without the new {}", lacking.join(", "));
         }
         Task::RefuseRemovedApis { version } => {
-            let mut output = Vec::new();
-            fetched.read_to_end(&mut output)?;
-            let found: Vec<String> = removed_apis(&ApiUse::parse(&output)?, *version, false)
+            let found: Vec<String> = removed_apis(&ApiUse::parse(&all_of(fetched)?)?, *version, false)
                 .into_iter()
                 .map(|finding| finding.message)
                 .collect();
@@ -60,4 +68,10 @@ pub fn transform(session: &Session<'_>, step: &Step, objects: &str) -> Result<St
         }
     }
     Ok(outcome.text)
+}
+
+fn all_of(fetched: &mut dyn Read) -> Result<Vec<u8>> {
+    let mut output = Vec::new();
+    fetched.read_to_end(&mut output)?;
+    Ok(output)
 }

@@ -10,13 +10,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::host::version_in;
-use super::marks::{CORDON_ANNOTATION, DNS_BUDGET, MIGRATION, OWNED_ANNOTATION, PROVED_ANNOTATION, TOKEN_DESCRIPTION};
+use super::marks::{
+    CORDON_ANNOTATION, DNS_BUDGET, ID_ANNOTATION, MIGRATION, OWNED_ANNOTATION, PROVED_ANNOTATION, TOKEN_DESCRIPTION,
+};
 use super::migration::Migration;
 use super::records::Records;
 use super::release::Release;
 use crate::inventory::Live;
 pub(super) use crate::manifest::each;
-use crate::model::{Cni, LiveNetwork, NodeName, Passthrough, Version};
+use crate::model::{ClusterId, Cni, LiveNetwork, NodeName, Passthrough, Version};
 use crate::support::shell::{Script, template};
 
 #[derive(Debug, Clone, Serialize)]
@@ -125,6 +127,10 @@ impl ApiFacts {
             }),
             ..Live::of_stored(&self.cluster_configuration, &self.kubelet)
         }
+    }
+
+    pub fn id(&self) -> Option<ClusterId> {
+        self.applied.get(ID_ANNOTATION).cloned().map(ClusterId)
     }
 
     pub fn daemon_set(&self, name: &str) -> Option<&Workload> {

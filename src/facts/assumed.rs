@@ -2,9 +2,10 @@
 
 use std::net::SocketAddr;
 
-use super::{ApiFacts, Arch, Facts, HostFacts, NodeFacts, Platform, Workload, host, marks};
-use crate::model::{Cluster, Cni, Node, OsFamily};
+use super::{ApiFacts, Arch, Facts, HostFacts, Member, Membership, NodeFacts, Platform, Workload, host, marks};
+use crate::model::{Cluster, ClusterId, Cni, Node, OsFamily};
 
+const ID: &str = "ID-OF-THE-CLUSTER";
 const PLATFORM: Platform = Platform { family: OsFamily::Debian, arch: Arch::Amd64 };
 
 impl Facts {
@@ -70,20 +71,21 @@ impl Facts {
                 .chain((!cluster.network.cilium.replaces_kube_proxy).then(|| workload("kube-proxy")))
                 .collect(),
             migration: None,
-            applied: Default::default(),
+            applied: [(marks::ID_ANNOTATION.into(), ID.into())].into(),
             coredns: Some(workload("coredns")),
             has_token: false,
             has_dns_budget: false,
             releases: Vec::new(),
         });
         let hosts = cluster.nodes.iter().map(|node| (node.name.clone(), member(cluster, node)));
-        Self { hosts: hosts.collect(), api, ..Self::default() }
+        let etcd = Membership { members: cluster.masters().map(Member::assumed).collect(), alarms: Default::default() };
+        Self { hosts: hosts.collect(), api, etcd: Some(etcd), ..Self::default() }
     }
 }
 
 fn member(cluster: &Cluster, node: &Node) -> HostFacts {
     let (mut host, version) = (HostFacts::bare(node, PLATFORM), cluster.kubernetes.version);
-    let mark = serde_json::json!(marks::Mark::of(cluster)).to_string();
+    let mark = serde_json::json!(marks::Mark::of(cluster, Some(ClusterId(ID.into())))).to_string() + "\n";
     host.files.insert(marks::MARK.into(), host::File { content: mark, private: false });
     if node.runs_kubernetes() {
         (host.ca, host.has_kubelet_conf, host.has_curl) = (Some("the cluster's".into()), true, true);
@@ -93,15 +95,17 @@ fn member(cluster: &Cluster, node: &Node) -> HostFacts {
         host.cni_plugins = ["bridge", "portmap"].map(String::from).into();
     }
     if node.control_plane {
-        let member = |node: &Node| {
-            let urls = |port| vec![format!("https://{}", SocketAddr::new(node.internal_address, port))];
-            let (id, name) = (format!("ID-OF-{}", node.name), node.name.to_string());
-            super::Member { id, name, peer_urls: urls(2380), client_urls: urls(2379), learner: false }
-        };
-        host.etcd =
-            super::etcd::Etcd { healthy: true, members: cluster.masters().map(member).collect(), ..Default::default() };
+        host.etcd.healthy = true;
         host.binaries.insert("helm".into(), cluster.downloads.helm_version);
-        (host.api_server, host.etcd_dir) = (Some(version), vec!["member".into()]);
+        (host.api_server, host.etcd_entries) = (Some(version), vec!["member".into()]);
     }
     host
+}
+
+impl Member {
+    pub fn assumed(node: &Node) -> Self {
+        let urls = |port| vec![format!("https://{}", SocketAddr::new(node.internal_address, port))];
+        let (id, name) = (format!("ID-OF-{}", node.name), node.name.to_string());
+        Self { id, name, peer_urls: urls(2380), client_urls: urls(2379), learner: false, healthy: true }
+    }
 }

@@ -1,24 +1,36 @@
-//! etcd as one control-plane host sees it.
+//! etcd: each host's own member, and the membership as a whole.
 
+use std::collections::BTreeSet;
+use std::fmt;
 use std::net::IpAddr;
 
+use anyhow::{Result, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::records::Records;
 use crate::model::{HostPort, Node, Version};
+use crate::support::shell::{Script, template};
 
 #[derive(Debug, Clone, Default)]
 pub struct Etcd {
+    /// It serves, be it under an alarm.
     pub healthy: bool,
     pub leader: bool,
     pub version: Option<Version>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Membership {
+    /// Never empty.
     pub members: Vec<Member>,
+    pub alarms: BTreeSet<String>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct Member {
+    /// In decimal, as the gateway has it.
     #[serde(rename = "ID")]
     pub id: String,
     /// Empty until it has started once.
@@ -29,18 +41,55 @@ pub struct Member {
     pub client_urls: Vec<String>,
     #[serde(rename = "isLearner")]
     pub learner: bool,
+    #[serde(skip)]
+    pub healthy: bool,
 }
 
 impl Etcd {
     pub fn parse(records: &Records) -> Self {
-        let [health, status, list] =
-            ["etcd-health", "etcd-status", "etcd-members"].map(|name| records.json::<Value>(name).unwrap_or_default());
+        let status = records.json::<Value>("etcd-status").unwrap_or_default();
         Self {
-            healthy: health["health"] == "true",
+            healthy: is_healthy(records, "etcd-health"),
             leader: status["leader"].is_string() && status["leader"] == status["header"]["member_id"],
             version: status["version"].as_str().and_then(|version| version.parse().ok()),
-            members: Vec::deserialize(&list["members"]).unwrap_or_default(),
         }
+    }
+}
+
+impl Membership {
+    pub fn probe() -> Script {
+        Records::script().include(template!("probe/etcd.sh"))
+    }
+
+    pub fn parse(records: &Records) -> Result<Self> {
+        let (list, alarms) = (records.json::<Value>("etcd's members")?, records.json::<Value>("etcd's alarms")?);
+        let mut members = Vec::<Member>::deserialize(&list["members"]).unwrap_or_default();
+        ensure!(!members.is_empty(), "etcd lists no member");
+        for member in &mut members {
+            member.healthy = member.client_urls.first().is_some_and(|url| is_healthy(records, url));
+        }
+        let alarms = crate::manifest::each(&alarms["alarms"]).filter_map(|alarm| alarm["alarm"].as_str());
+        Ok(Self { members, alarms: alarms.map(str::to_owned).collect() })
+    }
+
+    pub fn faults(&self) -> Vec<String> {
+        self.members.iter().filter_map(Member::fault).chain(self.alarms()).collect()
+    }
+
+    pub fn alarms(&self) -> impl Iterator<Item = String> {
+        self.alarms.iter().map(|alarm| format!("etcd has raised the alarm {alarm}, and takes no writes"))
+    }
+
+    /// Fails unless the voters other than these are a healthy majority.
+    pub fn check_quorum_without(&self, ids: &[String]) -> Result<()> {
+        let staying = self.members.iter().filter(|member| !member.learner && !ids.contains(&member.id));
+        let down: Vec<String> = staying.clone().filter(|member| !member.healthy).map(Member::to_string).collect();
+        let (staying, names) = (staying.count(), down.join(", "));
+        ensure!(
+            2 * down.len() < staying,
+            "etcd would lose its quorum: of the {staying} members that stay, these are not healthy: {names}"
+        );
+        Ok(())
     }
 }
 
@@ -51,5 +100,55 @@ impl Member {
 
     pub fn address(&self) -> Option<IpAddr> {
         self.peer_urls.first()?.strip_prefix("https://")?.parse::<HostPort>().ok()?.host.ip()
+    }
+
+    pub fn fault(&self) -> Option<String> {
+        let faults = [
+            (self.name.is_empty(), "has never started"),
+            (self.learner, "does not vote"),
+            (!self.healthy, "is not healthy"),
+        ];
+        faults.into_iter().find(|(holds, _)| *holds).map(|(_, fault)| format!("the etcd member {self} {fault}"))
+    }
+}
+
+impl fmt::Display for Member {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.name.is_empty() { write!(f, "at {}", self.peer_urls.join(", ")) } else { f.write_str(&self.name) }
+    }
+}
+
+fn is_healthy(records: &Records, name: &str) -> bool {
+    records.json::<Value>(name).is_ok_and(|answer| answer["health"] == "true")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn faults(members: &str, alarms: &str) -> Result<Vec<String>> {
+        let output =
+            format!("\0etcd's members\0{members}\0etcd's alarms\0{alarms}\0https://a:2379\0{{\"health\":\"true\"}}");
+        Ok(Membership::parse(&Records::parse(output.as_bytes()))?.faults())
+    }
+
+    #[test]
+    fn every_member_counts_and_no_answer_is_no_good() {
+        let well = r#"{"ID":"1", "name":"a", "clientURLs":["https://a:2379"]}"#;
+        let others =
+            r#"{"ID":"2", "peerURLs":["https://b:2380"]}, {"ID":"3", "name":"c", "clientURLs":["https://c:2379"]}"#;
+        assert_eq!(faults(&format!(r#"{{"members":[{well}]}}"#), "{}").unwrap(), [""; 0]);
+        assert_eq!(
+            faults(&format!(r#"{{"members":[{well}, {others}]}}"#), r#"{"alarms":[{"alarm":"NOSPACE"}]}"#).unwrap(),
+            [
+                "the etcd member at https://b:2380 has never started",
+                "the etcd member c is not healthy",
+                "etcd has raised the alarm NOSPACE, and takes no writes"
+            ]
+        );
+        let alone = format!(r#"{{"members":[{well}]}}"#);
+        for (members, alarms) in [("", "{}"), ("{}", "{}"), (r#"{"members":[]}"#, "{}"), (&alone, "")] {
+            assert!(faults(members, alarms).is_err(), "{members} {alarms}");
+        }
     }
 }

@@ -67,7 +67,13 @@ pub struct HostFacts {
     pub cni_plugins: BTreeSet<String>,
     /// New links drop what arrives by another way than its answer would leave.
     pub strict_rp_filter: bool,
-    pub etcd_dir: Vec<String>,
+    /// Where its CA and its etcd's data are, if it has them.
+    pub certificates_dir: Option<String>,
+    pub etcd_dir: Option<String>,
+    /// What is in that directory, or else in the inventory's.
+    pub etcd_entries: Vec<String>,
+    /// Pending work that the API and etcd show to be done. Its marks are not among `files`.
+    pub stale_marks: Vec<&'static str>,
     /// The version of its API server, if that is ready.
     pub api_server: Option<Version>,
     #[serde(skip)]
@@ -109,13 +115,9 @@ pub fn probe(cluster: &Cluster, node: &Node) -> Script {
     Records::script()
         .set_lines("SYSCTLS", node.select(&cluster.sysctls).map(|sysctl| sysctl_path(&sysctl.name)))
         .set_lines("PATHS", node.select(&cluster.downloads.files).map(|file| &file.destination))
-        .set("ETCD_DIR", etcd_dir(cluster))
+        .set("ETCD_DIR", cluster.kubernetes.etcd_dir())
+        .set("CERTIFICATES_DIR", cluster.kubernetes.certificates_dir())
         .include(template!("probe/host.sh"))
-}
-
-pub fn etcd_dir(cluster: &Cluster) -> &str {
-    let etcd = cluster.kubernetes.cluster_configuration.get("etcd");
-    etcd.and_then(|etcd| etcd["local"]["dataDir"].as_str()).unwrap_or("/var/lib/etcd")
 }
 
 /// As sysctl reads a name: if a dot comes before any slash, the two change places.
@@ -207,7 +209,10 @@ impl HostFacts {
                 .collect(),
             cni_plugins: lines("cni-plugins").collect(),
             strict_rp_filter: records.text("rp-filter") == "1",
-            etcd_dir: lines("etcd-dir").collect(),
+            certificates_dir: lines("pki-dir").next(),
+            etcd_dir: lines("etcd-dir").next(),
+            etcd_entries: lines("etcd-entries").collect(),
+            stale_marks: Vec::new(),
             api_server: records
                 .json::<serde_json::Value>("api-version")
                 .ok()
@@ -260,7 +265,7 @@ impl HostFacts {
     }
 
     pub fn has_etcd_data(&self) -> bool {
-        self.etcd_dir.iter().any(|entry| entry == "member")
+        self.etcd_entries.iter().any(|entry| entry == "member")
     }
 
     /// During a swap that was cut off, the manifest from before it.

@@ -3,8 +3,12 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::{Cluster, ClusterId};
+
 pub const MARK: &str = "/etc/kubelift/mark.json";
 pub const MARK_FORMAT: u32 = 1;
+/// On the namespace kube-system.
+pub const ID_ANNOTATION: &str = "kubelift/cluster-id";
 /// The description of our bootstrap tokens.
 pub const TOKEN_DESCRIPTION: &str = "kubelift";
 /// On a Helm release: a digest of its chart and values.
@@ -47,11 +51,14 @@ pub const SWAP_DIR: &str = "/var/lib/kubelift/swap";
 pub struct Mark {
     pub format: u32,
     pub cluster: String,
+    /// The first release wrote none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<ClusterId>,
 }
 
 impl Mark {
-    pub fn of(cluster: &crate::model::Cluster) -> Self {
-        Self { format: MARK_FORMAT, cluster: cluster.name.to_string() }
+    pub fn of(cluster: &Cluster, id: Option<ClusterId>) -> Self {
+        Self { format: MARK_FORMAT, cluster: cluster.name.to_string(), id }
     }
 }
 

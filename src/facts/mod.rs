@@ -29,9 +29,9 @@ use serde::Serialize;
 
 pub use api::{ApiFacts, NodeFacts, Workload};
 pub use downloads::{Kind, Missing, Wanted};
-pub use etcd::Member;
-pub use generated::Generated;
-pub use host::{API_PORT, Arch, File, HostFacts, Platform, etcd_dir, manifest_path, sysctl_path, version_in};
+pub use etcd::{Member, Membership};
+pub use generated::{Generated, Shared};
+pub use host::{API_PORT, Arch, File, HostFacts, Platform, Unit, manifest_path, sysctl_path, version_in};
 pub use migration::{Migration, Stage};
 #[cfg(test)]
 pub use old_network::Policy;
@@ -63,6 +63,9 @@ pub struct Facts {
     pub api: Option<ApiFacts>,
     #[serde(skip)]
     pub api_error: Option<String>,
+    /// `None` where no healthy member answers.
+    #[serde(skip)]
+    pub etcd: Option<Membership>,
     #[serde(skip)]
     pub missing: Vec<Missing>,
     #[serde(skip)]
@@ -95,18 +98,39 @@ impl Facts {
                 Err(reason) => drop(facts.unusable.insert(node.name.clone(), reason)),
             }
         }
-        facts.observe_api(fleet).await;
+        let (api, etcd) = tokio::join!(facts.ask_api(fleet), facts.ask_etcd(fleet));
+        (facts.api_error, facts.etcd) = (api.as_ref().err().cloned().flatten(), etcd);
+        facts.api = api.ok();
+        facts.set_stale_marks_aside(cluster);
         facts
     }
 
-    async fn observe_api(&mut self, fleet: &Fleet) {
-        for (name, _) in self.hosts.iter().filter(|(_, host)| host.is_member() && host.api_server.is_some()) {
+    /// The hosts that may be asked about the cluster. Those with an unfinished init or join come last.
+    pub fn witnesses(&self) -> impl Iterator<Item = (&NodeName, &HostFacts)> {
+        let with = |standing| self.hosts.iter().filter(move |(_, host)| host.standing() == standing);
+        [Standing::Member, Standing::PartialJoin, Standing::PartialInit].into_iter().flat_map(with)
+    }
+
+    /// Fails with what the last server said, if any is ready.
+    async fn ask_api(&self, fleet: &Fleet) -> Result<ApiFacts, Option<String>> {
+        let mut said = None;
+        for (name, _) in self.witnesses().filter(|(_, host)| host.api_server.is_some()) {
             let answer = ask(fleet, name, api::probe()).await.map_err(anyhow::Error::from);
             match answer.and_then(|records| ApiFacts::parse(name, &records)) {
-                Ok(api) => return self.api = Some(api),
-                Err(error) => self.api_error = Some(format!("{name}: {error:#}")),
+                Ok(api) => return Ok(api),
+                Err(error) => said = Some(format!("{name}: {error:#}")),
             }
         }
+        Err(said)
+    }
+
+    async fn ask_etcd(&self, fleet: &Fleet) -> Option<Membership> {
+        for (name, _) in self.witnesses().filter(|(_, host)| host.etcd.healthy) {
+            if let Ok(Ok(membership)) = ask(fleet, name, Membership::probe()).await.map(|it| Membership::parse(&it)) {
+                return Some(membership);
+            }
+        }
+        None
     }
 
     /// Asks each host whether it can get what it will need.
@@ -174,10 +198,9 @@ impl Facts {
         self.api.as_ref()?.nodes.get(name)
     }
 
-    /// As the first healthy member lists them.
+    /// Those that are known. The guard refuses what would rest on an empty answer.
     pub fn etcd_members(&self) -> &[Member] {
-        let healthy = self.hosts.values().find(|host| host.is_member() && host.etcd.healthy);
-        healthy.map_or(&[], |host| &host.etcd.members)
+        self.etcd.as_ref().map_or(&[], |etcd| &etcd.members)
     }
 
     pub fn busy(&self) -> impl Iterator<Item = (&NodeName, &String)> {

@@ -14,6 +14,8 @@ pub struct Network {
     pub udp_ports: BTreeSet<u16>,
     /// Of IPv4, without the default route.
     pub routes: Vec<IpNet>,
+    /// Those through which they go.
+    pub gateways: BTreeSet<IpAddr>,
     /// The interface of the first default route of IPv4.
     pub default_link: Option<String>,
     /// The networks that are reached without a gateway, and through which interface.
@@ -30,8 +32,13 @@ impl Network {
             listeners: records.text("listeners").lines().filter_map(listener).collect(),
             udp_ports: records.text("udp").lines().filter_map(listener).map(|address| address.port()).collect(),
             routes: routes.clone().map(|route| route.to).filter(|network| network.prefix_len() > 0).collect(),
+            gateways: routes.clone().map(|route| route.gateway.into()).collect(),
             default_link: routes.clone().find(|route| route.to.prefix_len() == 0).map(|route| route.link),
-            links: routes.filter(|route| route.is_direct).map(|route| (route.to, route.link)).chain(ipv6).collect(),
+            links: routes
+                .filter(|route| route.gateway.is_unspecified())
+                .map(|route| (route.to, route.link))
+                .chain(ipv6)
+                .collect(),
         }
     }
 
@@ -64,8 +71,7 @@ fn listener(line: &str) -> Option<SocketAddr> {
 struct Route {
     to: IpNet,
     link: String,
-    /// It needs no gateway.
-    is_direct: bool,
+    gateway: Ipv4Addr,
 }
 
 fn ipv4_route(line: &str) -> Option<Route> {
@@ -74,7 +80,7 @@ fn ipv4_route(line: &str) -> Option<Route> {
         return None;
     };
     let network = Ipv4Net::with_netmask(Ipv4Addr::from(octets::<4>(destination)?), Ipv4Addr::from(octets::<4>(mask)?));
-    Some(Route { to: network.ok()?.into(), link: interface.to_owned(), is_direct: gateway == "00000000" })
+    Some(Route { to: network.ok()?.into(), link: interface.to_owned(), gateway: octets::<4>(gateway)?.into() })
 }
 
 fn ipv6_link(line: &str) -> Option<(IpNet, String)> {

@@ -1,6 +1,7 @@
 //! Where a host stands with the cluster.
 
-use super::{HostFacts, marks};
+use super::{Facts, HostFacts, marks};
+use crate::model::{Cluster, Node};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Standing {
@@ -17,7 +18,7 @@ pub enum Standing {
     /// A kubeadm node. Of which cluster is for the checks to say.
     Member,
     /// Holds a cluster's data or keys, but is no node and was not left so by us.
-    Foreign,
+    Remnants,
 }
 
 impl HostFacts {
@@ -35,7 +36,7 @@ impl HostFacts {
         } else if begun && self.has_kubelet_conf {
             Standing::Member
         } else if begun || self.has_kubelet_conf || self.has_etcd_data() || self.has_static_pod("kube-apiserver") {
-            Standing::Foreign
+            Standing::Remnants
         } else {
             Standing::Clean
         }
@@ -47,5 +48,36 @@ impl HostFacts {
 
     pub fn is_control_plane(&self) -> bool {
         self.is_member() && (self.has_static_pod("kube-apiserver") || self.has_etcd_data())
+    }
+}
+
+impl Facts {
+    /// A mark is a hint. Where the API and etcd say that an init or a join is complete, it is.
+    pub fn set_stale_marks_aside(&mut self, cluster: &Cluster) {
+        // The add-ons are init's last phase, and neither a pod network nor another node comes before that.
+        let is_past_init = self.api.as_ref().is_some_and(|api| {
+            api.nodes.len() > 1 || api.coredns.is_some() && api.nodes.values().all(|node| node.ready)
+        });
+        for node in cluster.kubernetes_nodes() {
+            let has_joined = self.has_joined(node);
+            let Some(host) = self.hosts.get_mut(&node.name) else { continue };
+            // Only a member's control plane is ever restarted, and meanwhile it cannot speak for itself.
+            let is_restarting = host.is_half_swapped();
+            for (work, is_done) in [(marks::JOIN, has_joined), (marks::INIT, has_joined && is_past_init)] {
+                if (is_done || is_restarting) && host.files.remove(&marks::pending(work)).is_some() {
+                    host.stale_marks.push(work);
+                }
+            }
+        }
+        // The API server of an unfinished init has no cluster to tell of yet.
+        self.api.take_if(|api| !self.hosts.get(&api.via).is_some_and(HostFacts::is_member));
+    }
+
+    /// Whatever the host's marks say.
+    pub fn has_joined(&self, node: &Node) -> bool {
+        let (Some(host), Some(live)) = (self.hosts.get(&node.name), self.node(&node.name)) else { return false };
+        let kubelet_works = live.ready || host.unit("kubelet").active && !host.kubelet_is_expiring;
+        let votes = host.etcd.healthy && self.etcd_members().iter().any(|it| it.is_on(node) && it.fault().is_none());
+        host.has_kubelet_conf && kubelet_works && (votes || !node.control_plane)
     }
 }

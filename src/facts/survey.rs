@@ -36,6 +36,7 @@ pub fn with_generator(script: Script, node: &NodeName, server: SocketAddr) -> Sc
         .set("NODE", node)
         .set("ADDRESS", server.ip())
         .set("PORT", server.port())
+        .include(template!("cluster/generate.sh"))
         .include(template!("cluster/manifests.sh"))
 }
 
@@ -99,7 +100,7 @@ impl Facts {
             let records = ask(fleet, name, script).await.with_context(|| format!("kubeadm's manifests for {name}"))?;
             let pods = StaticPod::COMPONENTS
                 .into_iter()
-                .filter_map(|name| Some((name, StaticPod::parse(records.text(name))?)));
+                .filter_map(|name| Some((name, StaticPod::parse(records.text(&format!("{name}.yaml")))?)));
             Ok((name.clone(), pods.collect()))
         }));
         let (workloads, uses, rendered, generated) = tokio::join!(workloads, uses, rendered, generated);

@@ -13,6 +13,7 @@ pub struct Pod {
     pub node: String,
     /// The kind of its controller. Empty if nothing would replace it.
     pub owner: String,
+    pub owner_name: String,
     pub labels: Labels,
     pub tolerates_control_plane: bool,
 }
@@ -31,7 +32,7 @@ pub struct DisruptionBudget {
 impl Pod {
     pub fn parse(line: &str) -> Option<Self> {
         let mut fields = line.split('\t');
-        let [namespace, name, node, owner, labels, tolerations] =
+        let [namespace, name, node, owner, owner_name, labels, tolerations] =
             std::array::from_fn(|_| fields.next().unwrap_or_default());
         let tolerations: Vec<Value> = serde_json::from_str(tolerations).unwrap_or_default();
         let covers = |toleration: &Value| {
@@ -43,9 +44,21 @@ impl Pod {
             name: name.into(),
             node: node.into(),
             owner: owner.into(),
+            owner_name: owner_name.into(),
             labels: serde_json::from_str(labels).unwrap_or_default(),
             tolerates_control_plane: tolerations.iter().any(covers),
         })
+    }
+
+    /// Its controller as people know it, or else the pod itself.
+    pub fn workload(&self) -> String {
+        let hash = self.labels.get("pod-template-hash").filter(|_| self.owner == "ReplicaSet");
+        let (kind, name) = match hash.and_then(|hash| self.owner_name.strip_suffix(&format!("-{hash}"))) {
+            Some(deployment) => ("Deployment", deployment),
+            None if self.owner.is_empty() => ("Pod", self.name.as_str()),
+            None => (self.owner.as_str(), self.owner_name.as_str()),
+        };
+        format!("{kind} {}/{name}", self.namespace)
     }
 
     /// A drain leaves a DaemonSet's pods and static ones where they are.

@@ -7,7 +7,6 @@ use crate::model::Passthrough;
 
 /// For these, an empty value is a choice, and kubeadm writes none.
 const EMPTY_COUNTS: [&str; 3] = ["resolvConf", "tcpEstablishedTimeout", "tcpCloseWaitTimeout"];
-const SECRET_WORDS: [&str; 6] = ["pass", "token", "secret", "key", "auth", "credential"];
 
 /// With keys in order, and without what kubeadm writes for a setting that has no value.
 pub fn plain(document: &Passthrough) -> Passthrough {
@@ -21,33 +20,6 @@ pub fn plain(document: &Passthrough) -> Passthrough {
         document.iter().map(|(key, value)| (key.clone(), inner(value))).filter(is_set).collect();
     plain.sort_keys();
     plain
-}
-
-/// For showing a document that somebody else may have edited: without variables and headers that may be secrets.
-pub fn concealed(mut document: Value) -> Value {
-    fn conceal(key: &str, value: &mut Value) {
-        match value {
-            _ if key == "staticPodURLHeader" => *value = "(hidden)".into(),
-            Value::Array(variables) if key == "env" || key == "extraEnvs" => {
-                for variable in variables {
-                    let name = variable["name"].as_str().unwrap_or_default().to_lowercase();
-                    let is_named = SECRET_WORDS.iter().any(|word| name.contains(word));
-                    let is_secret =
-                        |value: &&mut Value| is_named || value.as_str().is_some_and(|text| text.contains('@'));
-                    variable
-                        .get_mut("value")
-                        .filter(is_secret)
-                        .into_iter()
-                        .for_each(|value| *value = "(hidden)".into());
-                }
-            }
-            Value::Array(items) => items.iter_mut().for_each(|item| conceal("", item)),
-            Value::Object(map) => map.iter_mut().for_each(|(key, value)| conceal(key, value)),
-            _ => {}
-        }
-    }
-    conceal("", &mut document);
-    document
 }
 
 /// The paths of those of `wanted` that `actual` does not have. It may have more, and spell durations its own way.
@@ -87,15 +59,6 @@ mod tests {
     fn an_empty_value_that_means_something_stays() {
         let document = json!({ "conntrack": { "tcpCloseWaitTimeout": "0s" }, "resolvConf": "" });
         assert_eq!(Value::from(plain(document.as_object().unwrap())), document);
-    }
-
-    #[test]
-    fn variables_and_headers_that_may_be_secrets_are_hidden() {
-        let env = [("A_TOKEN", "planted"), ("PROXY", "http://u:planted@a"), ("GOGC", "50")];
-        let env = env.map(|(name, value)| json!({ "name": name, "value": value }));
-        let shown =
-            concealed(json!({ "pods": [{ "env": env }], "staticPodURLHeader": { "a": ["planted"] } })).to_string();
-        assert!(!shown.contains("planted") && shown.contains("50"), "{shown}");
     }
 
     #[test]

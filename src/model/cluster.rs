@@ -15,6 +15,9 @@ use super::{
 use crate::manifest::kruise::Conversion;
 use crate::manifest::scheduling::Policy;
 
+/// kubeadm's default.
+pub const CERTIFICATES_DIR: &str = "/etc/kubernetes/pki";
+pub const CONTROL_PLANE_LABEL: &str = "node-role.kubernetes.io/control-plane";
 pub const WORKER_LABEL: &str = "node-role.kubernetes.io/worker";
 
 /// Settings that kubelift hands to another program without knowing each key.
@@ -302,14 +305,26 @@ impl Cluster {
         self.masters.iter()
     }
 
-    /// The nodes that no other depends on.
-    pub fn mere_workers(&self) -> Vec<NodeName> {
-        self.nodes.iter().filter(|node| node.is_only_a_worker()).map(|node| node.name.clone()).collect()
-    }
-
     pub fn kubernetes_nodes(&self) -> impl Iterator<Item = &Node> {
         self.nodes.iter().filter(|node| node.runs_kubernetes())
     }
+}
+
+impl Kubernetes {
+    pub fn certificates_dir(&self) -> &str {
+        certificates_dir(&self.cluster_configuration)
+    }
+
+    pub fn etcd_dir(&self) -> &str {
+        let etcd = self.cluster_configuration.get("etcd");
+        etcd.and_then(|etcd| etcd["local"]["dataDir"].as_str()).map_or("/var/lib/etcd", |dir| dir.trim_end_matches('/'))
+    }
+}
+
+/// That of a ClusterConfiguration.
+pub fn certificates_dir(configuration: &Passthrough) -> &str {
+    let set = configuration.get("certificatesDir").and_then(Value::as_str);
+    set.map_or(CERTIFICATES_DIR, |dir| dir.trim_end_matches('/'))
 }
 
 impl Addon {

@@ -2,13 +2,17 @@
 
 mod finding;
 mod step;
+mod transition;
 
+use std::collections::BTreeSet;
 use std::fmt;
 
+use indexmap::IndexSet;
 use serde::Serialize;
 
 pub use finding::{Finding, Findings, Severity};
-pub use step::{Edit, HOPELESS, Op, Step, Task, Write};
+pub use step::{Edit, Effect, HOPELESS, Op, Step, Task, Write};
+pub use transition::Transition;
 
 use crate::model::NodeName;
 use crate::support::digest::Digest;
@@ -27,7 +31,7 @@ pub struct Plan {
     /// Nodes whose work this plan cannot do. A run that leaves any out has not succeeded.
     pub left_out: Vec<NodeName>,
     /// Nodes that the run goes on without, should their hosts drop out of reach.
-    pub dispensable: Vec<NodeName>,
+    pub dispensable: BTreeSet<NodeName>,
     /// Each job stands after those that it waits for.
     pub jobs: Vec<Job>,
     /// What the operator may do once this plan has run.
@@ -39,8 +43,12 @@ pub struct Job {
     pub id: JobId,
     pub node: NodeName,
     pub after: Vec<JobId>,
-    pub budget: Option<ConcurrencyLimit>,
-    /// What the cluster's users will notice.
+    #[serde(rename = "budget")]
+    pub limit: Option<ConcurrencyLimit>,
+    /// Its node goes ahead of the others in a roll, and they wait until it is back.
+    #[serde(skip)]
+    pub is_canary: bool,
+    /// Those of its steps.
     pub impact: Option<String>,
     pub steps: Vec<Step>,
     /// Run at the end of the run if this job started, whatever happened in between.
@@ -51,32 +59,31 @@ pub struct Job {
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize)]
 pub struct JobId(String);
 
-/// At most `limit` jobs with this name run at a time.
+/// At most `max` jobs with this name run at a time.
 #[derive(Debug, Clone, Serialize)]
 pub struct ConcurrencyLimit {
     pub name: &'static str,
-    pub limit: usize,
+    #[serde(rename = "limit")]
+    pub max: usize,
 }
 
 /// A plan's jobs while they are being listed.
 #[derive(Debug, Default)]
-pub struct Jobs(Vec<Job>);
+pub struct Jobs(pub Vec<Job>);
 
 impl Plan {
-    /// A plan that a check stops holds no jobs.
-    pub fn new(summary: String, basis: Digest, findings: Findings, jobs: impl FnOnce() -> Jobs) -> Self {
-        let jobs = if findings.stop() { Vec::new() } else { jobs().0 };
-        Self {
-            format: FORMAT,
-            summary,
-            basis,
-            assumptions: Vec::new(),
-            left_out: Vec::new(),
-            dispensable: Vec::new(),
-            findings: findings.folded(),
-            jobs,
-            next: None,
-        }
+    /// Whether the run goes on without the job's node, should its host be out of reach at this step.
+    pub fn may_give_up(&self, job: &Job, step: &Step) -> bool {
+        // Within a window, a host that vanishes may have been ended by our work, and the next would be too.
+        let is_untouched = job.steps.first().is_some_and(|first| std::ptr::eq(first, step))
+            && matches!(step.op, Op::Wait { .. } | Op::Write(_));
+        step.on == job.node && self.dispensable.contains(&job.node) && (job.limit.is_none() || is_untouched)
+    }
+
+    /// Stops it before its first step.
+    pub fn refuse(&mut self, error: Finding) {
+        self.findings.insert(0, error);
+        self.jobs.clear();
     }
 
     pub fn is_refused(&self) -> bool {
@@ -90,14 +97,19 @@ impl Plan {
 
 impl Job {
     pub fn new(stage: &str, node: &NodeName, steps: impl IntoIterator<Item = Step>) -> Self {
+        let steps: Vec<Step> = steps.into_iter().collect();
+        let impacts: IndexSet<&str> = steps.iter().flat_map(|step| &step.impacts).map(String::as_str).collect();
+        let impact = (!impacts.is_empty()).then(|| Vec::from_iter(impacts).join("; "));
+        let (after, limit, is_canary, finally) = Default::default();
         Self {
             id: JobId(format!("{stage}/{node}")),
             node: node.clone(),
-            after: Vec::new(),
-            budget: None,
-            impact: None,
-            steps: steps.into_iter().collect(),
-            finally: Vec::new(),
+            after,
+            limit,
+            is_canary,
+            impact,
+            steps,
+            finally,
         }
     }
 
@@ -108,12 +120,8 @@ impl Job {
         self
     }
 
-    pub fn within(self, budget: impl Into<Option<ConcurrencyLimit>>) -> Self {
-        Self { budget: budget.into(), ..self }
-    }
-
-    pub fn impact(self, impact: impl Into<Option<String>>) -> Self {
-        Self { impact: impact.into(), ..self }
+    pub fn within(self, limit: impl Into<Option<ConcurrencyLimit>>) -> Self {
+        Self { limit: limit.into(), ..self }
     }
 
     pub fn finally(self, steps: impl IntoIterator<Item = Step>) -> Self {
@@ -122,10 +130,6 @@ impl Job {
 }
 
 impl Jobs {
-    pub fn count(&self) -> usize {
-        self.0.len()
-    }
-
     /// Returns what to wait for in order to come after `job`. A job with nothing to do is left out of the plan, and
     /// those that follow it wait for what it would have waited for.
     pub fn add(&mut self, mut job: Job) -> Vec<JobId> {
@@ -137,6 +141,12 @@ impl Jobs {
         let id = job.id.clone();
         self.0.push(job);
         vec![id]
+    }
+}
+
+impl ConcurrencyLimit {
+    pub const fn one_at_a_time(name: &'static str) -> Self {
+        Self { name, max: 1 }
     }
 }
 

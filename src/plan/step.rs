@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
+use super::Transition;
 use crate::manifest::Pipeline;
-use crate::model::{NodeName, Passthrough, Version};
+use crate::model::{ClusterId, NodeName, Passthrough, Version};
 use crate::support::digest::Digest;
 use crate::support::shell::Script;
 
@@ -16,13 +17,31 @@ pub const HOPELESS: u8 = 86;
 pub struct Step {
     pub title: String,
     pub on: NodeName,
+    pub effect: Effect,
     pub op: Op,
+    /// What users will notice of a step that disrupts, or what one that destroys takes away.
+    #[serde(skip)]
+    pub impacts: Vec<String>,
+    #[serde(skip)]
+    pub leaves: Vec<Transition>,
     /// What to look at if it fails.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fix: Option<String>,
     /// A diff of the objects or manifests that this step changes, where that can be known beforehand.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub changes: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Effect {
+    Reads,
+    /// Nothing that runs notices.
+    Changes,
+    /// Something stops or restarts, and comes back.
+    Disrupts,
+    /// Something does not come back.
+    Destroys,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -57,6 +76,8 @@ pub enum Op {
     Fetch {
         script: Script,
         task: Task,
+        /// For how long both are repeated until the task succeeds.
+        seconds: u32,
     },
     Edit(Edit),
 }
@@ -71,7 +92,15 @@ pub enum Task {
         #[serde(skip_serializing_if = "Option::is_none")]
         file: Option<PathBuf>,
         version: Version,
+        #[serde(skip)]
+        id: Option<ClusterId>,
     },
+    /// Fails unless every etcd member votes and is healthy.
+    CheckEtcd,
+    /// Fails unless the members other than these are a healthy majority.
+    CheckQuorum { without: Vec<String> },
+    /// Fails unless the API serves the restored revision, from an etcd of so many members.
+    ConfirmRestore { members: usize },
     /// Fails unless the running kubelet of `node` has these settings.
     ConfirmKubelet { node: NodeName, settings: Passthrough },
     /// Fails if anything uses an API that `version` does not serve.
@@ -106,7 +135,13 @@ pub struct Write {
 
 impl Step {
     pub fn new(title: impl Into<String>, on: &NodeName, op: Op) -> Self {
-        Self { title: title.into(), on: on.clone(), op, fix: None, changes: String::new() }
+        let effect = if matches!(op, Op::Wait { .. } | Op::Fetch { .. }) { Effect::Reads } else { Effect::Changes };
+        let (impacts, leaves, fix, changes) = Default::default();
+        Self { title: title.into(), on: on.clone(), effect, op, impacts, leaves, fix, changes }
+    }
+
+    pub fn fetch(title: impl Into<String>, on: &NodeName, seconds: u32, script: Script, task: Task) -> Self {
+        Self::new(title, on, Op::Fetch { script, task, seconds })
     }
 
     pub fn run(title: impl Into<String>, on: &NodeName, script: Script) -> Self {
@@ -133,6 +168,36 @@ impl Step {
 
     pub fn fix(self, fix: impl Into<String>) -> Self {
         Self { fix: Some(fix.into()), ..self }
+    }
+
+    pub fn only_reads(self) -> Self {
+        Self { effect: Effect::Reads, ..self }
+    }
+
+    pub fn disrupts(mut self, impact: impl Into<String>) -> Self {
+        self.impacts.push(impact.into());
+        Self { effect: Effect::Disrupts, ..self }
+    }
+
+    pub fn destroys(self, what: impl Into<String>) -> Self {
+        Self { effect: Effect::Destroys, ..self.disrupts(what) }
+    }
+
+    pub fn leaves(mut self, transition: Transition) -> Self {
+        self.leaves.push(transition);
+        self
+    }
+
+    /// For how many seconds it polls, if it is a wait.
+    pub fn waits(&self) -> Option<u32> {
+        match self.op {
+            Op::Wait { seconds, .. } | Op::Fetch { seconds: seconds @ 1.., .. } => Some(seconds),
+            _ => None,
+        }
+    }
+
+    pub fn task(&self) -> Option<&Task> {
+        if let Op::Fetch { task, .. } = &self.op { Some(task) } else { None }
     }
 
     pub fn script(&self) -> Option<&Script> {

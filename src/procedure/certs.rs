@@ -1,6 +1,8 @@
 //! Renews certificates over SSH alone, so that it works also once they have expired and the API is down.
 
 use super::checks;
+use super::guard::{Guard, Intent};
+use super::roll::{Roll, Turn};
 use crate::action::Target;
 use crate::action::control_plane::{self, certificates};
 use crate::facts::{Facts, Standing};
@@ -10,16 +12,14 @@ use crate::plan::{Finding, Findings, Job, JobId, Jobs, Plan};
 
 pub fn renew(cluster: &Cluster, facts: &Facts) -> Plan {
     let mut findings = Findings::default();
-    findings.add(checks::access_to(facts, |_| false, cluster));
     findings.add(checks::running::no_cluster(facts));
-    findings.add(checks::membership(cluster, facts));
     let swapping = Target::all(cluster, facts).filter(|target| target.host.is_half_swapped() && target.host.has_staged);
     findings.add(
         swapping
             .map(|target| Finding::error("its upgrade was cut off", "run `kubelift upgrade` first").on(target.name())),
     );
     let summary = format!("Renew the certificates of {}", cluster.name);
-    let mut plan = Plan::new(summary, facts.basis(cluster), findings, || jobs(cluster, facts));
+    let mut plan = Guard::new(cluster, facts, Intent::Maintain).plan(summary, findings, || jobs(cluster, facts));
     plan.left_out = cluster
         .kubernetes_nodes()
         .map(|node| &node.name)
@@ -29,11 +29,10 @@ pub fn renew(cluster: &Cluster, facts: &Facts) -> Plan {
     plan
 }
 
-fn jobs(cluster: &Cluster, facts: &Facts) -> Jobs {
+fn jobs<'a>(cluster: &'a Cluster, facts: &'a Facts) -> Jobs {
     let (mut jobs, members) =
         (Jobs::default(), Target::all(cluster, facts).filter(|target| target.host.standing() == Standing::Member));
-    let mut masters: Vec<Target<'_>> = members.clone().filter(|target| target.host.is_control_plane()).collect();
-    masters.sort_by_key(|target| (target.host.api_server.is_some(), target.host.etcd.leader));
+    let masters: Vec<Target<'_>> = members.clone().filter(|target| target.host.is_control_plane()).collect();
     let Some(&signer) = masters.first() else { return jobs };
 
     // Every node's files come first: a restarted etcd talks to no peer whose certificate has expired. Those that run
@@ -49,17 +48,18 @@ fn jobs(cluster: &Cluster, facts: &Facts) -> Jobs {
     };
     let renewed: Vec<JobId> = masters.iter().flat_map(renew).collect();
 
-    // With a member out of reach, etcd cannot spare another.
-    let is_whole = cluster.masters().all(|node| {
-        !facts.unusable.contains_key(&node.name) && facts.hosts.get(&node.name).is_some_and(|host| host.is_member())
-    }) || masters.len() >= facts.etcd_members().len() && !facts.etcd_members().is_empty();
-    let components = &StaticPod::COMPONENTS[usize::from(!is_whole)..];
-    let restarted = masters.iter().fold(renewed, |after, target| {
-        let mut steps = vec![control_plane::keep_manifests(*target)];
-        steps.extend(control_plane::restart(*target, facts, components));
-        steps.extend([certificates::are_served(*target, true), certificates::note_loaded(*target)]);
-        jobs.add(Job::new("restart", target.name(), steps).impact(control_plane::impact(facts)).after(&after))
-    });
+    // Expired certificates hide etcd's health, and then it is enough that every member's host answers.
+    let is_whole =
+        facts.etcd.as_ref().map_or(masters.len() == cluster.masters().count(), |etcd| etcd.faults().is_empty());
+    let restart = |target: Target<'a>| {
+        let restarts_etcd =
+            is_whole || facts.etcd.is_some() && !target.host.etcd.healthy || target.host.is_half_swapped();
+        let mut steps = vec![control_plane::keep_manifests(target)];
+        steps.extend(control_plane::restart(target, facts, &StaticPod::COMPONENTS[usize::from(!restarts_etcd)..]));
+        steps.extend([certificates::are_served(target, true), certificates::note_loaded(target)]);
+        Turn::new(target, steps)
+    };
+    let restarted = Roll::new(facts).add_to(&mut jobs, "restart", masters.iter().copied().map(restart), &renewed);
 
     for target in members.filter(|target| target.host.kubelet_is_expiring) {
         let steps =

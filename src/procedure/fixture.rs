@@ -61,5 +61,9 @@ pub fn commands(plan: &Plan, node: &str) -> String {
 }
 
 pub fn deploy(cluster: &Cluster, facts: &Facts) -> Plan {
-    super::deploy::plan(cluster, facts, &super::deploy::Options { asked: cluster.kubernetes.version, may_adopt: false })
+    super::deploy::plan(
+        cluster,
+        facts,
+        &super::deploy::Options { asked: cluster.kubernetes.version, may_adopt: false, backups: "backups".into() },
+    )
 }

@@ -5,7 +5,6 @@ use serde_json::json;
 use super::fixture::{self, at, commands, host, live, name, put, said, stage};
 use super::remove_node::Removal;
 use super::{certs, reset};
-use crate::action::api::drain::Drain;
 use crate::facts::{Facts, manifest_path, marks};
 use crate::model::{Cluster, NodeName};
 use crate::plan::Plan;
@@ -30,8 +29,15 @@ fn removal(services: &str, names: &[&str], arrange: impl FnOnce(&mut Facts)) -> 
     let names: Vec<NodeName> = names.iter().map(|each| name(each)).collect();
     let positions = (0..before.nodes.len()).rev().filter(|at| names.contains(&before.nodes[*at].name));
     let after = positions.fold(fixture::inventory(2, services), |inventory, at| inventory.without_node(at).unwrap());
-    Removal { before: &before, after: &at(&after, "1.33.4"), facts: &facts, names: &names, drain: Drain::default() }
-        .plan(None)
+    Removal {
+        before: &before,
+        after: &at(&after, "1.33.4"),
+        facts: &facts,
+        names: &names,
+        allow_unreachable: false,
+        backups: "backups".as_ref(),
+    }
+    .plan(None)
 }
 
 #[test]
@@ -177,6 +183,8 @@ fn a_restore_leaves_no_etcd_member_running_on_with_the_present_data() {
         digest: crate::support::digest::Digest::of("archive"),
         cluster: cluster.name.to_string(),
         version: cluster.kubernetes.version,
+        id: None,
+        bytes: 0,
         node: name("m1"),
         created: "then".into(),
         files: Vec::new(),
@@ -187,6 +195,6 @@ fn a_restore_leaves_no_etcd_member_running_on_with_the_present_data() {
     };
     facts.hosts.values_mut().for_each(|host| host.ca = Some(backup.ca.to_string()));
     assert_eq!(said(&super::restore::plan(&cluster, &facts, &backup), Error), [""; 0]);
-    host(&mut facts, "m1").etcd.members.push(crate::facts::Member { name: "m4".into(), ..Default::default() });
+    facts.etcd.as_mut().unwrap().members.push(crate::facts::Member { name: "m4".into(), ..Default::default() });
     assert!(said(&super::restore::plan(&cluster, &facts, &backup), Error)[0].contains("member m4 is on none"));
 }

@@ -6,6 +6,7 @@ mod checks;
 pub mod deploy;
 #[cfg(test)]
 mod fixture;
+mod guard;
 #[cfg(test)]
 mod later_life_tests;
 pub mod migrate_cni;
@@ -15,16 +16,18 @@ mod prepare;
 pub mod remove_node;
 pub mod reset;
 pub mod restore;
+mod roll;
 pub mod status;
 pub mod upgrade;
-mod window;
 
-pub use window::Window;
+pub use roll::Window;
+use roll::{Roll, Turn};
 
 use crate::action::{Target, control_plane};
 use crate::facts::{Facts, Standing};
+use crate::manifest::StaticPod;
 use crate::model::Cluster;
-use crate::plan::{Job, Jobs};
+use crate::plan::Jobs;
 
 /// The control-plane node on which kubectl and Helm run: one whose API answers, else where the cluster is to begin.
 fn api_node<'a>(cluster: &'a Cluster, facts: &'a Facts) -> Option<Target<'a>> {
@@ -36,9 +39,12 @@ fn api_node<'a>(cluster: &'a Cluster, facts: &'a Facts) -> Option<Target<'a>> {
 
 /// With the API down there is one thing to be done: finishing a swap that was cut off.
 fn repair(cluster: &Cluster, facts: &Facts) -> Jobs {
-    let mut jobs = Jobs::default();
-    for target in Target::all(cluster, facts).filter(|target| target.host.is_half_swapped()) {
-        jobs.add(Job::new("repair", target.name(), control_plane::swap(target, facts, true, None)));
-    }
+    let turn = |target| {
+        let waits = control_plane::can_spare(target, facts, &StaticPod::COMPONENTS);
+        Turn::new(target, waits.into_iter().chain([control_plane::swap_changed(target, facts)]))
+    };
+    let (mut jobs, cut_off) =
+        (Jobs::default(), Target::all(cluster, facts).filter(|target| target.host.is_half_swapped()));
+    Roll::new(facts).add_to(&mut jobs, "repair", cut_off.map(turn), &[]);
     jobs
 }

@@ -177,7 +177,7 @@ fn after_an_outage_of_the_api_no_pod_moves_until_the_nodes_follow_the_services_a
         let cluster = of_nodes(&String::from_iter((1..=masters + workers).map(node)), "");
         let facts = upgrade::assumed(&cluster);
         let master = Target::all(&cluster, &facts).next().unwrap();
-        [control_plane::swap(master, &facts, false, None), control_plane::restart(master, &facts, &["kube-apiserver"])]
+        [vec![control_plane::swap_changed(master, &facts)], control_plane::restart(master, &facts, &["kube-apiserver"])]
             .map(|steps| steps.last().and_then(Step::script).unwrap().commands.join(" "))
             .map(|commands| commands.starts_with("count_watchers") && commands.ends_with("await_watchers"))
     };

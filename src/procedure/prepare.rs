@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use crate::action::Target;
+use crate::action::api::settings;
 use crate::action::host::{balancer, binaries, containerd, hosts, images, kubelet, os, packages};
 use crate::facts::{Facts, Wanted};
-use crate::model::NodeName;
+use crate::model::{ClusterId, NodeName};
 use crate::plan::{ConcurrencyLimit, Job, JobId, Jobs};
 
 /// The last jobs of each host's preparation.
@@ -13,6 +14,7 @@ pub struct Prepared(BTreeMap<NodeName, Vec<JobId>>);
 
 #[derive(Default)]
 struct Ends {
+    marked: Vec<JobId>,
     binaries: Vec<JobId>,
     images: Vec<JobId>,
     services: Vec<JobId>,
@@ -23,6 +25,7 @@ pub struct Prepare<'a> {
     /// All else waits for this node, so it gets the mirrors to itself, and the others download while it goes on.
     pub first: Target<'a>,
     pub first_runs_helm: bool,
+    pub id: Option<&'a ClusterId>,
     /// What a restart of containerd on a control plane waits for.
     pub after: &'a [JobId],
 }
@@ -43,7 +46,12 @@ pub fn wanted(target: Target<'_>, runs_helm: bool) -> Vec<Wanted> {
 impl Prepare<'_> {
     pub fn hosts<'t>(&self, jobs: &mut Jobs, targets: impl Iterator<Item = Target<'t>>) -> Prepared {
         let all = |ends: Ends| [ends.binaries, ends.images, ends.services].concat();
-        let first = self.host(jobs, self.first, &Ends::default());
+        // The id is the cluster's once the API or a control plane has it, so no other host gets it before.
+        let recorded =
+            self.id.filter(|_| self.facts.api.is_some()).map(|id| settings::cluster_id(self.first, self.facts, id));
+        let steps = recorded.into_iter().flatten().chain(os::mark(self.first, self.id));
+        let marked = jobs.add(Job::new("identity", self.first.name(), steps));
+        let first = Ends { marked: marked.clone(), ..self.host(jobs, self.first, &Ends { marked, ..Ends::default() }) };
         let others = targets.filter(|target| target.name() != self.first.name());
         let mut prepared: BTreeMap<NodeName, Vec<JobId>> =
             others.map(|target| (target.name().clone(), all(self.host(jobs, target, &first)))).collect();
@@ -55,11 +63,15 @@ impl Prepare<'_> {
         let (name, runs_helm) = (target.name(), self.first_runs_helm && target.name() == self.first.name());
         // On nodes that serve, a changed setting is loaded one node at a time, so that a bad one stops at the first.
         let serves = target.host.is_member() || !is_new(target) && target.host.mark().is_some();
-        let window = |name| serves.then_some(ConcurrencyLimit { name, limit: 1 });
+        let window = |name| serves.then_some(ConcurrencyLimit::one_at_a_time(name));
         // The mirrors' names may be among them.
         let names = if target.host.is_member() { Vec::new() } else { hosts::block(target) };
         let system = [
-            os::mark(target).into_iter().chain(hosts::resolver(target)).collect(),
+            os::mark(target, self.id)
+                .filter(|_| name != self.first.name())
+                .into_iter()
+                .chain(hosts::resolver(target))
+                .collect(),
             names,
             packages::install(target),
             hosts::clock(target),
@@ -67,27 +79,24 @@ impl Prepare<'_> {
             os::sysctls(target),
         ];
         let system = Job::new("system", name, system.concat().into_iter().chain(os::swap(target)));
-        let system = jobs.add(system.within(window("system")));
+        let system = jobs.add(system.within(window("system")).after(&first.marked));
         let binaries = Job::new("binaries", name, binaries::install(target, runs_helm));
         let binaries = jobs.add(binaries.after(&system).after(&first.binaries));
 
         let steps = [balancer::haproxy(target), balancer::keepalived(target)].concat();
         let endpoint = jobs.add(Job::new("endpoint", name, steps).after(&system).within(window("endpoint")));
         if !target.node.runs_kubernetes() {
-            return Ends { binaries, services: endpoint, images: Vec::new() };
+            return Ends { binaries, services: endpoint, ..Ends::default() };
         }
-        let pods =
-            if containerd::loses_pods(target) { "on cgroup v1 some pods restart with it" } else { "pods keep running" };
-        let impact = serves.then(|| format!("containerd restarts, one node at a time; {pods}"));
         let steps = containerd::configure(target, self.facts);
         let after = self.after.iter().filter(|_| target.host.is_control_plane() && !steps.is_empty());
-        let runtime = Job::new("runtime", name, steps.clone()).impact(impact).within(window("runtime"));
+        let runtime = Job::new("runtime", name, steps.clone()).within(window("runtime"));
         let runtime = jobs.add(runtime.after(&system).after(after));
         let kubelet = jobs.add(Job::new("kubelet", name, kubelet::unit(target)).after(&runtime));
         let pull = is_new(target).then(|| images::pull(target, &target.cluster.kubernetes.cluster_configuration));
         let pull =
             Job::new("images", name, pull.into_iter().flatten()).after(&runtime).after(&binaries).after(&first.images);
-        Ends { images: jobs.add(pull), services: [endpoint, kubelet].concat(), binaries }
+        Ends { images: jobs.add(pull), services: [endpoint, kubelet].concat(), binaries, marked: Vec::new() }
     }
 }
 

@@ -1,38 +1,41 @@
 //! Returns every host to how kubelift found it.
 
-use super::checks;
+use super::checks::running;
+use super::guard::{Guard, Intent, Owner};
 use crate::action::Target;
 use crate::action::host::reset;
 use crate::facts::Facts;
 use crate::model::Cluster;
-use crate::plan::{Findings, Job, JobId, Jobs, Plan};
+use crate::plan::{Finding, Findings, Job, JobId, Jobs, Plan};
 
 pub fn plan(cluster: &Cluster, facts: &Facts) -> Plan {
+    let guard = Guard { spares_workers: true, ..Guard::new(cluster, facts, Intent::Reset) };
+    let ours: Vec<Target<'_>> =
+        Target::all(cluster, facts).filter(|target| guard.owner(*target) == Owner::Us).collect();
     let mut findings = Findings::default();
-    findings.add(checks::removal::for_reset(cluster, facts));
-    let summary = format!("Reset the hosts of {}", cluster.name);
-    let mut plan = Plan::new(summary, facts.basis(cluster), findings, || jobs(cluster, facts));
-    plan.dispensable = cluster.mere_workers();
+    let unrecorded =
+        Finding::warning("it has no record of the binaries and packages that kubelift installed, so those stay");
+    let without_ledger =
+        ours.iter().filter(|target| target.host.is_member() && target.host.ledger("created").is_empty());
+    findings.add(without_ledger.map(|target| unrecorded.clone().on(target.name())));
+    let unlisted = Finding::warning("this Node is not in the inventory, and its host is left as it is");
+    findings.add(running::unlisted(cluster, facts).into_iter().map(|name| unlisted.clone().on(name)));
+    let mut plan = guard.plan(format!("Reset the hosts of {}", cluster.name), findings, || jobs(&ours));
     plan.left_out = facts.unusable.keys().cloned().collect();
     plan
 }
 
 /// Workers go first, because a pod network asks the API when it takes a pod away.
-fn jobs(cluster: &Cluster, facts: &Facts) -> Jobs {
+fn jobs(ours: &[Target<'_>]) -> Jobs {
     let (mut jobs, mut after) = (Jobs::default(), Vec::new());
-    let stage_of = |target: Target<'_>| match (target.node.control_plane, target.node.worker) {
+    let stage_of = |target: &Target<'_>| match (target.node.control_plane, target.node.worker) {
         (true, _) => "control-plane",
         (false, true) => "worker",
         (false, false) => "balancer",
     };
     for stage in ["worker", "control-plane", "balancer"] {
-        let ours =
-            Target::all(cluster, facts).filter(|target| target.host.mark().is_some() && stage_of(*target) == stage);
-        let reset = |target: Target<'_>| {
-            let job = Job::new(stage, target.name(), reset::begin(target).into_iter().chain(reset::host(target)));
-            jobs.add(job.impact("the cluster ends, and everything that it stores is lost".to_owned()).after(&after))
-        };
-        let added: Vec<JobId> = ours.flat_map(reset).collect();
+        let reset = |target: &Target<'_>| jobs.add(Job::new(stage, target.name(), reset::host(*target)).after(&after));
+        let added: Vec<JobId> = ours.iter().filter(|target| stage_of(target) == stage).flat_map(reset).collect();
         after = if added.is_empty() { after } else { added };
     }
     jobs

@@ -2,13 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use super::checks::{self, removal};
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use super::checks;
+use super::guard::{Guard, Identity, Intent, Owner};
 use super::prepare::{self, Prepare};
 use crate::action::Target;
 use crate::action::etcd::restore;
 use crate::action::host::balancer;
 use crate::backup::Verified;
-use crate::facts::{Facts, File, Standing, Wanted, marks};
+use crate::facts::{Facts, File, Membership, Records, Wanted, marks};
 use crate::model::{Cluster, NodeName};
 use crate::plan::{Finding, Findings, Job, JobId, Jobs, Plan, Step};
 
@@ -16,15 +20,18 @@ use crate::plan::{Finding, Findings, Job, JobId, Jobs, Plan, Step};
 pub fn plan(cluster: &Cluster, facts: &Facts, backup: &Verified) -> Plan {
     let mut findings = Findings::default();
     findings.add(checks::inventory(cluster));
-    findings.add(checks::access_to(facts, |node| node.control_plane, cluster));
     findings.add(checks::machines(cluster, facts));
     findings.add(checks::running::fixed_settings(cluster, &backup.live));
+    findings.add(checks::running::fixed_at_init(cluster, &backup.live));
     findings.add(fits(cluster, facts, backup));
     findings.add(checks::downloads(facts));
     let summary =
         format!("Restore {} to its backup of {}, at Kubernetes {}", cluster.name, backup.created, backup.version);
-    let mut plan =
-        Plan::new(summary, facts.basis(cluster), findings, || jobs(cluster, &torn_down(cluster, facts), backup));
+    let guard = Guard::new(cluster, facts, Intent::Restore);
+    // A backup of the first release has no id, and the hosts may have gained one since.
+    let identity = Identity { id: backup.id.clone().or(guard.identity.id.clone()), ca: Some(backup.ca.to_string()) };
+    let guard = Guard { identity, needs: |node| node.control_plane, ..guard };
+    let mut plan = guard.plan(summary, findings, || jobs(&guard, &torn_down(cluster, facts), backup));
     plan.next = Some("`kubelift deploy --dry-run` shows where the inventory has moved on since the backup.".into());
     plan
 }
@@ -34,30 +41,36 @@ pub fn wanted(cluster: &Cluster, facts: &Facts) -> BTreeMap<NodeName, Vec<Wanted
     rebuilt(cluster, &facts).map(|target| (target.name().clone(), prepare::wanted(target, false))).collect()
 }
 
-fn jobs(cluster: &Cluster, facts: &Facts, backup: &Verified) -> Jobs {
+/// Judges what a restored node says. No data from before the restore has as high a revision.
+pub fn confirm(records: &Records, members: usize) -> Result<()> {
+    let (restored, list) = (records.json::<u64>("revision")?, records.json::<Value>("the API's revision")?);
+    let served = list["metadata"]["resourceVersion"].as_str().and_then(|text| text.parse::<u64>().ok());
+    let served = served.context("the API names no revision")?;
+    ensure!(served >= restored, "the API serves revision {served}, and the snapshot was restored at {restored}");
+    let found = Membership::parse(records)?.members.len();
+    ensure!(found == members, "this node's etcd counts {found} of the {members} members");
+    Ok(())
+}
+
+fn jobs(guard: &Guard<'_>, facts: &Facts, backup: &Verified) -> Jobs {
+    let (cluster, id) = (guard.cluster, guard.identity.id.as_ref());
+    let is_ours = |target: &Target<'_>| guard.owner(*target) == Owner::Us;
     let (mut jobs, masters) = (Jobs::default(), rebuilt(cluster, facts).filter(|target| target.node.control_plane));
     let Some(first) = masters.clone().next() else { return jobs };
     let prepared =
-        Prepare { facts, first, first_runs_helm: false, after: &[] }.hosts(&mut jobs, rebuilt(cluster, facts));
+        Prepare { facts, first, first_runs_helm: false, id, after: &[] }.hosts(&mut jobs, rebuilt(cluster, facts));
     let time = jobs
         .add(Job::new("time", first.name(), [restore::read_time(first)]).after(&prepared.of(rebuilt(cluster, facts))));
 
     // The control planes need not be those that the other hosts have been sending to.
-    let is_set_up = |target: &Target<'_>| {
-        !target.node.control_plane && target.host.mark().is_some() && target.host.unit("haproxy").active
-    };
+    let is_set_up =
+        |target: &Target<'_>| !target.node.control_plane && is_ours(target) && target.host.unit("haproxy").active;
     let reroute = |target: Target<'_>| jobs.add(Job::new("endpoint", target.name(), balancer::haproxy(target)));
     let rerouted: Vec<JobId> = Target::all(cluster, facts).filter(is_set_up).flat_map(reroute).collect();
 
     // Each stage waits for all of the one before: no API server may see the old data once any member has the new.
-    let impact =
-        format!("the API is down for a minute or more, and all that it has stored since {} is lost", backup.created);
     let mut on_each = |stage: &str, after: Vec<JobId>, steps: &dyn Fn(Target<'_>) -> Vec<Step>| -> Vec<JobId> {
-        let job = |target: Target<'_>| {
-            Job::new(stage, target.name(), steps(target))
-                .impact((stage == "stop").then(|| impact.clone()))
-                .after(&after)
-        };
+        let job = |target: Target<'_>| Job::new(stage, target.name(), steps(target)).after(&after);
         masters.clone().flat_map(|target| jobs.add(job(target))).collect()
     };
     let staged = on_each("stage", time, &|target| restore::stage(target, backup));
@@ -91,29 +104,20 @@ fn torn_down(cluster: &Cluster, facts: &Facts) -> Facts {
 }
 
 fn fits(cluster: &Cluster, facts: &Facts, backup: &Verified) -> Vec<Finding> {
-    let (mut findings, ca) = (Vec::new(), backup.ca.to_string());
+    let mut findings = Vec::new();
     if backup.cluster != cluster.name.to_string() {
         let message = format!("the backup is of {}, and the inventory is of {}", backup.cluster, cluster.name);
         findings.push(Finding::error(message, "use the cluster.yaml that is in the backup"));
     }
     for member in facts.etcd_members().iter().filter(|member| !cluster.masters().any(|node| member.is_on(node))) {
         let message = format!(
-            "etcd's member {} is on none of the inventory's control planes, and would go on with the present data",
-            member.name
+            "etcd's member {member} is on none of the inventory's control planes, and would go on with the present data"
         );
         findings.push(Finding::error(message, "list its node, or take it out with `kubelift remove-node`"));
     }
     for target in Target::all(cluster, facts) {
-        // A host that has the backup's CA is of its cluster, however much else it has lost.
-        let is_damaged = target.host.standing() == Standing::Foreign
-            && target.host.mark().is_some()
-            && target.host.ca.as_ref().is_none_or(|own| *own == ca);
-        if let Some(why) = removal::not_ours(target, Some(&ca)).filter(|_| target.node.control_plane && !is_damaged) {
-            let fix = "a restore takes only bare hosts and the cluster's own: run `kubelift reset` with that cluster's inventory, or `kubelift deploy --adopt` if it is this one";
-            findings.push(Finding::error(why, fix).on(target.name()));
-        }
-        if target.host.standing() == Standing::PartialReset && target.node.control_plane {
-            findings.push(Finding::error("its reset is unfinished", "finish that first").on(target.name()));
+        if target.node.control_plane {
+            findings.extend(has_room(target, backup).map(|finding| finding.on(target.name())));
         }
         if let Some(kubelet) = target
             .host
@@ -130,4 +134,20 @@ fn fits(cluster: &Cluster, facts: &Facts, backup: &Verified) -> Vec<Finding> {
         }
     }
     findings
+}
+
+/// Whether the host has the directories that the backup expects, and space for it.
+fn has_room(target: Target<'_>, backup: &Verified) -> impl Iterator<Item = Finding> {
+    let kubernetes = &target.cluster.kubernetes;
+    let dirs = [(target.etcd_dir(), kubernetes.etcd_dir()), (target.certificates_dir(), kubernetes.certificates_dir())];
+    let moved = dirs.into_iter().filter(|(present, wanted)| present != wanted).map(|(present, wanted)| {
+        Finding::error(
+            format!("its control plane uses {present} in place of {wanted}"),
+            "use the cluster.yaml that is in the backup, or run `kubelift reset` first",
+        )
+    });
+    // The archive, its content, etcd's data and the copy that defragments it, and etcd's logs.
+    let (free, needed) = (target.host.free_mib, 4 * (backup.bytes >> 20) + 256);
+    let message = format!("it has {free} MiB of free disk space, and the restore needs {needed}");
+    moved.chain((free < needed).then(|| Finding::error(message, "free some space under /var and in etcd's directory")))
 }

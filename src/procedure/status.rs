@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::upgrade::route;
 use crate::action::api::drain;
-use crate::facts::{Facts, HostFacts, Stage, Unusable, marks};
+use crate::facts::{Facts, HostFacts, Membership, Stage, Unusable, marks};
 use crate::model::{Cluster, Cni, Node, NodeName, Version};
 
 #[derive(Serialize)]
@@ -17,6 +17,8 @@ pub struct Status {
     pub migration: Option<MigrationStatus>,
     pub nodes: Vec<NodeStatus>,
     pub unfinished: Vec<String>,
+    /// Its alarms, and each member that is not a healthy voter, also one that is on no node.
+    pub etcd_faults: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -74,6 +76,7 @@ pub fn of(cluster: &Cluster, facts: &Facts) -> Status {
         network: facts.live().network.and_then(|network| network.cni),
         migration,
         nodes,
+        etcd_faults: facts.etcd.iter().flat_map(Membership::faults).collect(),
         unfinished: upgrade.into_iter().chain(deploy).chain(migrate).collect(),
     }
 }
@@ -96,7 +99,8 @@ fn of_node(node: &Node, facts: &Facts) -> NodeStatus {
         containerd: host.and_then(|host| host.binary("containerd")),
         network: host.and_then(HostFacts::cni),
         etcd: master.and_then(|host| host.etcd.version),
-        etcd_healthy: master.map(|host| host.etcd.healthy),
+        etcd_healthy: master
+            .map(|host| host.etcd.healthy && facts.etcd.as_ref().is_none_or(|etcd| etcd.alarms.is_empty())),
         certificates_expire: master.and_then(|host| host.expiry).map(|expiry| expiry.to_string()),
         unfinished: host.into_iter().flat_map(unfinished).chain(held).collect(),
     }

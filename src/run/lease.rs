@@ -1,6 +1,7 @@
-//! One run at a time for a cluster, from whichever machine: a lease on each control-plane host that answers.
+//! One run at a time for a cluster, from whichever machine: a lease on a majority of its control-plane hosts.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::time::{Duration, SystemTime};
 
@@ -10,7 +11,7 @@ use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
 use crate::model::NodeName;
-use crate::ssh::Fleet;
+use crate::ssh::{Fleet, Output, SshError};
 use crate::support::shell::{Script, template};
 
 const HEARTBEAT: Duration = Duration::from_secs(5);
@@ -19,9 +20,29 @@ const TRUSTED_FOR: Duration = Duration::from_secs(20);
 const ANSWER_TIME: Duration = Duration::from_secs(30);
 const RETRY: Duration = Duration::from_secs(1);
 
+/// How a lease reaches hosts.
+pub trait Hosts: 'static {
+    /// Each line of the script's standard error goes to `on_line`.
+    async fn run(&self, node: &NodeName, script: &str, on_line: impl FnMut(&str)) -> Result<Output, SshError>;
+    /// Ends when the host has had its time to answer.
+    async fn deadline(&self, node: &NodeName);
+}
+
+impl Hosts for Fleet {
+    async fn run(&self, node: &NodeName, script: &str, on_line: impl FnMut(&str)) -> Result<Output, SshError> {
+        Fleet::run(self, node, script, &mut Vec::new(), on_line).await
+    }
+
+    async fn deadline(&self, node: &NodeName) {
+        Fleet::deadline(self, node, ANSWER_TIME).await;
+    }
+}
+
 /// It ends when this is dropped.
 #[derive(Default)]
 pub struct Lease {
+    /// All that were asked.
+    nodes: BTreeSet<NodeName>,
     hosts: Vec<Rc<Share>>,
     keepers: JoinSet<()>,
 }
@@ -31,7 +52,6 @@ pub struct Busy(pub String);
 
 /// The lease on one host.
 struct Share {
-    fleet: Rc<Fleet>,
     node: NodeName,
     owner: String,
     /// When the last heartbeat that arrived was sent. By the wall clock, which goes on while a laptop sleeps.
@@ -40,20 +60,24 @@ struct Share {
 }
 
 impl Lease {
-    /// A host that cannot be used is passed over. Whether the work can do without it is for the checks to say.
-    pub async fn take(fleet: &Rc<Fleet>, nodes: impl Iterator<Item = &NodeName>, owner: &str) -> Result<Self, Busy> {
+    /// A host that cannot be used is passed over. Without a majority, no heartbeat is sent, and no step starts.
+    pub async fn take(
+        fleet: &Rc<impl Hosts>,
+        nodes: impl Iterator<Item = &NodeName>,
+        owner: &str,
+    ) -> Result<Self, Busy> {
         let (mut lease, mut answers) = (Self::default(), Vec::new());
         for node in nodes {
+            lease.nodes.insert(node.clone());
             let (renewed, overtaken_by) = Default::default();
-            let share =
-                Rc::new(Share { fleet: fleet.clone(), node: node.clone(), owner: owner.into(), renewed, overtaken_by });
+            let share = Rc::new(Share { node: node.clone(), owner: owner.into(), renewed, overtaken_by });
             let ((answer, answered), (start, started)) = (oneshot::channel(), oneshot::channel());
-            let keeper = lease.keepers.spawn_local(share.clone().keep(answer, started));
+            let keeper = lease.keepers.spawn_local(share.clone().keep(fleet.clone(), answer, started));
             answers.push(async move {
                 tokio::select! {
                     biased;
                     answer = answered => (share, answer.ok(), start),
-                    _ = fleet.deadline(node, ANSWER_TIME) => {
+                    _ = fleet.deadline(node) => {
                         keeper.abort();
                         (share, None, start)
                     }
@@ -68,7 +92,7 @@ impl Lease {
                 starts.push(start);
             }
         }
-        for start in starts {
+        for start in starts.into_iter().filter(|_| lease.has_majority()) {
             let _ = start.send(());
         }
         Ok(lease)
@@ -78,13 +102,25 @@ impl Lease {
         self.hosts.iter().any(|share| share.node == *node)
     }
 
-    /// Waits until at least half of the hosts have just renewed it. Another run needs every host that it reaches.
+    pub fn has_majority(&self) -> bool {
+        self.is_majority(|_| true)
+    }
+
+    /// Of two halves, the one with the first name counts, so no two sides of a partition are both a majority.
+    fn is_majority(&self, counts: impl Fn(&Share) -> bool) -> bool {
+        let held: BTreeSet<&NodeName> =
+            self.hosts.iter().filter(|share| counts(share)).map(|share| &share.node).collect();
+        2 * held.len() > self.nodes.len()
+            || 2 * held.len() == self.nodes.len() && held.first().copied() == self.nodes.first()
+    }
+
+    /// Waits until a majority of the hosts have just renewed it.
     pub async fn confirm(&self) -> Result<()> {
         loop {
             if let Some(other) = self.hosts.iter().find_map(|share| share.overtaken_by.borrow().clone()) {
                 bail!("while this run was cut off, the lease went to {other}");
             }
-            if 2 * self.hosts.iter().filter(|share| share.is_fresh()).count() >= self.hosts.len() {
+            if self.is_majority(Share::is_fresh) {
                 return Ok(());
             }
             tokio::time::sleep(Duration::from_millis(50)).await;
@@ -94,7 +130,12 @@ impl Lease {
 
 impl Share {
     /// `answer` is dropped unanswered if the host cannot be used.
-    async fn keep(self: Rc<Self>, answer: oneshot::Sender<Result<(), Busy>>, started: oneshot::Receiver<()>) {
+    async fn keep(
+        self: Rc<Self>,
+        fleet: Rc<impl Hosts>,
+        answer: oneshot::Sender<Result<(), Busy>>,
+        started: oneshot::Receiver<()>,
+    ) {
         let (mut answer, mut started, mut has_beaten) = (Some(answer), Some(started), false);
         loop {
             let (held, is_held) = oneshot::channel();
@@ -119,8 +160,8 @@ impl Share {
                 started = None;
                 loop {
                     let sent = SystemTime::now();
-                    self.fleet
-                        .run(&self.node, &self.script(["beat"]), &mut Vec::new(), |_| {})
+                    fleet
+                        .run(&self.node, &self.script(["beat"]), |_| {})
                         .await
                         .ok()
                         .filter(|output| output.status == 0)?;
@@ -129,9 +170,8 @@ impl Share {
                     tokio::time::sleep(HEARTBEAT).await;
                 }
             };
-            let mut nothing = Vec::new();
             let _: Option<()> = tokio::select! {
-                _ = self.fleet.run(&self.node, &script, &mut nothing, on_line) => None,
+                _ = fleet.run(&self.node, &script, on_line) => None,
                 ended = heartbeats => ended,
             };
             self.renewed.set(None);

@@ -3,11 +3,10 @@
 mod lease;
 #[cfg(test)]
 mod scale_tests;
-mod schedule;
+pub mod schedule;
 mod wire;
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::fs::File;
 use std::io::{Read, Seek};
@@ -28,6 +27,7 @@ use crate::support::secrets::{Secrets, captured};
 
 const RECONNECT_TIME: Duration = Duration::from_secs(120);
 const RECONNECT_INTERVAL: Duration = Duration::from_secs(2);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 const LASTING: Duration = Duration::from_secs(30);
 const KEPT_IN_MEMORY: usize = 16 << 20;
 /// The shell on the host holds one piece of an upload in memory.
@@ -86,19 +86,11 @@ struct Turn<'a, 'p> {
 
 impl Runner<'_> {
     pub async fn run(&self, plan: &Plan) -> Vec<Failure> {
-        let dispensable = BTreeSet::from_iter(&plan.dispensable);
         let execute = async |job: &Job, step: &Step, number, place| {
-            // Within a window, a host that vanishes may have been ended by our work, and the next would be too.
-            let is_untouched = job.steps.first().is_some_and(|first| std::ptr::eq(first, step))
-                && matches!(step.op, Op::Wait { .. } | Op::Write(_));
-            let may_give_up =
-                step.on == job.node && dispensable.contains(&job.node) && (job.budget.is_none() || is_untouched);
-            let patience = match step.op {
-                _ if may_give_up && job.budget.is_some() => Duration::ZERO,
-                // What a step waits for may be its own host's reboot.
-                Op::Wait { seconds, .. } => RECONNECT_TIME.max(Duration::from_secs(seconds.into())),
-                _ => RECONNECT_TIME,
-            };
+            let may_give_up = plan.may_give_up(job, step);
+            // What a step waits for may be its own host's reboot.
+            let waits = Duration::from_secs(step.waits().unwrap_or_default().into());
+            let patience = if may_give_up && job.limit.is_some() { Duration::ZERO } else { RECONNECT_TIME.max(waits) };
             self.step(Turn { job, step, number, patience, place: &Cell::new(Some(place)) }, may_give_up).await
         };
         schedule::run(&plan.jobs, self.stop, async |step| self.fleet.place(&step.on).await, execute).await
@@ -109,7 +101,7 @@ impl Runner<'_> {
         let attempt = async {
             self.leased(turn.patience).await?;
             (self.report)(job, step, Event::Started);
-            self.attempt(turn).await
+            self.poll(turn).await
         };
         let (status, lines, ssh) = match attempt.await {
             Ok(Output { status: 0, .. }) => {
@@ -136,6 +128,23 @@ impl Runner<'_> {
         }
     }
 
+    /// A wait whose answers are judged here is repeated from here.
+    async fn poll(&self, turn: Turn<'_, '_>) -> Result<Output> {
+        let Op::Fetch { seconds: seconds @ 1.., .. } = turn.step.op else { return self.attempt(turn).await };
+        let (start, mut said) = (Instant::now(), Vec::new());
+        loop {
+            let output = self.attempt(turn).await?;
+            if output.status == 0 || start.elapsed().as_secs() >= seconds.into() {
+                return Ok(output);
+            }
+            for line in output.last_lines.iter().filter(|line| !said.contains(*line)) {
+                (self.report)(turn.job, turn.step, Event::Output(&self.secrets.borrow().mask(line)));
+            }
+            said = output.last_lines;
+            tokio::time::sleep(POLL_INTERVAL).await;
+        }
+    }
+
     async fn attempt(&self, turn: Turn<'_, '_>) -> Result<Output> {
         let Turn { step, number, .. } = turn;
         if let Op::Edit(edit) = &step.op {
@@ -157,7 +166,15 @@ impl Runner<'_> {
             Op::Run { capture: Some(name), .. } => {
                 self.secrets.borrow_mut().set(captured(name), std::io::read_to_string(stdout)?.trim())
             }
-            Op::Fetch { task, .. } => (self.perform)(step, task, &mut stdout)?,
+            Op::Fetch { task, seconds: 0, .. } => (self.perform)(step, task, &mut stdout)?,
+            Op::Fetch { task, .. } => {
+                if let Err(unmet) = (self.perform)(step, task, &mut stdout) {
+                    return Ok(Output {
+                        status: 1,
+                        last_lines: unmet.to_string().lines().map(str::to_owned).collect(),
+                    });
+                }
+            }
             _ => {}
         }
         Ok(output)

@@ -1,4 +1,4 @@
-//! Starts each job as soon as those before it are done and its budget has room.
+//! Starts each job as soon as those before it are done and its limit has room.
 
 use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, HashSet, VecDeque};
@@ -7,7 +7,7 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::sync::{Semaphore, watch};
 
-use crate::plan::{Job, JobId, Op, Step};
+use crate::plan::{Job, JobId, Step};
 
 /// Set by Ctrl-C: no further step starts, and waits end.
 #[derive(Default)]
@@ -41,13 +41,13 @@ pub async fn run<P, E>(
     place: impl AsyncFn(&Step) -> P,
     execute: impl AsyncFn(&Job, &Step, usize, P) -> Result<(), StepError<E>>,
 ) -> Vec<E> {
-    let budgets: HashMap<&str, Semaphore> =
-        jobs.iter().flat_map(|job| &job.budget).map(|budget| (budget.name, Semaphore::new(budget.limit))).collect();
+    let limits: HashMap<&str, Semaphore> =
+        jobs.iter().flat_map(|job| &job.limit).map(|limit| (limit.name, Semaphore::new(limit.max))).collect();
     let (failed, sent, given_up) = (Cell::new(false), Cell::new(0), RefCell::new(HashSet::new()));
     let execute = async |job: &Job, step: &Step, place| execute(job, step, sent.replace(sent.get() + 1), place).await;
     let work = async |job: &Job| -> Outcome<E> {
-        let _slot = match job.budget.as_ref().and_then(|budget| budgets.get(budget.name)) {
-            Some(budget) => budget.acquire().await.ok(),
+        let _slot = match job.limit.as_ref().and_then(|limit| limits.get(limit.name)) {
+            Some(limit) => limit.acquire().await.ok(),
             None => None,
         };
         if failed.get() || stop.is_set() {
@@ -63,7 +63,7 @@ pub async fn run<P, E>(
             }
             tokio::select! {
                 biased;
-                () = stop.wait(), if stop.is_set() || matches!(step.op, Op::Wait { .. }) => return Outcome::Stopped,
+                () = stop.wait(), if stop.is_set() || step.waits().is_some() => return Outcome::Stopped,
                 result = execute(job, step, place) => if let Err(failure) = result {
                     match failure.spares_others {
                         true => drop(given_up.borrow_mut().insert(job.node.clone())),
@@ -190,15 +190,15 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_budget_is_a_sliding_window() {
-        let jobs = ["very-slow", "a", "b"]
-            .map(|name| job(name, &[name]).within(ConcurrencyLimit { name: "window", limit: 2 }));
+    async fn a_limit_is_a_sliding_window() {
+        let jobs =
+            ["very-slow", "a", "b"].map(|name| job(name, &[name]).within(ConcurrencyLimit { name: "window", max: 2 }));
         assert_eq!(trace(&jobs).await, "+very-slow +a -a +b -b -very-slow (0 failed)");
     }
 
     #[tokio::test]
     async fn a_failure_starts_no_new_job_but_lets_others_and_finally_finish() {
-        let window = || ConcurrencyLimit { name: "window", limit: 1 };
+        let window = || ConcurrencyLimit { name: "window", max: 1 };
         let jobs = [
             job("a", &["fail", "never"]).within(window()).finally(steps(&["undo"])),
             job("b", &["never"]).within(window()).finally(steps(&["never"])),

@@ -1,8 +1,10 @@
 //! Plumbing that knows nothing of Kubernetes.
 
 pub mod bundle;
+pub mod diff;
 pub mod digest;
 pub mod files;
+pub mod redact;
 pub mod secrets;
 pub mod shell;
 pub mod terminal;

@@ -29,11 +29,14 @@ pub fn join(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     words.into_iter().map(|word| quote(word.as_ref()).into_owned()).collect::<Vec<_>>().join(" ")
 }
 
-/// What runs is `prelude` and then `commands`, under `set -eu`. A plan always shows the commands.
+/// What runs is `prelude` and then `commands`, under `set -eu`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct Script {
     pub prelude: String,
     pub commands: Vec<String>,
+    /// Sentences that stand for our own functions, each with the number of commands before it.
+    #[serde(skip)]
+    notes: Vec<(usize, String)>,
 }
 
 impl Script {
@@ -71,6 +74,35 @@ impl Script {
         self.commands.push(join(words));
         self
     }
+
+    /// Says what a function of the prelude does, and names each path that it edits or deletes.
+    pub fn note(mut self, sentence: impl Into<String>) -> Self {
+        self.notes.push((self.commands.len(), sentence.into()));
+        self
+    }
+
+    /// For a reader who does not know our functions: the notes, and each real program after a `$`.
+    pub fn outline(&self) -> Vec<String> {
+        let commands = self.commands.iter().enumerate();
+        let commands = commands.filter_map(|(at, command)| Some((at, format!("$ {}", self.program_in(command)?))));
+        let mut lines: Vec<_> = self.notes.iter().cloned().chain(commands).collect();
+        lines.sort_by_key(|(at, _)| *at);
+        lines.into_iter().map(|(_, line)| line).collect()
+    }
+
+    /// The command itself, or the client that it hands to a function. Not the removal of our marks and scratch files.
+    fn program_in<'a>(&self, command: &'a str) -> Option<&'a str> {
+        const CLIENTS: [&str; 3] = ["kubeadm", "kubectl", "helm"];
+        let (name, arguments) = command.split_once(' ').unwrap_or((command, ""));
+        let is_function = self.prelude.lines().any(|line| line.starts_with(&format!("{name}() ")));
+        if is_function && !CLIENTS.contains(&name) {
+            let start = CLIENTS.iter().filter_map(|client| command.find(&format!(" {client} "))).min()?;
+            return command.get(start + 1..);
+        }
+        let ours = ["-", "/run/kubelift/", "/var/lib/kubelift/pending/", "/var/cache/kubelift/"];
+        let is_scratch = |word: &str| ours.iter().any(|start| word.starts_with(start));
+        (name != "rm" || !arguments.split(' ').all(is_scratch)).then_some(command)
+    }
 }
 
 impl Display for Script {
@@ -98,6 +130,16 @@ mod tests {
             let output = Command::new("sh").arg("-c").arg(script.to_string()).output().unwrap();
             prop_assert_eq!(String::from_utf8(output.stdout).unwrap(), format!("{text}|{text}"));
         }
+    }
+
+    #[test]
+    fn an_outline_has_real_programs_and_sentences() {
+        let script =
+            Script::new().include("wipe() { rm \"$1\"; }\nwatch() (\n\"$@\"\n)\nkubectl() { command kubectl; }\n");
+        let script = script.command(["kubectl", "get"]).note("Deletes /a").command(["wipe", "/a"]);
+        let script = script.command(["watch", "helm", "list"]).command(["rm", "-f", "/run/kubelift/a"]);
+        let lines = script.command(["rm", "/run/kubelift/a", "/b"]).outline();
+        assert_eq!(lines, ["$ kubectl get", "Deletes /a", "$ helm list", "$ rm /run/kubelift/a /b"]);
     }
 
     #[test]

@@ -4,6 +4,7 @@ use super::indent;
 use crate::model::Cluster;
 use crate::run::Failure;
 use crate::ssh::{SshError, login_line};
+use crate::support::shell::Script;
 
 /// Words in a step's output that give the cause away, whatever the step.
 const CAUSES: [(&str, &str); 6] = [
@@ -19,9 +20,7 @@ pub fn describe(failure: &Failure, cluster: &Cluster) -> String {
     let step = &failure.step;
     let status = failure.status.map_or("no result".to_owned(), |status| format!("exit status {status}"));
     let mut text = format!("error: {}: {} failed ({status})\n", step.on, step.title);
-    for command in step.script().into_iter().flat_map(super::plan_text::commands) {
-        text += &indent(&format!("$ {command}"), 2);
-    }
+    text += &step.script().into_iter().flat_map(Script::outline).map(|line| indent(&line, 2)).collect::<String>();
     text += &failure.last_lines.iter().map(|line| format!("  | {line}\n")).collect::<String>();
     if let Some(fix) = fix(failure) {
         text += &format!("  fix: {fix}\n");

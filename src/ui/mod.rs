@@ -37,15 +37,11 @@ fn numbered(name: &NodeName) -> Option<(&str, u64)> {
     Some((stem, name.as_str().strip_prefix(stem)?.parse().ok()?))
 }
 
+/// Four or more names that count up are folded: `worker-1 … worker-200`.
 pub fn node_list(nodes: &[&NodeName]) -> String {
     let mut nodes = nodes.to_vec();
     nodes.sort_by_key(|name| numbered(name).unwrap_or((name.as_str(), 0)));
     nodes.dedup();
-    nodes_in_order(&nodes)
-}
-
-/// Four or more names that count up are folded: `worker-1 … worker-200`.
-fn nodes_in_order(nodes: &[&NodeName]) -> String {
     let follows = |a: &&NodeName, b: &&NodeName| {
         numbered(a).zip(numbered(b)).is_some_and(|(a, b)| a.0 == b.0 && a.1.checked_add(1) == Some(b.1))
     };

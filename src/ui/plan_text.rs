@@ -3,36 +3,160 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 
-use similar::TextDiff;
-
-use super::{count, indent, node_list, nodes_in_order};
+use super::{count, indent, node_list};
 use crate::model::NodeName;
-use crate::plan::{Finding, Job, Op, Plan, Severity, Step, Write};
-use crate::support::shell::Script;
+use crate::plan::{Effect, Finding, Job, JobId, Op, Plan, Severity, Step, Write};
+use crate::support::diff;
+
+const MOST_IMPACTS: usize = 50;
 
 pub fn plan(plan: &Plan, verbose: bool) -> String {
     let mut text = format!("{}\n", plan.summary);
     text +=
         &section("Assumed, without connecting", plan.assumptions.iter().map(|line| format!("- {line}\n")).collect());
+    text += &section("Destroys", impacts(plan, Effect::Destroys, verbose));
+    text += &section("Users will notice", impacts(plan, Effect::Disrupts, verbose));
     text += &section("Findings", findings(&plan.findings));
     if plan.jobs.is_empty() {
         return text + "\nNothing to do.\n";
     }
-    let stages = group(plan.jobs.iter().map(|job| (job.id.stage(), job)));
-    for (name, jobs) in &stages {
-        text += &section(&heading(name, jobs), steps(jobs, |job| &job.steps, verbose));
+    for (name, jobs) in stages(plan) {
+        text += &section(&heading(name, &jobs), stage(&jobs, verbose));
     }
     let last: Vec<&Job> = plan.jobs.iter().rev().filter(|job| !job.finally.is_empty()).collect();
     text += &section("at the end, even after a failure", steps(&last, |job| &job.finally, verbose));
-    let impacts = group(plan.jobs.iter().filter_map(|job| Some((job.impact.as_deref()?, &job.node))));
-    text += &section(
-        "Users will notice",
-        impacts.iter().map(|(impact, nodes)| format!("- {impact} ({})\n", node_list(nodes))).collect(),
-    );
     text += &section("Afterwards", plan.next.iter().map(|next| format!("{next}\n")).collect());
     let nodes = group(plan.steps().map(|step| (&step.on, ()))).len();
     let hint = if verbose { "" } else { " -v shows every script and file." };
     text + &format!("\n{} on {}.{hint}\n", count(plan.steps().count(), "step"), count(nodes, "node"))
+}
+
+fn impacts(plan: &Plan, effect: Effect, verbose: bool) -> String {
+    let steps = plan.jobs.iter().flat_map(|job| job.steps.iter().map(move |step| (job, step)));
+    let steps = steps.filter(|(_, step)| step.effect == effect);
+    let mut lines: Vec<String> =
+        group(steps.flat_map(|(job, step)| step.impacts.iter().map(|impact| (impact, &job.node))))
+            .iter()
+            .map(|(impact, nodes)| format!("- {impact} ({})\n", node_list(nodes)))
+            .collect();
+    // The workloads are the long part.
+    lines.sort_by_key(|line| line.starts_with("- evicted: "));
+    if !verbose && lines.len() > MOST_IMPACTS {
+        let more = lines.split_off(MOST_IMPACTS).len();
+        lines.push(format!("- and {more} more, which -v lists\n"));
+    }
+    lines.concat()
+}
+
+/// Each comes after those that it waits for.
+fn stages(plan: &Plan) -> Vec<(&str, Vec<&Job>)> {
+    let (mut left, mut ordered) = (group(plan.jobs.iter().map(|job| (job.id.stage(), job))), Vec::new());
+    while !left.is_empty() {
+        let is_left = |stage: &str| left.iter().any(|(name, _)| *name == stage);
+        let next = left.iter().position(|(name, jobs)| !stages_before(name, jobs).into_iter().any(is_left));
+        ordered.push(left.remove(next.unwrap_or_default()));
+    }
+    ordered
+}
+
+fn stages_before<'a>(stage: &str, jobs: &[&'a Job]) -> Vec<&'a str> {
+    let before = group(jobs.iter().flat_map(|job| &job.after).map(|id| (id.stage(), ())));
+    before.into_iter().map(|(name, _)| name).filter(|name| *name != stage).collect()
+}
+
+/// Such as `worker on w2 (canary), then w1, w3, w4, 2 at a time (after apply)`.
+fn heading(stage: &str, jobs: &[&Job]) -> String {
+    let mut depths = HashMap::<&JobId, usize>::new();
+    let waves = group(jobs.iter().map(|job| {
+        let depth = job.after.iter().filter_map(|id| depths.get(id)).max().map_or(0, |depth| depth + 1);
+        depths.insert(&job.id, depth);
+        (depth, *job)
+    }));
+    let wave = |(_, wave): &(usize, Vec<&Job>)| {
+        let nodes = node_list(&Vec::from_iter(wave.iter().map(|job| &job.node)));
+        match wave.iter().find_map(|job| job.limit.as_ref()).map(|limit| limit.max).filter(|max| *max < wave.len()) {
+            _ if wave.len() < jobs.len() && wave.iter().all(|job| job.is_canary) => format!("{nodes} (canary)"),
+            Some(1) => format!("{nodes}, one at a time"),
+            Some(max) => format!("{nodes}, {max} at a time"),
+            None => nodes,
+        }
+    };
+    let others = stages_before(stage, jobs);
+    let after = if others.is_empty() { String::new() } else { format!(" (after {})", others.join(", ")) };
+    format!("{stage} on {}{after}", Vec::from_iter(waves.iter().map(wave)).join(", then "))
+}
+
+/// Work that takes nodes out of service is shown as one node's steps from first to last, and again only where it differs.
+fn stage(jobs: &[&Job], verbose: bool) -> String {
+    if jobs.iter().flat_map(|job| &job.steps).all(|step| step.effect < Effect::Disrupts) {
+        return steps(jobs, |job| &job.steps, verbose);
+    }
+    let likeness = |job: &Job| Vec::from_iter(job.steps.iter().map(|step| likeness(job, step, verbose)));
+    let alike = group(jobs.iter().map(|job| (likeness(job), *job)));
+    let show = |(_, same): &(_, Vec<&Job>)| {
+        let steps = steps(same, |job| &job.steps, verbose);
+        let nodes = node_list(&Vec::from_iter(same.iter().map(|job| &job.node)));
+        if alike.len() == 1 { steps } else { format!("On {nodes}:\n{}", indent(&steps, 2)) }
+    };
+    alike.iter().map(show).collect()
+}
+
+/// Steps that differ only in their node's name are alike, except to one who asks for everything.
+fn likeness(job: &Job, step: &Step, verbose: bool) -> String {
+    let text = format!("{}\n{}", step.title, details(step, verbose));
+    if verbose { text } else { text.replace(job.node.as_str(), "\0") }
+}
+
+/// A step that several jobs have is shown once, as the first of them has it.
+fn steps(jobs: &[&Job], of: fn(&Job) -> &Vec<Step>, verbose: bool) -> String {
+    let mut folded = Vec::<Vec<(&NodeName, &Step)>>::new();
+    let (mut order, mut places) = (Vec::new(), HashMap::new());
+    for job in jobs {
+        // One order that holds for every job: a step that only some have goes right after the one before it there.
+        let (mut next, mut seen) = (0, HashMap::<String, usize>::new());
+        for step in of(job) {
+            let text = likeness(job, step, verbose);
+            let times = *seen.entry(text.clone()).and_modify(|times| *times += 1).or_default();
+            let place = *places.entry((text, times)).or_insert(folded.len());
+            if place == folded.len() {
+                folded.push(Vec::new());
+                order.insert(next, place);
+            }
+            folded[place].push((&job.node, step));
+            next = order.iter().position(|each| *each == place).map_or(next, |at| at + 1);
+        }
+    }
+    order.into_iter().filter_map(|place| show(&folded[place], jobs.len(), verbose)).collect()
+}
+
+fn show(uses: &[(&NodeName, &Step)], jobs: usize, verbose: bool) -> Option<String> {
+    let ((first, step), nodes) = (uses.first()?, Vec::from_iter(uses.iter().map(|(node, _)| *node)));
+    let text = format!("{}\n{}", step.title, details(step, verbose));
+    let hosts = Vec::from_iter(uses.iter().map(|(_, step)| &step.on));
+    let notes = [
+        (nodes.len() != jobs).then(|| node_list(&nodes)),
+        (nodes.len() > 1 && !verbose && text.contains(first.as_str())).then(|| format!("shown for {first}")),
+        (hosts != nodes).then(|| format!("runs on {}", node_list(&hosts))),
+    ];
+    let notes: Vec<String> = notes.into_iter().flatten().collect();
+    let notes = if notes.is_empty() { String::new() } else { format!("  [{}]", notes.join("; ")) };
+    Some(format!("- {}{notes}\n{}", step.title, indent(&details(step, verbose), 4)))
+}
+
+fn details(step: &Step, verbose: bool) -> String {
+    let own = match (&step.op, step.script()) {
+        (_, Some(script)) if verbose => script.to_string(),
+        (Op::Run { .. } | Op::Release { .. }, Some(script)) => {
+            script.outline().iter().map(|line| format!("{line}\n")).collect()
+        }
+        (Op::Write(Write { previous, content, .. }), _) => {
+            let whole = content.lines().filter(|_| verbose).map(|line| format!("| {line}\n"));
+            previous.iter().map(|previous| diff::unified(previous, content, 1)).chain(whole).collect()
+        }
+        (Op::Edit(edit), _) => edit.diff.clone(),
+        _ => String::new(),
+    };
+    own + &step.changes
 }
 
 pub fn findings(findings: &[Finding]) -> String {
@@ -48,95 +172,6 @@ pub fn findings(findings: &[Finding]) -> String {
 
 fn section(title: &str, body: String) -> String {
     if body.is_empty() { body } else { format!("\n{title}:\n{}", indent(&body, 2)) }
-}
-
-fn heading(stage: &str, jobs: &[&Job]) -> String {
-    let before = group(jobs.iter().flat_map(|job| &job.after).map(|id| (id.stage(), ())));
-    let others: Vec<&str> = before.iter().map(|(name, _)| *name).filter(|name| *name != stage).collect();
-    let in_a_row = jobs.windows(2).all(|pair| matches!(pair, [a, b] if b.after.contains(&a.id)));
-    let limit = jobs.iter().find_map(|job| Some(job.budget.as_ref()?.limit)).or(in_a_row.then_some(1));
-    let nodes: Vec<&NodeName> = jobs.iter().map(|job| &job.node).collect();
-    let nodes = if in_a_row { nodes_in_order(&nodes) } else { node_list(&nodes) };
-    let pace =
-        limit.filter(|limit| *limit < jobs.len()).map(|limit| format!(", {limit} at a time")).unwrap_or_default();
-    let after = if others.is_empty() { String::new() } else { format!(" (after {})", others.join(", ")) };
-    format!("{stage} on {nodes}{pace}{after}")
-}
-
-/// The same step in several jobs is shown once.
-fn steps(jobs: &[&Job], of: fn(&Job) -> &Vec<Step>, verbose: bool) -> String {
-    let all = jobs
-        .iter()
-        .flat_map(|job| of(job).iter().map(move |step| ((&step.title, details(step, verbose)), (&job.node, &step.on))));
-    let (mut folded, order) = (group(all), titles_in_order(jobs.iter().map(|job| of(job))));
-    folded.sort_by_key(|((title, _), _)| order.iter().position(|each| each == title));
-    let show = |((title, details), uses): &((&String, String), Vec<(&NodeName, &NodeName)>)| {
-        let (nodes, hosts): (Vec<&NodeName>, Vec<&NodeName>) = uses.iter().copied().unzip();
-        let notes = [
-            (nodes.len() != jobs.len()).then(|| node_list(&nodes)),
-            (hosts != nodes).then(|| format!("from {}", node_list(&hosts))),
-        ];
-        let notes: Vec<String> = notes.into_iter().flatten().collect();
-        let notes = if notes.is_empty() { String::new() } else { format!("  [{}]", notes.join("; ")) };
-        format!("- {title}{notes}\n{}", indent(details, 4))
-    };
-    folded.iter().map(show).collect()
-}
-
-/// One order that holds for every job: a title that only some have goes right after the one before it there.
-fn titles_in_order<'a>(jobs: impl Iterator<Item = &'a Vec<Step>>) -> Vec<&'a String> {
-    let mut order = Vec::new();
-    for steps in jobs {
-        let mut next = 0;
-        for Step { title, .. } in steps {
-            let known = order.iter().position(|each| *each == title);
-            if known.is_none() {
-                order.insert(next, title);
-            }
-            next = known.unwrap_or(next) + 1;
-        }
-    }
-    order
-}
-
-fn details(step: &Step, verbose: bool) -> String {
-    let own = match &step.op {
-        Op::Run { script, .. } | Op::Release { script, .. } | Op::Wait { script, .. } | Op::Fetch { script, .. }
-            if verbose =>
-        {
-            script.to_string()
-        }
-        Op::Run { script, .. } | Op::Release { script, .. } => {
-            commands(script).map(|command| format!("$ {command}\n")).collect()
-        }
-        Op::Write(Write { previous, content, .. }) => {
-            let change = previous.as_ref().map(|previous| diff(previous, content)).unwrap_or_default();
-            if verbose {
-                change + &content.lines().map(|line| format!("| {line}\n")).collect::<String>()
-            } else {
-                change
-            }
-        }
-        Op::Edit(edit) => edit.diff.clone(),
-        Op::Wait { .. } | Op::Upload { .. } | Op::Fetch { .. } => String::new(),
-    };
-    own + &step.changes
-}
-
-/// All but the removal of kubelift's own markers and scratch files.
-pub fn commands(script: &Script) -> impl Iterator<Item = &String> {
-    let is_ours = |word: &str| {
-        word.starts_with('-')
-            || ["/run", "/var/lib", "/var/cache"].iter().any(|top| word.starts_with(&format!("{top}/kubelift/")))
-    };
-    script
-        .commands
-        .iter()
-        .filter(move |command| !command.strip_prefix("rm ").is_some_and(|words| words.split(' ').all(is_ours)))
-}
-
-fn diff(old: &str, new: &str) -> String {
-    TextDiff::from_lines(old, new).unified_diff().context_radius(1).missing_newline_hint(false).to_string()
 }
 
 /// Values by key, with the keys in the order in which they first appear.

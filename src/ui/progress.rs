@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::log::{Entry, Level, Log};
 use crate::model::NodeName;
-use crate::plan::{Job, Op, Plan, Step};
+use crate::plan::{Job, Plan, Step};
 use crate::run::Event;
 
 /// With more nodes than this, only some of those at work have a bar, below the one for the whole run.
@@ -58,7 +58,7 @@ impl<'a> Progress<'a> {
             }
             Event::Output(line) => {
                 detail = line;
-                let explains = matches!(step.op, Op::Wait { .. }) && waited || line.starts_with("waiting");
+                let explains = step.waits().is_some() && waited || line.starts_with("waiting");
                 (if explains { Level::Info } else { Level::Debug }, format!("  {line}"))
             }
             Event::Reconnecting(error) => (Level::Warning, format!("{error}; trying again")),

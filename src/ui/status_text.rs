@@ -20,7 +20,9 @@ pub fn status(status: &Status) -> String {
         let unfinished = node.unfinished.iter().map(|work| format!("unfinished: {work}"));
         node.error.clone().into_iter().chain(unfinished).map(|note| format!("{}: {note}\n", node.name))
     });
-    let notes: String = status.unfinished.iter().map(|work| format!("unfinished: {work}\n")).chain(of_nodes).collect();
+    let unfinished = status.unfinished.iter().map(|work| format!("unfinished: {work}\n"));
+    let notes: String =
+        status.etcd_faults.iter().map(|fault| format!("{fault}\n")).chain(unfinished).chain(of_nodes).collect();
     let gap = if notes.is_empty() { "" } else { "\n" };
     format!("{}: {version}\n\n{}{gap}{notes}", status.cluster, rows.iter().map(line).collect::<String>())
 }

@@ -1,6 +1,10 @@
 #!/bin/sh
 # Clients for a control-plane node. What they keep stays in memory.
 export KUBECONFIG=/etc/kubernetes/admin.conf KUBECACHEDIR=/run/kubelift/cache/kubectl HELM_CACHE_HOME=/run/kubelift/cache/helm
+# kubeadm's certificatesDir. While etcd restarts, its manifest is only among those that were kept.
+PKI=$(sed -nE 's,^ *- --.*-file=(.*)/etcd/(server|peer|ca)\.crt$,\1,p;T;q' /etc/kubernetes/manifests/etcd.yaml \
+  /var/lib/kubelift/swap/old/etcd.yaml 2>/dev/null) || true
+PKI=${PKI:-/etc/kubernetes/pki}
 
 # api PATHS [SECONDS] [SERVER]: a GET of each, by default from this node's own API server, whatever the balancer thinks of it.
 # curl costs a tenth of kubectl, which counts in polls.
@@ -18,12 +22,15 @@ api() (
   paths=$1
   set -- --max-time "${2:-30}"
   for path in $paths; do set -- "$@" "$server$path"; done
-  curl -fsSg --fail-early --noproxy '*' --cacert /etc/kubernetes/pki/ca.crt --cert "$identity" "$@"
+  curl -fsSg --fail-early --noproxy '*' --cacert "$PKI/ca.crt" --cert "$identity" "$@"
 )
 
 # etcd PATH [BODY] [SERVER] [SECONDS], through etcd's JSON gateway.
 etcd() {
-  curl -fsSg --max-time "${4:-5}" --noproxy '*' --cacert /etc/kubernetes/pki/etcd/ca.crt \
-    --cert /etc/kubernetes/pki/etcd/healthcheck-client.crt --key /etc/kubernetes/pki/etcd/healthcheck-client.key \
+  curl -fsSg --max-time "${4:-5}" --noproxy '*' --cacert "$PKI/etcd/ca.crt" \
+    --cert "$PKI/etcd/healthcheck-client.crt" --key "$PKI/etcd/healthcheck-client.key" \
     ${2:+--data "$2"} "${3:-https://127.0.0.1:2379}$1"
 }
+
+# etcd_health [SERVER]. A member that is out of space still serves, and alarms are asked for by themselves.
+etcd_health() { etcd '/health?exclude=NOSPACE' '' "${1:-}"; }

@@ -10,12 +10,5 @@ remove_member() {
   return 1
 }
 
-# keep_quorum URL...: more than half of these are healthy.
-keep_quorum() {
-  healthy=0
-  for url; do if etcd /health '' "$url" >/dev/null; then healthy=$((healthy + 1)); fi; done
-  [ $((2 * healthy)) -gt $# ] || { echo "only $healthy of the $# members that stay are healthy" && return 1; }
-}
-
 # hand_over_to ID spares the cluster an election. Only the leader takes the request.
 hand_over_to() { etcd /v3/maintenance/transfer-leadership "{\"targetID\": \"$1\"}" >/dev/null 2>&1 || true; }

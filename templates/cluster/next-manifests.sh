@@ -3,20 +3,13 @@
 tag_of() { sed -n 's/^ *image: [^@]*:\([^:@/]*\).*/\1/p' "$1"; }
 is_older() { [ "$1" != "$2" ] && [ "$(printf '%s\n' "$1" "$2" | sort -V | head -n 1)" = "$1" ]; }
 
-if [ ! -e "$MARKER" ]; then
+if [ ! -e "$MARKER" ] || [ ! -d "$WORK/old" ]; then
   rm -rf "$WORK"
   (umask 077 && mkdir -p "$WORK/old")
   for component in etcd kube-apiserver kube-controller-manager kube-scheduler; do
     cp -p "/etc/kubernetes/manifests/$component.yaml" "$WORK/old/"
   done
 fi
-
-# As in kubeadm's own upgrade, etcd never moves to an older version.
-keep_newer_etcd() {
-  if is_older "$(tag_of "$WORK/new/manifests/etcd.yaml")" "$(tag_of "$WORK/old/etcd.yaml")"; then
-    cp -p "$WORK/old/etcd.yaml" "$WORK/new/manifests/"
-  fi
-}
 
 # After a swap that was cut off, those that it has put in place count, as they do for the plan.
 same_manifests() {
@@ -30,7 +23,7 @@ same_manifests() {
 
 set_etcd_tag() { sed -i "s|^\( *image: [^@]*:\)[^:@/]*\$|\1$1|" "$WORK/new/manifests/etcd.yaml"; }
 
-# take COMPONENT...: theirs are the ones that `generate` has made. etcd keeps an image that is newer.
+# take COMPONENT...: theirs are the ones that `generate` has made. As in kubeadm's own upgrade, etcd never moves back.
 take() {
   present=$(tag_of "$WORK/new/manifests/etcd.yaml")
   for component; do cp "$(generated "$component.yaml")" "$WORK/new/manifests/"; done
@@ -40,6 +33,5 @@ take() {
 # raise_etcd TAG: the same manifests, with etcd at TAG or later.
 raise_etcd() {
   same_manifests
-  set_etcd_tag "$1"
-  keep_newer_etcd
+  if is_older "$(tag_of "$WORK/new/manifests/etcd.yaml")" "$1"; then set_etcd_tag "$1"; fi
 }

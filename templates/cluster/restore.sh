@@ -33,6 +33,7 @@ restore_snapshot() {
   time=$(cat "$WORK/time")
   bump=$((time * 10000 - revision))
   [ $bump -gt 1000000 ] || bump=1000000000
+  echo $((revision + bump)) >"$WORK/revision"
   etcd_tool $tool snapshot restore /work/backup/etcd/snapshot.db --data-dir /work/etcd --initial-cluster-token "kubelift-$time" \
     --bump-revision $bump --mark-compacted "$@"
   sync --file-system "$WORK"
@@ -49,13 +50,19 @@ stop_everything() {
     for bundle in $(bundles_of $component); do ctr -n k8s.io task kill --signal KILL "${bundle##*/}" || true; done
     within 60 has_exited $component || { echo "$component does not stop" && return 1; }
   done
+  within 10 data_is_free || { echo "an etcd that is not this node's static pod uses $ETCD_DIR" && return 1; }
 }
+
+# Whatever it is called and however it was started, a running etcd holds a lock on its database.
+data_is_free() { [ ! -e "$ETCD_DIR/member/snap/db" ] || flock -n "$ETCD_DIR/member/snap/db" true; }
 
 # set_aside DIR
 set_aside() {
+  data_is_free || { echo "an etcd has started on $ETCD_DIR again" && return 1; }
   aside=$1/$(date -u +%Y%m%dT%H%M%SZ)
   (umask 077 && mkdir -p "$aside/files")
   cp -a --parents /etc/kubernetes "$aside/files"
+  [ ! -e "$CERTIFICATES_DIR" ] || cp -a --parents "$CERTIFICATES_DIR" "$aside/files"
   [ ! -e "$ETCD_DIR/member" ] || mv "$ETCD_DIR/member" "$aside/"
   sync --file-system "$aside"
   echo "what was here is in $aside"
@@ -78,6 +85,14 @@ put_etcd_data() {
   mv "$WORK/etcd/member" "$ETCD_DIR/"
   sed -i "s|^\( *image:\).*|\1 $IMAGE|" "$LIVE/etcd.yaml"
   sync --file-system "$ETCD_DIR" "$LIVE"
+}
+
+# A snapshot brings its alarms along, and the free pages that raised them. An alarm that is still due comes back.
+clear_alarms() {
+  within 600 etcd /v3/maintenance/defragment '{}' '' 600
+  for id in $(etcd /v3/maintenance/alarm '{"action": "GET"}' '' 60 | grep -oE '"memberID": *"[0-9]+' | sed 's/.*"//'); do
+    etcd /v3/maintenance/alarm "{\"action\": \"DEACTIVATE\", \"memberID\": \"$id\", \"alarm\": \"NOSPACE\"}" '' 60 >/dev/null
+  done
 }
 
 # The snapshot's Node is as it was then, so only a report since the restore counts.

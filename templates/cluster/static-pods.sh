@@ -33,7 +33,7 @@ answers() {
 
 is_up() {
   case $1 in
-    etcd) etcd /health ;;
+    etcd) etcd_health ;;
     kube-apiserver) api /readyz 2 "$API_SERVER" ;;
     kube-controller-manager) answers "$1" 10257 ;;
     kube-scheduler) answers "$1" 10259 ;;

@@ -47,8 +47,6 @@ clear_flannel() {
   drop_rules FLANNEL- '(flanneld|kubelift-migration)'
   drop_tables 'flannel-ipv[46]'
   drop_links 'flannel(-v6)?\.[0-9]+|flannel-wg(-v6)?|cni0'
-  # Its host-gw backend routes without a link of its own.
-  ip route flush root "$1" proto boot
   drop_config flannel
   rm -rf /opt/cni/bin/flannel /run/flannel /var/lib/cni/flannel /var/lib/cni/networks/cbr0
 }

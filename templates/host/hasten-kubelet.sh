@@ -4,7 +4,7 @@
 (
   exec >/dev/null 2>&1
   while kill -0 $$ && [ ! -e /var/lib/kubelet/pki/kubelet-client-current.pem ]; do
-    if curl -fsg --noproxy '*' --max-time 2 --cacert /etc/kubernetes/pki/ca.crt "https://$API_SERVER/readyz"; then
+    if curl -fsg --noproxy '*' --max-time 2 --cacert "$PKI/ca.crt" "https://$API_SERVER/readyz"; then
       systemctl restart kubelet
       break
     fi

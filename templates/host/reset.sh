@@ -4,27 +4,12 @@ ledger=/var/lib/kubelift/ledger
 
 stop_for_good() { ! systemctl cat "$1" >/dev/null 2>&1 || systemctl disable --quiet --now "$1"; }
 
-# kubeadm empties the directories of manifests and of certificates, whoever's files they hold. So it is shown neither.
-remove_pods() {
-  manifests=/etc/kubernetes/manifests
-  [ -e $manifests.kept ] || [ ! -e $manifests ] || mv $manifests $manifests.kept
-  "$@"
-  # kubeadm only warns of what it could not do, and leaves this directory alone while a volume is mounted in it.
-  [ -z "$(ls -A /var/lib/kubelet 2>/dev/null)" ] || { echo "/var/lib/kubelet could not be emptied" && return 1; }
-  if [ -e $manifests.kept ]; then
-    rm -rf $manifests
-    mv $manifests.kept $manifests
-  fi
-}
-
 # Without a record of what was there before the cluster, only the files of the known pod networks go.
 remove_network_files() {
   [ -e $ledger/network-before ] || return 0
   find /etc/cni/net.d /opt/cni/bin -mindepth 1 -maxdepth 1 2>/dev/null | grep -vxFf $ledger/network-before | xargs -rd '\n' rm -rf
   rm -rf /var/lib/cni/networks /var/lib/cni/results
 }
-
-remove_routes() { for range; do ip route flush root "$range" || true; done; }
 
 put_originals_back() {
   for file; do

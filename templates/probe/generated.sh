@@ -12,10 +12,10 @@ proxy_objects() {
     *) "$@" --print-manifest ;;
   esac
 }
-ask generate kubeadm init phase control-plane all --config kubeadm.yaml &
-ask generate kubeadm init phase etcd local --config kubeadm.yaml &
+ask generate kubeadm init phase control-plane all --config kubeadm.yaml --dry-run &
+ask generate kubeadm init phase etcd local --config kubeadm.yaml --dry-run &
 if [ -n "$SHARED" ]; then
-  ask generate kubeadm init phase kubelet-start --config kubeadm.yaml &
+  ask generate kubeadm init phase kubelet-start --config kubeadm.yaml --dry-run &
   ask proxy_objects >proxy &
   ask kubeadm config migrate --old-config cluster.yaml >cluster &
 fi

@@ -10,6 +10,13 @@ for run in /run/kubelift/runs/*; do
   for step in "$run"/*/; do [ -e "$step/status" ] || cat "$step/title"; done
 done
 
+# A node's own manifest outranks the inventory.
+found=$(sed -n 's/^ *- --data-dir=//p' /etc/kubernetes/manifests/etcd.yaml | tail -n 1)
+record etcd-dir && printf %s "$found"
+ETCD_DIR=${found:-$ETCD_DIR}
+[ -e "$PKI/ca.crt" ] || PKI=$CERTIFICATES_DIR
+record pki-dir && [ -e "$PKI/ca.crt" ] && printf %s "$PKI"
+
 record os && cat /etc/os-release
 record arch && uname -m
 record kernel && uname -r
@@ -23,7 +30,7 @@ record ipv6 && cat /proc/net/if_inet6
 record routes && cat /proc/net/route
 record listeners && grep -h ' 0A ' /proc/net/tcp /proc/net/tcp6
 record udp && grep -h ' 07 ' /proc/net/udp /proc/net/udp6
-record free && df -Pk /var/lib/containerd /var/lib /usr/bin
+record free && df -Pk /var/lib/containerd /var/lib /usr/bin "$ETCD_DIR"
 record curl && command -v curl
 record proxy
 if [ -n "$PROXY_FOR_HTTP$PROXY_FOR_HTTPS" ] || grep -qiE '^ *(export )?https?_proxy=.' /etc/environment; then
@@ -68,24 +75,23 @@ find -L /etc/hosts /etc/kubelift/* /etc/kubelift/*/* /var/lib/kubelift/*/* /etc/
   -maxdepth 0 -type f -size -4097k -printf '\0file %m %p\0' -exec sed 's/\x00//g' {} ';'
 record present && printf '%s\n' "$PATHS" | while read -r path; do [ -e "$path" ] && printf '%s\n' "$path"; done
 
-record ca && sha256sum </etc/kubernetes/pki/ca.crt
+record ca && sha256sum <"$PKI/ca.crt"
 record kubelet-expiry && openssl x509 -noout -enddate -in /var/lib/kubelet/pki/kubelet-client-current.pem
 record kubelet-conf && ls /etc/kubernetes/kubelet.conf
 record staged && ls /var/cache/kubelift
 record cni-configs && LC_ALL=C ls /etc/cni/net.d
 record cni-plugins && ls /opt/cni/bin
 record rp-filter && cat /proc/sys/net/ipv4/conf/default/rp_filter
-record etcd-dir && ls -A "$ETCD_DIR"
+record etcd-entries && ls -A "$ETCD_DIR"
 if [ -e /etc/kubernetes/manifests/etcd.yaml ]; then
-  record etcd-health && etcd /health
+  record etcd-health && etcd_health
   record etcd-status && etcd /v3/maintenance/status '{}'
-  record etcd-members && etcd /v3/cluster/member/list '{}'
 fi
 if [ -e /etc/kubernetes/admin.conf ]; then
   record api-ready && api /readyz 3 && record api-version && api /version 3
-  record api-names && openssl x509 -noout -ext subjectAltName -in /etc/kubernetes/pki/apiserver.crt
+  record api-names && openssl x509 -noout -ext subjectAltName -in "$PKI/apiserver.crt"
   record expiry
-  cat /etc/kubernetes/pki/*.crt /etc/kubernetes/pki/etcd/*.crt | openssl crl2pkcs7 -nocrl -certfile /dev/stdin |
+  cat "$PKI"/*.crt "$PKI"/etcd/*.crt | openssl crl2pkcs7 -nocrl -certfile /dev/stdin |
     openssl pkcs7 -print_certs -text -noout | sed -n 's/^ *Not After *: /notAfter=/p'
 fi
 

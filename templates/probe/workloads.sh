@@ -4,7 +4,7 @@ record budgets
 api /apis/policy/v1/poddisruptionbudgets
 record pods
 kubectl get pods --all-namespaces --field-selector status.phase!=Succeeded,status.phase!=Failed -o \
-  'jsonpath={range .items[*]}{.metadata.namespace}{"\t"}{.metadata.name}{"\t"}{.spec.nodeName}{"\t"}{.metadata.ownerReferences[?(@.controller==true)].kind}{"\t"}{.metadata.labels}{"\t"}{.spec.tolerations}{"\n"}{end}'
+  'jsonpath={range .items[*]}{.metadata.namespace}{"\t"}{.metadata.name}{"\t"}{.spec.nodeName}{"\t"}{.metadata.ownerReferences[?(@.controller==true)].kind}{"\t"}{.metadata.ownerReferences[?(@.controller==true)].name}{"\t"}{.metadata.labels}{"\t"}{.spec.tolerations}{"\n"}{end}'
 for minor in ${MINORS:-}; do
   record "stable $minor"
   (use_proxy && curl -fsSL --max-time 15 "$DOWNLOADS/stable-1.$minor.txt" 2>/dev/null) || true

@@ -3,7 +3,6 @@
 use serde_json::{Value, json};
 
 use super::daemon_sets;
-use super::values::comparable;
 use crate::action::api::{node, objects};
 use crate::action::host::containerd;
 use crate::action::network::{agents, cilium};
@@ -13,11 +12,11 @@ use crate::facts::{Facts, Kind, Release, Wanted};
 use crate::inventory::NGINX;
 use crate::manifest::Pipeline;
 use crate::model::{Addon, Chart, Cluster, Cni};
-use crate::plan::{Op, Step, Write};
+use crate::plan::{Op, Step, Transition, Write};
 use crate::support::digest::Digest;
 use crate::support::secrets::Secrets;
 use crate::support::shell::{Script, template};
-use crate::support::{bundle, yaml};
+use crate::support::{bundle, redact, yaml};
 
 pub fn release<'a>(facts: &'a Facts, addon: &Addon) -> Option<&'a Release> {
     facts.api.as_ref()?.release(&addon.namespace, &addon.name)
@@ -42,7 +41,7 @@ fn upgrade(api_node: Target<'_>, facts: &Facts, addon: &Addon) -> Vec<Step> {
     let dir = format!("/run/kubelift/addons/{}", addon.name);
     let (values, chart) = (format!("{dir}/values.yaml"), format!("{dir}/chart"));
     let wanted = Value::from(addon.values.clone());
-    let previous = release(facts, addon).map(|release| yaml::emit(&comparable(&release.values, &wanted, false)));
+    let previous = release(facts, addon).map(|release| yaml::emit(&redact::document(&release.values, &wanted)));
     let file = Write { previous, ..Write::new(&values, yaml::emit(&wanted)).private() };
     let mut steps = admit(api_node, addon);
     steps.push(Step::write(api_node.name(), file));
@@ -83,9 +82,11 @@ fn upgrade(api_node: Target<'_>, facts: &Facts, addon: &Addon) -> Vec<Step> {
                 "--ignore-not-found",
             ]);
         }
-        script = script.command(["apply_crds"]);
+        script =
+            script.note("Applies the chart's definitions, which Helm would leave as they are").command(["apply_crds"]);
     }
-    let label = format!("{DIGEST_LABEL}={},{CNI_LABEL}={}", digest(api_node.cluster, facts, addon), addon.is_cni);
+    let digest = digest(api_node.cluster, facts, addon);
+    let label = format!("{DIGEST_LABEL}={digest},{CNI_LABEL}={}", addon.is_cni);
     let renderer = format!("{dir}/post-renderer/run");
     // Helm 4 takes only a plugin's name here, and Helm 3 only a path.
     let is_helm_3 = api_node.cluster.downloads.helm_version.major < 4;
@@ -140,6 +141,9 @@ fn upgrade(api_node: Target<'_>, facts: &Facts, addon: &Addon) -> Vec<Step> {
     let fix = format!("check plugins.{} and `kubectl -n {} get pods`", addon.name, addon.namespace);
     let install =
         Step::new(title, api_node.name(), Op::Release { script, dir, pipeline: pipeline(api_node.cluster, addon) });
+    let released = [addon.namespace.clone(), addon.name.clone(), addon.version.clone().unwrap_or_default(), digest];
+    let install = daemon_sets::impact(facts, addon).into_iter().fold(install, Step::disrupts);
+    let install = install.leaves(Transition::Released(released));
     steps
         .push(Step { changes: preview.map(|preview| preview.changes.clone()).unwrap_or_default(), ..install.fix(fix) });
     steps
@@ -148,7 +152,9 @@ fn upgrade(api_node: Target<'_>, facts: &Facts, addon: &Addon) -> Vec<Step> {
 pub fn uninstall(api_node: Target<'_>, release: &Release) -> Step {
     let uninstall =
         ["helm", "uninstall", &release.name, "--namespace", &release.namespace, "--wait", "--timeout", "10m"];
-    api_node.run(format!("Remove the add-on {}", release.name), with_clients().command(uninstall))
+    api_node
+        .run(format!("Remove the add-on {}", release.name), with_clients().command(uninstall))
+        .destroys(format!("the add-on {}, with its pods", release.name))
 }
 
 /// Those that the inventory turns off, and that kubelift installed.

@@ -3,4 +3,3 @@
 pub mod daemon_sets;
 pub mod helm;
 pub mod plugins;
-mod values;

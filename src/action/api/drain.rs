@@ -6,10 +6,9 @@ use crate::action::{Target, with_clients};
 use crate::facts::marks::{CORDON_ANNOTATION, DNS_BUDGET};
 use crate::facts::{Facts, NodeFacts};
 use crate::model::NodeName;
-use crate::plan::Step;
+use crate::plan::{Step, Transition};
 use crate::support::shell::template;
-
-pub const IMPACT: &str = "pods are evicted, and lose what they keep in emptyDir volumes";
+use std::collections::BTreeSet;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Drain {
@@ -30,7 +29,7 @@ impl Default for Drain {
 
 impl Drain {
     /// The cordon and its annotation are one request, so that no cordon of ours can be taken for an operator's.
-    pub fn begin(self, api_node: Target<'_>, node: &NodeName, live: &NodeFacts) -> Step {
+    pub fn begin(self, api_node: Target<'_>, facts: &Facts, node: &NodeName, live: &NodeFacts) -> Step {
         let mut script = with_clients()
             .set("RELEASE", if is_ours(live) { patch(false) } else { String::new() })
             .include(template!("cluster/drain.sh"));
@@ -47,15 +46,20 @@ impl Drain {
             self.bypass_budgets.then(|| "--disable-eviction".to_owned()),
             self.host_may_be_dead.then(|| "--skip-wait-for-delete-timeout=1".to_owned()),
         ];
-        api_node
+        let drain = api_node
             .run("Cordon and drain the node", script.command(fixed.into_iter().chain(chosen.into_iter().flatten())))
             .fix("give the pod named above somewhere else to run, or loosen its budget; the node is back in service")
+            .disrupts("pods are evicted, and lose what they keep in emptyDir volumes")
+            .leaves(Transition::Drained(node.clone()));
+        let evicted = facts.survey.pods.iter().filter(|pod| pod.node == node.as_str() && pod.is_evicted());
+        let workloads: BTreeSet<String> = evicted.map(|pod| format!("evicted: {}", pod.workload())).collect();
+        workloads.into_iter().fold(drain, Step::disrupts)
     }
 }
 
 pub fn end(api_node: Target<'_>, node: &NodeName, live: &NodeFacts) -> Option<Step> {
     let script = with_clients().command(["kubectl", "patch", "node", node.as_str(), "--patch", &patch(false)]);
-    is_ours(live).then(|| api_node.run("Uncordon the node", script))
+    is_ours(live).then(|| api_node.run("Uncordon the node", script).leaves(Transition::Uncordoned(node.clone())))
 }
 
 /// kubeadm gives CoreDNS no budget, so drains could take all of its replicas at once.
@@ -77,8 +81,11 @@ pub fn guard_dns(api_node: Target<'_>, facts: &Facts) -> Option<Step> {
         "--selector=k8s-app=kube-dns",
         "--max-unavailable=1",
     ];
-    (replicated && !guarded)
-        .then(|| api_node.run("Give CoreDNS a disruption budget for the duration", with_clients().command(create)))
+    (replicated && !guarded).then(|| {
+        api_node
+            .run("Give CoreDNS a disruption budget for the duration", with_clients().command(create))
+            .leaves(Transition::DnsBudget(true))
+    })
 }
 
 pub fn has_dns_guard(facts: &Facts) -> bool {
@@ -87,7 +94,9 @@ pub fn has_dns_guard(facts: &Facts) -> bool {
 
 pub fn unguard_dns(api_node: Target<'_>) -> Step {
     let delete = ["kubectl", "-n", "kube-system", "delete", "poddisruptionbudget", DNS_BUDGET, "--ignore-not-found"];
-    api_node.run("Remove CoreDNS's temporary budget", with_clients().command(delete))
+    api_node
+        .run("Remove CoreDNS's temporary budget", with_clients().command(delete))
+        .leaves(Transition::DnsBudget(false))
 }
 
 /// A node that an operator has cordoned stays so.

@@ -5,25 +5,24 @@ use indexmap::IndexSet;
 use crate::action::{Target, with_clients};
 use crate::facts::marks::OWNED_ANNOTATION;
 use crate::facts::{Facts, NodeFacts};
-use crate::model::{Cluster, Node, NodeName, Taint, WORKER_LABEL};
-use crate::plan::Step;
+use crate::model::{CONTROL_PLANE_LABEL, Cluster, Node, NodeName, Taint, WORKER_LABEL};
+use crate::plan::{Step, Transition};
 use crate::support::shell::template;
 
 pub const PROXY: &str = "daemonset/kube-proxy";
 pub const DNS: &str = "deployment/coredns";
-const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
 
 /// The user's, and kubeadm's own on a control-plane node that is not a worker too.
 pub fn taints(node: &Node) -> Vec<Taint> {
-    let mentioned = node.taints.iter().chain(&node.removed_taints).any(|taint| taint.key == CONTROL_PLANE);
-    let own = Taint { key: CONTROL_PLANE.into(), value: None, effect: Some("NoSchedule".into()) };
+    let mentioned = node.taints.iter().chain(&node.removed_taints).any(|taint| taint.key == CONTROL_PLANE_LABEL);
+    let own = Taint { key: CONTROL_PLANE_LABEL.into(), value: None, effect: Some("NoSchedule".into()) };
     (node.control_plane && !node.worker && !mentioned).then_some(own).into_iter().chain(node.taints.clone()).collect()
 }
 
 /// Whether it has a taint that keeps off even the pods that tolerate a control plane.
 pub fn repels_add_ons(node: &Node) -> bool {
     node.taints.iter().any(|taint| {
-        ![CONTROL_PLANE, "node-role.kubernetes.io/master"].contains(&taint.key.as_str())
+        ![CONTROL_PLANE_LABEL, "node-role.kubernetes.io/master"].contains(&taint.key.as_str())
             && taint.effect.as_deref() != Some("PreferNoSchedule")
     })
 }
@@ -59,12 +58,13 @@ pub fn label_and_taint(api_node: Target<'_>, node: &Node, live: Option<&NodeFact
             script = script.command(command.into_iter().chain(changes.iter().map(String::as_str)));
         }
     }
-    (!script.commands.is_empty()).then(|| api_node.run("Set labels and taints", script))
+    (!script.commands.is_empty())
+        .then(|| api_node.run("Set labels and taints", script).leaves(Transition::Labelled(node.name.clone())))
 }
 
 /// The labels and taints that an earlier inventory or role gave the node, and this one does not, as kubectl removes them.
 fn dropped(node: &Node, live: &NodeFacts) -> (Vec<String>, Vec<String>) {
-    let of_roles = [WORKER_LABEL.to_owned(), format!("{CONTROL_PLANE}:NoSchedule")];
+    let of_roles = [WORKER_LABEL.to_owned(), format!("{CONTROL_PLANE_LABEL}:NoSchedule")];
     let was_ours = |name: &String| live.owned.split(',').any(|owned| owned == name) || of_roles.contains(name);
     let wanted: Vec<String> =
         taints(node).into_iter().map(|taint| Taint { value: None, ..taint }.to_string()).collect();
@@ -76,7 +76,17 @@ fn dropped(node: &Node, live: &NodeFacts) -> (Vec<String>, Vec<String>) {
 
 pub fn delete(api_node: Target<'_>, node: &NodeName) -> Step {
     let script = with_clients().command(["kubectl", "delete", "node", node.as_str(), "--ignore-not-found"]);
-    api_node.run("Delete the Node object", script)
+    api_node
+        .run("Delete the Node object", script)
+        .destroys("the Node object, and its pods")
+        .leaves(Transition::NodeDeleted(node.clone()))
+}
+
+/// kubeadm's last act in a control plane's join.
+pub fn mark_control_plane(api_node: Target<'_>, node: &NodeName) -> Step {
+    let labels = [&format!("{CONTROL_PLANE_LABEL}="), "node.kubernetes.io/exclude-from-external-load-balancers="];
+    let label = ["kubectl", "label", "node", node.as_str(), "--overwrite"].into_iter().chain(labels);
+    api_node.run("Label the node as a control plane", with_clients().command(label))
 }
 
 pub fn are_ready(api_node: Target<'_>, nodes: &[&NodeName]) -> Step {

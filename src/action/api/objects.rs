@@ -3,16 +3,18 @@
 use serde_json::Value;
 
 use crate::action::{Target, with_clients};
-use crate::manifest::settings::concealed;
 use crate::model::Passthrough;
-use crate::plan::{Step, Write};
+use crate::plan::{Step, Transition, Write};
 use crate::support::shell::Script;
-use crate::support::yaml;
+use crate::support::{redact, yaml};
 
 pub fn apply(api_node: Target<'_>, title: &str, name: &str, manifest: String) -> [Step; 2] {
     let path = path(name);
     let apply = ["kubectl", "apply", "--server-side", "--force-conflicts", "--field-manager=kubelift", "-f", &path];
-    [Step::write(api_node.name(), Write::new(&path, manifest)), api_node.run(title, with_clients().command(apply))]
+    [
+        Step::write(api_node.name(), Write::new(&path, manifest)),
+        api_node.run(title, with_clients().command(apply)).leaves(Transition::Applied(path)),
+    ]
 }
 
 /// Replaces one document in a ConfigMap of kube-system. `then` runs in the same step, so no kill comes between.
@@ -25,10 +27,14 @@ pub fn replace_document(
 ) -> [Step; 2] {
     let patch = |document: &Value| as_patch(key, document);
     let path = path(name);
-    let file = Write { previous: Some(patch(&concealed(old.clone().into()))), ..Write::new(&path, patch(&new)) };
+    let file =
+        Write { previous: Some(patch(&redact::document(&old.clone().into(), &new))), ..Write::new(&path, patch(&new)) };
     let script =
         with_clients().command(["kubectl", "-n", "kube-system", "patch", "configmap", name, "--patch-file", &path]);
-    [Step::write(api_node.name(), file), api_node.run(title, then.iter().copied().fold(script, Script::command))]
+    [
+        Step::write(api_node.name(), file),
+        api_node.run(title, then.iter().copied().fold(script, Script::command)).leaves(Transition::Applied(path)),
+    ]
 }
 
 pub fn as_patch(key: &str, document: &Value) -> String {

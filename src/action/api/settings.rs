@@ -5,10 +5,20 @@ use serde_json::{Value, json};
 use super::{node, objects};
 use crate::action::{Target, with_clients};
 use crate::facts::Facts;
-use crate::facts::marks::APPLIED_PREFIX;
+use crate::facts::marks::{APPLIED_PREFIX, ID_ANNOTATION};
+use crate::model::ClusterId;
 use crate::plan::{Step, Write};
 use crate::support::digest::Digest;
 use crate::support::yaml;
+
+pub fn cluster_id(api_node: Target<'_>, facts: &Facts, id: &ClusterId) -> Vec<Step> {
+    if facts.api.as_ref().is_some_and(|api| api.id().is_some()) {
+        return Vec::new();
+    }
+    let metadata = json!({ "name": "kube-system", "annotations": { ID_ANNOTATION: id } });
+    let namespace = json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": metadata });
+    objects::apply(api_node, "Record the cluster's id", "cluster-id", yaml::emit(&namespace)).into()
+}
 
 pub fn coredns(api_node: Target<'_>, facts: &Facts) -> Vec<Step> {
     let Some(dns) = &api_node.cluster.dns else { return Vec::new() };
@@ -29,7 +39,7 @@ pub fn coredns(api_node: Target<'_>, facts: &Facts) -> Vec<Step> {
         script = script.command(["kubectl", "-n", "kube-system", "patch", kind, "coredns", "--patch-file", &path]);
         steps.push(Step::write(api_node.name(), Write::new(path, patch)));
     }
-    steps.push(api_node.run("Configure CoreDNS", script));
+    steps.push(api_node.run("Configure CoreDNS", script).disrupts("CoreDNS's pods are replaced, one at a time"));
     steps.push(
         node::is_rolled_out(api_node, "kube-system", node::DNS)
             .fix("see the new CoreDNS pods' logs, and services.coredns"),

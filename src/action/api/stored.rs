@@ -4,11 +4,11 @@ use ipnet::Ipv4Net;
 use serde_json::{Value, json};
 
 use super::{node, objects};
-use crate::action::control_plane::manifests;
+use crate::action::control_plane::{self, manifests};
 use crate::action::host::kubelet_settings::keeping_own;
 use crate::action::network::kube_proxy;
 use crate::action::{Target, with_clients};
-use crate::facts::{ApiFacts, Facts};
+use crate::facts::{ApiFacts, Facts, manifest_path};
 use crate::manifest::settings::plain;
 use crate::model::Passthrough;
 use crate::plan::Step;
@@ -87,10 +87,12 @@ fn move_images(api_node: Target<'_>, facts: &Facts, old: &Passthrough, new: &Pas
     let dns = ((moves("imageRepository") || moves("dns")) && api.coredns.is_some()).then_some(node::DNS);
     let of_one = |workload: &str| {
         let script = with_clients().include(template!("cluster/set-image.sh"));
-        let set = api_node.run(
-            format!("Give {workload} kubeadm's image"),
-            script.command(["set_image", workload, manifests::CONFIGURATION]),
-        );
+        let set = api_node
+            .run(
+                format!("Give {workload} kubeadm's image"),
+                script.command(["set_image", workload, manifests::CONFIGURATION]),
+            )
+            .disrupts(format!("the pods of {workload} are replaced, one at a time"));
         let wait = if workload == node::DNS {
             Some(node::is_rolled_out(api_node, "kube-system", workload))
         } else {
@@ -110,10 +112,15 @@ fn document(api_node: Target<'_>, what: &str, place: (&str, &str), old: &Passthr
 
 /// Edits the manifest as kubeadm would now write it, and leaves the rest of it alone.
 pub fn controller_manager(target: Target<'_>, range: Ipv4Net) -> [Step; 2] {
-    let edit = Script::new().include(template!("host/pod-range.sh")).command(["set_pod_range", &range.to_string()]);
+    let edit = Script::new()
+        .include(template!("host/pod-range.sh"))
+        .note(format!("Edits {} for {range}", manifest_path("kube-controller-manager")))
+        .command(["set_pod_range", &range.to_string()]);
     let runs = with_clients().set("NODE", target.name()).include(template!("cluster/controller-manager-up.sh"));
     [
-        target.run("Give the controller manager the new range, with node ranges off", edit),
+        target
+            .run("Give the controller manager the new range, with node ranges off", edit)
+            .disrupts(control_plane::ELECTION),
         Step::wait("the controller manager runs with it", target.name(), 300, runs)
             .fix("see /var/log/pods on the node"),
     ]

@@ -6,6 +6,7 @@ use std::net::{IpAddr, SocketAddr};
 use serde_json::{Value, json};
 
 use super::{kubeadm_config, manifests};
+use crate::action::host::kubelet;
 use crate::action::{Target, with_clients};
 use crate::facts::marks;
 use crate::manifest::each;
@@ -34,7 +35,15 @@ pub fn rename(target: Target<'_>) -> Vec<Step> {
     let changes = lines('-', present, &wanted) + &lines('+', &wanted, present);
     vec![
         manifests::write_configuration(target),
-        Step { changes, ..target.run("Issue the API server's certificate with other names", tools().command(issue)) },
+        Step {
+            changes,
+            ..target.run(
+                "Issue the API server's certificate with other names",
+                tools()
+                    .note(format!("Replaces apiserver.crt and apiserver.key in {}", target.certificates_dir()))
+                    .command(issue),
+            )
+        },
         are_served(target, false),
     ]
 }
@@ -46,6 +55,7 @@ pub fn renew(target: Target<'_>) -> [Step; 2] {
     configuration.retain(|key, _| {
         ["apiVersion", "kind", "encryptionAlgorithm", "certificateValidityPeriod"].contains(&key.as_str())
     });
+    configuration.insert("certificatesDir".into(), target.certificates_dir().into());
     // Without a version kubeadm would ask the internet for one, and with the API down the cluster's is unknown.
     configuration.insert(
         "kubernetesVersion".into(),
@@ -54,7 +64,7 @@ pub fn renew(target: Target<'_>) -> [Step; 2] {
     let marker = Some(marks::pending(marks::CERTIFICATES));
     let file = Write { marker, ..Write::new(FILE, kubeadm_config::for_phases(target, configuration.into())) };
     let script = tools().command(["ca_is_valid"]).command(["kubeadm", "certs", "renew", "all", "--config", FILE]);
-    let script = script.command(["sync", "--file-system", "/etc/kubernetes"]);
+    let script = script.command(["sync", "--file-system", "/etc/kubernetes", target.certificates_dir()]);
     [Step::write(target.name(), file), target.run("Renew the certificates and the kubeconfigs", script)]
 }
 
@@ -68,7 +78,7 @@ pub fn are_served(target: Target<'_>, by_etcd_too: bool) -> Step {
 }
 
 pub fn note_loaded(target: Target<'_>) -> Step {
-    target.run("Note that they are loaded", Script::new().command(["rm", "-f", &marks::pending(marks::CERTIFICATES)]))
+    target.finish(marks::CERTIFICATES, "Note that they are loaded", Script::new())
 }
 
 /// Needs no API: the request and the certificate, neither of them secret, go by way of the operator's machine.
@@ -79,13 +89,13 @@ pub fn renew_kubelet(signer: Target<'_>, target: Target<'_>) -> Vec<Step> {
     let on_node = || Script::new().include(template!("host/kubelet-certificate.sh"));
     let ask = on_node().command(["print_request", &format!("/O=system:nodes/CN=system:node:{name}")]);
     let sign = tools().command(["sign_request", &request_file, &format!("CN=system:node:{name},O=system:nodes")]);
-    let take = on_node().command(["take_certificate", &certificate_file]).command(["systemctl", "restart", "kubelet"]);
+    let take = on_node().note("Replaces /var/lib/kubelet/pki/kubelet-client-current.pem, and edits /etc/kubernetes/kubelet.conf to use it").command(["take_certificate", &certificate_file]).command(["systemctl", "restart", "kubelet"]);
     vec![
         Step::capture("Make a new key for the kubelet", name, ask, &request),
         Step::write(signer.name(), Write::new(request_file, captured(&request))),
         Step::capture("Sign it with the cluster's CA", signer.name(), sign, &certificate),
         Step::write(name, Write::new(certificate_file, captured(&certificate))),
-        target.run("Restart the kubelet with its new certificate", take),
+        target.run("Restart the kubelet with its new certificate", take).disrupts(kubelet::RESTART),
     ]
 }
 
@@ -102,7 +112,7 @@ pub fn kubelet_is_admitted(target: Target<'_>) -> Step {
         "-o",
         "/dev/null",
         "--cacert",
-        "/etc/kubernetes/pki/ca.crt",
+        &format!("{}/ca.crt", target.certificates_dir()),
         "--cert",
         pair,
         &url,

@@ -7,11 +7,12 @@ use base64::prelude::BASE64_STANDARD;
 
 use super::kubeadm_config::{self, CA_HASH, PATCHES};
 use super::policies;
+use crate::action::host::reset;
 use crate::action::{Target, with_clients};
 use crate::facts::marks::{self, TOKEN_DESCRIPTION};
-use crate::facts::{API_PORT, Standing, etcd_dir};
+use crate::facts::{API_PORT, Standing};
 use crate::model::Cluster;
-use crate::plan::{Step, Write};
+use crate::plan::{Step, Transition, Write};
 use crate::support::shell::{Script, template};
 
 /// These hold the token and the certificate key, so they stay in memory.
@@ -51,13 +52,12 @@ pub fn init(target: Target<'_>) -> Vec<Step> {
         Standing::PartialInit => (
             "Finish creating the cluster",
             // kubeadm refuses these if a corrected inventory no longer matches them. The CAs stay.
-            Script::new()
-                .include("rm -f /etc/kubernetes/pki/apiserver.crt /etc/kubernetes/pki/apiserver.key /etc/kubernetes/*.conf\n")
+            reset::remove(Script::new(), reset::kubeconfigs().chain(reset::pairs(target, &["apiserver"])))
                 .command(init.into_iter().chain(["--skip-phases=preflight"])),
         ),
         _ => ("Create the cluster", with_signing_key(target, begin(target, marks::INIT)).command(init)),
     };
-    let run = target.run(title, script.command(["rm", "-f", &marks::pending(marks::INIT)])).fix(KUBELET_FIX);
+    let run = target.finish(marks::INIT, title, script).fix(KUBELET_FIX).leaves(Transition::Initialized);
     first_files(target).chain([init_file(target), run]).collect()
 }
 
@@ -72,7 +72,7 @@ pub fn create_token(api_node: Target<'_>) -> [Step; 2] {
         INIT_FILE,
         "--skip-token-print",
     ]);
-    [init_file(api_node), api_node.run("Create a join token", script)]
+    [init_file(api_node), api_node.run("Create a join token", script).leaves(Transition::Token(true))]
 }
 
 pub fn upload_certificates(api_node: Target<'_>) -> Step {
@@ -90,8 +90,8 @@ pub fn upload_certificates(api_node: Target<'_>) -> Step {
 }
 
 pub fn read_ca_hash(api_node: Target<'_>) -> Step {
-    let script = Script::new().include(template!("cluster/ca-hash.sh"));
-    Step::capture("Read the CA's hash", api_node.name(), script, CA_HASH)
+    let script = with_clients().include(template!("cluster/ca-hash.sh"));
+    Step::capture("Read the CA's hash", api_node.name(), script, CA_HASH).only_reads()
 }
 
 /// A join that comes before the token has signed cluster-info sleeps for 5 s.
@@ -106,7 +106,7 @@ pub fn revoke_token(api_node: Target<'_>) -> Step {
         .set("FILE", INIT_FILE)
         .set("INIT_MARKER", marks::pending(marks::INIT))
         .include(template!("cluster/revoke.sh"));
-    api_node.run("Revoke the join token and the shared CAs", script)
+    api_node.run("Revoke the join token and the shared CAs", script).leaves(Transition::Token(false))
 }
 
 pub fn join(target: Target<'_>) -> Vec<Step> {
@@ -115,27 +115,28 @@ pub fn join(target: Target<'_>) -> Vec<Step> {
         let own_server = SocketAddr::new(target.node.internal_address, API_PORT);
         script = script.set("API_SERVER", own_server).include(template!("host/hasten-kubelet.sh"));
     }
-    let script = script.command(["kubeadm", "join", "--config", JOIN_FILE, &ignore_flag(target.cluster)]).command([
-        "rm",
-        "-f",
-        JOIN_FILE,
-        &marks::pending(marks::JOIN),
-    ]);
+    let script = script
+        .command(["kubeadm", "join", "--config", JOIN_FILE, &ignore_flag(target.cluster)])
+        .command(["rm", "-f", JOIN_FILE]);
     let title = if target.node.control_plane { "Join the control plane" } else { "Join the cluster" };
     let file = Step::write(target.name(), Write::new(JOIN_FILE, kubeadm_config::join(target)));
-    first_files(target).chain([file, target.run(title, script).fix(KUBELET_FIX)]).collect()
+    first_files(target)
+        .chain([file, target.finish(marks::JOIN, title, script).fix(KUBELET_FIX).leaves(Transition::Joined)])
+        .collect()
 }
 
-/// Not a whole `kubeadm reset`, which would also take files that are not ours out of etcd's directory.
 pub fn undo_partial_join(target: Target<'_>) -> Option<Step> {
-    let data = format!("{}/member", etcd_dir(target.cluster));
-    // The data goes before the CA does, because only beside the CA is it known to be ours.
-    let script = Script::new()
-        .command(["systemctl", "stop", "kubelet"])
-        .command(["rm", "-rf", &data, "/etc/kubernetes/admin.conf"])
-        .command(["kubeadm", "reset", "phase", "cleanup-node", "--cri-socket", crate::action::host::containerd::SOCKET])
-        .command(["rm", "-rf", &data, &marks::pending(marks::JOIN)]);
-    (target.host.standing() == Standing::PartialJoin).then(|| target.run("Clear what an unfinished join left", script))
+    let script = reset::remove_kubeadms(target, Script::new().command(["systemctl", "stop", "kubelet"]));
+    let undo = target.finish(marks::JOIN, "Clear what an unfinished join left", script);
+    (target.host.standing() == Standing::PartialJoin)
+        .then(|| undo.destroys("what an unfinished join left").leaves(Transition::Cleared))
+}
+
+pub fn clear_stale_marks(target: Target<'_>) -> impl Iterator<Item = Step> {
+    let clear = move |work: &&str| {
+        target.finish(work, format!("Remove the stale mark {}", marks::pending(work)), Script::new())
+    };
+    target.host.stale_marks.iter().map(clear)
 }
 
 fn init_file(target: Target<'_>) -> Step {
@@ -145,7 +146,8 @@ fn init_file(target: Target<'_>) -> Step {
 fn begin(target: Target<'_>, work: &str) -> Script {
     Script::new()
         .set("MARKER", marks::pending(work))
-        .set("ETCD_DIR", etcd_dir(target.cluster))
+        .set("ETCD_DIR", target.etcd_dir())
+        .set("PKI", target.certificates_dir())
         .set("PATCHES", PATCHES)
         .include(template!("host/claim.sh"))
         .include(template!("host/begin.sh"))

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::action::Target;
 use crate::action::host::containerd;
 use crate::facts::marks::TOKEN_DESCRIPTION;
-use crate::model::Patch;
+use crate::model::{CERTIFICATES_DIR, Patch};
 use crate::plan::Write;
 use crate::support::digest;
 use crate::support::secrets::{Secrets, captured, secret};
@@ -15,6 +15,8 @@ use crate::support::yaml::{self, documents};
 
 pub const PATCHES: &str = "/etc/kubernetes/patches";
 pub const CA_HASH: &str = "ca-hash";
+/// Stands for the id of a cluster that has none yet.
+pub const NEW_ID: &str = "cluster-id";
 const TOKEN: &str = "join-token";
 const CERTIFICATE_KEY: &str = "certificate-key";
 pub const API_VERSION: &str = "kubeadm.k8s.io/v1beta4";
@@ -64,6 +66,10 @@ pub fn join(target: Target<'_>) -> String {
         "nodeRegistration": registration(target),
         "patches": { "directory": PATCHES },
     });
+    if target.certificates_dir() != CERTIFICATES_DIR {
+        // The kubelet's stored settings look for the CA there.
+        join["caCertPath"] = format!("{}/ca.crt", target.certificates_dir()).into();
+    }
     if target.node.control_plane {
         join["controlPlane"] =
             json!({ "localAPIEndpoint": api_server(target), "certificateKey": secret(CERTIFICATE_KEY) });
@@ -91,13 +97,14 @@ pub fn patches(target: Target<'_>) -> Vec<Write> {
     flags.chain(kubelet).collect()
 }
 
-/// Gives one run its own token and certificate key.
+/// Gives one run its own token and certificate key, and an id for a cluster that needs one.
 pub fn fresh_secrets(secrets: &mut Secrets) -> Result<(), getrandom::Error> {
-    let (mut id, mut token, mut key) = ([0; 3], [0; 16], [0; 32]);
-    [&mut id[..], &mut token, &mut key].into_iter().try_for_each(getrandom::fill)?;
+    let (mut id, mut token, mut key, mut cluster) = ([0; 3], [0; 16], [0; 32], [0; 16]);
+    [&mut id[..], &mut token, &mut key, &mut cluster].into_iter().try_for_each(getrandom::fill)?;
     let token: String = token.iter().filter_map(|byte| char::from_digit(u32::from(byte % 32), 32)).collect();
     secrets.set(secret(TOKEN), format!("{}.{token}", digest::hex(&id)));
     secrets.set(secret(CERTIFICATE_KEY), digest::hex(&key));
+    secrets.set(captured(NEW_ID), digest::hex(&cluster));
     Ok(())
 }
 

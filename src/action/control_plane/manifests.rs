@@ -5,13 +5,12 @@ use serde_json::Value;
 use super::kubeadm_config::{self, PATCHES};
 use super::policies;
 use crate::action::host::images;
-use crate::action::{Target, control_plane, target};
+use crate::action::{Target, control_plane};
 use crate::facts::{Facts, Records, marks, version_in};
 use crate::manifest::StaticPod;
-use crate::manifest::settings::concealed;
-use crate::plan::{Step, Write};
+use crate::plan::{Step, Transition, Write};
 use crate::support::shell::{Script, template};
-use crate::support::yaml;
+use crate::support::{diff, redact, yaml};
 
 pub const CONFIGURATION: &str = "/run/kubelift/kubeadm.yaml";
 
@@ -50,21 +49,21 @@ pub fn reconfigure(target: Target<'_>, facts: &Facts) -> Vec<Step> {
     if changed.is_empty() {
         steps.push(control_plane::keep_manifests(target));
     } else {
-        let generate = |phase: [&'static str; 2]| {
-            ["generate", "kubeadm", "init", "phase"].into_iter().chain(phase).chain(["--config", CONFIGURATION])
-        };
-        let script = control_plane::next_manifests()
-            .set("PATCHES", PATCHES)
-            .include("mkdir -p \"$PATCHES\"\n")
-            .include(template!("cluster/generate.sh"))
-            .command(generate(["control-plane", "all"]))
-            .command(generate(["etcd", "local"]))
-            .command(["same_manifests"])
-            .command(["take"].into_iter().chain(changed.iter().map(|(name, _)| *name)));
+        let script = super::next_manifests().set("PATCHES", PATCHES).include(
+            "mkdir -p \"$PATCHES\"
+",
+        );
+        let names: Vec<&str> = changed.iter().map(|(name, _)| *name).collect();
+        let script = super::generate(script.include(template!("cluster/generate.sh")), CONFIGURATION, &names);
         let changes = changed.iter().map(|(name, diff)| format!("{name}.yaml:\n{diff}")).collect();
         steps.extend([
             write_configuration(target),
-            Step { changes, ..target.run("Have kubeadm make the new manifests", script) },
+            Step {
+                changes,
+                ..target
+                    .run("Have kubeadm make the new manifests", script)
+                    .leaves(Transition::Generated(target.cluster.kubernetes.version))
+            },
         ]);
     }
     steps.into_iter().chain(policies::write(target)).chain(control_plane::restart(target, facts, &restarted)).collect()
@@ -92,8 +91,10 @@ fn changes(target: Target<'_>, facts: &Facts) -> Vec<(&'static str, String)> {
             // An upgrade may have taken etcd past kubeadm's own choice, and it never moves back.
             *wanted.pointer_mut("/spec/containers/0/image")? = present["spec"]["containers"][0]["image"].clone();
         }
-        (present != wanted)
-            .then(|| (name, target::diff(&yaml::emit(&concealed(present)), &yaml::emit(&concealed(wanted)))))
+        // The operator's own patches may have put a secret on either side.
+        let shown =
+            |pod| yaml::emit(&redact::document(pod, &target.cluster.kubernetes.cluster_configuration.clone().into()));
+        (present != wanted).then(|| (name, diff::unified(&shown(&present), &shown(&wanted), 1)))
     };
     StaticPod::COMPONENTS.into_iter().filter_map(of_one).collect()
 }

@@ -13,11 +13,13 @@ use super::control_plane::kubeadm_config::PATCHES;
 use super::host::{binaries, containerd, images};
 use super::{Target, etcd, with_clients};
 use crate::facts::marks::{self, SWAP_DIR};
-use crate::facts::{ApiFacts, Facts, version_in, with_generator};
+use crate::facts::{ApiFacts, Facts, manifest_path, version_in, with_generator};
 use crate::manifest::StaticPod;
 use crate::model::{Version, minors};
-use crate::plan::Step;
+use crate::plan::{Step, Transition};
 use crate::support::shell::{Script, template};
+
+pub const ELECTION: &str = "controllers may pause for 15 s while another takes the lead";
 
 /// The oldest of its Kubernetes components.
 pub fn version(target: Target<'_>) -> Option<Version> {
@@ -39,27 +41,49 @@ pub fn withdraws_itself(target: Target<'_>) -> bool {
 
 /// Disturbs nothing, so every node can do it at once.
 pub fn prepare(target: Target<'_>) -> Step {
-    let (new, version) = (format!("{SWAP_DIR}/new"), target.cluster.kubernetes.version);
-    let configuration = format!("{new}/kubeadm.yaml");
-    let script = with_generator(work(), target.name(), target.host.api_address(target.node))
-        .include(template!("cluster/next-manifests.sh"))
-        .command(["write_configuration", &new, &version.to_string()])
-        .command(["aside", &new, "kubeadm", "init", "phase", "control-plane", "all", "--config", &configuration])
-        .command(["aside", &new, "kubeadm", "init", "phase", "etcd", "local", "--config", &configuration])
-        .command(["keep_newer_etcd"])
-        .command(["kubeadm", "certs", "renew", "all", "--config", &configuration]);
-    target.run(format!("Have kubeadm make the manifests of {version} and renew the certificates"), script)
+    let version = target.cluster.kubernetes.version;
+    let script = with_generator(next_manifests(), target.name(), target.host.api_address(target.node))
+        .note("Reads kubeadm's stored configuration into kubeadm.yaml, in a scratch directory")
+        .command(["write_configuration", &version.to_string()]);
+    let script = generate(script, "kubeadm.yaml", &StaticPod::COMPONENTS).command([
+        "kubeadm",
+        "certs",
+        "renew",
+        "all",
+        "--config",
+        "kubeadm.yaml",
+    ]);
+    let title = format!("Have kubeadm make the manifests of {version} and renew the certificates");
+    target.run(title, script).leaves(Transition::Generated(version))
+}
+
+/// Readies a restart in which `components` get the manifests that kubeadm makes of `configuration`.
+fn generate(script: Script, configuration: &str, components: &[&str]) -> Script {
+    let phase = |words: [&'static str; 2]| {
+        ["generate", "kubeadm", "init", "phase"].into_iter().chain(words).chain([
+            "--config",
+            configuration,
+            "--dry-run",
+        ])
+    };
+    script
+        .command(phase(["control-plane", "all"]))
+        .command(phase(["etcd", "local"]))
+        .note(format!("Keeps their manifests in {SWAP_DIR}/new, for the restart"))
+        .command(["same_manifests"])
+        .command(["take"].iter().chain(components))
 }
 
 pub fn prepare_etcd(target: Target<'_>, version: Version) -> Step {
     let image = target.host.static_pod("etcd").map(|pod| pod.image.replace(&format!(":{}", pod.tag()), ""));
     let (image, tag) =
         (image.unwrap_or_else(|| format!("{}/etcd", target.cluster.kubernetes.image_repository)), etcd_tag(version));
-    let script = images::with_pull(work()).include(template!("cluster/next-manifests.sh"));
+    let script = images::with_pull(next_manifests()).note(format!("Pulls {image}:{tag}"));
     let script = script.command(["pull", &format!("{image}:{tag}")]).command(["raise_etcd", &tag]);
     target
         .run(format!("Make manifests with etcd {tag} or later"), script)
         .fix(format!("put {image}:{tag} in the registry"))
+        .leaves(Transition::EtcdRaised(version))
 }
 
 pub fn etcd_tag(version: Version) -> String {
@@ -71,9 +95,16 @@ pub fn is_whole(on: Target<'_>, facts: &Facts) -> [Step; 2] {
     [etcd::is_healthy(on), servers_are_ready(on, facts)]
 }
 
-pub fn servers_are_ready(on: Target<'_>, facts: &Facts) -> Step {
+/// The waits before `components` stop. What is down already costs nothing more, and would only wait for itself.
+pub fn can_spare(target: Target<'_>, facts: &Facts, components: &[&str]) -> Vec<Step> {
+    let serving = [("etcd", target.host.etcd.healthy), ("kube-apiserver", target.host.api_server.is_some())];
+    let waits = is_whole(target, facts).into_iter().zip(serving);
+    waits.filter(|(_, (name, serves))| *serves && components.contains(name)).map(|(wait, _)| wait).collect()
+}
+
+fn servers_are_ready(on: Target<'_>, facts: &Facts) -> Step {
     let ready = with_servers(with_clients(), on, facts).include(template!("cluster/servers-ready.sh"));
-    Step::wait("every API server is ready", on.name(), 180, ready)
+    Step::wait("every API server is ready", on.name(), 180, ready).leaves(Transition::ServersReady)
 }
 
 fn with_servers(script: Script, on: Target<'_>, facts: &Facts) -> Script {
@@ -86,52 +117,57 @@ fn takes_the_api_down(facts: &Facts) -> bool {
     facts.hosts.values().filter(|host| host.is_control_plane()).count() < 3
 }
 
-/// Has a restart that takes the API down last until the nodes follow the Services again, since pods may move next.
-fn until_watched_again(restart: Script, target: Target<'_>, facts: &Facts) -> Script {
+/// With `restart` between the two, so that it lasts until the nodes follow the Services again: pods may move next.
+fn until_watched_again(
+    script: Script,
+    target: Target<'_>,
+    facts: &Facts,
+    restart: impl Fn(Script) -> Script,
+) -> Script {
     if !takes_the_api_down(facts) || !facts.can_drain() {
-        return restart;
+        return restart(script);
     }
-    let mut script = with_servers(restart, target, facts).include(template!("cluster/watchers.sh"));
-    script.commands.insert(0, "count_watchers".into());
-    script.command(["await_watchers"])
+    let script = with_servers(script, target, facts).include(template!("cluster/watchers.sh"));
+    restart(script.command(["count_watchers"])).command(["await_watchers"])
 }
 
-/// The waits are what keeps the quorum, so they stand right before the swap. A node that is down already skips them.
-/// `programs` is the version of the staged kubelet and kubectl, if those are to be replaced too.
-pub fn swap(target: Target<'_>, facts: &Facts, is_down: bool, binaries: Option<Version>) -> Vec<Step> {
-    let script = swapping(target, &StaticPod::COMPONENTS);
-    let (title, script) = match binaries {
-        None => ("Withdraw the API server, and restart the control plane", script.command(["swap_changed_manifests"])),
-        Some(version) => (
-            "Withdraw the API server, and restart the control plane and the kubelet, which then talks to its own node's",
-            script
-                .command([
-                    "replace",
-                    &format!("{}/kubectl", target.host.bin_dir),
-                    &binaries::staged(version, "kubectl"),
-                ])
-                .command(["swap_manifests", &binaries::staged(version, "kubelet")])
-                .command(["rm", "-rf", &binaries::staging_dir(version)]),
-        ),
-    };
-    is_whole(target, facts)
-        .into_iter()
-        .filter(|_| !is_down)
-        .chain([target.run(title, until_watched_again(script, target, facts)).fix(swap_fix())])
-        .collect()
+/// Restarts the whole control plane, if any of the readied manifests is new.
+pub fn swap_changed(target: Target<'_>, facts: &Facts) -> Step {
+    swap(target, facts, &StaticPod::COMPONENTS, |script| script.command(["swap_changed_manifests"]))
+}
+
+/// Restarts the whole control plane, with the staged kubelet and kubectl.
+pub fn swap_with_kubelet(target: Target<'_>, facts: &Facts) -> Step {
+    let (version, dir) = (target.cluster.kubernetes.version, &target.host.bin_dir);
+    let step = swap(target, facts, &StaticPod::COMPONENTS, |script| {
+        script
+            .note(format!("Replaces {dir}/kubectl and {dir}/kubelet with those of {version}, and restarts the kubelet"))
+            .note("Edits /etc/kubernetes/kubelet.conf, so that the kubelet talks to its own node's API server")
+            .command(["replace", &format!("{dir}/kubectl"), &binaries::staged(version, "kubectl")])
+            .command(["swap_manifests", &binaries::staged(version, "kubelet")])
+            .command(["rm", "-rf", &binaries::staging_dir(version)])
+    });
+    step.leaves(Transition::KubeletReplaced(version))
 }
 
 /// Restarts `components`, in the order of `StaticPod::COMPONENTS`, from manifests that an earlier step has readied.
-/// It first waits for the others of whichever of them serves here.
-pub fn restart(target: Target<'_>, facts: &Facts, components: &[&str]) -> Vec<Step> {
-    let is_back = target.host.is_half_swapped();
-    let etcd = components.contains(&"etcd") && target.host.etcd.healthy && !is_back;
-    let server = components.contains(&"kube-apiserver") && target.host.api_server.is_some() && !is_back;
-    let script = swapping(target, components).command(["swap_manifests"]);
-    let script = if etcd || server { until_watched_again(script, target, facts) } else { script };
-    let restart = target.run(format!("Restart {}", components.join(", ")), script);
-    let waits = [etcd.then(|| etcd::is_healthy(target)), server.then(|| servers_are_ready(target, facts))];
-    waits.into_iter().flatten().chain([restart.fix(swap_fix())]).collect()
+pub fn restart(target: Target<'_>, facts: &Facts, components: &[&'static str]) -> Vec<Step> {
+    let restart = swap(target, facts, components, |script| script.command(["swap_manifests"]));
+    [can_spare(target, facts, components), vec![restart]].concat()
+}
+
+fn swap(target: Target<'_>, facts: &Facts, components: &[&'static str], call: impl Fn(Script) -> Script) -> Step {
+    let script = swapping(target, components)
+        .note(format!("Replaces {}, and goes back if that does not come up", paths(components)));
+    let (script, impact) = match components.contains(&"kube-apiserver") {
+        true => (until_watched_again(script, target, facts, call), impact(facts)),
+        false => (call(script), ELECTION.into()),
+    };
+    target
+        .run(format!("Restart {}", components.join(", ")), script)
+        .fix(format!("see /var/log/pods on the node; the manifests from before and after are in {SWAP_DIR}"))
+        .disrupts(impact)
+        .leaves(Transition::Restarted(components.to_vec()))
 }
 
 /// Readies a restart that changes no manifest.
@@ -139,9 +175,18 @@ pub fn keep_manifests(target: Target<'_>) -> Step {
     target.run("Keep a copy of the manifests", next_manifests().command(["same_manifests"]))
 }
 
-/// The start of a script that stops the whole control plane after `keep_manifests`, and has `bring_back` for later.
-pub fn withdrawn(target: Target<'_>) -> Script {
-    swapping(target, &StaticPod::COMPONENTS).command(["withdraw"])
+/// The start of a script that stops `components` after `keep_manifests`, and has `bring_back` for later.
+pub fn withdrawn(target: Target<'_>, components: &[&str]) -> Script {
+    swapping(target, components).note(format!("Takes away {}", paths(components))).command(["withdraw"])
+}
+
+/// It fails /readyz for a while first, so the balancers send it no more requests. A deploy brings it back.
+pub fn withdraw_api_server(target: Target<'_>) -> Vec<Step> {
+    if target.host.api_server.is_none() || !target.host.unit("kubelet").active {
+        return Vec::new();
+    }
+    let withdraw = target.run("Withdraw the API server", withdrawn(target, &StaticPod::COMPONENTS[1..]));
+    vec![keep_manifests(target), withdraw.disrupts("watches on the API reconnect").leaves(Transition::Withdrawn)]
 }
 
 /// What users notice of a restart that takes an API server with it.
@@ -158,12 +203,16 @@ pub(super) fn next_manifests() -> Script {
 }
 
 /// `start` with the functions that stop and watch this node's static pods.
-pub(super) fn with_static_pods(start: Script, target: Target<'_>) -> Script {
+pub fn with_static_pods(start: Script, target: Target<'_>) -> Script {
     start
         .set("API_SERVER", target.host.api_address(target.node))
         .set("NODE", target.name())
         .set("CONTAINERD_STATE", containerd::state_dir(target))
         .include(template!("cluster/static-pods.sh"))
+}
+
+fn paths(components: &[&str]) -> String {
+    manifest_path(&if let [one] = components { (*one).into() } else { format!("{{{}}}", components.join(",")) })
 }
 
 fn swapping(target: Target<'_>, components: &[&str]) -> Script {
@@ -174,10 +223,6 @@ fn swapping(target: Target<'_>, components: &[&str]) -> Script {
         .include(template!("host/replace.sh"))
         .include(template!("host/put-back.sh"))
         .include(template!("cluster/swap-manifests.sh"))
-}
-
-fn swap_fix() -> String {
-    format!("see /var/log/pods on the node; the manifests from before and after are in {SWAP_DIR}")
 }
 
 /// kubeadm finds every manifest as it would write it, so what is left for it is the stored configuration, its RBAC
@@ -216,8 +261,10 @@ pub fn apply(api_node: Target<'_>, api: &ApiFacts, rollout: Option<Step>) -> Vec
     if api.coredns.is_some() {
         finish = finish.command(["upgrade_coredns", &images::configuration_file(version)]);
     }
-    let finish = api_node.run("Move CoreDNS to kubeadm's image", finish.command(["rm", "-f", &marker]));
-    [Some(api_node.run(title, script.command(words))), rollout, Some(finish)].into_iter().flatten().collect()
+    let finish = api_node.finish(marks::APPLY, "Move CoreDNS to kubeadm's image", finish);
+    let apply = api_node.run(title, script.command(words)).leaves(Transition::Recorded(version));
+    let apply = apply.disrupts("kube-proxy's and CoreDNS's pods are replaced, one at a time");
+    [Some(apply), rollout, Some(finish)].into_iter().flatten().collect()
 }
 
 fn work() -> Script {

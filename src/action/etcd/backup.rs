@@ -6,7 +6,7 @@ use std::path::Path;
 use crate::action::{Target, with_clients};
 use crate::manifest::StaticPod;
 use crate::model::Version;
-use crate::plan::{Op, Step, Task};
+use crate::plan::{Step, Task};
 use crate::support::shell::template;
 
 const ALWAYS: [&str; 3] = ["/etc/kubernetes", "/var/lib/kubelet/config.yaml", "/var/lib/kubelet/kubeadm-flags.env"];
@@ -14,14 +14,20 @@ const ALWAYS: [&str; 3] = ["/etc/kubernetes", "/var/lib/kubelet/config.yaml", "/
 const SYSTEM: [&str; 4] = ["/etc/ssl/certs", "/etc/pki/ca-trust", "/etc/pki/tls/certs", "ca-certificates"];
 
 pub fn take(on: Target<'_>, version: Version, dir: &Path, file: Option<&Path>) -> Step {
-    let referred = referred_to(&on.host.static_pod("kube-apiserver").unwrap_or_default());
+    let mut referred = referred_to(&on.host.static_pod("kube-apiserver").unwrap_or_default());
+    referred.extend(Some(on.certificates_dir().to_owned()).filter(|dir| !Path::new(dir).starts_with(ALWAYS[0])));
     let script = with_clients()
         .set_lines("PATHS", ALWAYS.map(String::from).into_iter().chain(referred))
         .include(template!("cluster/backup.sh"));
     let place = file.map_or(dir.into(), |file| dir.join(file));
     let title = format!("Back up etcd, the keys and the configuration into {}", place.display());
-    let task = Task::Backup { dir: dir.into(), file: file.map(Path::to_owned), version };
-    Step::new(title, on.name(), Op::Fetch { script, task })
+    let task = Task::Backup {
+        dir: dir.into(),
+        file: file.map(Path::to_owned),
+        version,
+        id: on.host.mark().and_then(|mark| mark.id),
+    };
+    Step::fetch(title, on.name(), 0, script, task)
 }
 
 /// The files that the API server's flags name, and its read-only volumes, because those files name others.

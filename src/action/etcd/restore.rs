@@ -7,10 +7,11 @@ use crate::action::control_plane::{self, kubeadm};
 use crate::action::host::{images, kubelet, reset};
 use crate::action::{Target, with_clients};
 use crate::backup::Verified;
-use crate::facts::{etcd_dir, marks};
-use crate::plan::{Op, Step, Write};
+use crate::facts::{Membership, marks};
+use crate::manifest::StaticPod;
+use crate::plan::{Op, Step, Task, Transition, Write};
 use crate::support::secrets::captured;
-use crate::support::shell::{Script, template};
+use crate::support::shell::{Script, join, template};
 use crate::support::yaml;
 
 const WORK: &str = "/var/lib/kubelift/restore/work";
@@ -20,7 +21,7 @@ const TIME: &str = "time";
 
 /// One reading, because every member must get the same revision.
 pub fn read_time(first: Target<'_>) -> Step {
-    Step::capture("Read the time", first.name(), Script::new().command(["date", "+%s"]), TIME)
+    Step::capture("Read the time", first.name(), Script::new().command(["date", "+%s"]), TIME).only_reads()
 }
 
 /// Disturbs nothing, so a backup that etcd does not take stops the run while the cluster is as it was.
@@ -54,14 +55,17 @@ pub fn stage(target: Target<'_>, backup: &Verified) -> Vec<Step> {
 }
 
 pub fn stop(target: Target<'_>, backup: &Verified) -> Step {
-    target.run(
-        "Stop the kubelet, the API server and the rest of the control plane",
-        tools(target, backup).command(["stop_everything"]),
-    )
+    target
+        .run(
+            "Stop the kubelet, the API server and the rest of the control plane",
+            tools(target, backup).command(["stop_everything"]),
+        )
+        .disrupts("the API is down for a minute or more")
+        .leaves(Transition::Stopped)
 }
 
 pub fn rebuild(target: Target<'_>, backup: &Verified) -> Vec<Step> {
-    let (own, kept) = (reset::files_of_a_node(), kubelet::kept_file());
+    let (own, kept) = (reset::files_of_a_node(target), kubelet::kept_file());
     let is_shared = |path: &&String| {
         let is_tuning = **path == kept && backup.node != *target.name();
         !own.contains(path)
@@ -78,10 +82,12 @@ pub fn rebuild(target: Target<'_>, backup: &Verified) -> Vec<Step> {
     let unfinished =
         [marks::INIT, marks::JOIN, marks::SWAP, marks::APPLY, marks::POLICIES, marks::CERTIFICATES].map(marks::pending);
     let mut script = tools(target, backup)
+        .note(format!("Moves {}/member there, and copies /etc/kubernetes and the certificates", target.etcd_dir()))
         .command(["set_aside", ASIDE])
         .command(
             ["rm", "-rf", "/var/lib/kubelet/pki"].into_iter().chain(own.iter().chain(&unfinished).map(String::as_str)),
         )
+        .note(format!("Replaces these with the backup's: {}", join(&files)))
         .command(call("put_files", &files))
         .command(call("put_absent_files", &pods))
         .command(["mkdir", "-p", PATCHES]);
@@ -89,30 +95,39 @@ pub fn rebuild(target: Target<'_>, backup: &Verified) -> Vec<Step> {
         script = script.command(phase_of_init(&phase));
     }
     let script = script.command(["put_etcd_data"]).command(phase_of_init(&["kubelet-start"]));
-    let rebuild = target.run(format!("Set the present data aside in {ASIDE}, and rebuild the control plane"), script);
+    let rebuild = target
+        .run(format!("Set the present data aside in {ASIDE}, and rebuild the control plane"), script)
+        .destroys(format!("all that the cluster has stored since {}", backup.created))
+        .leaves(Transition::Restored);
     kubeadm::write_patches(target).chain(kubeadm::remove_patches(target)).chain([rebuild]).collect()
 }
 
 /// After every node's `rebuild`, because etcd needs a majority of them.
-pub fn finish(target: Target<'_>, backup: &Verified) -> [Step; 4] {
+pub fn finish(target: Target<'_>, backup: &Verified) -> [Step; 5] {
     let tools = || tools(target, backup);
-    let up = crate::manifest::StaticPod::COMPONENTS
-        .into_iter()
-        .fold(tools(), |script, name| script.command(["comes_up", name]));
+    let up = tools().command(["comes_up", "etcd"]).note("Defragments etcd, and disarms the snapshot's NOSPACE alarms");
+    let others = StaticPod::COMPONENTS[1..].iter();
+    let up = others.fold(up.command(["clear_alarms"]), |script, name| script.command(["comes_up", name]));
     let up = up.command(phase_of_init(&["mark-control-plane"])).command(phase_of_init(&["kubelet-finalize", "all"]));
-    let clear = Script::new().command(["rm", "-rf", "/var/lib/kubelift/restore", &marks::pending(marks::RESTORE)]);
+    let served = Membership::probe().set("WORK", WORK).include(template!("probe/restored.sh"));
+    let proof = Task::ConfirmRestore { members: target.cluster.masters().count() };
+    let clear = Script::new().command(["rm", "-rf", "/var/lib/kubelift/restore"]);
     [
         target.run("Start the control plane", up).fix("see `journalctl -u kubelet` and /var/log/pods on the node"),
         super::is_healthy(target),
+        Step::fetch("Confirm that the API serves the snapshot", target.name(), 60, served, proof)
+            .fix("see where etcd's manifest, with its patches and extraArgs, has the data"),
         Step::wait("the node reports that it is Ready", target.name(), 600, tools().command(["node_is_back"]))
             .fix("`kubectl describe node` says why"),
-        target.run("Remove the backup from the node", clear),
+        target.finish(marks::RESTORE, "Remove the backup from the node", clear),
     ]
 }
 
 /// A kubelet registers only when it starts, and its Node may be newer than the backup. Its pods keep running.
 pub fn rejoin(worker: Target<'_>) -> Step {
-    worker.run("Restart the kubelet", Script::new().command(["systemctl", "restart", "kubelet"]))
+    worker
+        .run("Restart the kubelet", Script::new().command(["systemctl", "restart", "kubelet"]))
+        .disrupts(kubelet::RESTART)
 }
 
 fn phase_of_init<'a>(phase: &'a [&'a str]) -> impl Iterator<Item = &'a str> {
@@ -123,7 +138,8 @@ fn tools(target: Target<'_>, backup: &Verified) -> Script {
     control_plane::with_static_pods(with_clients(), target)
         .set("WORK", WORK)
         .set("MARKER", marks::pending(marks::RESTORE))
-        .set("ETCD_DIR", etcd_dir(target.cluster))
+        .set("ETCD_DIR", target.etcd_dir())
+        .set("CERTIFICATES_DIR", target.certificates_dir())
         .set("IMAGE", &backup.etcd_image)
         .include(template!("host/claim.sh"))
         .include(template!("cluster/restore.sh"))

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::os::HEADER;
 use crate::action::{Target, render};
-use crate::facts::API_PORT;
+use crate::facts::{API_PORT, HostFacts};
 use crate::model::{Daemon, Route, VirtualIp, VrrpHost};
 use crate::plan::{Step, Write};
 use crate::support::shell::{Script, template};
@@ -130,4 +130,11 @@ fn virtual_ips<'a>(target: Target<'a>) -> impl Iterator<Item = (&'a VirtualIp, &
     all.filter_map(move |virtual_ip| {
         Some((virtual_ip, virtual_ip.hosts.iter().find(|host| host.node == target.node.name)?))
     })
+}
+
+/// Whether a haproxy of ours listens there for more than the host's own kubelet.
+pub fn serves_other_hosts(host: &HostFacts) -> bool {
+    let config = host.content(HAPROXY_CONFIG).filter(|config| config.starts_with(HEADER)).unwrap_or_default();
+    let mut binds = config.lines().filter_map(|line| line.trim().strip_prefix("bind ")?.split(' ').next());
+    host.unit("haproxy").active && binds.any(|bind| !bind.parse::<SocketAddr>().is_ok_and(|it| it.ip().is_loopback()))
 }

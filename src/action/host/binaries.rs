@@ -3,7 +3,7 @@
 use crate::action::Target;
 use crate::facts::{Arch, Wanted, marks};
 use crate::model::{Checksum, Thirdparty, Version};
-use crate::plan::{Step, Write};
+use crate::plan::{Step, Transition, Write};
 use crate::support::shell::{Script, template};
 
 const CNI_PLUGINS: Version = Version::new(1, 7, 1);
@@ -16,6 +16,8 @@ pub struct Download {
     check: String,
     mode: u32,
     owner: String,
+    /// Of a binary whose version the facts tell.
+    version: Option<Version>,
     /// Commands that follow it.
     then: Vec<Vec<String>>,
 }
@@ -79,13 +81,13 @@ pub fn unversioned_sources<'a>(target: Target<'a>) -> impl Iterator<Item = &'a T
 }
 
 fn kubernetes(target: Target<'_>, name: &str, dir: &str) -> Download {
-    let destination = format!("{dir}/{name}");
+    let (destination, version) = (format!("{dir}/{name}"), target.cluster.kubernetes.version);
     if let Some(file) = own_source(target, name) {
-        return Download { destination, ..Download::of(file) };
+        return Download { destination, version: Some(version), ..Download::of(file) };
     }
-    let (base, version) = (&target.cluster.downloads.kubernetes, target.cluster.kubernetes.version);
+    let base = &target.cluster.downloads.kubernetes;
     let url = format!("{base}/{version}/bin/linux/{}/{name}", arch(target));
-    Download::binary(destination, format!("{url}.sha256"), url)
+    Download { version: Some(version), ..Download::binary(destination, format!("{url}.sha256"), url) }
 }
 
 pub fn helm(target: Target<'_>) -> Option<Download> {
@@ -96,6 +98,7 @@ pub fn helm(target: Target<'_>) -> Option<Download> {
     let url = format!("{}/helm-{}-linux-{arch}.tar.gz", downloads.helm, downloads.helm_version);
     let archive = "/var/lib/kubelift/helm.tar.gz";
     (target.host.binary("helm") != Some(downloads.helm_version)).then(|| Download {
+        version: Some(downloads.helm_version),
         then: vec![["extract", "/usr/bin/helm", archive, &format!("linux-{arch}/helm")].map(String::from).into()],
         ..Download::binary(archive.into(), format!("{url}.sha256sum"), url)
     })
@@ -118,12 +121,22 @@ pub fn download(target: Target<'_>, title: &str, downloads: Vec<Download>) -> Op
         .include(template!("host/claim.sh"))
         .include(template!("host/proxy.sh"))
         .include(template!("host/download.sh"));
-    for Download { destination, url, check, mode, owner, then } in downloads {
+    let mut leaves = Vec::new();
+    for Download { destination, url, check, mode, owner, version, then } in downloads {
+        leaves.extend(version.map(|version| Transition::Installed(destination.clone(), version)));
+        script = script.note(format!("{destination} from {url}"));
         script = script.command(["download".into(), destination, url, format!("{mode:o}"), owner, check]);
-        script = then.into_iter().fold(script, Script::command);
+        for words in then {
+            script = match Vec::from_iter(words.iter().map(String::as_str))[..] {
+                ["extract", file, ..] => script.note(format!("{file} from that archive")),
+                ["unpack" | "add_absent", _, dir] => script.note(format!("Unpacks it into {dir}")),
+                _ => script,
+            }
+            .command(words);
+        }
     }
     let fix = "check the mirror in registry.thirdparties or services.downloads, and the node's free space";
-    (!script.commands.is_empty()).then(|| target.run(title, script).fix(fix))
+    (!script.commands.is_empty()).then(|| Step { leaves, ..target.run(title, script).fix(fix) })
 }
 
 pub fn wanted(target: Target<'_>, runs_helm: bool) -> Vec<Wanted> {
@@ -160,7 +173,7 @@ fn arch(target: Target<'_>) -> &'static str {
 
 impl Download {
     fn binary(destination: String, check: String, url: String) -> Self {
-        Self { destination, url, check, mode: 0o755, owner: "root".into(), then: Vec::new() }
+        Self { destination, url, check, mode: 0o755, owner: "root".into(), version: None, then: Vec::new() }
     }
 
     fn of(file: &Thirdparty) -> Self {
@@ -174,6 +187,7 @@ impl Download {
             },
             mode: file.mode,
             owner: file.owner.clone(),
+            version: None,
             then: file.unpack.iter().map(|dir| vec!["unpack".into(), file.destination.clone(), dir.clone()]).collect(),
         }
     }

@@ -5,8 +5,9 @@ use toml::{Table, Value};
 use super::os::HEADER;
 use crate::action::{Target, control_plane};
 use crate::facts::{Facts, Standing};
+use crate::manifest::StaticPod;
 use crate::model::{Cluster, minors};
-use crate::plan::{Step, Write};
+use crate::plan::{Step, Transition, Write};
 use crate::support::shell::{Script, template};
 
 pub const SOCKET: &str = "unix:///run/containerd/containerd.sock";
@@ -25,16 +26,25 @@ pub fn configure(target: Target<'_>, facts: &Facts) -> Vec<Step> {
     set_unless_given(&mut config, pause_key(target.cluster), pause_image(target).into());
     let (unit, before) = proxy(target).map_or((None, Script::new()), |(unit, before)| (Some(unit), before));
     let files = || [file(CONFIG.into(), &config)].into_iter().chain(unit.clone());
-    let service = |load| target.service("containerd", files(), load);
-    let mut restart = service((before, "restart", &["runtime_serves"][..]));
-    if !restart.is_empty() && target.host.is_control_plane() && target.host.unit("containerd").active {
-        let whole = control_plane::is_whole(target, facts).into_iter().filter(|_| target.host.api_server.is_some());
-        restart = match loses_pods(target) {
+    let is_up = target.host.is_member() && target.host.unit("containerd").active;
+    let withdraws = is_up && target.host.is_control_plane() && loses_pods(target);
+    let load = match withdraws {
+        true => {
+            (control_plane::withdrawn(target, &StaticPod::COMPONENTS), "restart", &["runtime_serves", "bring_back"][..])
+        }
+        false => (before, "restart", &["runtime_serves"][..]),
+    };
+    let mut restart = target.service("containerd", files(), load);
+    if let Some(load) = restart.pop_if(|_| is_up) {
+        let pods = if loses_pods(target) { "on cgroup v1 some pods restart with it" } else { "pods keep running" };
+        let load = load.disrupts(format!("containerd restarts, one node at a time; {pods}"));
+        let whole = control_plane::can_spare(target, facts, &StaticPod::COMPONENTS);
+        restart = match withdraws {
             true => {
-                let restart = service((control_plane::withdrawn(target), "restart", &["runtime_serves", "bring_back"]));
-                whole.chain([control_plane::keep_manifests(target)]).chain(restart).collect()
+                let load = load.leaves(Transition::Restarted(StaticPod::COMPONENTS.into()));
+                [whole, vec![control_plane::keep_manifests(target)], restart, vec![load]].concat()
             }
-            false => restart.into_iter().chain(whole).collect(),
+            false => [restart, vec![load], whole].concat(),
         };
     }
     mirrors.chain(restart).collect()
@@ -49,6 +59,7 @@ fn proxy(target: Target<'_>) -> Option<(Write, Script)> {
     let give = Script::new()
         .include(template!("host/proxy.sh"))
         .command(["mkdir", "-p", "/etc/kubelift/proxy"])
+        .note(format!("Writes the host's proxy into {SETTINGS}"))
         .command(["give_containerd", SETTINGS, &direct.join(",")])
         .command(["systemctl", "daemon-reload"]);
     let unit = format!("{HEADER}[Service]\nEnvironmentFile=-{SETTINGS}\n");
@@ -58,7 +69,7 @@ fn proxy(target: Target<'_>) -> Option<(Write, Script)> {
 
 /// On cgroup v1, systemd moves some sandboxes out of their `devices` group, and a containerd that starts ends those
 /// as leaked.
-pub fn loses_pods(target: Target<'_>) -> bool {
+fn loses_pods(target: Target<'_>) -> bool {
     !target.host.cgroup_v2
 }
 

@@ -26,7 +26,10 @@ pub fn block(target: Target<'_>) -> Vec<Step> {
         address.map_or("Update /etc/hosts".into(), |address| format!("Point {name} at {address} in /etc/hosts"));
     let mut load = Script::new().command(["sh", RESTORE]);
     if target.host.is_member() {
-        load = load.include(template!("host/pod-hosts.sh")).command(["update_pods", BLOCK]);
+        load = load
+            .include(template!("host/pod-hosts.sh"))
+            .note("Edits the pods' copies of it, /var/lib/kubelet/pods/*/etc-hosts")
+            .command(["update_pods", BLOCK]);
     }
     target.configure("hosts", files, absent, &title, load)
 }

@@ -9,10 +9,11 @@ use crate::action::control_plane::kubeadm_config::PATCHES;
 use crate::action::{Target, render, with_clients};
 use crate::facts::ApiFacts;
 use crate::model::{Passthrough, Patch, minors};
-use crate::plan::{Step, Write};
+use crate::plan::{Step, Transition, Write};
 use crate::support::shell::{Script, template};
 use crate::support::yaml;
 
+pub const RESTART: &str = "the kubelet restarts; pods keep running";
 pub const SETTINGS: &str = "/var/lib/kubelet/config.yaml";
 pub const KUBEADM_FLAGS: &str = "/var/lib/kubelet/kubeadm-flags.env";
 /// What kubeadm itself chooses for each node.
@@ -91,7 +92,7 @@ pub fn kept_file() -> String {
 pub fn check_with_kubeadm(target: Target<'_>) -> Step {
     let script =
         Script::new().command(["kubeadm", "upgrade", "node", "phase", "preflight", &ignore_flag(target.cluster)]);
-    target.run("Run kubeadm's own checks", script)
+    target.run("Run kubeadm's own checks", script).only_reads()
 }
 
 /// Has kubeadm bring the kubelet's settings up to date. The kubelet itself runs on.
@@ -115,10 +116,14 @@ pub fn replace(target: Target<'_>) -> Step {
     let version = target.cluster.kubernetes.version;
     let script = Script::new()
         .include(template!("host/replace.sh"))
+        .note(format!("Replaces {}/kubelet", target.host.bin_dir))
         .command(["replace", &format!("{}/kubelet", target.host.bin_dir), &binaries::staged(version, "kubelet")])
         .command(["systemctl", "restart", "kubelet"])
         .command(["rm", "-rf", &binaries::staging_dir(version)]);
-    target.run(format!("Restart the kubelet at {version}"), script)
+    target
+        .run(format!("Restart the kubelet at {version}"), script)
+        .disrupts(RESTART)
+        .leaves(Transition::KubeletReplaced(version))
 }
 
 pub fn is_upgraded(api_node: Target<'_>, target: Target<'_>) -> Step {
@@ -130,4 +135,5 @@ pub fn is_upgraded(api_node: Target<'_>, target: Target<'_>) -> Step {
         .include(template!("cluster/kubelet-upgraded.sh"));
     Step::wait(format!("the node is Ready at {version}"), api_node.name(), 300, script)
         .fix("see `journalctl -u kubelet` on that node, which stays cordoned")
+        .leaves(Transition::NodeReady(target.name().clone()))
 }

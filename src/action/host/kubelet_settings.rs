@@ -9,9 +9,10 @@ use crate::action::control_plane::kubeadm_config::{self, PATCHES};
 use crate::action::{Target, with_clients};
 use crate::facts::{Facts, marks};
 use crate::manifest;
-use crate::manifest::settings::{concealed, plain};
+use crate::manifest::settings::plain;
 use crate::model::Passthrough;
-use crate::plan::{Op, Step, Task, Write};
+use crate::plan::{Step, Task, Write};
+use crate::support::redact;
 use crate::support::shell::{Script, template};
 use crate::support::yaml::{self, overlay};
 
@@ -54,10 +55,9 @@ pub fn reconfigure(api_node: Target<'_>, target: Target<'_>, facts: &Facts) -> V
         return Vec::new();
     }
     let port = wanted.get("port").and_then(Value::as_u64).and_then(|port| port.try_into().ok()).unwrap_or(10250);
-    let marker = marks::pending(marks::KUBELET);
     let file = Write {
-        previous: Some(yaml::emit(&concealed(present.clone().into()))),
-        marker: Some(marker.clone()),
+        previous: Some(yaml::emit(&redact::document(&present.clone().into(), &wanted.clone().into()))),
+        marker: Some(marks::pending(marks::KUBELET)),
         ..Write::new(kubelet::SETTINGS, yaml::emit(&wanted.clone().into()))
     };
     let restart = Script::new()
@@ -66,8 +66,7 @@ pub fn reconfigure(api_node: Target<'_>, target: Target<'_>, facts: &Facts) -> V
         .include(template!("host/put-back.sh"))
         .include(template!("host/or-undo.sh"))
         .command(["systemctl", "restart", "kubelet"])
-        .command(["kubelet_serves", &SocketAddr::new(target.node.internal_address, port).to_string()])
-        .command(["rm", "-f", &marker]);
+        .command(["kubelet_serves", &SocketAddr::new(target.node.internal_address, port).to_string()]);
     let is_new =
         |(key, value): &(String, Value)| present.get(key) != Some(value) && !UNREPORTED.contains(&key.as_str());
     let task =
@@ -76,10 +75,11 @@ pub fn reconfigure(api_node: Target<'_>, target: Target<'_>, facts: &Facts) -> V
     vec![
         Step::write(target.name(), file),
         target
-            .run("Restart the kubelet", restart)
+            .finish(marks::KUBELET, "Restart the kubelet", restart)
+            .disrupts(kubelet::RESTART)
             .fix("correct services.kubeadm_kubelet; the previous settings are back"),
         Step::wait("the kubelet answers the API server", api_node.name(), 120, ask.clone()),
-        Step::new("Confirm that the kubelet runs with them", api_node.name(), Op::Fetch { script: ask, task })
+        Step::fetch("Confirm that the kubelet runs with them", api_node.name(), 0, ask, task)
             .fix("a flag in its unit or in /etc/default/kubelet takes the place of a setting; remove that"),
     ]
 }

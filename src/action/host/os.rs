@@ -3,14 +3,14 @@
 use crate::action::Target;
 use crate::facts::marks::{MARK, Mark};
 use crate::facts::sysctl_path;
-use crate::model::Cluster;
+use crate::model::{Cluster, ClusterId};
 use crate::plan::{Step, Write};
 use crate::support::shell::{Script, template};
 
 pub const HEADER: &str = "# Written by kubelift.\n";
 
-pub fn mark(target: Target<'_>) -> Option<Step> {
-    let mark = serde_json::json!(Mark::of(target.cluster));
+pub fn mark(target: Target<'_>, id: Option<&ClusterId>) -> Option<Step> {
+    let mark = serde_json::json!(Mark::of(target.cluster, id.cloned()));
     target.write(Write::new(MARK, format!("{mark}\n")))
 }
 
@@ -44,7 +44,11 @@ pub fn sysctls(target: Target<'_>) -> Vec<Step> {
         let path = sysctl_path(&sysctl.name);
         if !target.host.sysctls.get(&path).is_some_and(|now| now.split_whitespace().eq(sysctl.value.split_whitespace()))
         {
-            script = script.command(["set_sysctl", &path, &sysctl.value]);
+            script = script.note(format!("{} = {}", sysctl.name, sysctl.value)).command([
+                "set_sysctl",
+                &path,
+                &sysctl.value,
+            ]);
         }
     }
     // The name sorts after 99-sysctl.conf, so ours are the values that stand after a boot.
@@ -62,6 +66,7 @@ pub fn swap(target: Target<'_>) -> Option<Step> {
     let script = Script::new()
         .include(template!("host/claim.sh"))
         .include(template!("host/swap.sh"))
+        .note("Masks the swap units, and edits /etc/fstab to comment its swap lines out")
         .command(["swapoff", "--all"]);
     turns_swap_off(target).then(|| target.run("Turn swap off, also for later boots", script))
 }

@@ -41,7 +41,8 @@ pub fn install(target: Target<'_>) -> Vec<Step> {
         .include(template!("host/proxy.sh"))
         .include(template!("host/packages.sh"));
     let script = work.into_iter().filter(|(_, names)| !names.is_empty()).fold(script, |script, (verb, names)| {
-        script.command([format!("{manager}_{verb}").as_str()].into_iter().chain(names))
+        let sentence = format!("With {manager}, {}: {}", verb.replace("replace", "install"), names.join(" "));
+        script.note(sentence).command([format!("{manager}_{verb}").as_str()].into_iter().chain(names))
     });
     let install = (!script.commands.is_empty()).then(|| {
         target.run("Install packages", script).fix(

@@ -4,15 +4,14 @@ use std::collections::BTreeSet;
 
 use super::os::HEADER;
 use super::{balancer, containerd};
-use crate::action::control_plane::{self, kubeadm_config};
-use crate::action::{Target, with_clients};
-use crate::facts::{Standing, etcd_dir, manifest_path, marks};
+use crate::action::control_plane::kubeadm_config;
+use crate::action::{Target, network};
+use crate::facts::{Standing, manifest_path, marks};
 use crate::manifest::StaticPod;
 use crate::model::Cni;
-use crate::plan::{Step, Write};
-use crate::support::shell::{Script, template};
+use crate::plan::{Step, Transition, Write};
+use crate::support::shell::{Script, join, template};
 
-const PKI: &str = "/etc/kubernetes/pki";
 const AUTHORITIES: [&str; 3] = ["etcd/ca", "front-proxy-ca", "ca"];
 const ISSUED: [&str; 7] = [
     "apiserver",
@@ -27,38 +26,48 @@ const KUBECONFIGS: [&str; 6] =
     ["admin", "super-admin", "controller-manager", "scheduler", "kubelet", "bootstrap-kubelet"];
 
 /// What kubeadm makes for one control-plane node alone.
-pub fn files_of_a_node() -> Vec<String> {
-    let kubeconfigs = KUBECONFIGS.map(|name| format!("/etc/kubernetes/{name}.conf"));
-    StaticPod::COMPONENTS.map(manifest_path).into_iter().chain(kubeconfigs).chain(pairs(&ISSUED)).collect()
+pub fn files_of_a_node(target: Target<'_>) -> Vec<String> {
+    StaticPod::COMPONENTS.map(manifest_path).into_iter().chain(kubeconfigs()).chain(pairs(target, &ISSUED)).collect()
 }
 
-/// From here on the host is known to be ours to clear, whatever is left on it.
-pub fn begin(target: Target<'_>) -> Option<Step> {
-    let is_due = has_run_kubeadm(target) && target.host.standing() != Standing::PartialReset;
-    is_due.then(|| Step::write(target.name(), Write::new(marks::pending(marks::RESET), "")))
-}
-
-/// It fails /readyz for a while first, so the balancers send it no more requests.
-pub fn withdraw_api_server(target: Target<'_>) -> Option<Step> {
-    let script = control_plane::with_static_pods(with_clients(), target);
-    let script = script.command(["stop", "kube-apiserver", "kube-controller-manager", "kube-scheduler"]);
-    (target.host.api_server.is_some() && target.host.unit("kubelet").active)
-        .then(|| target.run("Withdraw the API server", script))
+pub fn kubeconfigs() -> impl Iterator<Item = String> {
+    KUBECONFIGS.into_iter().map(|name| format!("/etc/kubernetes/{name}.conf"))
 }
 
 /// Our balancers go first on a host that leaves, or it would take the virtual IP once its peers stop talking to it.
 pub fn stop_keepalived(target: Target<'_>) -> Option<Step> {
-    is_ours(target, balancer::KEEPALIVED_CONFIG)
-        .then(|| target.run("Give up the virtual IP", tools().command(["stop_for_good", "keepalived"])))
+    is_ours(target, balancer::KEEPALIVED_CONFIG).then(|| {
+        target
+            .run("Give up the virtual IP", tools().command(["stop_for_good", "keepalived"]))
+            .disrupts("connections through the virtual IP may break as it moves")
+    })
 }
 
-/// After `begin`.
 pub fn host(target: Target<'_>) -> Vec<Step> {
-    let of_a_node = has_run_kubeadm(target).then(|| [leave_kubernetes(target), clear_network(target)]);
-    let ours = ["/var/cache/kubelift", "/var/lib/kubelift", "/etc/kubelift"];
-    let last = target
-        .run("Remove kubelift's marks", Script::new().command(["rm", "-rf"].into_iter().chain(ours)).command(["sync"]));
-    of_a_node.into_iter().flatten().chain([undo_files(target)]).chain(purge(target)).chain([last]).collect()
+    let mut steps = Vec::new();
+    if has_run_kubeadm(target) {
+        // From here on the host is known to be ours to clear, whatever is left on it.
+        steps.extend(target.write(Write::new(marks::pending(marks::RESET), "")));
+        let lost = if target.node.control_plane {
+            "the pods, the cluster's keys and etcd's data"
+        } else {
+            "the pods and the kubelet's keys"
+        };
+        let script = remove_kubeadms(
+            target,
+            tools().note("Stops and disables the kubelet").command(["stop_for_good", "kubelet"]),
+        );
+        steps.push(
+            target.run("Remove the pods, and what kubeadm made", script).destroys(lost).leaves(Transition::Cleared),
+        );
+        steps.push(clear_network(target).destroys("the pod network's files, links, routes and rules"));
+    }
+    steps.push(undo_files(target).destroys("the files that kubelift wrote"));
+    steps.extend(purge(target).map(|purge| purge.destroys("the packages that kubelift installed")));
+    let ours = ["rm", "-rf", "/var/cache/kubelift", "/var/lib/kubelift", "/etc/kubelift"];
+    let unmark = target.run("Remove kubelift's marks", Script::new().command(ours).command(["sync"]));
+    steps.push(unmark.destroys("the files that kubelift wrote").leaves(Transition::Unmarked));
+    steps
 }
 
 /// An init that failed before it made the CA has left a key all the same.
@@ -66,38 +75,30 @@ fn has_run_kubeadm(target: Target<'_>) -> bool {
     target.host.standing() != Standing::Clean || target.host.is_pending(marks::INIT)
 }
 
-fn leave_kubernetes(target: Target<'_>) -> Step {
-    let mut script = remove(tools().command(["stop_for_good", "kubelet"]), files_of_a_node());
+/// After a `start` that stops the kubelet. Not a whole `kubeadm reset`, which would also take the operator's files.
+pub fn remove_kubeadms(target: Target<'_>, start: Script) -> Script {
+    let mut script = remove(start.include(template!("host/remove-pods.sh")), files_of_a_node(target));
     if target.host.binary("kubeadm").is_some() {
-        let clean = [
-            "kubeadm",
-            "reset",
-            "phase",
-            "cleanup-node",
-            "--cri-socket",
-            containerd::SOCKET,
-            "--cert-dir",
-            "/run/kubelift/none",
-        ];
-        script = script.command(["remove_pods"].into_iter().chain(clean));
+        let clean = ["remove_pods", "kubeadm", "reset", "phase", "cleanup-node", "--cri-socket", containerd::SOCKET];
+        script = script.note("Empties /var/lib/kubelet; kubeadm sees neither the manifests nor the certificates");
+        script = script.command(clean.into_iter().chain(["--cert-dir", "/run/kubelift/none"]));
     }
-    let data = format!("{}/member", etcd_dir(target.cluster));
-    let shared = [format!("{PKI}/sa.key"), format!("{PKI}/sa.pub")].into_iter().chain(pairs(&AUTHORITIES));
-    script = script.command(
-        ["rm", "-rf", "/etc/kubernetes/tmp"].into_iter().chain(target.node.control_plane.then_some(data.as_str())),
-    );
-    target.run("Remove the pods, and what kubeadm made", remove(script, shared))
+    // The data goes before the CA does, because only beside the CA is it known to be ours.
+    let data = target.node.control_plane.then(|| format!("{}/member", target.etcd_dir()));
+    script = script.command(["rm", "-rf", "/etc/kubernetes/tmp"].into_iter().chain(data.as_deref()));
+    let signing = ["key", "pub"].map(|ending| format!("{}/sa.{ending}", target.certificates_dir()));
+    remove(script, signing.into_iter().chain(pairs(target, &AUTHORITIES)))
 }
 
 fn clear_network(target: Target<'_>) -> Step {
-    let ranges: Vec<String> = target.cluster.kubernetes.pod_subnets.iter().map(ToString::to_string).collect();
+    let ranges = &target.cluster.kubernetes.pod_subnets;
     // A Cilium that is latent or never came up has its plugin there, and no configuration.
     let files = || target.host.cni_configs.iter().chain(&target.host.cni_plugins);
     let known = Cni::KNOWN.into_iter().filter(|cni| files().any(|file| file.contains(cni.key())));
-    let script = known.fold(tools().include(template!("host/clear-network.sh")), |script, cni| {
-        script.command([format!("clear_{}", cni.key())].iter().chain(ranges.first()))
-    });
-    let script = script.command(["clear_kube_proxy"]).command(["remove_routes".to_owned()].iter().chain(&ranges));
+    let script = tools().include(template!("host/clear-network.sh"));
+    let script = known.fold(script, |script, cni| network::clear(script, cni, ranges.first()));
+    let script = network::remove_routes(script.command(["clear_kube_proxy"]), target, ranges)
+        .note("Deletes kube-proxy's rules, /var/lib/cni/networks, /var/lib/cni/results, and what has come into /etc/cni/net.d and /opt/cni/bin since the join");
     target.run("Clear the pod network", script.command(["remove_network_files"]))
 }
 
@@ -118,12 +119,17 @@ fn undo_files(target: Target<'_>) -> Step {
         ("kubelet", "/etc/systemd/system/kubelet.service"),
     ] {
         if is_ours(target, path) {
-            script = script.command(["stop_for_good", service]);
+            script = script.note(format!("Stops and disables {service}")).command(["stop_for_good", service]);
         }
     }
-    script = remove(script, created).command(["unmark_hosts"]).command(["unmark_fstab"]);
+    script = remove(script, created)
+        .note("Edits /etc/hosts and /etc/fstab back")
+        .command(["unmark_hosts"])
+        .command(["unmark_fstab"]);
     if !replaced.is_empty() {
-        script = script.command(["put_originals_back"].into_iter().chain(replaced.iter().copied()));
+        script = script
+            .note(format!("Puts back {}", join(&replaced)))
+            .command(["put_originals_back"].into_iter().chain(replaced.iter().copied()));
     }
     script = script.command(["systemctl", "daemon-reload"]);
     let changed = |name: &str| replaced.iter().any(|path| path.contains(name));
@@ -131,39 +137,50 @@ fn undo_files(target: Target<'_>) -> Step {
         .into_iter()
         .filter(|unit| host.unit(unit).active && changed(unit.trim_end_matches('d')));
     script = restarted.fold(script, |script, unit| script.command(["systemctl", "try-restart", unit]));
+    let etcds = format!("{}/etcd", target.certificates_dir());
     let kubeadms = [
         "/etc/kubernetes",
         "/etc/kubernetes/manifests",
         kubeadm_config::PATCHES,
-        PKI,
-        "/etc/kubernetes/pki/etcd",
-        etcd_dir(target.cluster),
+        target.certificates_dir(),
+        &etcds,
+        target.etcd_dir(),
     ];
     let dirs: BTreeSet<&str> = host.ledger("folders").into_iter().chain(kubeadms).collect();
     target.run(
         "Remove our files, and put back those that they replaced",
-        script.command(["remove_empty"].into_iter().chain(dirs.into_iter().rev())),
+        script
+            .note(format!("Deletes these, if they are empty: {}", join(&dirs)))
+            .command(["remove_empty"].into_iter().chain(dirs.into_iter().rev())),
     )
 }
 
 fn purge(target: Target<'_>) -> Option<Step> {
     let packages = target.host.ledger("packages");
-    let script =
-        tools().include(template!("host/packages.sh")).command(["purge"].into_iter().chain(packages.iter().copied()));
+    let script = tools()
+        .include(template!("host/packages.sh"))
+        .note(format!("Purges {}", join(&packages)))
+        .command(["purge"].into_iter().chain(packages.iter().copied()));
+    let root = containerd::root_dir(target);
     let has_runtime = packages.iter().any(|name| name.starts_with("containerd"));
-    let script = if has_runtime { script.command(["remove_images", &containerd::root_dir(target)]) } else { script };
+    let script = if has_runtime {
+        script.note(format!("Deletes containerd's images in {root}")).command(["remove_images", &root])
+    } else {
+        script
+    };
     (!packages.is_empty()).then(|| target.run("Remove the packages that kubelift installed", script))
 }
 
-fn pairs(names: &[&str]) -> impl Iterator<Item = String> {
-    names.iter().flat_map(|name| ["key", "crt"].map(|ending| format!("{PKI}/{name}.{ending}")))
+pub fn pairs(target: Target<'_>, names: &[&str]) -> impl Iterator<Item = String> {
+    let dir = target.certificates_dir();
+    names.iter().flat_map(move |name| ["key", "crt"].map(|ending| format!("{dir}/{name}.{ending}")))
 }
 
 fn is_ours(target: Target<'_>, path: &str) -> bool {
     target.host.content(path).is_some_and(|content| content.starts_with(HEADER))
 }
 
-fn remove(script: Script, files: impl IntoIterator<Item = impl AsRef<str>>) -> Script {
+pub fn remove(script: Script, files: impl IntoIterator<Item = impl AsRef<str>>) -> Script {
     script.command(
         ["rm".to_owned(), "-f".to_owned()].into_iter().chain(files.into_iter().map(|file| file.as_ref().to_owned())),
     )

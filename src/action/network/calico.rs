@@ -120,7 +120,7 @@ fn set_detection(api_node: Target<'_>, facts: &Facts, title: &str, wanted: &Valu
         let set = ["set", "env", "daemonset/calico-node", "--containers=calico-node", &setting];
         with_clients().command(["kubectl", "-n", namespace(facts)].into_iter().chain(set))
     };
-    (present != *wanted).then(|| api_node.run(title, script))
+    (present != *wanted).then(|| api_node.run(title, script).disrupts("Calico's agents restart, one node at a time"))
 }
 
 /// Helm waits only for the operator, which then moves the rest. With a node down, that does not end.

@@ -10,8 +10,10 @@ use crate::facts::marks::APPLIED_PREFIX;
 use crate::facts::{ApiFacts, Facts, Migration, Stage};
 use crate::manifest::settings::plain;
 use crate::model::NodeName;
-use crate::plan::{Step, Write};
+use crate::plan::{Step, Transition, Write};
 use crate::support::shell::{Script, template};
+
+const RESTART: &str = "kube-proxy's pods are replaced, one at a time";
 
 pub fn range(api: &ApiFacts) -> &str {
     setting(api, "clusterCIDR")
@@ -36,8 +38,9 @@ pub fn set_range(api_node: Target<'_>, api: &ApiFacts, wanted: &str) -> Vec<Step
     new["clusterCIDR"] = wanted.into();
     let restart = ["kubectl", "-n", "kube-system", "rollout", "restart", node::PROXY];
     let title = "Change what kube-proxy takes for local traffic, and restart it";
-    let change = objects::replace_document(api_node, title, ("kube-proxy", "config.conf"), (old, new), &[&restart]);
-    let change = change.into_iter().filter(|_| range(api) != wanted);
+    let [file, change] =
+        objects::replace_document(api_node, title, ("kube-proxy", "config.conf"), (old, new), &[&restart]);
+    let change = [file, change.disrupts(RESTART)].into_iter().filter(|_| range(api) != wanted);
     change.chain([node::is_rolled_out(api_node, "kube-system", node::PROXY)]).collect()
 }
 
@@ -75,6 +78,7 @@ pub fn reconfigure(api_node: Target<'_>, facts: &Facts) -> Vec<Step> {
         Some(
             api_node
                 .run("Try kube-proxy's new settings here, then restart it everywhere", change)
+                .disrupts(RESTART)
                 .fix("correct services.kubeadm_kube-proxy"),
         ),
         is_rolled_out(api_node, facts),
@@ -110,7 +114,9 @@ pub fn has_left(api_node: Target<'_>, node: &NodeName) -> Step {
 
 pub fn clear_rules(target: Target<'_>) -> Step {
     let script = Script::new().include(template!("host/clear-network.sh")).command(["clear_kube_proxy"]);
-    target.run("Clear kube-proxy's rules", script)
+    target
+        .run("Clear kube-proxy's rules", script)
+        .disrupts("the open connections of DaemonSets' pods to Services break")
 }
 
 /// The ConfigMap goes too, because its absence is what keeps some versions of kubeadm from bringing it back.
@@ -119,5 +125,5 @@ pub fn remove(api_node: Target<'_>) -> Step {
     let script = with_clients()
         .command(["kubectl", "-n", "kube-system", "delete", "--ignore-not-found"].into_iter().chain(kinds))
         .command(["kubectl", "delete", "--ignore-not-found", "clusterrolebinding", "kubeadm:node-proxier"]);
-    api_node.run("Remove kube-proxy", script)
+    api_node.run("Remove kube-proxy", script).destroys("kube-proxy").leaves(Transition::Deleted("kube-proxy"))
 }

@@ -9,11 +9,16 @@ pub mod probe;
 pub mod record;
 pub mod switch;
 
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+
 use super::addons::helm;
 use super::{Target, with_clients};
 use crate::facts::{Facts, Release, version_in};
-use crate::model::{Addon, Cluster, Cni, Passthrough, Version, minors};
-use crate::plan::Step;
+use crate::model::{Addon, Cluster, Cni, Node, Passthrough, Version, minors};
+use crate::plan::{Step, Transition};
 use crate::support::shell::{Script, template};
 use crate::support::yaml::overlay;
 
@@ -120,17 +125,49 @@ pub fn remove(api_node: Target<'_>, facts: &Facts, cni: Cni) -> [Step; 3] {
     let call = |verb: &str| format!("{verb}_{}", cni.key());
     let fix = "`kubectl describe` on what is named above shows what holds it; a finalizer is its operator's to remove";
     [
-        api_node.run(format!("Remove {cni}"), script().command([&call("remove"), namespace, name])).fix(fix),
+        api_node
+            .run(format!("Remove {cni}"), script().command([&call("remove"), namespace, name]))
+            .fix(fix)
+            .destroys(format!("{cni}, with its settings and policies"))
+            .leaves(Transition::NetworkRemoved(cni)),
         Step::wait(format!("no agent of {cni} is left"), api_node.name(), 300, script().command([call("gone")])),
         api_node
-            .run(format!("Remove {cni}'s definitions, and its marks on the Nodes"), script().command([call("forget")])),
+            .run(format!("Remove {cni}'s definitions, and its marks on the Nodes"), script().command([call("forget")]))
+            .destroys(format!("{cni}, with its settings and policies")),
     ]
 }
 
-pub fn clear_host(target: Target<'_>, cni: Cni, arguments: &[String]) -> Step {
-    let command = [format!("clear_{}", cni.key())].into_iter().chain(arguments.iter().cloned());
-    let script = Script::new().include(template!("host/clear-network.sh")).command(command);
-    target.run(format!("Clear {cni}'s files, links, routes and rules"), script)
+/// `range` is that of its pods.
+pub fn clear_host(target: Target<'_>, cni: Cni, range: IpNet) -> Step {
+    let script = clear(Script::new().include(template!("host/clear-network.sh")), cni, Some(&range));
+    let what = format!("{cni}'s files, links, routes and rules");
+    target.run(format!("Clear {what}"), remove_routes(script, target, &[range])).destroys(what)
+}
+
+pub fn clear(script: Script, cni: Cni, range: Option<&IpNet>) -> Script {
+    let paths = match cni {
+        Cni::Calico => "/var/lib/calico, /run/calico, /var/log/calico, /sys/fs/bpf/calico",
+        Cni::Cilium => {
+            "/run/cilium, /sys/fs/bpf/cilium, /sys/fs/bpf/tc/globals/cilium_*, /etc/sysctl.d/99-zzz-override_cilium.conf"
+        }
+        Cni::Flannel | Cni::Other => "/run/flannel, /var/lib/cni/flannel, /var/lib/cni/networks/cbr0",
+    };
+    let script = script.note(format!("Deletes {paths}, and {cni}'s files in /etc/cni/net.d and /opt/cni/bin"));
+    script.command([format!("clear_{}", cni.key())].into_iter().chain(range.map(IpNet::to_string)))
+}
+
+/// A pod network's other routes go with its links. Those that lead anywhere but to a node are somebody else's.
+pub fn remove_routes(mut script: Script, target: Target<'_>, ranges: &[IpNet]) -> Script {
+    let addresses = |node: &Node| [Some(node.internal_address), node.address.ip()];
+    let nodes: BTreeSet<IpAddr> = target.cluster.kubernetes_nodes().flat_map(addresses).flatten().collect();
+    for node in nodes.iter().filter(|node| node.is_ipv6() || target.host.network.gateways.contains(node)) {
+        for range in ranges.iter().filter(|range| range.addr().is_ipv6() == node.is_ipv6()) {
+            let family = if node.is_ipv6() { "-6" } else { "-4" };
+            script =
+                script.command(["ip", family, "route", "flush", "root", &range.to_string(), "via", &node.to_string()]);
+        }
+    }
+    script
 }
 
 fn release(facts: &Facts, cni: Cni) -> Option<&Release> {

@@ -7,7 +7,7 @@ use crate::action::api::{node, objects};
 use crate::action::{Target, render, with_clients};
 use crate::facts::marks::PROBE;
 use crate::model::{Cluster, NodeName};
-use crate::plan::Step;
+use crate::plan::{Step, Transition};
 use crate::support::shell::template;
 
 /// Kubernetes' own copy of busybox, beside its other images.
@@ -26,7 +26,7 @@ pub fn is_running(api_node: Target<'_>) -> Step {
 
 pub fn stop(api_node: Target<'_>) -> Step {
     let delete = ["kubectl", "delete", "namespace", PROBE, "--ignore-not-found", "--timeout=5m"];
-    api_node.run("Remove the probe pods", with_clients().command(delete))
+    api_node.run("Remove the probe pods", with_clients().command(delete)).leaves(Transition::Deleted(PROBE))
 }
 
 /// Which pods a node must have and reach.

@@ -6,7 +6,7 @@ use crate::action::api::objects;
 use crate::action::{Target, with_clients};
 use crate::facts::marks::{MIGRATION, PROVED_ANNOTATION};
 use crate::facts::{ApiFacts, Migration, Stage};
-use crate::plan::Step;
+use crate::plan::{Step, Transition};
 use crate::support::yaml;
 
 pub fn begin(api_node: Target<'_>, api: &ApiFacts, migration: &Migration) -> Vec<Step> {
@@ -36,5 +36,5 @@ pub fn end(api_node: Target<'_>, stage: Stage) -> Step {
         .command(["kubectl", "label", "nodes", "--all", &format!("{}-", stage.label())])
         .command(["kubectl", "annotate", "nodes", "--all", &format!("{PROVED_ANNOTATION}-")])
         .command(["kubectl", "-n", "kube-system", "delete", "configmap", MIGRATION, "--ignore-not-found"]);
-    api_node.run("Remove the migration's labels and its record", script)
+    api_node.run("Remove the migration's labels and its record", script).leaves(Transition::Deleted(MIGRATION))
 }

@@ -8,7 +8,7 @@ use crate::action::{Target, with_clients};
 use crate::facts::Stage;
 use crate::facts::marks::PROVED_ANNOTATION;
 use crate::model::NodeName;
-use crate::plan::Step;
+use crate::plan::{Step, Transition};
 use crate::support::shell::{Script, template};
 
 /// The annotation stays through a rollback, and so shows that the node is not done.
@@ -20,20 +20,23 @@ pub fn label(api_node: Target<'_>, node: &NodeName, stage: Stage) -> Step {
     let script = with_clients()
         .command(["kubectl", "annotate", "node", node.as_str(), "--overwrite", &format!("{PROVED_ANNOTATION}=none")])
         .command(["kubectl", "label", "node", node.as_str(), "--overwrite", &label]);
-    api_node.run(title, script)
+    let switched = Transition::Switched(node.clone(), stage.label(), stage != Stage::Rollback);
+    api_node.run(title, script).leaves(Transition::Proved(node.clone(), Some("none"))).leaves(switched)
 }
 
 pub fn passed(api_node: Target<'_>, node: &NodeName, stage: Stage) -> Step {
     let value = if stage == Stage::Rollback { "-".to_owned() } else { format!("={}", stage.name()) };
     let annotate =
         ["kubectl", "annotate", "node", node.as_str(), "--overwrite", &format!("{PROVED_ANNOTATION}{value}")];
-    api_node.run("Note that the node has passed", with_clients().command(annotate))
+    api_node
+        .run("Note that the node has passed", with_clients().command(annotate))
+        .leaves(Transition::Proved(node.clone(), (stage != Stage::Rollback).then(|| stage.name())))
 }
 
 pub fn restart_agent(api_node: Target<'_>, namespace: &str, node: &NodeName) -> Step {
     let on_node = format!("--field-selector=spec.nodeName={node}");
     let delete = ["kubectl", "-n", namespace, "delete", "pod", "--selector=k8s-app=cilium", &on_node, "--timeout=5m"];
-    api_node.run("Restart Cilium's agent there", with_clients().command(delete))
+    api_node.run("Restart Cilium's agent there", with_clients().command(delete)).disrupts("Cilium's agent restarts")
 }
 
 pub fn agent_serves_services(api_node: Target<'_>, namespace: &str, node: &NodeName) -> Step {
@@ -51,12 +54,19 @@ pub fn wires_pods(target: Target<'_>) -> Step {
 /// Only once the agent that hid the old configuration is gone: it would hide it again.
 pub fn restore_config(target: Target<'_>) -> Step {
     let script = Script::new().set("WANTED", CNI_CONFIG).include(template!("host/cni-config.sh"));
-    target.run("Give new pods the old network again", script.command(["restore_others"]))
+    target.run(
+        "Give new pods the old network again",
+        script
+            .note(format!("Deletes /etc/cni/net.d/{CNI_CONFIG}, and renames the *.cilium_bak there back"))
+            .command(["restore_others"]),
+    )
 }
 
 /// Those that a drain leaves: the pods of DaemonSets, above all.
 pub fn recreate_pods(api_node: Target<'_>, node: &NodeName, proof: &Proof) -> Step {
-    api_node.run("Recreate the pods that are on the wrong network", strays("recreate_strays", Some(node), proof))
+    api_node
+        .run("Recreate the pods that are on the wrong network", strays("recreate_strays", Some(node), proof))
+        .disrupts("the pods that a drain leaves restart with new addresses")
 }
 
 pub fn free_host_ports(target: Target<'_>) -> Step {
@@ -88,7 +98,10 @@ pub fn reboot(api_node: Target<'_>, target: Target<'_>) -> [Step; 3] {
     let is_back = script.clone().command(["has_rebooted"]);
     [
         api_node.run("Note the node's present boot", script.command(["note_boot"])),
-        target.run("Reboot the host", Script::new().command(later)),
+        target
+            .run("Reboot the host", Script::new().command(later))
+            .disrupts("the host reboots")
+            .leaves(Transition::Rebooted),
         Step::wait("the node is back", api_node.name(), 1200, is_back).fix("see the host's console"),
     ]
 }

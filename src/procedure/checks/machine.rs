@@ -6,7 +6,7 @@ use super::or_ignore;
 use crate::action::Target;
 use crate::action::host::balancer;
 use crate::action::host::os::{self, HEADER};
-use crate::facts::{API_PORT, Facts, Standing, etcd_dir};
+use crate::facts::{API_PORT, Facts, Standing};
 use crate::model::Cluster;
 use crate::plan::Finding;
 
@@ -89,7 +89,7 @@ fn ports(target: Target<'_>) -> impl Iterator<Item = Finding> {
 }
 
 fn stray_files(target: Target<'_>) -> Option<Finding> {
-    let (dir, entries) = (etcd_dir(target.cluster), &target.host.etcd_dir);
+    let (dir, entries) = (target.etcd_dir(), &target.host.etcd_entries);
     let check = format!("DirAvailable-{}", dir.replace('/', "-"));
     (target.node.control_plane && !entries.is_empty() && !ignored(target, &check)).then(|| {
         let some: Vec<&str> = entries.iter().take(5).map(String::as_str).collect();

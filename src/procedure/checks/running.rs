@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::action::{Target, control_plane};
 use crate::facts::{Facts, HostFacts, Standing, marks};
-use crate::inventory::{Live, NGINX};
+use crate::inventory::{FIXED, Live, NGINX, fixed_values};
 use crate::model::{Cluster, NodeName, Version};
 use crate::plan::Finding;
 
@@ -25,18 +25,12 @@ pub fn running_cluster(cluster: &Cluster, facts: &Facts, asked: Version) -> Vec<
             .on(target.name())
     }));
     findings.extend(other_ingress(cluster, facts));
-    // Without the list of members, the data of one that still counts for the quorum could be cleared.
-    let rejoins = Target::all(cluster, facts)
-        .find(|target| target.host.standing() == Standing::PartialJoin && target.host.has_etcd_data());
-    if let Some(target) = rejoins.filter(|_| facts.etcd_members().is_empty()) {
-        findings.push(
-            Finding::error(
-                "its join is unfinished, and no healthy etcd member answers",
-                "try again when etcd is healthy",
-            )
-            .on(target.name()),
-        );
-    }
+    let stale =
+        Target::all(cluster, facts).flat_map(|target| target.host.stale_marks.iter().map(move |work| (target, work)));
+    findings.extend(stale.map(|(target, work)| {
+        Finding::warning(format!("its kubeadm {work} is marked as unfinished, but the node serves the cluster"))
+            .on(target.name())
+    }));
     let version = cluster.kubernetes.version;
     if asked != version {
         let message = format!("the cluster runs {version} and the inventory says {asked}; deploy keeps {version}");
@@ -85,12 +79,6 @@ pub fn api_is_down(cluster: &Cluster, facts: &Facts) -> Option<Finding> {
             "if its hosts have just started, try again in a minute; else see `journalctl -u kubelet` and /var/log/pods there",
         )
     })
-}
-
-/// For a command that uses no host but the one that answers for the API.
-pub fn is_this_cluster(cluster: &Cluster, facts: &Facts) -> Option<Finding> {
-    let via = facts.api.as_ref().map(|api| &api.via);
-    super::membership(cluster, facts).into_iter().find(|finding| finding.nodes.first() == via)
 }
 
 /// For the commands that cannot repair it.
@@ -147,4 +135,15 @@ fn unlisted_nodes(cluster: &Cluster, facts: &Facts) -> impl Iterator<Item = Find
             .fix("add it to `nodes`, or remove it with `kubelift remove-node`")
             .on(name)
     })
+}
+
+/// Those of which an upgrade need not know, because it goes by what the cluster has stored.
+pub fn fixed_at_init(cluster: &Cluster, live: &Live) -> Vec<Finding> {
+    let wanted = fixed_values(&cluster.kubernetes.cluster_configuration, &cluster.kubernetes.kubelet);
+    let changed = FIXED.iter().zip(live.fixed.iter().zip(wanted)).filter(|(_, (live, wanted))| *live != wanted);
+    let refuse = |((path, _, reason), (live, wanted)): (&(&str, &str, &str), (&String, String))| {
+        let message = format!("services.{path} cannot change from {live} to {wanted} on a running cluster: {reason}");
+        Finding::error(message, format!("set it to {live}, or leave it out"))
+    };
+    changed.map(refuse).collect()
 }

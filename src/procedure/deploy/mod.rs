@@ -8,35 +8,39 @@ mod tests;
 mod text_stays_text;
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
+use super::guard::{Guard, Intent};
 use super::prepare::{self, Prepare, is_new};
+use super::roll::ONE_CONTROL_PLANE;
 use super::{api_node, checks};
-use crate::action::addons::{daemon_sets, helm, plugins};
+use crate::action::addons::{helm, plugins};
+use crate::action::api::drain::Drain;
 use crate::action::api::{node, settings};
-use crate::action::control_plane::{self, endpoint, kubeadm, manifests};
+use crate::action::control_plane::{self, endpoint, kubeadm, kubeadm_config, manifests};
+use crate::action::etcd::{self, backup};
 use crate::action::host::{hosts, images};
-use crate::action::{Target, etcd, network};
-use crate::facts::{Facts, Wanted};
-use crate::model::{Addon, Cluster, Node, NodeName, Version};
+use crate::action::{Target, network};
+use crate::facts::{Facts, Standing, Wanted};
+use crate::model::{Addon, CONTROL_PLANE_LABEL, Cluster, ClusterId, Node, NodeName, Version};
 use crate::plan::{ConcurrencyLimit, Findings, Job, JobId, Jobs, Plan};
+use crate::support::secrets::captured;
 use crate::support::shell::Script;
 
 /// Each holds two of its host's SSH channels, and needs one more for its answer.
-const RELEASES: ConcurrencyLimit = ConcurrencyLimit { name: "add-ons", limit: 3 };
+const RELEASES: ConcurrencyLimit = ConcurrencyLimit { name: "add-ons", max: 3 };
 
 pub struct Options {
     /// The inventory's version. The cluster that is planned for has the one that runs, where that is another.
     pub asked: Version,
     pub may_adopt: bool,
+    pub backups: PathBuf,
 }
 
 pub fn plan(cluster: &Cluster, facts: &Facts, options: &Options) -> Plan {
     let mut findings = Findings::default();
     findings.add(checks::inventory(cluster));
-    findings.add(checks::access_to(facts, |node| !node.is_only_a_worker(), cluster));
     findings.add(checks::machines(cluster, facts));
-    findings.add(checks::membership(cluster, facts));
-    findings.add(checks::adoption(cluster, facts, options.may_adopt));
     findings.add(checks::running_cluster(cluster, facts, options.asked));
     findings.add(refusals::settings(cluster, facts));
     findings.add(checks::pod_network::for_deploy(cluster, facts));
@@ -44,13 +48,15 @@ pub fn plan(cluster: &Cluster, facts: &Facts, options: &Options) -> Plan {
     findings.add(checks::addons(cluster, facts));
     let summary = format!("Deploy {} at Kubernetes {}: {}", cluster.name, cluster.kubernetes.version, roles(cluster));
     let needs_repair = control_plane::needs_repair(facts);
-    let mut plan = Plan::new(summary, facts.basis(cluster), findings, || match api_node(cluster, facts) {
+    let guard = Guard::new(cluster, facts, Intent::Deploy { may_adopt: options.may_adopt });
+    let guard = Guard { needs: |node| !node.is_only_a_worker(), spares_workers: true, ..guard };
+    let id = guard.identity.id.clone().unwrap_or(ClusterId(captured(kubeadm_config::NEW_ID)));
+    let mut plan = guard.plan(summary, findings, || match api_node(cluster, facts) {
         _ if needs_repair => super::repair(cluster, facts),
-        Some(api_node) => Deploy { facts, api_node, jobs: Jobs::default() }.jobs(),
+        Some(api_node) => Deploy { facts, api_node, id: &id, backups: &options.backups, jobs: Jobs::default() }.jobs(),
         None => Jobs::default(),
     });
     let is_left_out = |name: &&NodeName| facts.unusable.contains_key(name) || needs_repair;
-    plan.dispensable = cluster.mere_workers();
     plan.left_out = cluster.nodes.iter().map(|node| &node.name).filter(is_left_out).cloned().collect();
     plan
 }
@@ -79,19 +85,26 @@ pub fn wanted(cluster: &Cluster, facts: &Facts) -> BTreeMap<NodeName, Vec<Wanted
 
 /// For each control-plane node that runs, a script that reads what kubeadm makes of the inventory.
 pub fn probes(cluster: &Cluster, facts: &Facts) -> Vec<(NodeName, Script)> {
+    let is_first = |target: Target<'_>| facts.api.as_ref().is_some_and(|api| api.via == *target.name());
+    let probe = |target: Target<'_>| (target.name().clone(), manifests::probe(target, is_first(target)));
+    asked_for_manifests(cluster, facts).into_iter().map(probe).collect()
+}
+
+pub fn asked_for_manifests<'a>(cluster: &'a Cluster, facts: &'a Facts) -> Vec<Target<'a>> {
+    let masters: Vec<_> = Target::all(cluster, facts).filter(|target| target.host.is_control_plane()).collect();
+    let is_current = |target: &Target<'_>| {
+        target.host.binary("kubeadm").is_some_and(|it| it.minor == cluster.kubernetes.version.minor)
+    };
     // Between the stages of a migration, the controller manager and kube-proxy are not as the inventory says.
-    let Some(api) = facts.api.as_ref().filter(|api| api.migration.is_none()) else { return Vec::new() };
-    let minor = cluster.kubernetes.version.minor;
-    let masters = Target::all(cluster, facts).filter(|target| target.host.is_control_plane());
-    if !masters.clone().all(|target| target.host.binary("kubeadm").is_some_and(|kubeadm| kubeadm.minor == minor)) {
-        return Vec::new();
-    }
-    masters.map(|target| (target.name().clone(), manifests::probe(target, *target.name() == api.via))).collect()
+    let is_settled = facts.api.as_ref().is_some_and(|api| api.migration.is_none());
+    if is_settled && masters.iter().all(is_current) { masters } else { Vec::new() }
 }
 
 struct Deploy<'a> {
     facts: &'a Facts,
     api_node: Target<'a>,
+    id: &'a ClusterId,
+    backups: &'a Path,
     jobs: Jobs,
 }
 
@@ -99,8 +112,13 @@ impl<'a> Deploy<'a> {
     fn jobs(mut self) -> Jobs {
         let (api_node, facts, targets) = (self.api_node, self.facts, self.targets());
         let evicted = self.evict_stale_members();
-        let prepare =
-            Prepare { facts, first: api_node, first_runs_helm: runs_helm(api_node.cluster, facts), after: &evicted };
+        let prepare = Prepare {
+            facts,
+            first: api_node,
+            first_runs_helm: runs_helm(api_node.cluster, facts),
+            id: Some(self.id),
+            after: &evicted,
+        };
         let prepared = prepare.hosts(&mut self.jobs, targets.clone());
         let balancers = prepared.of(targets.clone().filter(|target| target.node.balancer));
         // A joining node takes its settings from those that the cluster stores.
@@ -126,11 +144,16 @@ impl<'a> Deploy<'a> {
 
     /// A host that is to join holds no finished member, so one of its name or address is from before it was reinstalled.
     fn evict_stale_members(&mut self) -> Vec<JobId> {
-        let mut after = Vec::new();
-        for target in self.joiners().filter(|target| target.node.control_plane) {
-            let stale = self.facts.etcd_members().iter().filter(|member| member.is_on(target.node));
-            let steps = stale.map(|member| etcd::remove_member(self.api_node, member));
-            after = self.jobs.add(Job::new("stale-member", target.name(), steps).after(&after));
+        let (api_node, mut after) = (self.api_node, Vec::new());
+        let members_of = |target: Target<'a>| self.facts.etcd_members().iter().filter(move |it| it.is_on(target.node));
+        let joiners: Vec<Target<'a>> = self.joiners().filter(|target| target.node.control_plane).collect();
+        let stale: Vec<String> = joiners.iter().copied().flat_map(members_of).map(|member| member.id.clone()).collect();
+        for target in joiners.into_iter().filter(|target| members_of(*target).next().is_some()) {
+            let backup = backup::take(api_node, api_node.cluster.kubernetes.version, self.backups, None);
+            let mut steps = vec![backup, etcd::keeps_quorum(api_node, stale.clone())];
+            steps.extend(members_of(target).map(|member| etcd::remove_member(api_node, member)));
+            after =
+                self.jobs.add(Job::new("stale-member", target.name(), steps).within(ONE_CONTROL_PLANE).after(&after));
         }
         after
     }
@@ -142,6 +165,7 @@ impl<'a> Deploy<'a> {
         if is_new(api_node) {
             steps.extend(kubeadm::init(api_node));
             steps.push(endpoint::answers(api_node));
+            steps.extend(settings::cluster_id(api_node, self.facts, self.id));
             steps.extend(node::label_and_taint(api_node, api_node.node, None));
         } else if anyone_joins {
             // A second upload of the CAs would leave the token that kubeadm made for the first with nothing to find it by.
@@ -161,22 +185,33 @@ impl<'a> Deploy<'a> {
     }
 
     fn join(&mut self, target: Target<'_>, after: &[JobId]) -> Vec<JobId> {
-        let (api_node, master) = (self.api_node, target.node.control_plane);
-        let mut steps = Vec::from_iter(kubeadm::undo_partial_join(target));
-        steps.extend(self.facts.node(target.name()).map(|_| node::delete(api_node, target.name())));
+        let (api_node, name, master) = (self.api_node, target.name(), target.node.control_plane);
+        let (live, mut steps) = (self.facts.node(name), Vec::new());
+        // A control plane's kubelet takes pods before its etcd has joined.
+        if let Some(live) = live.filter(|live| master && live.ready && target.host.standing() == Standing::PartialJoin)
+        {
+            let drain = Drain { host_may_be_dead: true, ..Drain::default() };
+            steps.push(drain.begin(api_node, self.facts, name, live));
+        }
+        steps.extend(kubeadm::undo_partial_join(target));
+        steps.extend(live.map(|_| node::delete(api_node, name)));
         steps.extend(master.then(|| etcd::is_healthy(api_node)));
         steps.extend(kubeadm::join(target));
         steps.extend(node::label_and_taint(api_node, target.node, None));
-        self.jobs.add(Job::new(if master { "join-control-plane" } else { "join" }, target.name(), steps).after(after))
+        let job = Job::new(if master { "join-control-plane" } else { "join" }, name, steps);
+        self.jobs.add(job.within(master.then_some(ONE_CONTROL_PLANE)).after(after))
     }
 
     fn relabel(&mut self, after: &[JobId]) {
         for target in self.targets().filter(|target| target.host.is_member()) {
-            let step = self
-                .facts
-                .node(target.name())
-                .and_then(|live| node::label_and_taint(self.api_node, target.node, Some(live)));
-            self.jobs.add(Job::new("label", target.name(), step).after(after));
+            let Some(live) = self.facts.node(target.name()) else { continue };
+            let mut steps = Vec::from_iter(node::label_and_taint(self.api_node, target.node, Some(live)));
+            let is_unlabelled = target.node.control_plane && !live.labels.contains_key(CONTROL_PLANE_LABEL);
+            if is_unlabelled && !target.host.stale_marks.is_empty() {
+                steps.push(node::mark_control_plane(self.api_node, target.name()));
+            }
+            steps.extend(kubeadm::clear_stale_marks(target));
+            self.jobs.add(Job::new("label", target.name(), steps).after(after));
         }
     }
 
@@ -186,10 +221,9 @@ impl<'a> Deploy<'a> {
         let (api_node, facts) = (self.api_node, self.facts);
         let mut by_priority = BTreeMap::<i64, Vec<Job>>::new();
         for addon in network::addons(api_node.cluster, facts) {
-            let impact = daemon_sets::impact(facts, &addon);
             let job =
                 Job::new(&format!("addon/{}", addon.name), api_node.name(), network::install(api_node, facts, &addon));
-            by_priority.entry(addon.priority).or_default().push(job.impact(impact));
+            by_priority.entry(addon.priority).or_default().push(job);
         }
         for plugin in plugins::all(api_node.cluster, facts) {
             let job =
@@ -200,10 +234,7 @@ impl<'a> Deploy<'a> {
             let job =
                 Job::new(&format!("remove/{}", release.name), api_node.name(), [helm::uninstall(api_node, release)]);
             let last = by_priority.keys().last().map_or(0, |last| last.saturating_add(1));
-            by_priority
-                .entry(last)
-                .or_default()
-                .push(job.impact(format!("the add-on {} is removed, with its pods", release.name)));
+            by_priority.entry(last).or_default().push(job);
         }
         by_priority.into_values().fold(after.to_vec(), |after, jobs| {
             jobs.into_iter().flat_map(|job| self.jobs.add(job.within(RELEASES).after(&after))).collect()
@@ -232,7 +263,7 @@ impl<'a> Deploy<'a> {
         }
         let ready = self.jobs.add(Job::new("ready", api_node.name(), steps).after(after));
         let dns = Job::new("dns", api_node.name(), settings::coredns(api_node, facts));
-        self.jobs.add(dns.impact("CoreDNS's pods are replaced, one at a time".to_owned()).after(&ready));
+        self.jobs.add(dns.after(&ready));
     }
 
     fn targets(&self) -> impl Iterator<Item = Target<'a>> + Clone + use<'a> {

@@ -6,11 +6,11 @@ use crate::action::Target;
 use crate::action::control_plane::{self, manifests};
 use crate::action::host::{containerd, kubelet, kubelet_settings};
 use crate::facts::{ApiFacts, Facts, version_in};
-use crate::inventory::{FIXED, fixed_values};
 use crate::manifest::StaticPod;
 use crate::manifest::settings::lacking;
 use crate::model::{Cluster, Passthrough, minors};
 use crate::plan::Finding;
+use crate::procedure::checks::running;
 
 /// A component, a flag that keeps each value that it has, and why.
 const FIXED_FLAGS: [(&str, &str, &str); 8] = [
@@ -54,19 +54,13 @@ fn refusal(what: &str, reason: &str) -> Finding {
 
 fn fixed(cluster: &Cluster, facts: &Facts, api: &ApiFacts) -> Vec<Finding> {
     let kubernetes = &cluster.kubernetes;
-    let values =
-        facts.live().fixed.into_iter().zip(fixed_values(&kubernetes.cluster_configuration, &kubernetes.kubelet));
-    let changed = FIXED.iter().zip(values).filter(|(_, (live, wanted))| live != wanted);
-    let changed = changed.map(|((path, _, reason), (live, wanted))| {
-        refusal(&format!("services.{path} cannot change from {live} to {wanted}"), reason)
-    });
     let is_off =
         |configuration: &Passthrough| configuration.get("proxy").is_some_and(|proxy| proxy["disabled"] == true);
     let (was_off, runs) = (is_off(&api.cluster_configuration), api.daemon_set("kube-proxy").is_some());
     let proxy = (runs && !was_off && is_off(&kubernetes.cluster_configuration)).then(|| {
         refusal("services.kubeadm.proxy.disabled cannot change", "only `kubelift migrate-cni` replaces kube-proxy")
     });
-    changed.chain(proxy).collect()
+    running::fixed_at_init(cluster, &facts.live()).into_iter().chain(proxy).collect()
 }
 
 fn of_kubelet(target: Target<'_>, facts: &Facts) -> Vec<Finding> {

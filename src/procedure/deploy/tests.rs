@@ -30,7 +30,7 @@ fn all_faults_are_reported_together_and_nothing_is_planned() {
     let plan = plan_with("", Facts::of_bare_hosts, |_, facts| {
         host(facts, "m1").cpus = 1;
         host(facts, "m2").clock_offset = 90;
-        host(facts, "m3").etcd_dir = vec!["member".into()];
+        host(facts, "m3").etcd_entries = vec!["member".into()];
         host(facts, "w1").network.addresses.clear();
     });
     assert_eq!(

@@ -10,7 +10,7 @@ use crate::action::network::{self, cilium, kube_proxy};
 use crate::facts::{ApiFacts, Facts, Migration, Stage};
 use crate::model::{Cluster, Cni};
 use crate::plan::Finding;
-use crate::procedure::checks::{drains, pod_network, running};
+use crate::procedure::checks::{self, drains, pod_network, running};
 use crate::procedure::upgrade::route;
 
 /// The values without which two pod networks cannot share a cluster.
@@ -19,11 +19,9 @@ const NEEDED_VALUES: [(&str, &str); 3] =
 const MOST_LISTED: usize = 50;
 
 pub fn cluster_is_there(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
-    let mut findings: Vec<Finding> =
-        crate::procedure::checks::inventory(cluster).chain(crate::procedure::checks::access(facts)).collect();
-    findings.extend(crate::procedure::checks::membership(cluster, facts));
+    let mut findings: Vec<Finding> = checks::inventory(cluster).collect();
     findings.extend(running::needs_api(cluster, facts));
-    findings.extend(crate::procedure::checks::gaps(facts));
+    findings.extend(checks::gaps(facts));
     findings
 }
 
@@ -32,7 +30,7 @@ pub fn all(migrate: &Migrate<'_>) -> Vec<Finding> {
     let mut findings = cluster_is_there(cluster, facts);
     let Some(api) = &facts.api else { return findings };
     findings.extend(nodes(migrate, api));
-    findings.extend(crate::procedure::checks::downloads(facts));
+    findings.extend(checks::downloads(facts));
     if route.stages != [Stage::Finish] && facts.can_drain() {
         findings.extend(drains::obstacles(&facts.survey, &Vec::from_iter(migrate.nodes()), Drain::default()));
     }

@@ -1,8 +1,8 @@
 //! Moves a running cluster from Calico or Flannel to Cilium, in stages.
 
 mod checks;
+mod moves;
 mod ranges;
-mod roll;
 mod route;
 mod stages;
 #[cfg(test)]
@@ -16,6 +16,7 @@ use ipnet::Ipv4Net;
 pub use route::Route;
 use stages::Stages;
 
+use super::guard::{Guard, Intent};
 use super::{Window, api_node};
 use crate::action::Target;
 use crate::action::addons::helm;
@@ -44,7 +45,7 @@ pub struct Options {
     pub backups: PathBuf,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Debug, Clone, Copy)]
 pub enum Goal {
     Next,
     All,
@@ -56,7 +57,11 @@ pub fn empty_plan(cluster: &Cluster, facts: &Facts, refusal: Option<Finding>) ->
     let mut findings = Findings::default();
     findings.add(checks::cluster_is_there(cluster, facts));
     findings.add(refusal);
-    Plan::new(format!("Migrate {} to Cilium", cluster.name), facts.basis(cluster), findings, Jobs::default)
+    guard(cluster, facts).plan(format!("Migrate {} to Cilium", cluster.name), findings, Jobs::default)
+}
+
+fn guard<'a>(cluster: &'a Cluster, facts: &'a Facts) -> Guard<'a> {
+    Guard { needs: |_| true, ..Guard::new(cluster, facts, Intent::Maintain) }
 }
 
 impl Migrate<'_> {
@@ -71,7 +76,7 @@ impl Migrate<'_> {
             Cni::Cilium => format!("Replace kube-proxy in {}: {}", cluster.name, stages.join(", ")),
             _ => format!("Migrate {} from {from} to Cilium on {new_range}: {}", cluster.name, stages.join(", ")),
         };
-        let mut plan = Plan::new(summary, self.facts.basis(cluster), findings, || self.jobs(edit));
+        let mut plan = guard(cluster, self.facts).plan(summary, findings, || self.jobs(edit));
         plan.next = self.next().filter(|_| !plan.is_refused());
         plan
     }

@@ -11,6 +11,7 @@ use crate::facts::{ApiFacts, Facts, Migration, Stage};
 use crate::model::{Addon, Cni};
 use crate::plan::{Edit, Job, JobId, Jobs, Step};
 use crate::procedure::api_node;
+use crate::procedure::roll::{Roll, Turn};
 
 pub struct Stages<'a> {
     pub facts: &'a Facts,
@@ -40,8 +41,7 @@ impl<'a> Stages<'a> {
         steps.extend(kube_proxy::set_range(api_node, api, &kube_proxy::covering(migration)));
         steps.extend(self.install_cilium());
         steps.extend(cilium::add_node_config(api_node, &self.cilium, Stage::Beside));
-        let impact = format!("kube-proxy and {}'s agents may restart, one node at a time", migration.from);
-        let mut prepared = jobs.add(self.job("prepare", api_node, steps).impact(impact).after(after));
+        let mut prepared = jobs.add(self.job("prepare", api_node, steps).after(after));
         if migration.from == Cni::Flannel {
             prepared = self.on_each_node(jobs, "exempt", &prepared, |target| flannel::exempt(target, migration));
         }
@@ -58,22 +58,23 @@ impl<'a> Stages<'a> {
             steps.push(backup::take(api_node, api_node.cluster.kubernetes.version, &self.options.backups, None));
         }
         steps.extend(begin.into_iter().chain(edit.map(|edit| Step::edit(api_node.name(), edit))));
-        steps.extend(self.install_cilium());
+        let enforces = |step: Step| {
+            if step.impacts.is_empty() { step } else { step.disrupts("Cilium begins to enforce network policies") }
+        };
+        steps.extend(self.install_cilium().into_iter().map(enforces));
         steps.push(cilium::remove_node_config(api_node, &self.cilium, Stage::Beside));
         steps.extend(network::remove(api_node, facts, from));
-        let impact = format!("Cilium's agents restart and enforce network policies; there is no way back to {from}");
-        let removed = jobs.add(self.job("remove", api_node, steps).impact(impact).after(after));
-        let old = [migration.old_range.to_string()];
-        let cleared = self.on_each_node(jobs, "clear", &removed, |target| network::clear_host(target, from, &old));
+        let removed = jobs.add(self.job("remove", api_node, steps).after(after));
+        let cleared = self.on_each_node(jobs, "clear", &removed, |target| {
+            network::clear_host(target, from, migration.old_range.into())
+        });
 
         let mut steps = stored::replace(api_node, api, stored::with_pod_range(&api.cluster_configuration, range));
         steps.extend(kube_proxy::set_range(api_node, api, &range.to_string()));
         let stored = jobs.add(self.job("settings", api_node, steps).after(&cleared));
         let masters = self.nodes().filter(|target| target.node.control_plane);
-        let restarted = masters.fold(stored, |after, target| {
-            let job = self.job("controller-manager", target, stored::controller_manager(target, range));
-            jobs.add(job.impact("controllers may pause for 15 s while another takes the lead".to_owned()).after(&after))
-        });
+        let turns = masters.map(|target| Turn::new(target, stored::controller_manager(target, range)));
+        let restarted = Roll::new(facts).add_to(jobs, "finish/controller-manager", turns, &stored);
         jobs.add(self.job("end", api_node, [record::end(api_node, Stage::Finish)]).after(&restarted))
     }
 
@@ -89,7 +90,7 @@ impl<'a> Stages<'a> {
         steps.push(cilium::remove_node_config(api_node, &self.cilium, Stage::Ebpf));
         steps.extend(stored::replace(api_node, api, stored::without_proxy(&api.cluster_configuration)));
         steps.extend([kube_proxy::remove(api_node), record::end(api_node, Stage::Ebpf)]);
-        jobs.add(self.job("end", api_node, steps).impact("Cilium's agents restart".to_owned()).after(&rolled))
+        jobs.add(self.job("end", api_node, steps).after(&rolled))
     }
 
     pub fn rollback(&self, jobs: &mut Jobs, after: &[JobId]) -> Vec<JobId> {
@@ -99,8 +100,9 @@ impl<'a> Stages<'a> {
         let gate = switch::no_strays(api_node, None, &Proof::Outside(migration.new_range));
         let steps = [gate].into_iter().chain(network::remove(api_node, facts, Cni::Cilium));
         let removed = jobs.add(self.job("remove", api_node, steps).after(&rolled));
-        let cleared =
-            self.on_each_node(jobs, "clear", &removed, |target| network::clear_host(target, Cni::Cilium, &[]));
+        let cleared = self.on_each_node(jobs, "clear", &removed, |target| {
+            network::clear_host(target, Cni::Cilium, migration.new_range.into())
+        });
 
         let mut steps = kube_proxy::set_range(api_node, api, &migration.proxy_range);
         if migration.from == Cni::Calico {
@@ -108,8 +110,7 @@ impl<'a> Stages<'a> {
             steps.extend(calico::restore_detection(api_node, facts, migration));
         }
         steps.push(record::end(api_node, Stage::Rollback));
-        let impact = format!("kube-proxy and {}'s agents may restart, one node at a time", migration.from);
-        jobs.add(self.job("end", api_node, steps).impact(impact).after(&cleared))
+        jobs.add(self.job("end", api_node, steps).after(&cleared))
     }
 
     /// The facts once this stage is done, as far as a later one reads them.
@@ -152,7 +153,7 @@ impl<'a> Stages<'a> {
             }));
         }
         let started = jobs.add(self.job("probes", api_node, steps).after(after));
-        let moved = self.move_all(jobs, due, started);
+        let moved = self.move_all(jobs, due, &started);
         jobs.add(self.job("tidy", api_node, [drain::unguard_dns(api_node), probe::stop(api_node)]).after(&moved))
     }
 

@@ -67,7 +67,7 @@ fn a_resumed_roll_takes_the_cordoned_node_first_and_redoes_none() {
         begun(facts, Stage::Beside, &["w1", "w3"]);
         (live(facts, "w3").held, live(facts, "w3").cordoned) = (true, true);
     });
-    let moved = plan.jobs.iter().filter(|job| job.budget.is_some()).map(|job| job.node.as_str());
+    let moved = plan.jobs.iter().filter(|job| job.limit.is_some()).map(|job| job.node.as_str());
     assert_eq!(Vec::from_iter(moved), ["w3", "w2", "m1", "m2", "m3"]);
 }
 

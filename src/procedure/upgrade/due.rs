@@ -37,12 +37,8 @@ impl<'a> Due<'a> {
         })
     }
 
-    /// One that is out of service comes first. etcd's leader comes last, so that the lead moves only once.
-    pub fn masters(self) -> Vec<Target<'a>> {
-        let has_work = |target: &Target<'_>| target.node.control_plane && (self.swap(*target) || self.is_held(*target));
-        let mut masters: Vec<_> = Target::all(self.api_node.cluster, self.facts).filter(has_work).collect();
-        masters.sort_by_key(|target| (!self.is_half_swapped(*target), !self.is_held(*target), target.host.etcd.leader));
-        masters
+    pub fn masters(self) -> impl Iterator<Item = Target<'a>> {
+        Target::all(self.api_node.cluster, self.facts).filter(|target| target.node.control_plane)
     }
 
     pub fn kubeadm(self, target: Target<'_>) -> bool {
@@ -96,7 +92,7 @@ impl<'a> Due<'a> {
         network::moves(cluster, self.facts).into_iter().filter(|version| Some(*version) > made).collect()
     }
 
-    pub fn is_half_swapped(self, target: Target<'_>) -> bool {
+    fn is_half_swapped(self, target: Target<'_>) -> bool {
         self.is_first() && target.host.is_half_swapped()
     }
 

@@ -4,13 +4,15 @@ use super::Upgrade;
 use super::due::Due;
 use crate::action::Target;
 use crate::action::addons::helm;
-use crate::action::api::{drain, node};
+use crate::action::api::node;
 use crate::action::control_plane::{self, kubeadm};
-use crate::action::host::{binaries, images, kubelet, os};
+use crate::action::host::{binaries, images, kubelet};
 use crate::action::network::{self, kube_proxy};
 use crate::facts::{Wanted, api_uses};
+use crate::manifest::StaticPod;
 use crate::model::{NodeName, minors};
-use crate::plan::{Job, JobId, Jobs, Op, Step, Task};
+use crate::plan::{Job, JobId, Jobs, Step, Task};
+use crate::procedure::roll::{Canaries, Roll, Turn};
 
 pub struct Hop<'a> {
     pub upgrade: &'a Upgrade<'a>,
@@ -27,14 +29,15 @@ impl<'a> Hop<'a> {
         let (masters, workers): (Vec<_>, Vec<_>) =
             due.nodes(self.upgrade).map(stage).partition(|(target, _)| target.node.control_plane);
         // A control plane is only touched once all of them have passed kubeadm's checks and have their images.
-        let swapped = self.roll_masters(jobs, masters.into_iter().flat_map(|(_, staged)| staged).chain(open).collect());
+        let staged: Vec<JobId> = masters.into_iter().flat_map(|(_, staged)| staged).chain(open).collect();
+        let swapped =
+            self.roll(jobs, "control-plane", due.masters().map(|target| self.turn(target, Vec::new())), &staged);
         let apply = due
             .apply()
             .then(|| control_plane::apply(api_node, due.api, kube_proxy::is_rolled_out(api_node, due.facts)));
-        let apply = self.job("apply", api_node, apply.into_iter().flatten());
-        let applied = jobs
-            .add(apply.impact("kube-proxy and CoreDNS pods are replaced, one at a time".to_owned()).after(&swapped));
-        let rolled = self.roll_workers(jobs, workers, &applied);
+        let applied = jobs.add(self.job("apply", api_node, apply.into_iter().flatten()).after(&swapped));
+        let rolled =
+            self.roll(jobs, "worker", workers.into_iter().map(|(target, staged)| self.turn(target, staged)), &applied);
         [rolled, jobs.add(self.job("dns", api_node, self.dns_is_ready()).after(&applied))].concat()
     }
 
@@ -68,8 +71,8 @@ impl<'a> Hop<'a> {
         let Due { api_node, facts, version, .. } = self.due;
         let script = api_uses::probe(&facts.api_servers(api_node.cluster, false), version);
         (!self.due.is_first() && !self.upgrade.options.allow_removed_apis).then(|| {
-            let gate = Op::Fetch { script, task: Task::RefuseRemovedApis { version } };
-            Step::new(format!("Check that nothing uses an API that {version} does not serve"), api_node.name(), gate)
+            let title = format!("Check that nothing uses an API that {version} does not serve");
+            Step::fetch(title, api_node.name(), 0, script, Task::RefuseRemovedApis { version })
                 .fix("move those to the newer APIs, or pass --allow-removed-apis")
         })
     }
@@ -88,16 +91,18 @@ impl<'a> Hop<'a> {
             }
             network::assume_installed(api_node.cluster, &mut facts, network, &addon);
         }
-        let impact = format!("{network}'s agents restart, and running pods keep their network");
-        jobs.add(self.job("network", api_node, steps).impact(impact).after(&after))
+        jobs.add(self.job("network", api_node, steps).after(&after))
     }
 
     fn raise_etcd(&self, jobs: &mut Jobs, after: Vec<JobId>) -> Vec<JobId> {
-        self.due.masters().into_iter().filter(|target| self.due.late_etcd(*target)).fold(after, |after, target| {
-            let prepare = control_plane::prepare_etcd(target, minors::LAST_ETCD_3_5);
-            let steps = [prepare].into_iter().chain(control_plane::swap(target, self.due.facts, false, None));
-            jobs.add(self.job("etcd", target, steps).impact(self.swap_impact()).after(&after))
-        })
+        let turn = |target| {
+            let mut steps = vec![control_plane::prepare_etcd(target, minors::LAST_ETCD_3_5)];
+            steps.extend(self.can_spare(target));
+            steps.push(control_plane::swap_changed(target, self.due.facts));
+            Turn::new(target, steps)
+        };
+        let late = self.due.masters().filter(|target| self.due.late_etcd(*target));
+        Roll::new(self.due.facts).add_to(jobs, &format!("{}/etcd", self.due.version), late.map(turn), &after)
     }
 
     fn stage(&self, target: Target<'a>) -> Vec<Step> {
@@ -117,91 +122,44 @@ impl<'a> Hop<'a> {
         binaries::next(target, self.due.kubeadm(target), self.due.swap(target) || self.due.worker_kubelet(target))
     }
 
-    fn roll_masters(&self, jobs: &mut Jobs, mut previous: Vec<JobId>) -> Vec<JobId> {
-        let mut all = Vec::new();
-        for target in self.due.masters() {
-            let (mut steps, is_down) = (Vec::new(), self.due.is_half_swapped(target));
-            if self.due.swap(target) {
-                steps.extend(self.drain(target).filter(|_| !is_down));
-                steps.push(kubelet::reconfigure(target));
-                steps.extend(control_plane::swap(target, self.due.facts, is_down, Some(self.due.version)));
-            }
-            let swapped =
-                jobs.add(self.job("control-plane", target, steps).impact(self.swap_impact()).after(&previous));
-            let released =
-                jobs.add(self.job("ready", target, self.release(target)).impact(self.drain_impact()).after(&swapped));
-            // The next needs this one's API server and etcd. Its room for pods matters only if it is a worker too, and
-            // the first shows that the new kubelet works.
-            let is_first = all.is_empty();
-            all.extend(released.clone());
-            previous = if target.node.worker || is_first { released } else { swapped };
-        }
-        [all, previous].concat()
-    }
-
-    /// A sliding window, held from the cordon until the node is Ready again.
-    fn roll_workers(
-        &self,
-        jobs: &mut Jobs,
-        mut workers: Vec<(Target<'a>, Vec<JobId>)>,
-        applied: &[JobId],
-    ) -> Vec<JobId> {
+    fn roll(&self, jobs: &mut Jobs, stage: &str, turns: impl Iterator<Item = Turn<'a>>, after: &[JobId]) -> Vec<JobId> {
         let options = self.upgrade.options;
-        let window = options.window.budget(self.due.api_node.cluster);
-        // Nodes that a killed run left cordoned are out of service already, so they go before any other.
-        let wave = |target: Target<'_>| match (self.due.is_held(target), options.canaries.contains(target.name())) {
-            (true, _) => (0, "cordoned-worker"),
-            (false, true) => (1, "canary"),
-            (false, false) => (2, "worker"),
+        let roll = Roll {
+            window: options.window,
+            canaries: Canaries::Named(&options.canaries),
+            drain: Some(options.drain),
+            finds_nodes_as_observed: self.due.is_first(),
+            ..Roll::new(self.due.facts)
         };
-        workers.sort_by_key(|(target, _)| wave(*target));
-        workers.chunk_by(|(a, _), (b, _)| wave(*a) == wave(*b)).fold(applied.to_vec(), |before, workers| {
-            let upgrade = |(target, staged): &(Target<'a>, Vec<JobId>)| {
-                let mut steps = Vec::new();
-                if self.due.worker_kubelet(*target) {
-                    steps.push(os::answers(*target));
-                    steps.extend(self.drain(*target));
-                    steps.extend([kubelet::reconfigure(*target), kubelet::replace(*target)]);
-                }
-                let job = self
-                    .job(wave(*target).1, *target, [steps, self.release(*target)].concat())
-                    .impact(self.drain_impact());
-                jobs.add(job.within(window.clone()).after(&before).after(staged))
-            };
-            workers.iter().flat_map(upgrade).collect()
-        })
+        roll.add_to(jobs, &format!("{}/{stage}", self.due.version), turns, after)
     }
 
-    /// Pods cannot end on a node that is not Ready. If we hold it, it was drained before it got so.
-    fn drain(&self, target: Target<'_>) -> Option<Step> {
-        let live = self
-            .due
-            .facts
-            .node(target.name())
-            .filter(|live| self.due.facts.can_drain() && (live.ready || !self.due.is_held(target)))?;
-        Some(self.upgrade.options.drain.begin(self.due.api_node, target.name(), live))
+    fn turn(&self, target: Target<'a>, staged: Vec<JobId>) -> Turn<'a> {
+        let (due, mut work) = (self.due, Vec::new());
+        if due.swap(target) {
+            work.push(kubelet::reconfigure(target));
+            work.extend(self.can_spare(target));
+            work.push(control_plane::swap_with_kubelet(target, due.facts));
+        } else if due.worker_kubelet(target) {
+            work.extend([kubelet::reconfigure(target), kubelet::replace(target)]);
+        }
+        if !work.is_empty() || due.is_held(target) {
+            work.push(kubelet::is_upgraded(due.api_node, target));
+        }
+        Turn { target, api_node: due.api_node, work, after: staged }
     }
 
-    fn release(&self, target: Target<'_>) -> Vec<Step> {
-        let (api_node, live) =
-            (self.due.api_node, self.due.facts.node(target.name()).filter(|_| self.due.facts.can_drain()));
-        [kubelet::is_upgraded(api_node, target)]
-            .into_iter()
-            .chain(live.and_then(|live| drain::end(api_node, target.name(), live)))
-            .collect()
+    /// By a later hop, a node that is down now is back.
+    fn can_spare(&self, target: Target<'_>) -> Vec<Step> {
+        match self.due.is_first() {
+            true => control_plane::can_spare(target, self.due.facts, &StaticPod::COMPONENTS),
+            false => control_plane::is_whole(target, self.due.facts).into(),
+        }
     }
 
     fn dns_is_ready(&self) -> Option<Step> {
         let moved = self.due.api.coredns.is_some() && self.due.apply();
         moved.then(|| node::is_rolled_out(self.due.api_node, "kube-system", node::DNS))
-    }
-
-    fn swap_impact(&self) -> String {
-        control_plane::impact(self.due.facts)
-    }
-
-    fn drain_impact(&self) -> Option<String> {
-        self.due.facts.can_drain().then(|| drain::IMPACT.to_owned())
     }
 
     fn job(&self, stage: &str, target: Target<'_>, steps: impl IntoIterator<Item = Step>) -> Job {

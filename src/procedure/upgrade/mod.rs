@@ -14,6 +14,7 @@ pub use checks::removed_apis;
 use due::Due;
 use hop::Hop;
 
+use super::guard::{Guard, Intent};
 use super::{Window, api_node};
 use crate::action::api::drain::{self, Drain};
 use crate::action::etcd::backup;
@@ -60,16 +61,17 @@ impl<'a> Upgrade<'a> {
         let versions = self.origin().into_iter().chain(self.hops.iter().map(|hop| hop.kubernetes.version));
         let mut route: Vec<String> = versions.map(|version| version.to_string()).collect();
         route.dedup();
-        let mut plan = Plan::new(
-            format!("Upgrade {}: {}", goal.name, route.join(" to ")),
-            facts.basis(goal),
-            findings,
-            || match (api_node(goal, facts), &facts.api) {
+        let guard = Guard {
+            needs: |node| node.control_plane,
+            spares_workers: true,
+            ..Guard::new(goal, facts, Intent::Maintain)
+        };
+        let mut plan = guard.plan(format!("Upgrade {}: {}", goal.name, route.join(" to ")), findings, || {
+            match (api_node(goal, facts), &facts.api) {
                 (Some(api_node), Some(api)) => self.jobs(api_node, api),
                 _ => super::repair(goal, facts),
-            },
-        );
-        plan.dispensable = goal.mere_workers();
+            }
+        });
         plan.left_out =
             goal.kubernetes_nodes().map(|node| &node.name).filter(|name| self.is_left_out(name)).cloned().collect();
         plan

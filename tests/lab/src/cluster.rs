@@ -3,7 +3,7 @@
 use crate::command::{Run, eventually};
 use crate::{Host, Lab};
 use anyhow::{Context, Result, ensure};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 const KUBECTL: &str = "kubectl --kubeconfig /etc/kubernetes/admin.conf";
 
@@ -18,13 +18,18 @@ impl Host<'_> {
         self.ssh(&format!("{KUBECTL} apply --validate=false -f -")).run_with(manifest.as_bytes()).map(drop)
     }
 
+    /// Posts to the JSON gateway of this master's own etcd.
+    pub fn etcd(&self, path: &str, body: &Value) -> Result<Value> {
+        let call = format!(
+            "cd \"$(sed -n 's|.*--peer-cert-file=\\(.*\\)/.*|\\1|p' /etc/kubernetes/manifests/etcd.yaml)\" && \
+             curl -fsS --max-time 10 --cacert ca.crt --cert peer.crt --key peer.key -d '{body}' https://127.0.0.1:2379/v3/{path}"
+        );
+        Ok(serde_json::from_str(&self.sh(&call)?)?)
+    }
+
     /// The sorted names of etcd's voting members, by this master's own etcd. A learner is an error.
     pub fn etcd_voters(&self) -> Result<Vec<String>> {
-        let pki = "/etc/kubernetes/pki/etcd";
-        let list: Value = serde_json::from_str(&self.sh(&format!(
-            "curl -fsS --max-time 10 --cacert {pki}/ca.crt --cert {pki}/peer.crt --key {pki}/peer.key -d '{{}}' \
-             https://127.0.0.1:2379/v3/cluster/member/list"
-        ))?)?;
+        let list = self.etcd("cluster/member/list", &json!({}))?;
         let mut names = Vec::new();
         for member in list["members"].as_array().context("etcd listed no members")? {
             ensure!(member["isLearner"] != true, "etcd has a learner: {member}");

@@ -41,6 +41,14 @@ enum Action {
     },
     /// Kill deploy, upgrade and migrate-cni at seeded moments and run them again, in place of any earlier lab
     Chaos(lab::chaos::Options),
+    /// Kill every procedure at every step on a model of generated clusters. Needs neither root nor hosts
+    Simulate {
+        #[arg(long, default_value_t = 1)]
+        seed: u64,
+        /// At least this many
+        #[arg(long, default_value_t = 10_000)]
+        kills: usize,
+    },
     /// Time kubelift against the serial procedure, in place of any earlier lab
     #[command(subcommand)]
     Bench(Bench),
@@ -81,6 +89,13 @@ fn main() -> Result<()> {
         Action::Down => Lab::locate()?.down(),
         Action::Serial { version } => lab::serial::deploy(&Lab::running()?, &version),
         Action::Chaos(options) => lab::chaos::run(&Lab::locate()?, &options),
+        Action::Simulate { seed, kills } => {
+            let mut cargo = std::process::Command::new(env!("CARGO"));
+            cargo
+                .args(["run", "--quiet", "--release", "--package=simulator", "--"])
+                .current_dir(env!("CARGO_MANIFEST_DIR"));
+            Err(cargo.args([format!("--seed={seed}"), format!("--kills={kills}")]).exec().into())
+        }
         Action::Bench(Bench::Fleet) => lab::fleet::bench(&Lab::locate()?),
         Action::Bench(Bench::Deploy) => lab::bench::deploy(&Lab::locate()?),
         Action::Bench(Bench::Inventory(oracle)) => oracle.bench(),

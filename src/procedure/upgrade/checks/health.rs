@@ -2,8 +2,9 @@
 
 use crate::action::{Target, control_plane};
 use crate::facts::{ApiFacts, Standing};
+use crate::model::NodeName;
 use crate::plan::{Finding, Severity};
-use crate::procedure::checks::{self, running};
+use crate::procedure::checks::running;
 use crate::procedure::upgrade::Upgrade;
 
 /// For one hop's programs and images.
@@ -12,12 +13,10 @@ const WORKER_MIB: u64 = 512;
 
 pub fn hosts(upgrade: &Upgrade<'_>) -> Vec<Finding> {
     let (goal, facts) = (upgrade.goal, upgrade.facts);
-    let mut findings = checks::access_to(facts, |node| node.control_plane, goal);
-    findings.extend(checks::membership(goal, facts));
+    let mut findings = Vec::from_iter(running::api_is_down(goal, facts));
     if control_plane::needs_repair(facts) {
-        return findings.into_iter().chain(running::api_is_down(goal, facts)).collect();
+        return findings;
     }
-    findings.extend(running::api_is_down(goal, facts));
     if let Some(none) = running::no_cluster(facts) {
         return findings.into_iter().chain([none]).collect();
     }
@@ -75,17 +74,10 @@ pub fn control_plane(upgrade: &Upgrade<'_>, api: &ApiFacts) -> Vec<Finding> {
     }
     let without_curl = upgrade.rolled().filter(|target| !target.host.has_curl);
     findings.extend(without_curl.map(|target| Finding::error("curl is not installed", "install it").on(target.name())));
-    for member in facts.etcd_members() {
-        let is_listed = goal.masters().any(|node| member.is_on(node));
-        if member.learner || !is_listed {
-            let fault =
-                if member.learner { "does not vote" } else { "is on none of the inventory's control-plane nodes" };
-            let message = format!("the etcd member {} at {} {fault}", member.name, member.peer_urls.join(", "));
-            findings.push(Finding::error(
-                message,
-                "list its node in the inventory, or remove it with `kubelift remove-node`",
-            ));
-        }
+    for member in facts.etcd_members().iter().filter(|member| !goal.masters().any(|node| member.is_on(node))) {
+        let message = format!("the etcd member {member} is on none of the inventory's control-plane nodes");
+        findings
+            .push(Finding::error(message, "list its node in the inventory, or remove it with `kubelift remove-node`"));
     }
     let unlisted = running::unlisted(goal, facts).into_iter();
     findings.extend(
@@ -104,4 +96,17 @@ pub fn disks(upgrade: &Upgrade<'_>) -> impl Iterator<Item = Finding> {
         (target.host.free_mib < needed)
             .then(|| Finding::error(message, "free some space under /var and /usr").on(target.name()))
     })
+}
+
+/// The other workers would be upgraded with nothing tried before them.
+pub fn canaries(upgrade: &Upgrade<'_>) -> Vec<Finding> {
+    let canaries = &upgrade.options.canaries;
+    let is_there = |name: &NodeName| {
+        let is_back = upgrade.facts.node(name).is_some_and(|node| node.ready) && !upgrade.is_behind(name);
+        is_back || upgrade.rolled().any(|target| target.name() == name)
+    };
+    let others_are_due = upgrade.rolled().any(|target| !target.node.control_plane && !canaries.contains(target.name()));
+    let absent = canaries.iter().filter(|name| others_are_due && !is_there(name));
+    let error = Finding::error("this canary is left out or not Ready", "bring it back, or name another with --nodes");
+    absent.map(|name| error.clone().on(name)).collect()
 }

@@ -10,26 +10,25 @@ pub use apis::removed_apis;
 
 use super::Upgrade;
 use crate::plan::Finding;
+use crate::procedure::checks;
 
 pub fn all(upgrade: &Upgrade<'_>) -> Vec<Finding> {
     let (goal, facts) = (upgrade.goal, upgrade.facts);
-    let mut findings = [
-        health::hosts(upgrade),
-        versions::skew(upgrade),
-        crate::procedure::checks::running::fixed_settings(goal, &facts.live()),
-    ]
-    .concat();
-    findings.extend(crate::procedure::checks::pod_network::unfinished_migration(facts));
+    let mut findings =
+        [health::hosts(upgrade), versions::skew(upgrade), checks::running::fixed_settings(goal, &facts.live())]
+            .concat();
+    findings.extend(checks::pod_network::unfinished_migration(facts));
     let Some(api) = facts.api.as_ref().filter(|_| upgrade.has_work()) else { return findings };
     findings.extend(health::control_plane(upgrade, api));
+    findings.extend(health::canaries(upgrade));
     findings.extend(health::disks(upgrade));
-    findings.extend(crate::procedure::checks::downloads(facts));
+    findings.extend(checks::downloads(facts));
     findings.extend(versions::host_limits(upgrade));
     findings.extend(settings::removed(upgrade, api));
     findings.extend(settings::hand_edits(upgrade, api));
     findings.extend(addons::support(upgrade, api));
-    findings.extend(crate::procedure::checks::addons(goal, facts));
-    findings.extend(crate::procedure::checks::drains::obstacles(
+    findings.extend(checks::addons(goal, facts));
+    findings.extend(checks::drains::obstacles(
         &facts.survey,
         &Vec::from_iter(upgrade.drained()),
         upgrade.options.drain,
@@ -42,6 +41,6 @@ pub fn all(upgrade: &Upgrade<'_>) -> Vec<Finding> {
             upgrade.options.allow_removed_apis,
         ));
     }
-    findings.extend(crate::procedure::checks::gaps(facts));
+    findings.extend(checks::gaps(facts));
     findings
 }

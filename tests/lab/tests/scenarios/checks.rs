@@ -65,13 +65,17 @@ pub fn nothing_to_deploy(s: &Scenario) -> Result<()> {
     s.run("deploy --dry-run --exit-code", 0).map(drop)
 }
 
-pub fn second_deploy_does_nothing(s: &Scenario) -> Result<()> {
-    // A CoreDNS replica that the first deploy has moved answers for five seconds more.
+/// A CoreDNS replica that the first deploy has moved answers for five seconds more.
+pub fn deleted_pods_end(s: &Scenario) -> Result<()> {
     eventually("deleted pods to end", 30, || {
         let pods = s.kubectl("get pods -A")?;
         ensure!(!pods.contains("Terminating"), "{pods}");
         Ok(())
-    })?;
+    })
+}
+
+pub fn second_deploy_does_nothing(s: &Scenario) -> Result<()> {
+    deleted_pods_end(s)?;
     s.unchanged(PROCESSES, || {
         nothing_to_deploy(s)?;
         s.run("deploy -y", 0).map(drop)

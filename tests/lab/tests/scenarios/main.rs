@@ -18,6 +18,7 @@ mod network_scenarios;
 mod released;
 mod reset;
 mod restore;
+mod safety;
 mod scenario;
 mod secrets;
 mod sections;
@@ -51,6 +52,8 @@ fn three_masters_by_default() -> Result<()> {
             ("no pod can reach the machine's kernel", shields::hold),
             ("the kubeconfig works", checks::kubeconfig_works),
             ("a second deploy does nothing", checks::second_deploy_does_nothing),
+            ("a stale mark of a join on every node is only cleared", safety::stale_marks_are_only_cleared),
+            ("an etcd voter that never started stops a restart", safety::an_unstarted_voter_stops_a_restart),
             ("a worker survives a reboot", deploy::worker_survives_reboot),
             ("the API outlives a master", deploy::api_outlives_a_master),
             ("CoreDNS and a kubelet are tuned by hand", upgrade::tune),
@@ -64,6 +67,8 @@ fn three_masters_by_default() -> Result<()> {
             ("nor does a deploy", checks::nothing_to_deploy),
             ("the status is right", upgrade::status_is_right),
             ("pods still reach each other", |s| s.lab.check_pod_network("worker-1", "master-2")),
+            ("an unreachable master is not taken for dead", safety::an_unreachable_master_is_not_taken_for_dead),
+            ("a master is removed", |s| membership::is_removed(s, "master-3", "master-1")),
         ],
     )
 }
@@ -79,7 +84,6 @@ const CUSTOM: &[Check] = &[
     ("the stray files are still there", deploy::stray_files_remain),
     ("every master votes in etcd", checks::every_master_votes),
     ("pods reach each other by name", |s| s.lab.check_pod_network("worker-1", "master-2")),
-    ("the API outlives a master", deploy::api_outlives_a_master),
     ("every kubeadm upgrade gets the list", |s| upgrade::kubeadm_ignores(s, CUSTOM_IGNORED)),
     ("the API takes every converted kind", addons::converted_objects_are_accepted),
     ("a failed release says why, and can be run again", addons::a_failed_release_can_be_run_again),
@@ -113,8 +117,9 @@ fn single_node() -> Result<()> {
         ("the saved plan restarts only the API server", settings::saved_plan_restarts_only_api_servers),
         ("settings that cannot change are refused", settings::fixed_ones_are_refused),
         ("certificates are renewed", certificates::are_renewed),
-        ("it is backed up", restore::takes_a_backup),
+        ("it is backed up, under an alarm that is named", restore::takes_a_backup),
         ("a damaged backup is refused", restore::damaged_backup_is_refused),
+        ("so is a restore into another directory", safety::a_restore_into_another_directory_is_refused),
         ("killed once, a restore in place finishes", restore::in_place_after_a_kill),
         ("a missing image stops a change before any agent is touched", cilium::a_missing_image_is_found_first),
         ("Cilium goes over to tc filters, as before Linux 6.6", cilium::goes_over_to_filters),
@@ -237,9 +242,37 @@ mod long {
             Layout { cni: Cni::Cilium, ..Layout::new(1, 1) },
             &[
                 ("the released kubelift makes a cluster and a backup", released::deploys_and_backs_up),
-                ("today's has nothing to do, and restarts nothing", checks::second_deploy_does_nothing),
+                ("today's gives it an id, and restarts nothing", released::gains_an_id),
                 ("it restores that backup", released::its_backup_is_restored),
                 ("it upgrades", upgrade::upgrades),
+            ],
+        )
+    }
+
+    #[test]
+    #[ignore = "needs root and the lab"]
+    fn own_directories() -> Result<()> {
+        scenario(
+            Layout::new(2, 2),
+            &[
+                ("the hosts are bare", reset::note_bare_hosts),
+                (
+                    "it deploys with other directories for the certificates and etcd",
+                    safety::deploys_with_own_directories,
+                ),
+                ("the API server reaches a kubelet", |s| s.lab.check_pod_network("worker-1", "master-2")),
+                ("certificates are renewed", |s| s.run("certs renew -y", 0).map(drop)),
+                ("it is backed up and restored", |s| {
+                    s.run("backup backup.tar.gz", 0)?;
+                    s.run("restore backup.tar.gz -y", 0).and_then(|_| checks::nothing_to_deploy(s))
+                }),
+                ("an absent or lost canary stops the upgrade", safety::a_lost_canary_stops_the_roll),
+                ("with the canary back it finishes", upgrade::upgrades),
+                ("a master is removed", |s| membership::is_removed(s, "master-2", "master-1")),
+                ("a reset leaves the hosts bare", |s| {
+                    s.run("reset -y", 0)?;
+                    s.lab.hosts("")?.iter().try_for_each(|host| reset::is_bare(s, host))
+                }),
             ],
         )
     }
@@ -375,7 +408,9 @@ mod long {
             &[
                 ("the power fails during init", |s| deploy::cut_power_during(s, "init", "master-1")),
                 ("the power fails during a master's join", |s| deploy::cut_power_during(s, "join", "master-2")),
+                ("the operator has files there", |s| safety::put_own_files(s, "master-2")),
                 ("the same command finishes the job", checks::deploys),
+                ("only what the join made has gone", |s| safety::own_files_remain(s, "master-2")),
                 ("every master votes in etcd", checks::every_master_votes),
                 ("a second deploy does nothing", checks::second_deploy_does_nothing),
             ],

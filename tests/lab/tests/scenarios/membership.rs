@@ -56,13 +56,15 @@ pub fn dead_master_is_removed(s: &Scenario) -> Result<()> {
     s.lab.host("master-1")?.power_off()?;
     let (second, inventory) = (s.lab.host("master-2")?, fs::read_to_string(s.lab.inventory())?);
     lab::eventually("the API to go on without it", 90, || second.kubectl("get nodes --request-timeout=3s"))?;
+    let is_dead = "wait node master-1 --for=condition=Ready=Unknown --timeout=10s";
+    lab::eventually("its Node to be NotReady", 180, || second.kubectl(is_dead))?;
     let said = s.run("remove-node master-2 -y", 1)?.stderr;
     ensure!(said.contains("quorum") && second.etcd_voters()?.len() == 3, "{said}");
     ensure!(fs::read_to_string(s.lab.inventory())? == inventory, "cluster.yaml changed");
     is_removed(s, "master-1", "master-2")
 }
 
-fn is_removed(s: &Scenario, name: &str, witness: &str) -> Result<()> {
+pub fn is_removed(s: &Scenario, name: &str, witness: &str) -> Result<()> {
     s.run(&format!("remove-node {name} -y"), 0)?;
     let witness = s.lab.host(witness)?;
     let traces = [
@@ -91,12 +93,13 @@ pub fn reinstalled_master_joins(s: &Scenario) -> Result<()> {
     joins(s)
 }
 
-/// It is the node that ran init, and the run is killed once it has begun to take that apart.
+/// It is the node that ran init, and the run is killed once its API server has begun to leave, and again in its reset.
 pub fn live_master_is_removed(s: &Scenario) -> Result<()> {
     let leaving = [s.lab.host("master-1")?];
-    s.kubelift
-        .spawn(&s.lab, "remove-node master-1 -y")?
-        .kill_when(&leaving, "test -e /var/lib/kubelift/pending/reset")?;
+    for work in ["control-plane", "reset"] {
+        let run = s.kubelift.spawn(&s.lab, "remove-node master-1 -y")?;
+        run.kill_when(&leaving, &format!("test -e /var/lib/kubelift/pending/{work}"))?;
+    }
     is_removed(s, "master-1", "master-2")?;
     crate::reset::is_bare(s, &leaving[0])
 }

@@ -2,7 +2,7 @@
 
 use crate::scenario::Scenario;
 use anyhow::{Result, ensure};
-use lab::Host;
+use lab::{Host, Run};
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
@@ -10,6 +10,9 @@ use std::path::PathBuf;
 const BARE: &str = include_str!("files/bare.sh");
 /// What `kubeadm reset` would remove.
 const STRAYS: [&str; 3] = ["/var/lib/etcd/stray", "/etc/kubernetes/pki/own.key", "/etc/kubernetes/manifests/.own.yaml"];
+
+/// The operator's own, within the pod range.
+const STATIC_ROUTE: &str = "10.129.7.0/24 via 192.0.2.1";
 
 fn record(s: &Scenario, host: &Host) -> PathBuf {
     s.lab.folder().join(format!("../bare-{}", host.name))
@@ -38,7 +41,12 @@ pub fn leaves_only_what_is_not_ours(s: &Scenario) -> Result<()> {
     STRAYS.iter().try_for_each(|path| master.write(path, "the operator's\n"))?;
     let said = s.run("reset", 2)?.stderr;
     ensure!(said.contains("nothing was changed"), "{said}");
+    master.ip(&format!("route add {STATIC_ROUTE}\naddress add 10.130.0.1/24 dev eth0\n"))?;
     s.run("reset -y", 0)?;
+    let routes = master.on_its_network("ip route show root 10.128.0.0/14")?.run()?;
+    let left = Vec::from_iter(routes.lines().filter_map(|route| route.split(" dev ").next()));
+    ensure!(left == [STATIC_ROUTE, "10.130.0.0/24"], "in the pod range these routes are left:\n{routes}");
+    master.ip(&format!("route delete {STATIC_ROUTE}\naddress delete 10.130.0.1/24 dev eth0\n"))?;
     master.sh(&format!("rm {}", STRAYS.join(" ")))?;
     for host in s.lab.hosts("")? {
         host.sh(&format!("rm -rf {}", crate::settings::KEYS))?;

@@ -6,6 +6,7 @@ use crate::upgrade::refused;
 use anyhow::{Result, ensure};
 use lab::eventually;
 use std::fs;
+use std::process::Command;
 
 const SECRET: &str = "only-in-etcd";
 
@@ -17,11 +18,15 @@ pub fn takes_a_backup(s: &Scenario) -> Result<()> {
         s.kubectl(&format!("create configmap ballast-{number} --from-file=/tmp/ballast"))?;
     }
     s.run("backup cluster.yaml", 2)?;
-    s.run("backup backup.tar.gz", 0)?;
+    crate::safety::under_an_alarm(s, || s.run("backup backup.tar.gz", 0).map(drop))?;
     let archive = s.lab.folder().join("backup.tar.gz");
-    let counts = format!("tar -xzOf {} etcd/snapshot.db | grep -ac -e {SECRET}; true", archive.display());
-    let in_the_clear = lab::Run::run(std::process::Command::new("sh").args(["-c", &counts]))?;
-    ensure!(in_the_clear.trim() == "0", "the Secret is not encrypted at rest");
+    let snapshot = Command::new("tar").arg("-xzOf").arg(archive).arg("etcd/snapshot.db").output()?;
+    let text = String::from_utf8_lossy(&snapshot.stdout);
+    ensure!(
+        snapshot.status.success() && text.contains("/registry/secrets/default/kept"),
+        "the snapshot lacks the Secret"
+    );
+    ensure!(!text.contains(SECRET), "the Secret is not encrypted at rest");
     s.kubectl("create configmap later")?;
     s.kubectl("delete secret kept")?;
     checks::nothing_to_deploy(s)

@@ -43,9 +43,19 @@ pub fn stale_plan_is_refused(s: &Scenario) -> Result<()> {
     )?;
     s.lab.edit_inventory(new, old)?;
 
+    let (master, patch) = (s.lab.host("master-1")?, "/etc/kubernetes/patches/kube-scheduler.yaml");
+    master.write(
+        patch,
+        "metadata: {labels: {by: hand}}
+",
+    )?;
+    refused(s, "apply plan.json -y", &["stale", "master-1's patches"])?;
+    master.sh(&format!("rm {patch}"))?;
+
+    // No step relies on these.
     s.kubectl("label node master-1 by=hand")?;
-    refused(s, "apply plan.json -y", &["stale", "the cluster's nodes.master-1.labels"])?;
-    s.kubectl("label node master-1 by-").map(drop)
+    master.apply(include_str!("files/unrelated.yaml"))?;
+    s.run("apply plan.json --dry-run", 0).map(drop)
 }
 
 pub fn saved_plan_restarts_only_api_servers(s: &Scenario) -> Result<()> {

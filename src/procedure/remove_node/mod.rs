@@ -1,12 +1,18 @@
 //! Takes nodes out of the cluster, dead or alive. The inventory is edited last, so the same command can finish the job.
 
-use super::checks;
+mod checks;
+
+use std::path::Path;
+
+use super::guard::{Guard, Intent, Owner};
 use super::prepare::Prepared;
-use crate::action::api::drain::{self, Drain};
+use super::roll::ONE_CONTROL_PLANE;
+use crate::action::Target;
+use crate::action::api::drain::Drain;
 use crate::action::api::{node, settings, stored};
-use crate::action::control_plane::certificates;
+use crate::action::control_plane::{self, certificates};
+use crate::action::etcd::{self, backup};
 use crate::action::host::{balancer, packages, reset};
-use crate::action::{Target, etcd};
 use crate::facts::{Facts, Member};
 use crate::model::{Cluster, NodeName};
 use crate::plan::{ConcurrencyLimit, Edit, Findings, Job, JobId, Jobs, Plan, Step};
@@ -19,19 +25,25 @@ pub struct Removal<'a> {
     pub facts: &'a Facts,
     /// Of the inventory's nodes, or of Nodes or etcd members that it does not list.
     pub names: &'a [NodeName],
-    pub drain: Drain,
+    pub allow_unreachable: bool,
+    pub backups: &'a Path,
 }
 
 impl<'a> Removal<'a> {
     pub fn plan(&self, edit: Option<&Edit>) -> Plan {
         let mut findings = Findings::default();
-        findings.add(checks::inventory(self.after));
-        findings.add(checks::removal::all(self));
+        findings.add(checks::all(self));
         let names: Vec<&str> = self.names.iter().map(NodeName::as_str).collect();
         let summary = format!("Remove {} from {}", names.join(", "), self.before.name);
-        Plan::new(summary, self.facts.basis(self.before), findings, || {
-            self.api_node().map(|api_node| self.jobs(api_node, edit)).unwrap_or_default()
-        })
+        self.guard().plan(summary, findings, || self.api_node().map(|it| self.jobs(it, edit)).unwrap_or_default())
+    }
+
+    fn guard(&self) -> Guard<'a> {
+        Guard::new(
+            self.before,
+            self.facts,
+            Intent::Remove { names: self.names, allow_unreachable: self.allow_unreachable },
+        )
     }
 
     fn jobs(&self, api_node: Target<'a>, edit: Option<&Edit>) -> Jobs {
@@ -39,10 +51,10 @@ impl<'a> Removal<'a> {
         let mut after = self.reroute(&mut jobs);
         // The dead go first: each live member that leaves before them brings etcd nearer to losing its quorum.
         let mut names: Vec<&NodeName> = self.names.iter().collect();
-        names.sort_by_key(|name| self.members_of(name).all(|member| self.is_healthy(member)));
+        names.sort_by_key(|name| self.members_of(name).all(|member| member.healthy));
         for name in names {
-            let impact = facts.node(name).map(|_| drain::IMPACT.to_owned());
-            after = jobs.add(Job::new("remove", name, self.remove(api_node, name)).impact(impact).after(&after));
+            after =
+                jobs.add(Job::new("remove", name, self.remove(api_node, name)).within(ONE_CONTROL_PLANE).after(&after));
         }
         let masters = self.staying().filter(|target| target.host.is_control_plane());
         let rename = |target: Target<'_>| {
@@ -72,37 +84,44 @@ impl<'a> Removal<'a> {
                 // The endpoint may fall back to a haproxy on every node.
                 steps.splice(..0, packages::install(target));
             }
-            let job =
-                Job::new("endpoint", target.name(), steps).within(ConcurrencyLimit { name: "endpoint", limit: 1 });
+            let job = Job::new("endpoint", target.name(), steps).within(ConcurrencyLimit::one_at_a_time("endpoint"));
             (target.name().clone(), jobs.add(job.after(&stopped)))
         };
         let reloaded: Prepared = self.staying().map(reload).collect();
         [reloaded.rename(jobs, self.staying()), reloaded.of(self.staying())].concat()
     }
 
+    /// Until etcd has agreed, nothing is done that a deploy would not undo.
     fn remove(&self, api_node: Target<'a>, name: &NodeName) -> Vec<Step> {
         let host = self.leaving().find(|target| target.name() == name && self.is_ours(*target));
         let (live, members): (_, Vec<&Member>) = (self.facts.node(name), self.members_of(name).collect());
-        // Pods cannot end on a node that is not Ready. They go with its Node.
-        let drain = Drain { host_may_be_dead: !self.facts.hosts.contains_key(name), ..self.drain };
-        let mut steps = Vec::from_iter(live.filter(|live| live.ready).map(|live| drain.begin(api_node, name, live)));
-        steps.extend((!members.is_empty()).then(|| etcd::keeps_quorum(api_node, self.staying_members())));
-        if let Some(host) = host {
-            steps.extend(reset::begin(host).into_iter().chain(reset::withdraw_api_server(host)));
-            let heir = self.staying_members().find(|member| self.is_healthy(member));
-            steps.extend(heir.filter(|_| host.host.etcd.healthy).map(|heir| etcd::hand_over(host, heir)));
+        let mut steps = Vec::new();
+        if !members.is_empty() {
+            steps.push(backup::take(api_node, self.before.kubernetes.version, self.backups, None));
         }
-        steps.extend(members.iter().map(|member| etcd::remove_member(api_node, member)));
+        // Pods cannot end on a node that is not Ready. They go with its Node.
+        let drain = Drain { host_may_be_dead: !self.facts.hosts.contains_key(name), ..Drain::default() };
+        steps.extend(live.filter(|live| live.ready).map(|live| drain.begin(api_node, self.facts, name, live)));
+        if !members.is_empty() {
+            let leaving = self.leaving_members();
+            let heir = self.facts.etcd_members().iter().find(|it| it.fault().is_none() && !leaving.contains(&it.id));
+            steps.push(etcd::keeps_quorum(api_node, leaving));
+            steps.extend(host.into_iter().flat_map(control_plane::withdraw_api_server));
+            steps.extend(
+                host.filter(|host| host.host.etcd.healthy).zip(heir).map(|(host, heir)| etcd::hand_over(host, heir)),
+            );
+            steps.extend(members.iter().map(|member| etcd::remove_member(api_node, member)));
+        }
         steps.extend(host.into_iter().flat_map(reset::host));
         steps.extend(live.map(|_| node::delete(api_node, name)));
         steps
     }
 
-    pub(super) fn api_node(&self) -> Option<Target<'a>> {
+    fn api_node(&self) -> Option<Target<'a>> {
         self.staying().find(|target| target.host.is_control_plane() && target.host.api_server.is_some())
     }
 
-    pub(super) fn leaving(&self) -> impl Iterator<Item = Target<'a>> + use<'a> {
+    fn leaving(&self) -> impl Iterator<Item = Target<'a>> + use<'a> {
         let names = self.names;
         Target::all(self.before, self.facts).filter(move |target| names.contains(target.name()))
     }
@@ -116,16 +135,15 @@ impl<'a> Removal<'a> {
     }
 
     fn is_ours(&self, target: Target<'_>) -> bool {
-        let ca = self.api_node().and_then(|api_node| api_node.host.ca.as_deref());
-        target.host.mark().is_some() && checks::removal::not_ours(target, ca).is_none()
+        self.guard().owner(target) == Owner::Us
     }
 
     fn members_of(&self, name: &NodeName) -> impl Iterator<Item = &'a Member> {
         self.facts.etcd_members().iter().filter(move |member| self.is_of(member, name))
     }
 
-    pub(super) fn staying_members(&self) -> impl Iterator<Item = &'a Member> {
-        self.facts.etcd_members().iter().filter(|member| !self.names.iter().any(|name| self.is_of(member, name)))
+    fn leaving_members(&self) -> Vec<String> {
+        self.names.iter().flat_map(|name| self.members_of(name)).map(|member| member.id.clone()).collect()
     }
 
     /// A member at the address of a node that stays is that node's, whatever a stale name says.
@@ -140,9 +158,5 @@ impl<'a> Removal<'a> {
             && (member.name == name.as_str()
                 || is_at_its_node
                 || self.before.node(name).is_some_and(|node| member.is_on(node)))
-    }
-
-    pub(super) fn is_healthy(&self, member: &Member) -> bool {
-        Target::all(self.before, self.facts).any(|target| member.is_on(target.node) && target.host.etcd.healthy)
     }
 }

@@ -1,0 +1,54 @@
+//! What a step leaves true of the cluster's life cycle. The guard judges a plan by these, and so does the simulator.
+
+use crate::model::{Cni, NodeName, Version};
+
+/// Those without a node's name are about the step's own host.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Transition {
+    /// Every API server was seen to be ready.
+    ServersReady,
+    NodeReady(NodeName),
+    /// This binary has that version, at this path.
+    Installed(String, Version),
+    /// The pending mark of that work is gone.
+    Finished(String),
+    Initialized,
+    Joined,
+    /// The next restart brings kubeadm's manifests for this version.
+    Generated(Version),
+    /// The next restart brings this etcd, or a later one.
+    EtcdRaised(Version),
+    Restarted(Vec<&'static str>),
+    /// The API server is stopped until the control plane is next restarted.
+    Withdrawn,
+    KubeletReplaced(Version),
+    Rebooted,
+    /// The whole control plane is stopped, for a restore.
+    Stopped,
+    Restored,
+    /// Nothing that kubeadm made is left.
+    Cleared,
+    /// Nor is anything that kubelift put there.
+    Unmarked,
+    MemberRemoved(String),
+    NodeDeleted(NodeName),
+    Drained(NodeName),
+    Uncordoned(NodeName),
+    Labelled(NodeName),
+    /// Whether a join token of ours exists.
+    Token(bool),
+    DnsBudget(bool),
+    /// kubeadm's stored configuration has this version.
+    Recorded(Version),
+    /// The API has taken the object or the patch in this file.
+    Applied(String),
+    /// The objects of this name are gone.
+    Deleted(&'static str),
+    /// A Helm release's namespace, name, chart version and digest.
+    Released([String; 4]),
+    NetworkRemoved(Cni),
+    /// Whether the node has this label of a migration.
+    Switched(NodeName, &'static str, bool),
+    /// The stage of a migration whose proof the node has passed, if any.
+    Proved(NodeName, Option<&'static str>),
+}

@@ -1,0 +1,158 @@
+//! The one way to take nodes out of service and back: their order, the window, canaries and drains.
+
+use std::num::NonZeroUsize;
+use std::str::FromStr;
+
+use crate::action::Target;
+use crate::action::api::drain::{self, Drain};
+use crate::action::host::os;
+use crate::facts::Facts;
+use crate::model::NodeName;
+use crate::plan::{ConcurrencyLimit, Job, JobId, Jobs, Step};
+
+pub const ONE_CONTROL_PLANE: ConcurrencyLimit = ConcurrencyLimit::one_at_a_time("control-plane");
+
+/// Nodes that are out of service already go first. Control planes go one at a time, and workers through the window.
+#[derive(Clone, Copy)]
+pub struct Roll<'a> {
+    pub facts: &'a Facts,
+    pub window: Window,
+    pub canaries: Canaries<'a>,
+    pub workers_first: bool,
+    /// `None` where the work leaves the pods running.
+    pub drain: Option<Drain>,
+    /// No longer so after an earlier roll of the same run, which has brought every node back.
+    pub finds_nodes_as_observed: bool,
+}
+
+/// The workers that have to come back before any other is touched.
+#[derive(Clone, Copy)]
+pub enum Canaries<'a> {
+    Named(&'a [NodeName]),
+    FirstWorker,
+}
+
+/// One node's part in a roll.
+pub struct Turn<'a> {
+    pub target: Target<'a>,
+    /// Where its drain runs.
+    pub api_node: Target<'a>,
+    /// Ends only once the node works again. With none, the node is passed over.
+    pub work: Vec<Step>,
+    pub after: Vec<JobId>,
+}
+
+/// How many workers may be out of service at once.
+#[derive(Debug, Clone, Copy)]
+pub enum Window {
+    Count(NonZeroUsize),
+    Percent(u8),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Wave {
+    OutOfService,
+    FirstControlPlanes,
+    Canaries,
+    Workers,
+    LastControlPlanes,
+}
+
+impl<'a> Roll<'a> {
+    pub fn new(facts: &'a Facts) -> Self {
+        let (window, canaries) = (Window::Percent(10), Canaries::FirstWorker);
+        Self { facts, window, canaries, workers_first: false, drain: None, finds_nodes_as_observed: true }
+    }
+
+    /// Returns what to wait for in order to come after the roll.
+    pub fn add_to(
+        self,
+        jobs: &mut Jobs,
+        stage: &str,
+        turns: impl IntoIterator<Item = Turn<'a>>,
+        after: &[JobId],
+    ) -> Vec<JobId> {
+        let mut turns: Vec<Turn<'a>> = turns.into_iter().filter(|turn| !turn.work.is_empty()).collect();
+        let canaries = match self.canaries {
+            Canaries::Named(names) => names,
+            Canaries::FirstWorker => {
+                let first = turns.iter().map(|turn| turn.target).find(|target| !target.node.control_plane);
+                first.map(|target| std::slice::from_ref(target.name())).unwrap_or_default()
+            }
+        };
+        let wave = |target: Target<'_>| match target.node.control_plane {
+            _ if self.is_out_of_service(target) => Wave::OutOfService,
+            true if self.workers_first => Wave::LastControlPlanes,
+            true => Wave::FirstControlPlanes,
+            false if canaries.contains(target.name()) => Wave::Canaries,
+            false => Wave::Workers,
+        };
+        // etcd's leader comes last, so that the lead moves only once.
+        turns.sort_by_key(|Turn { target, .. }| {
+            let (host, is_worker) = (target.host, !target.node.control_plane);
+            (wave(*target), is_worker, host.etcd.healthy, host.api_server.is_some(), host.etcd.leader)
+        });
+        let workers =
+            turns.first().map_or(0, |turn| turn.target.cluster.nodes.iter().filter(|node| node.worker).count());
+        let window = ConcurrencyLimit { name: "workers", max: self.window.of(workers) };
+        let go_together = |a: &Turn<'_>, b: &Turn<'_>| wave(a.target) == wave(b.target) && !a.target.node.control_plane;
+        turns.chunk_by(go_together).fold(after.to_vec(), |before, wave| {
+            let add = |turn: &Turn<'_>| {
+                let limit = if turn.target.node.control_plane { ONE_CONTROL_PLANE } else { window.clone() };
+                let job = Job::new(stage, turn.target.name(), self.steps(turn)).within(limit);
+                jobs.add(Job {
+                    is_canary: canaries.contains(turn.target.name()),
+                    ..job.after(&before).after(&turn.after)
+                })
+            };
+            wave.iter().flat_map(add).collect()
+        })
+    }
+
+    fn steps(self, Turn { target, api_node, work, .. }: &Turn<'_>) -> Vec<Step> {
+        let Some((drain, live)) = self.drain.zip(self.facts.node(target.name())).filter(|_| self.facts.can_drain())
+        else {
+            return work.clone();
+        };
+        let mut steps = Vec::from_iter((!target.node.control_plane).then(|| os::answers(*target)));
+        // Pods cannot end on a node that is not Ready. If we hold it, it was drained before it got so.
+        if live.ready || !self.finds_nodes_as_observed {
+            steps.push(drain.begin(*api_node, self.facts, target.name(), live));
+        }
+        steps.extend(work.iter().cloned().chain(drain::end(*api_node, target.name(), live)));
+        steps
+    }
+
+    fn is_out_of_service(self, target: Target<'_>) -> bool {
+        let is_held = self.facts.node(target.name()).is_some_and(|live| live.held);
+        let is_down = target.node.control_plane && (target.host.api_server.is_none() || target.host.is_half_swapped());
+        self.finds_nodes_as_observed && (is_held || is_down)
+    }
+}
+
+impl<'a> Turn<'a> {
+    pub fn new(target: Target<'a>, work: impl IntoIterator<Item = Step>) -> Self {
+        Self { target, api_node: target, work: work.into_iter().collect(), after: Vec::new() }
+    }
+}
+
+impl FromStr for Window {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let window = match text.strip_suffix('%') {
+            Some(percent) => percent.parse().ok().filter(|percent| (1..=100).contains(percent)).map(Self::Percent),
+            None => text.parse().ok().map(Self::Count),
+        };
+        window.ok_or("expected a count such as 3, or a percentage from 1% to 100%")
+    }
+}
+
+impl Window {
+    pub fn of(self, workers: usize) -> usize {
+        match self {
+            Self::Count(count) => count.get(),
+            Self::Percent(percent) => (workers * usize::from(percent) / 100).max(1),
+        }
+    }
+}

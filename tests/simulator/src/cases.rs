@@ -1,0 +1,168 @@
+//! Generated clusters, each with a command to run on it.
+
+use crate::command::Command;
+use crate::run::run_to_the_end;
+use crate::world::{Host, Power, World};
+use anyhow::{Result, bail};
+use fastrand::Rng;
+use kubelift::inventory::Inventory;
+use kubelift::model::NodeName;
+use kubelift::planning::migrate_cni::Goal;
+use kubelift::planning::{Stage, marks};
+use std::path::Path;
+use std::rc::Rc;
+
+pub const KINDS: [&str; 14] = [
+    "deploy",
+    "grow",
+    "reinstall",
+    "reconfigure",
+    "upgrade",
+    "canary",
+    "migrate",
+    "rollback",
+    "remove",
+    "remove-dead",
+    "certs",
+    "backup",
+    "restore",
+    "reset",
+];
+
+pub struct Case {
+    pub name: String,
+    pub world: World,
+    pub command: Command,
+}
+
+struct Shape {
+    masters: usize,
+    workers: usize,
+    has_balancer: bool,
+    masters_work: bool,
+    on_calico: bool,
+}
+
+impl Case {
+    pub fn generate(kind: &str, random: &mut Rng) -> Result<Self> {
+        let masters = match kind {
+            "reinstall" | "remove-dead" => [3, 3, 5][random.usize(..3)],
+            "grow" | "remove" => [2, 3, 3, 5][random.usize(..4)],
+            _ => [1, 2, 3, 3, 5][random.usize(..5)],
+        };
+        let workers = random.usize(if kind == "canary" { 2..=4 } else { 0..=3 });
+        let on_calico = matches!(kind, "migrate" | "rollback") || random.bool();
+        let shape = Shape {
+            masters,
+            workers,
+            has_balancer: random.bool(),
+            masters_work: workers == 0 || random.u8(..4) == 0,
+            on_calico,
+        };
+        let (mut world, window) = (World::new(Path::new("cluster.yaml"), &shape.inventory(""))?, random.usize(1..=2));
+        let name = |name: String| name.parse::<NodeName>();
+        let master = name(format!("m{}", random.usize(1..=masters)))?;
+        if kind == "grow" {
+            world.rewrite(&Shape { masters: 1, workers: 0, ..shape }.inventory(""))?;
+        }
+        if kind != "deploy" {
+            run_to_the_end(&mut world, &Command::Deploy, 0)?;
+            world.backup = world.store.clone().map(Rc::new);
+        }
+        let migrate = |goal, reboot| Command::Migrate { goal, window, reboot };
+        let command = match kind {
+            "deploy" => Command::Deploy,
+            "grow" => world.rewrite(&shape.inventory("")).map(|()| Command::Deploy)?,
+            "reinstall" => world.wipe(&master).map(|()| Command::Deploy)?,
+            "reconfigure" => {
+                let settings = ", etcd: {local: {extraArgs: {snapshot-count: '9'}}}}, kubeadm_kubelet: {maxPods: 7";
+                world.rewrite(&shape.inventory(settings)).map(|()| Command::Deploy)?
+            }
+            "upgrade" => Command::Upgrade {
+                to: ["1.33.7", "1.34.3", "1.35.0"][random.usize(..3)].parse()?,
+                window,
+                canaries: Vec::new(),
+            },
+            "canary" => {
+                Command::Upgrade { to: "1.33.7".parse()?, window, canaries: vec![name(format!("w{workers}"))?] }
+            }
+            "migrate" => migrate(Goal::All, random.u8(..4) == 0),
+            "rollback" => {
+                run_to_the_end(&mut world, &migrate(Goal::Only(Stage::Beside), false), 0)?;
+                migrate(Goal::Only(Stage::Rollback), false)
+            }
+            "remove" => Command::Remove(
+                [master].into_iter().chain((workers > 1).then(|| name("w1".into())).transpose()?).collect(),
+            ),
+            "remove-dead" => {
+                world.host(&master)?.power = Power::Off;
+                Command::Remove(vec![master])
+            }
+            "certs" => Command::RenewCertificates,
+            "backup" => Command::Backup,
+            "restore" => {
+                if random.bool() {
+                    (1..=masters).try_for_each(|number| world.wipe(&name(format!("m{number}"))?))?;
+                }
+                Command::Restore
+            }
+            "reset" => Command::Reset,
+            other => bail!("there is no case {other}"),
+        };
+        let balancer = if shape.has_balancer { " behind a balancer" } else { "" };
+        Ok(Self { name: format!("{kind} on {masters} + {workers}{balancer}"), world, command })
+    }
+}
+
+impl Shape {
+    /// `more` goes on within `services.kubeadm`.
+    fn inventory(&self, more: &str) -> String {
+        let node = |name: String, last: usize, roles| {
+            format!("- {{name: {name}, internal_address: 203.0.113.{last}, roles: [{roles}]}}\n")
+        };
+        let masters = (1..=self.masters)
+            .map(|n| node(format!("m{n}"), n, if self.masters_work { "master, worker" } else { "master" }));
+        let workers = (1..=self.workers).map(|n| node(format!("w{n}"), 10 + n, "worker"));
+        let nodes: String =
+            masters.chain(workers).chain(self.has_balancer.then(|| node("b1".into(), 20, "balancer"))).collect();
+        let plugins = if self.on_calico {
+            "plugins:\n  calico: {install: true}\n  cilium: {kubeProxyReplacement: true}\n"
+        } else {
+            ""
+        };
+        format!(
+            "cluster_name: k8s.example.com\nnodes:\n{nodes}services: {{kubeadm: {{kubernetesVersion: v1.33.4{more}}}}}\n{plugins}"
+        )
+    }
+}
+
+impl World {
+    fn rewrite(&mut self, text: &str) -> Result<()> {
+        self.inventory = Rc::new(Inventory::parse(self.inventory.path(), text.as_bytes())?);
+        Ok(())
+    }
+
+    fn wipe(&mut self, name: &NodeName) -> Result<()> {
+        let cluster = self.described()?;
+        for node in cluster.node(name).into_iter() {
+            *self.host(name)? = Host::bare(&cluster, node);
+        }
+        Ok(())
+    }
+
+    /// Gives the host to a cluster of that name, which it serves as a worker or a balancer.
+    pub(crate) fn give_away(&mut self, name: &NodeName, cluster: &str) -> Result<()> {
+        let is_balancer = self.described()?.node(name).is_some_and(|node| node.balancer);
+        self.wipe(name)?;
+        let host = self.host(name)?;
+        host.put(marks::MARK, &format!(r#"{{"format":1,"cluster":"{cluster}","id":"another"}}"#));
+        host.is_foreign = true;
+        if is_balancer {
+            host.put("/etc/haproxy/haproxy.cfg", "# Written by kubelift.\nfrontend api\n    bind 0.0.0.0:6443\n");
+            host.disk.units.entry("haproxy".into()).or_default().active = true;
+        } else {
+            (host.disk.ca, host.disk.has_kubelet_conf) = (Some("another".into()), true);
+        }
+        Ok(())
+    }
+}

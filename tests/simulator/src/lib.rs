@@ -1,0 +1,15 @@
+//! Runs kubelift's own planners and scheduler on a model of a cluster's life cycle, with no root and no network.
+//! It proves the planner, not the scripts. See docs/simulator.md.
+
+mod acts;
+mod cases;
+mod command;
+mod kills;
+mod run;
+mod world;
+
+pub use cases::{Case, KINDS};
+pub use command::Command;
+pub use kills::{Tally, explore};
+pub use run::{Run, run_to_the_end};
+pub use world::World;

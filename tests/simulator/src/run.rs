@@ -1,0 +1,190 @@
+//! One run of a plan, by kubelift's own scheduler, with the rules that no moment of it may break.
+
+use crate::acts::{self, Act};
+use crate::command::Command;
+use crate::world::{Power, World};
+use anyhow::{Result, anyhow, bail, ensure};
+use kubelift::model::{Cluster, NodeName};
+use kubelift::planning::schedule::{self, StepError, Stop};
+use kubelift::planning::*;
+use std::cell::RefCell;
+
+/// How often a wait looks again, while other jobs go on.
+const POLLS: usize = 300;
+
+pub struct Run<'a> {
+    pub command: &'a Command,
+    /// Orders the jobs that run side by side.
+    pub seed: u64,
+    /// This host drops out of SSH's reach once so many acts are done.
+    pub cut_off: Option<(NodeName, usize)>,
+    /// Whether to keep the world as it is after each act.
+    pub keeps_moments: bool,
+}
+
+/// The world as a kill would leave it.
+pub struct Moment {
+    /// The job's node, the step's title, and the act within it that is done.
+    pub after: String,
+    pub world: World,
+}
+
+#[derive(Default)]
+pub struct Outcome {
+    pub moments: Vec<Moment>,
+    /// Why it was refused, or did not get to its end.
+    pub failure: Option<String>,
+    pub had_work: bool,
+}
+
+impl<'a> Run<'a> {
+    pub fn of(command: &'a Command, seed: u64) -> Self {
+        Self { command, seed, cut_off: None, keeps_moments: false }
+    }
+
+    /// Plans and runs. An error is a broken rule.
+    pub fn carry_out(&self, world: &mut World) -> Result<Outcome> {
+        let (plan, cluster) = self.command.plan(world)?;
+        if let Some(refusal) = plan.findings.iter().find(|finding| finding.severity == Severity::Error) {
+            let failure = Some(format!("refused: {:?} {}", refusal.nodes, refusal.message));
+            return Ok(Outcome { failure, ..Outcome::default() });
+        }
+        self.follow(&plan, &cluster, world)
+    }
+
+    fn follow(&self, plan: &Plan, cluster: &Cluster, world: &mut World) -> Result<Outcome> {
+        world.runs += 1;
+        let state = RefCell::new((world, Vec::new(), 0, fastrand::Rng::with_seed(self.seed)));
+        let (broken, stop) = (RefCell::new(None), Stop::default());
+        let attempt = |job: &Job, step: &Step, act: Act<'_>| -> Result<()> {
+            let (world, moments, done, _) = &mut *state.borrow_mut();
+            if let Some((name, _)) = self.cut_off.as_ref().filter(|(_, at)| at == done) {
+                world.host(name)?.power = Power::CutOff;
+            }
+            let (had_quorum, objection) = (world.has_quorum(), self.objection(world, cluster, step, act));
+            world.apply(act, step, cluster)?;
+            if let Some(objection) = objection.or_else(|| self.lost_quorum(world, had_quorum, act)) {
+                broken.borrow_mut().get_or_insert(anyhow!("{objection}, at {}: {}", job.node, step.title));
+            }
+            *done += 1;
+            moments.extend(self.keeps_moments.then(|| Moment {
+                after: format!("{}: {} ({:.40})", job.node, step.title, format!("{act:?}")),
+                world: world.clone(),
+            }));
+            Ok(())
+        };
+        let execute = async |job: &Job, step: &Step, _, ()| {
+            let fail = |error, spares_others| StepError {
+                error: format!("{}: {}: {error}", job.node, step.title),
+                spares_others,
+            };
+            // A step that has begun goes on without its connection.
+            if state.borrow().0.hosts[&step.on].power != Power::On {
+                return Err(fail(anyhow!("the host is out of reach"), plan.may_give_up(job, step)));
+            }
+            for act in acts::of(step, cluster) {
+                let pause = state.borrow_mut().3.usize(..3);
+                for _ in 0..pause {
+                    tokio::task::yield_now().await;
+                }
+                let mut polls = if step.waits().is_some() { POLLS } else { 0 };
+                while let Err(error) = attempt(job, step, act) {
+                    polls = polls.checked_sub(1).ok_or_else(|| fail(error, false))?;
+                    tokio::task::yield_now().await;
+                }
+            }
+            Ok(())
+        };
+        let failures = tokio::runtime::Builder::new_current_thread().build()?.block_on(schedule::run(
+            &plan.jobs,
+            &stop,
+            async |_| (),
+            execute,
+        ));
+        broken.into_inner().map_or(Ok(()), Err)?;
+        Ok(Outcome {
+            moments: state.into_inner().1,
+            failure: failures.into_iter().next(),
+            had_work: !plan.jobs.is_empty(),
+        })
+    }
+
+    /// Judged by the truth, not by what kubelift can observe of it.
+    fn objection(&self, world: &World, cluster: &Cluster, step: &Step, act: Act<'_>) -> Option<String> {
+        let (host, nodes) = (&world.hosts[&step.on], world.store.as_ref().map(|api| &api.nodes));
+        let is_doomed = |name: &NodeName| match self.command {
+            Command::Remove(names) => names.contains(name) && world.hosts[name].power != Power::CutOff,
+            command => matches!(command, Command::Reset | Command::Restore),
+        };
+        let is_spared = |name: &NodeName| world.hosts[name].has_joined && !is_doomed(name);
+        let victim = match act {
+            _ if host.is_foreign && step.effect > Effect::Reads => {
+                return Some("another cluster's host is changed".into());
+            }
+            Act::RemoveNodeFiles | Act::RemoveData | Act::RemoveKeys => Some(&step.on),
+            Act::Whole(Transition::NodeDeleted(name)) => Some(name),
+            Act::Whole(Transition::MemberRemoved(id)) => {
+                world.hosts.iter().find(|(_, host)| host.member.as_ref() == Some(id)).map(|(name, _)| name)
+            }
+            Act::Whole(Transition::Drained(name)) => return self.objection_to_drain(world, cluster, name),
+            Act::Whole(Transition::KubeletReplaced(_))
+                if nodes.is_some_and(|all| all.len() > 1 && !all[&step.on].cordoned) =>
+            {
+                return Some("a kubelet is replaced under its pods".into());
+            }
+            Act::Whole(Transition::Restored) => {
+                let has_old_data = |id: &String| !id.ends_with(&format!("-{}", world.runs));
+                let serves_old = world
+                    .hosts
+                    .values()
+                    .any(|host| host.runs("etcd") && host.member.as_ref().is_some_and(has_old_data));
+                return serves_old.then(|| "an etcd runs on with the old data".into());
+            }
+            _ => None,
+        };
+        if victim.is_some() && step.effect != Effect::Destroys {
+            return Some("a step destroys, and does not say so".into());
+        }
+        victim.filter(|name| is_spared(name)).map(|name| format!("the healthy node {name} is destroyed"))
+    }
+
+    /// A node that is out of reach or leaving holds no place in the window.
+    fn objection_to_drain(&self, world: &World, cluster: &Cluster, name: &NodeName) -> Option<String> {
+        let (nodes, is_master) =
+            (&world.store.as_ref()?.nodes, |name: &NodeName| cluster.masters().any(|it| it.name == *name));
+        let counts = |other: &NodeName| other != name && world.hosts[other].power == Power::On && world.is_ready(other);
+        let out = nodes
+            .iter()
+            .filter(|(other, live)| live.held && counts(other) && is_master(other) == is_master(name))
+            .count();
+        if !nodes.get(name)?.held && out >= if is_master(name) { 1 } else { self.command.window() } {
+            return Some(format!("{name} is drained beyond the window"));
+        }
+        let Command::Upgrade { canaries, .. } = self.command else { return None };
+        let is_back = |canary: &NodeName| {
+            nodes[canary].kubelet > nodes[name].kubelet && !nodes[canary].held && world.is_ready(canary)
+        };
+        let follows = !is_master(name) && !canaries.contains(name) && !nodes[name].held;
+        (follows && !canaries.iter().all(is_back)).then(|| format!("{name} is drained before the canaries are back"))
+    }
+
+    /// With fewer than three voters a restart cannot but cost the quorum for a while.
+    fn lost_quorum(&self, world: &World, had_quorum: bool, act: Act<'_>) -> Option<String> {
+        let is_unavoidable = matches!(act, Act::Stop(_) | Act::Switch(_)) && world.voters().count() < 3;
+        let is_meant = matches!(self.command, Command::Reset | Command::Restore);
+        (had_quorum && !world.has_quorum() && !is_unavoidable && !is_meant).then(|| "etcd loses its quorum".into())
+    }
+}
+
+/// Runs the command until it has nothing left to do. With the API down, a first run only repairs that.
+pub fn run_to_the_end(world: &mut World, command: &Command, seed: u64) -> Result<()> {
+    for _ in 0..4 {
+        let Outcome { failure, had_work, .. } = Run::of(command, seed).carry_out(world)?;
+        ensure!(failure.is_none(), "{}", failure.unwrap_or_default());
+        if !had_work || command.is_never_done() {
+            return Ok(());
+        }
+    }
+    let (plan, _) = command.plan(world)?;
+    bail!("the plan never gets empty: {:?}", Vec::from_iter(plan.steps().map(|step| &step.title)))
+}
