@@ -90,7 +90,14 @@ impl<'a> Roll<'a> {
         // etcd's leader comes last, so that the lead moves only once.
         turns.sort_by_key(|Turn { target, .. }| {
             let (host, is_worker) = (target.host, !target.node.control_plane);
-            (wave(*target), is_worker, host.etcd.healthy, host.api_server.is_some(), host.etcd.leader)
+            (
+                wave(*target),
+                is_worker,
+                host.etcd.healthy,
+                host.api_server.is_some(),
+                !self.holds(*target),
+                host.etcd.leader,
+            )
         });
         let workers =
             turns.first().map_or(0, |turn| turn.target.cluster.nodes.iter().filter(|node| node.worker).count());
@@ -124,9 +131,12 @@ impl<'a> Roll<'a> {
     }
 
     fn is_out_of_service(self, target: Target<'_>) -> bool {
-        let is_held = self.facts.node(target.name()).is_some_and(|live| live.held);
         let is_down = target.node.control_plane && (target.host.api_server.is_none() || target.host.is_half_swapped());
-        self.finds_nodes_as_observed && (is_held || is_down)
+        self.finds_nodes_as_observed && (self.holds(target) || is_down)
+    }
+
+    fn holds(self, target: Target<'_>) -> bool {
+        self.facts.node(target.name()).is_some_and(|live| live.held)
     }
 }
 

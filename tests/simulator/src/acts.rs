@@ -375,11 +375,11 @@ impl Host {
         self.disk.files.remove(&marks::pending(work));
         match work {
             "haproxy" | "keepalived" | "containerd" => {
-                drop(self.disk.units.insert(work.into(), Unit { active: true, enabled: true }))
+                _ = self.disk.units.insert(work.into(), Unit { active: true, enabled: true })
             }
-            "kubelet-unit" => drop(
-                self.disk.units.insert("kubelet".into(), Unit { active: self.disk.has_kubelet_conf, enabled: true }),
-            ),
+            "kubelet-unit" => {
+                _ = self.disk.units.insert("kubelet".into(), Unit { active: self.disk.has_kubelet_conf, enabled: true })
+            }
             "hosts" => self.put("/etc/hosts", &self.disk.content("/etc/kubelift/hosts").unwrap_or_default().to_owned()),
             marks::SWAP => self.next.clear(),
             _ => {}

@@ -1,6 +1,7 @@
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::Parser;
 use simulator::{Case, KINDS, Tally, explore};
+use std::process::ExitCode;
 
 #[derive(Parser)]
 struct Options {
@@ -10,7 +11,7 @@ struct Options {
     kills: usize,
 }
 
-fn main() -> Result<()> {
+fn main() -> Result<ExitCode> {
     let Options { seed, kills } = Options::parse();
     let (mut random, mut all) = (fastrand::Rng::with_seed(seed), Tally::default());
     // Whole rounds, so that every procedure has its share.
@@ -25,6 +26,5 @@ fn main() -> Result<()> {
         }
     }
     println!("{all}");
-    ensure!(all.kills == all.recovered, "some kills were not recovered from");
-    Ok(())
+    Ok(if all.kills == all.recovered { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

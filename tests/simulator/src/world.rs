@@ -193,8 +193,7 @@ impl World {
             lines.push(format!("kubeadm stores {}", text(api.live().version)));
             lines.push(format!("a token: {}, a budget for CoreDNS: {}", api.has_token, api.has_dns_budget));
         }
-        lines.sort();
-        lines
+        lines.iter().map(|line| line.trim_end().to_owned()).collect()
     }
 }
 

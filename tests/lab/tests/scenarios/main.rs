@@ -15,6 +15,7 @@ mod membership;
 mod migration;
 mod network;
 mod network_scenarios;
+mod predicted;
 mod released;
 mod reset;
 mod restore;
@@ -47,6 +48,7 @@ fn three_masters_by_default() -> Result<()> {
             ("the same command finishes the job", checks::deploys),
             ("every master votes in etcd", checks::every_master_votes),
             ("no join secret is left", checks::no_join_secret_is_left),
+            ("the simulator predicts this state", predicted::after_the_deploy),
             ("the default errors are ignored", |s| checks::finalized_ignores(s, DEFAULT_IGNORED)),
             ("pods reach each other by name", |s| s.lab.check_pod_network("worker-1", "master-2")),
             ("no pod can reach the machine's kernel", shields::hold),
@@ -69,6 +71,9 @@ fn three_masters_by_default() -> Result<()> {
             ("pods still reach each other", |s| s.lab.check_pod_network("worker-1", "master-2")),
             ("an unreachable master is not taken for dead", safety::an_unreachable_master_is_not_taken_for_dead),
             ("a master is removed", |s| membership::is_removed(s, "master-3", "master-1")),
+            ("the simulator predicts this state too", |s| {
+                predicted::after_the_upgrade_and_the_removal_of(s, "master-3")
+            }),
         ],
     )
 }

@@ -102,6 +102,7 @@ pub fn survives_kills(s: &Scenario) -> Result<()> {
     let worker = node(s, "worker-1")?;
     let marked = worker["metadata"]["annotations"].get(CORDONED).is_some();
     ensure!(marked && worker["spec"]["unschedulable"] == true, "the kill missed the drain: {}", worker["metadata"]);
+    crate::predicted::in_mid_upgrade(s)?;
     let masters = s.lab.hosts("master")?;
     for master in &masters {
         finished.push(Finished::note(master, SERVERS)?);
