@@ -15,20 +15,29 @@ fn stdout(folder: &Path, arguments: &str) -> String {
     String::from_utf8(kubelift(folder, arguments).success().get_output().stdout.clone()).unwrap()
 }
 
-/// Ours, and KubeMarine's where a copy of them lies beside the repository.
-fn examples() -> Vec<String> {
-    let folders = ["examples", "../shared/kubemarine/examples"].into_iter();
-    let files = folders
-        .filter_map(|folder| fs::read_dir(folder).inspect_err(|_| eprintln!("left out: {folder}")).ok())
-        .flatten();
-    files.map(|file| file.unwrap().path().display().to_string()).filter(|path| path.ends_with(".yaml")).collect()
+fn examples_in(dir: &str) -> Vec<String> {
+    let paths = glob::glob(&format!("{dir}/*.yaml")).unwrap();
+    let examples = Vec::from_iter(paths.map(|path| path.unwrap().display().to_string()));
+    assert!(!examples.is_empty(), "{dir} has no example");
+    examples
+}
+
+fn plans(example: &str) {
+    let plan = stdout(Path::new("."), &format!("deploy --dry-run --offline -v -c {example}"));
+    assert!(plan.contains("kubeadm init") && !plan.contains("planted"), "{example}");
 }
 
 #[test]
 fn every_example_plans() {
-    for example in examples() {
-        let plan = stdout(Path::new("."), &format!("deploy --dry-run --offline -v -c {example}"));
-        assert!(plan.contains("kubeadm init") && !plan.contains("planted"), "{example}");
+    examples_in("examples").iter().for_each(|example| plans(example));
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn kubemarines_examples_plan_and_fit_the_schema() {
+    for example in examples_in("../shared/kubemarine/examples") {
+        plans(&example);
+        fits_the_schema(&example);
     }
 }
 
@@ -93,20 +102,23 @@ fn fits(value: &Value, schema: &Value) -> bool {
         && value.as_array().into_iter().flatten().all(|item| fits(item, &schema["items"]))
 }
 
+fn is_taken(text: &str) -> bool {
+    let schema = serde_json::from_str(&stdout(Path::new("."), "config schema")).unwrap();
+    fits(&serde_yaml::from_str(text).unwrap(), &schema)
+}
+
+fn fits_the_schema(example: &str) {
+    assert!(is_taken(&fs::read_to_string(example).unwrap()), "{example}");
+    assert!(is_taken(&stdout(Path::new("."), &format!("config show -c {example}"))), "{example}, finalized");
+}
+
 #[test]
 fn the_schema_takes_every_example_and_no_misspelt_key() {
-    let schema: Value = serde_json::from_str(&stdout(Path::new("."), "config schema")).unwrap();
-    let read = |text: &str| serde_yaml::from_str::<Value>(text).unwrap();
-    for example in examples().into_iter().chain(["src/inventory/specimen.yaml".into()]) {
-        assert!(fits(&read(&fs::read_to_string(&example).unwrap()), &schema), "{example}");
-        assert!(
-            fits(&read(&stdout(Path::new("."), &format!("config show -c {example}"))), &schema),
-            "{example}, finalized"
-        );
-    }
+    examples_in("examples").iter().for_each(|example| fits_the_schema(example));
+    fits_the_schema("src/inventory/specimen.yaml");
     for wrong in
         ["nodes: [{role: worker}]", "nodes: []\nservices: {ntp: {crony: {}}}", "nodes: [{connection_port: [22]}]"]
     {
-        assert!(!fits(&read(&format!("cluster_name: a\n{wrong}")), &schema), "{wrong}");
+        assert!(!is_taken(&format!("cluster_name: a\n{wrong}")), "{wrong}");
     }
 }

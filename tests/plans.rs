@@ -152,3 +152,29 @@ fn json_logs_are_one_object_a_line() {
     assert!(entry["time"].as_str().unwrap().parse::<jiff::Timestamp>().is_ok());
     assert!(entry["message"].as_str().unwrap().contains("examples/absent.yaml"));
 }
+
+#[test]
+fn a_plan_shows_real_programs_in_the_order_in_which_they_run() {
+    const PROGRAMS: [&str; 9] = ["kubeadm", "kubectl", "helm", "systemctl", "rm", "sync", "modprobe", "haproxy", "sh"];
+    for command in [
+        "deploy -c examples/cluster.yaml",
+        "deploy -c examples/virtual-ip.yaml",
+        "upgrade --to 1.36.0 -c examples/cluster.yaml",
+        "migrate-cni --stage all -c examples/migration.yaml",
+        "remove-node master-1 -c examples/cluster.yaml",
+        "certs renew -c examples/cluster.yaml",
+        "reset -c examples/cluster.yaml",
+    ] {
+        let (text, mut printed) = (stdout(&format!("{command} --dry-run --offline")), Vec::new());
+        for line in text.lines() {
+            if let Some(call) = line.trim_start().strip_prefix("$ ") {
+                assert!(PROGRAMS.contains(&call.split(' ').next().unwrap()), "{command}: {line}");
+            } else if let Some((stage, rest)) = line.split_once(" on ").filter(|_| !line.starts_with(' ')) {
+                let before = rest.split_once("(after ").map(|(_, stages)| stages.trim_end_matches("):").split(", "));
+                assert!(before.into_iter().flatten().all(|it| printed.contains(&it)), "{command}: {line}");
+                printed.push(stage);
+            }
+        }
+        assert!(!printed.is_empty(), "{text}");
+    }
+}

@@ -12,12 +12,8 @@ nodes: [{internal_address: 203.0.113.1, roles: [master, worker]}]
 ";
 const MIGRATE: &str = "migrate-cni --stage all --pod-subnet 10.132.0.0/14";
 
-fn upstream(path: &str) -> Option<Value> {
-    let Ok(text) = fs::read_to_string(Path::new("../shared/upstream").join(path)) else {
-        eprintln!("left out: ../shared/upstream has no {path}");
-        return None;
-    };
-    Some(serde_yaml::from_str(&text).unwrap())
+fn upstream(path: &str) -> Value {
+    serde_yaml::from_str(&fs::read_to_string(Path::new("../shared/upstream").join(path)).expect(path)).unwrap()
 }
 
 /// The files of an offline plan whose path ends so.
@@ -65,7 +61,7 @@ fn check(value: &Value, schema: &Value, path: &str) {
 }
 
 fn check_spec(spec: &Value, definition: &str) {
-    let Some(definition) = upstream(definition) else { return };
+    let definition = upstream(definition);
     check(spec, &definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"], "spec");
 }
 
@@ -76,19 +72,19 @@ fn check_keys(values: &Value, defaults: &Value, path: &str) {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn ciliums_values_of_every_stage() {
     let dual_stack = "services: {kubeadm: {networking: {podSubnet: '10.0.0.0/16,fd02::/48'}}}";
     let mut all = files(MIGRATE, "plugins: {cilium: {egressGateway: true}}", "cilium/values.yaml");
     assert_eq!(all.len(), 3);
     all.extend(["", dual_stack].iter().flat_map(|rest| files("deploy", rest, "cilium/values.yaml")));
-    for schema in
-        ["1.18.12", "1.19.6", "1.20.0"].iter().filter_map(|v| upstream(&format!("cilium/{v}/values.schema.json")))
-    {
+    for schema in ["1.18.12", "1.19.6", "1.20.0"].map(|v| upstream(&format!("cilium/{v}/values.schema.json"))) {
         all.iter().for_each(|values| check(values, &schema, "values"));
     }
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn the_objects_of_a_migration() {
     let written = |ending| files(MIGRATE, "plugins: {cilium: {egressGateway: true}}", ending).remove(0);
     for ending in ["cilium-default.yaml", "kube-proxy-replacement.yaml"] {
@@ -103,26 +99,27 @@ fn the_objects_of_a_migration() {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn calicos_and_flannels_values() {
     let mut calico = files("deploy", "plugins: {calico: {install: true}}", "calico/values.yaml").remove(0);
     let installation = calico.as_object_mut().unwrap().remove("installation").unwrap();
     check_spec(&installation, "calico/v3.31.7/operator.tigera.io_installations.yaml");
     let flannel = files("deploy", "plugins: {flannel: {install: true}}", "flannel/values.yaml").remove(0);
     for (values, chart) in [(&calico, "calico/v3.30.7"), (&calico, "calico/v3.32.1"), (&flannel, "flannel/v0.28.9")] {
-        upstream(&format!("{chart}/values.yaml")).inspect(|defaults| check_keys(values, defaults, ""));
+        check_keys(values, &upstream(&format!("{chart}/values.yaml")), "");
     }
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn kruises_daemon_set_and_the_charts_values() {
     let mut kubelift = Command::new(env!("CARGO_BIN_EXE_kubelift"));
     let flags = "manifests -ojson --workload kruise --max-unavailable 2 --partition 1 --paused --in-place";
     let output =
         kubelift.args(flags.split(' ')).write_stdin("{apiVersion: apps/v1, kind: DaemonSet}").assert().success();
     let list: Value = serde_json::from_slice(&output.get_output().stdout).unwrap();
-    for definition in ["v1.8.4", "v1.9.0"]
-        .iter()
-        .filter_map(|version| upstream(&format!("kruise/{version}/apps.kruise.io_daemonsets.yaml")))
+    for definition in
+        ["v1.8.4", "v1.9.0"].map(|version| upstream(&format!("kruise/{version}/apps.kruise.io_daemonsets.yaml")))
     {
         let served = definition["spec"]["versions"]
             .as_array()
@@ -137,8 +134,8 @@ fn kruises_daemon_set_and_the_charts_values() {
         files("deploy", "plugins: {nginx-ingress-controller: {install: true}}", "nginx-ingress-controller/values.yaml")
             .remove(0);
     nginx["controller"]["config"].take();
-    upstream("ingress-nginx/4.15.1/values.yaml").inspect(|defaults| check_keys(&nginx, defaults, ""));
+    check_keys(&nginx, &upstream("ingress-nginx/4.15.1/values.yaml"), "");
     let kruise =
         files("deploy", "plugins: {nginx-ingress-controller: {install: true}}", "kruise/values.yaml").remove(0);
-    upstream("kruise/chart-1.8.3/values.yaml").inspect(|defaults| check_keys(&kruise, defaults, ""));
+    check_keys(&kruise, &upstream("kruise/chart-1.8.3/values.yaml"), "");
 }

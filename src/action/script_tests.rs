@@ -74,3 +74,18 @@ fn the_proof_allows_only_the_translation_that_cilium_makes() {
     assert!(passes(old, new) && passes(ciliums, new));
     assert!(!passes("203.0.113.2", new) && !passes(old, ciliums));
 }
+
+#[test]
+fn a_restore_moves_no_data_from_under_an_etcd_that_runs() {
+    let dir = tempfile::tempdir().unwrap();
+    std::fs::create_dir_all(dir.path().join("member/snap")).unwrap();
+    let database = std::fs::File::create(dir.path().join("member/snap/db")).unwrap();
+    let script = Script::new().set("WORK", "/nowhere").set("ETCD_DIR", dir.path().display());
+    let script = script.include(template!("cluster/restore.sh"));
+    assert!(run(&script.clone().command(["data_is_free"])).status.success());
+    // As etcd's database library locks it.
+    database.lock().unwrap();
+    let said = run(&script.command(["set_aside", &dir.path().join("aside").to_string_lossy()]));
+    assert!(!said.status.success() && said.stdout.starts_with(b"an etcd has started on"));
+    assert!(dir.path().join("member/snap/db").exists() && !dir.path().join("aside").exists());
+}

@@ -165,13 +165,18 @@ mod tests {
         let (whole, verified) = (std::fs::read(&path).unwrap(), Verified::read(&path).unwrap());
         assert_eq!((verified.version, verified.etcd_image.as_str()), (Version::new(1, 33, 4), "etcd:3.5.21-0"));
         assert_eq!((verified.ca, verified.digest), (Digest::of("key"), Digest::of(&whole)));
+        let unpacked = |bytes: &[u8]| {
+            let mut content = Vec::new();
+            std::io::copy(&mut flate2::read::GzDecoder::new(bytes), &mut content).ok().map(|_| content)
+        };
         // The first ten bytes are gzip's header, most of which says nothing of the content.
         for at in (10..whole.len()).step_by(7).chain([whole.len() - 1]) {
             let mut flipped = whole.clone();
             flipped[at] ^= 0xff;
             for damaged in [&flipped[..], &whole[..at]] {
                 std::fs::write(&path, damaged).unwrap();
-                assert!(Verified::read(&path).is_err(), "at {at}");
+                // Some bits of a compressed stream do not bear on what it unpacks to.
+                assert!(Verified::read(&path).is_err() || unpacked(damaged) == unpacked(&whole), "at {at}");
             }
         }
     }

@@ -2,10 +2,16 @@
 
 use std::path::Path;
 
-use crate::facts::{Facts, File, HostFacts, NodeFacts};
+use serde_json::json;
+
+use super::remove_node::Removal;
+use crate::backup::Verified;
+use crate::facts::{Facts, File, HostFacts, NodeFacts, Unusable, manifest_path};
 use crate::inventory::{Inventory, Live};
 use crate::model::{Cluster, NodeName};
 use crate::plan::{Plan, Severity};
+use crate::ssh::SshError;
+use crate::support::digest::Digest;
 
 /// Three masters, and workers `w1` and so on. `services` is the body of that section.
 pub fn inventory(workers: usize, services: &str) -> Inventory {
@@ -66,4 +72,79 @@ pub fn deploy(cluster: &Cluster, facts: &Facts) -> Plan {
         facts,
         &super::deploy::Options { asked: cluster.kubernetes.version, may_adopt: false, backups: "backups".into() },
     )
+}
+
+/// Three masters and two workers that run with the defaults, and an inventory that has these `services`.
+pub fn healthy(services: &str) -> (Cluster, Facts) {
+    (at(&inventory(2, services), "1.33.4"), Facts::of_healthy_cluster(&at(&inventory(2, ""), "1.33.4")))
+}
+
+/// It runs on, out of SSH's reach.
+pub fn cut_off(facts: &mut Facts, node: &str) {
+    facts.hosts.remove(&name(node));
+    facts.unusable.insert(name(node), Unusable::Unreachable(SshError::Connect("timed out".into())));
+}
+
+pub fn kill(facts: &mut Facts, node: &str) {
+    cut_off(facts, node);
+    live(facts, node).ready = false;
+    let members = facts.etcd.iter_mut().flat_map(|etcd| &mut etcd.members);
+    members.filter(|member| member.name == node).for_each(|member| member.healthy = false);
+}
+
+pub fn removal(services: &str, names: &[&str], arrange: impl FnOnce(&mut Facts)) -> Plan {
+    removal_with(services, names, false, arrange)
+}
+
+pub fn removal_with(services: &str, names: &[&str], allow_unreachable: bool, arrange: impl FnOnce(&mut Facts)) -> Plan {
+    let (before, mut facts) = healthy(services);
+    arrange(&mut facts);
+    let names: Vec<NodeName> = names.iter().map(|each| name(each)).collect();
+    let positions = (0..before.nodes.len()).rev().filter(|at| names.contains(&before.nodes[*at].name));
+    let after = positions.fold(inventory(2, services), |inventory, at| inventory.without_node(at).unwrap());
+    let (before, after, facts, names) = (&before, &at(&after, "1.33.4"), &facts, &names);
+    Removal { before, after, facts, names, allow_unreachable, backups: "backups".as_ref() }.plan(None)
+}
+
+/// Each master has a manifest of `component` with the flags `present`, where kubeadm would write `wanted`.
+pub fn reconfigured(
+    component: &'static str,
+    present: &[&str],
+    wanted: &[&str],
+    arrange: impl FnOnce(&mut Facts),
+) -> Plan {
+    let (cluster, mut facts) = healthy("");
+    for master in ["m1", "m2", "m3"] {
+        put(&mut facts, master, &manifest_path(component), &manifest(present));
+        facts.generated.manifests.insert(name(master), [(component, manifest(wanted))].into());
+    }
+    host(&mut facts, "m1").etcd.leader = true;
+    facts.generated.shared = Some(Default::default());
+    arrange(&mut facts);
+    deploy(&cluster, &facts)
+}
+
+fn manifest(flags: &[&str]) -> String {
+    json!({ "spec": { "containers": [{ "image": "a:3.5.21", "command": flags }] } }).to_string()
+}
+
+/// The hosts that have a CA get the one that is in it.
+pub fn backup(cluster: &Cluster, facts: &mut Facts) -> Verified {
+    let ca = Digest::of("ca");
+    facts.hosts.values_mut().flat_map(|host| &mut host.ca).for_each(|own| *own = ca.to_string());
+    Verified {
+        path: "backup.tar.gz".into(),
+        digest: Digest::of("archive"),
+        cluster: cluster.name.to_string(),
+        version: cluster.kubernetes.version,
+        id: None,
+        bytes: 0,
+        node: name("m1"),
+        created: "then".into(),
+        files: Vec::new(),
+        ca,
+        etcd_image: "etcd:3.5.21".into(),
+        live: facts.live(),
+        has_kube_proxy: true,
+    }
 }

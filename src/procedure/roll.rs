@@ -87,17 +87,12 @@ impl<'a> Roll<'a> {
             false if canaries.contains(target.name()) => Wave::Canaries,
             false => Wave::Workers,
         };
-        // etcd's leader comes last, so that the lead moves only once.
-        turns.sort_by_key(|Turn { target, .. }| {
-            let (host, is_worker) = (target.host, !target.node.control_plane);
-            (
-                wave(*target),
-                is_worker,
-                host.etcd.healthy,
-                host.api_server.is_some(),
-                !self.holds(*target),
-                host.etcd.leader,
-            )
+        // What is down goes first, and of that what we stopped: the rest may only lack its quorum. etcd's leader comes
+        // last, so that the lead moves only once.
+        turns.sort_by_key(|&Turn { target, .. }| {
+            let (host, is_worker, serves) = (target.host, !target.node.control_plane, target.host.api_server.is_some());
+            let is_begun = if serves { self.holds(target) } else { host.is_half_swapped() };
+            (wave(target), is_worker, host.etcd.healthy, serves, !is_begun, host.etcd.leader)
         });
         let workers =
             turns.first().map_or(0, |turn| turn.target.cluster.nodes.iter().filter(|node| node.worker).count());

@@ -190,3 +190,74 @@ impl Share {
         Script::new().set("OWNER", &self.owner).include(template!("run/lease.sh")).command(command).to_string()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+
+    /// Hosts that answer a `hold` with their line. Any other is out of reach.
+    struct Answering {
+        lines: BTreeMap<&'static str, &'static str>,
+        beats: RefCell<BTreeSet<String>>,
+    }
+
+    impl Hosts for Answering {
+        async fn run(&self, node: &NodeName, script: &str, mut on_line: impl FnMut(&str)) -> Result<Output, SshError> {
+            let lines = self.lines.get(node.as_str()).ok_or(SshError::Connect("timed out".into()))?;
+            if script.ends_with("\nbeat\n") {
+                self.beats.borrow_mut().insert(node.to_string());
+                return Ok(Output::default());
+            }
+            lines.lines().for_each(&mut on_line);
+            std::future::pending().await
+        }
+
+        async fn deadline(&self, _: &NodeName) {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    }
+
+    /// What becomes of a run among these nodes, and which of them got a heartbeat.
+    async fn outcome(nodes: &str, lines: &[(&'static str, &'static str)]) -> (String, usize) {
+        let hosts = Rc::new(Answering { lines: lines.iter().copied().collect(), beats: RefCell::default() });
+        let nodes: Vec<NodeName> = nodes.split(' ').map(|name| name.parse().unwrap()).collect();
+        let run = async {
+            match Lease::take(&hosts, nodes.iter(), "us").await {
+                Err(Busy(other)) => format!("busy: {other}"),
+                Ok(lease) if !lease.has_majority() => {
+                    assert!(tokio::time::timeout(Duration::from_millis(120), lease.confirm()).await.is_err());
+                    "no majority".into()
+                }
+                Ok(lease) => lease.confirm().await.map_or_else(|error| error.to_string(), |()| "held".into()),
+            }
+        };
+        let said = tokio::task::LocalSet::new().run_until(run).await;
+        (said, hosts.beats.borrow().len())
+    }
+
+    #[tokio::test]
+    async fn of_the_two_sides_of_a_partition_exactly_one_holds_it() {
+        for (nodes, ours, theirs) in
+            [("a b c", &["b", "c"][..], &["a"][..]), ("a b", &["a"], &["b"]), ("d c b a", &["a", "d"], &["b", "c"])]
+        {
+            let held = |side: &[&'static str]| Vec::from_iter(side.iter().map(|node| (*node, "held")));
+            assert_eq!(outcome(nodes, &held(ours)).await, ("held".into(), ours.len()));
+            assert_eq!(outcome(nodes, &held(theirs)).await, ("no majority".into(), 0));
+        }
+    }
+
+    #[tokio::test]
+    async fn a_host_that_hangs_counts_as_absent() {
+        assert_eq!(outcome("a b c", &[("a", ""), ("b", "held"), ("c", "held")]).await, ("held".into(), 2));
+        assert_eq!(outcome("a b c", &[("a", ""), ("b", ""), ("c", "held")]).await, ("no majority".into(), 0));
+    }
+
+    #[tokio::test]
+    async fn one_host_that_knows_of_another_run_is_enough() {
+        let with = async |lines| outcome("a b c", &[("a", "held"), ("b", "held"), ("c", lines)]).await;
+        assert_eq!(with("busy them").await, ("busy: them".into(), 0));
+        assert_eq!(with("held\novertaken them").await.0, "while this run was cut off, the lease went to them");
+    }
+}

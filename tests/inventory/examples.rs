@@ -18,11 +18,9 @@ fn our_examples_are_valid_without_a_warning() {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn kubemarine_examples_are_valid() {
     let folder = root().join("../shared/kubemarine/examples");
-    if !folder.is_dir() {
-        return eprintln!("left out: KubeMarine's five examples, because {} is missing", folder.display());
-    }
     for (name, nodes, route) in [
         ("allinone", 1, "Local(127.0.0.1)"),
         ("minimal", 7, "Balancer(192.168.0.1)"),

@@ -84,7 +84,7 @@ fn the_second_stage_needs_every_node_and_ends_the_way_back() {
         ["m1: stage 2 (finish) cannot begin before stage 1 (beside) is complete on every node"]
     );
     assert_eq!(stages(&asked(Goal::Next, Stage::Beside, &NODES)), ["finish"]);
-    assert_eq!(stage(&asked(Goal::Only(Stage::Rollback), Stage::Beside, &["w2"]), "rollback/worker"), ["w2"]);
+    assert_eq!(stage(&asked(Goal::Only(Stage::Rollback), Stage::Beside, &["w2"]), "rollback/move"), ["w2"]);
     assert_eq!(
         said(&asked(Goal::Only(Stage::Rollback), Stage::Finish, &[]), Error),
         [": there is no way back once stage 2 has begun"]

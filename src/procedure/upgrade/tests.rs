@@ -93,8 +93,8 @@ fn our_cordon_goes_first_then_the_canaries_and_an_operators_cordon_stays() {
         ["m1", "m2", "m3"].into_iter().for_each(|master| finish(facts, master));
         (live(facts, "w3").held, live(facts, "w3").cordoned, live(facts, "w2").cordoned) = (true, true, true);
     });
-    assert_eq!([stage(&plan, "/cordoned-worker"), stage(&plan, "/canary")], [["w3"], ["w4"]]);
-    assert_eq!(stage(&plan, "/worker"), ["w1", "w2"]);
+    let text = crate::ui::plan_text::plan(&plan, false);
+    assert!(text.contains("worker on w3, then w4 (canary), then w1, w2, one at a time"), "{text}");
     let commands = fixture::commands(&plan, "m1");
     assert!(commands.contains("kubectl drain w2") && !commands.contains("kubectl patch node w2"), "{commands}");
 }
@@ -194,4 +194,42 @@ fn a_worker_that_was_left_out_keeps_its_tuning() {
     let written =
         plan.steps().filter_map(|step| if let crate::plan::Op::Write(file) = &step.op { Some(file) } else { None });
     assert_eq!(written.filter(|file| file.content.contains("maxPods: 77\nresolvConf: /etc/own.conf")).count(), 1);
+}
+
+#[test]
+fn a_canary_that_is_absent_or_drops_out_stops_the_roll() {
+    let with = |arrange: fn(&mut Facts)| {
+        next(|facts, options| {
+            options.canaries = vec![name("w4")];
+            arrange(facts);
+        })
+    };
+    for plan in [with(|facts| fixture::cut_off(facts, "w4")), with(|facts| live(facts, "w4").ready = false)] {
+        assert!(plan.jobs.is_empty() && said(&plan, Error).concat().contains("canary"), "{:?}", plan.findings);
+    }
+    assert_eq!(with(|_| {}).dispensable, ["w1", "w2", "w3"].map(name).into());
+}
+
+#[test]
+fn the_workloads_that_a_drain_evicts_are_named() {
+    let pod = |line: &str| Pod::parse(&line.replace(' ', "\t")).unwrap();
+    let plan = next(|facts, _| {
+        facts.survey.pods = vec![
+            pod(r#"shop web-5d-a w1 ReplicaSet web-5d {"pod-template-hash":"5d"}"#),
+            pod(r#"shop web-5d-b w2 ReplicaSet web-5d {"pod-template-hash":"5d"}"#),
+            pod("db pg-0 w2 StatefulSet pg"),
+            pod("logs agent-a w1 DaemonSet agent"),
+        ];
+    });
+    let text = crate::ui::plan_text::plan(&plan, false);
+    assert_eq!(
+        Vec::from_iter(text.lines().filter_map(|line| line.strip_prefix("  - evicted: "))),
+        ["Deployment shop/web (w1, w2)", "StatefulSet db/pg (w2)"]
+    );
+}
+
+#[test]
+fn an_alarm_stops_an_upgrade_by_its_name() {
+    let plan = next(|facts, _| facts.etcd.as_mut().unwrap().alarms = ["NOSPACE".into()].into());
+    assert_eq!(said(&plan, Error), [": etcd has raised the alarm NOSPACE, and takes no writes"]);
 }

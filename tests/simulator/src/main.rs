@@ -1,7 +1,8 @@
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use clap::Parser;
 use simulator::{Case, KINDS, Tally, explore};
 use std::process::ExitCode;
+use std::thread;
 
 #[derive(Parser)]
 struct Options {
@@ -16,10 +17,16 @@ fn main() -> Result<ExitCode> {
     let (mut random, mut all) = (fastrand::Rng::with_seed(seed), Tally::default());
     // Whole rounds, so that every procedure has its share.
     while all.kills < kills {
-        for kind in KINDS {
-            let case = Case::generate(kind, &mut random)?;
-            let tally = explore(&case, 1, &mut random)?;
-            println!("{}: {tally}", case.name);
+        let round = KINDS.map(|kind| {
+            let mut random = random.fork();
+            thread::spawn(move || -> Result<_> {
+                let case = Case::generate(kind, &mut random)?;
+                Ok((explore(&case, 1, &mut random)?, case.name))
+            })
+        });
+        for case in round {
+            let (tally, name) = case.join().map_err(|_| anyhow!("a case has panicked"))??;
+            println!("{name}: {tally}");
             tally.failures.iter().take(3).for_each(|failure| println!("  {failure}"));
             all.kills += tally.kills;
             all.recovered += tally.recovered;
