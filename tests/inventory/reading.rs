@@ -19,9 +19,7 @@ fn all_mistakes_come_at_once_with_line_path_text_and_fix() {
 /site/cluster.yaml:8: services.sysclt: unknown key; did you mean `sysctl`?"
     );
     let empty = enrich("").unwrap_err().to_string();
-    assert!(
-        empty.contains("2 errors") && empty.contains("cluster_name: missing") && empty.contains("nodes: missing")
-    );
+    assert!(empty.contains("2 errors") && empty.contains("cluster_name: missing") && empty.contains("nodes: missing"));
     assert!(Inventory::read("no-such.yaml".as_ref()).unwrap_err().to_string().contains("no-such.yaml: cannot read"));
 }
 

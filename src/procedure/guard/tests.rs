@@ -152,8 +152,7 @@ fn a_restore_needs_the_backups_directories_and_room() {
     assert_eq!(errors("", |_| {}), "");
     let moved = "kubeadm: {etcd: {local: {dataDir: /srv/etcd}}}";
     assert!(errors(moved, |_| {}).contains("dataDir cannot change"));
-    let runs_elsewhere =
-        |facts: &mut Facts| host(facts, "m2").etcd_dir = Some("/srv/etcd".into());
+    let runs_elsewhere = |facts: &mut Facts| host(facts, "m2").etcd_dir = Some("/srv/etcd".into());
     assert_eq!(errors("", runs_elsewhere), "m2: its control plane uses /srv/etcd in place of /var/lib/etcd");
     assert_eq!(
         errors("", |facts| host(facts, "m3").free_mib = 100),
