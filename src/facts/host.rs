@@ -82,6 +82,9 @@ pub struct HostFacts {
     pub network: Network,
     #[serde(skip)]
     pub free_mib: u64,
+    /// Where etcd's directory is, or will be.
+    #[serde(skip)]
+    pub free_for_etcd_mib: u64,
     /// Seconds ahead of the operator's clock.
     #[serde(skip)]
     pub clock_offset: i64,
@@ -138,6 +141,7 @@ impl HostFacts {
             memory_mib: 4096,
             cgroup_v2: true,
             free_mib: 20 << 10,
+            free_for_etcd_mib: 20 << 10,
             clock_offset: 0,
             network: Network {
                 addresses: [address].into(),
@@ -179,7 +183,11 @@ impl HostFacts {
         let lines = |name: &str| records.text(name).lines().map(str::to_owned);
         let number = |name: &str| records.text(name).split_whitespace().find_map(|word| word.parse::<u64>().ok());
         let mut kernel = records.text("kernel").split(['.', '-']).map(|part| part.parse().unwrap_or_default());
-        let free = records.text("free").lines().filter_map(|line| line.split_whitespace().nth(3)?.parse::<u64>().ok());
+        let least_free = |name: &str| {
+            let each =
+                records.text(name).lines().filter_map(|line| line.split_whitespace().nth(3)?.parse::<u64>().ok());
+            each.min().unwrap_or_default() >> 10
+        };
         let (expiry, now) = (records.text("expiry").lines().filter_map(not_after).min(), Timestamp::now());
         Self {
             platform,
@@ -219,7 +227,8 @@ impl HostFacts {
                 .and_then(|v| version_in(v["gitVersion"].as_str()?)),
             etcd: Etcd::parse(records),
             network: Network::parse(records),
-            free_mib: free.min().unwrap_or_default() >> 10,
+            free_mib: least_free("free"),
+            free_for_etcd_mib: least_free("etcd-free"),
             clock_offset: records
                 .text("clock")
                 .parse::<i64>()
@@ -235,6 +244,10 @@ impl HostFacts {
 
     pub fn content(&self, path: &str) -> Option<&str> {
         self.files.get(path).map(|file| file.content.as_str())
+    }
+
+    pub fn is_our_file(&self, path: &str) -> bool {
+        self.content(path).is_some_and(|content| content.starts_with(marks::HEADER))
     }
 
     pub fn mark(&self) -> Option<Mark> {

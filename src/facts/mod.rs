@@ -101,6 +101,11 @@ impl Facts {
         let (api, etcd) = tokio::join!(facts.ask_api(fleet), facts.ask_etcd(fleet));
         (facts.api_error, facts.etcd) = (api.as_ref().err().cloned().flatten(), etcd);
         facts.api = api.ok();
+        // One probe that timed out must not let a restart skip its wait for the other members.
+        for node in cluster.masters() {
+            let is_healthy = facts.etcd_members().iter().any(|member| member.is_on(node) && member.healthy);
+            facts.hosts.entry(node.name.clone()).and_modify(|host| host.etcd.healthy |= is_healthy);
+        }
         facts.set_stale_marks_aside(cluster);
         facts
     }

@@ -63,8 +63,14 @@ impl Facts {
             let Some(host) = self.hosts.get_mut(&node.name) else { continue };
             // Only a member's control plane is ever restarted, and meanwhile it cannot speak for itself.
             let is_restarting = host.is_half_swapped();
-            for (work, is_done) in [(marks::JOIN, has_joined), (marks::INIT, has_joined && is_past_init)] {
-                if (is_done || is_restarting) && host.files.remove(&marks::pending(work)).is_some() {
+            let marks = [
+                (marks::JOIN, has_joined || is_restarting),
+                (marks::INIT, has_joined && is_past_init || is_restarting),
+                // A reset stops the kubelet first.
+                (marks::RESET, has_joined && host.unit("kubelet").active),
+            ];
+            for (work, is_stale) in marks {
+                if is_stale && host.files.remove(&marks::pending(work)).is_some() {
                     host.stale_marks.push(work);
                 }
             }
@@ -73,11 +79,11 @@ impl Facts {
         self.api.take_if(|api| !self.hosts.get(&api.via).is_some_and(HostFacts::is_member));
     }
 
-    /// Whatever the host's marks say.
+    /// Whatever the host's marks say, and however ill the node is now.
     pub fn has_joined(&self, node: &Node) -> bool {
-        let (Some(host), Some(live)) = (self.hosts.get(&node.name), self.node(&node.name)) else { return false };
-        let kubelet_works = live.ready || host.unit("kubelet").active && !host.kubelet_is_expiring;
-        let votes = host.etcd.healthy && self.etcd_members().iter().any(|it| it.is_on(node) && it.fault().is_none());
-        host.has_kubelet_conf && kubelet_works && (votes || !node.control_plane)
+        let is_registered = self.node(&node.name).is_some();
+        let votes = self.etcd_members().iter().any(|it| it.is_on(node) && !it.learner && !it.name.is_empty());
+        let has_its_files = |host: &HostFacts| host.has_kubelet_conf && (host.has_etcd_data() || !node.control_plane);
+        self.hosts.get(&node.name).is_some_and(has_its_files) && is_registered && (votes || !node.control_plane)
     }
 }

@@ -23,7 +23,7 @@ fn a_removal_never_costs_the_quorum() {
 fn nothing_is_asked_of_a_dead_host_or_done_to_a_foreign_one() {
     let plan = removal("", &["m1", "w1"], |facts| {
         kill(facts, "m1");
-        host(facts, "w1").ca = Some("another".into());
+        (host(facts, "w1").ca, live(facts, "w1").ready) = (Some("another".into()), false);
     });
     assert!(plan.steps().all(|step| !["m1", "w1"].contains(&step.on.as_str())));
     assert!(

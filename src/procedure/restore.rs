@@ -147,7 +147,7 @@ fn has_room(target: Target<'_>, backup: &Verified) -> impl Iterator<Item = Findi
         )
     });
     // The archive, its content, etcd's data and the copy that defragments it, and etcd's logs.
-    let (free, needed) = (target.host.free_mib, 4 * (backup.bytes >> 20) + 256);
+    let (free, needed) = (target.host.free_mib.min(target.host.free_for_etcd_mib), 4 * (backup.bytes >> 20) + 256);
     let message = format!("it has {free} MiB of free disk space, and the restore needs {needed}");
     moved.chain((free < needed).then(|| Finding::error(message, "free some space under /var and in etcd's directory")))
 }

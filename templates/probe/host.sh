@@ -15,6 +15,9 @@ found=$(sed -n 's/^ *- --data-dir=//p' /etc/kubernetes/manifests/etcd.yaml | tai
 record etcd-dir && printf %s "$found"
 ETCD_DIR=${found:-$ETCD_DIR}
 [ -e "$PKI/ca.crt" ] || PKI=$CERTIFICATES_DIR
+# A worker has no manifest.
+found=$(sed -n 's|^ *clientCAFile: *"\?\(/.*\)/ca.crt"\?$|\1|p' /var/lib/kubelet/config.yaml)
+[ -e "$PKI/ca.crt" ] || [ ! -e "$found/ca.crt" ] || PKI=$found
 record pki-dir && [ -e "$PKI/ca.crt" ] && printf %s "$PKI"
 
 record os && cat /etc/os-release
@@ -30,7 +33,10 @@ record ipv6 && cat /proc/net/if_inet6
 record routes && cat /proc/net/route
 record listeners && grep -h ' 0A ' /proc/net/tcp /proc/net/tcp6
 record udp && grep -h ' 07 ' /proc/net/udp /proc/net/udp6
-record free && df -Pk /var/lib/containerd /var/lib /usr/bin "$ETCD_DIR"
+record free && df -Pk /var/lib/containerd /var/lib /usr/bin
+dir=$ETCD_DIR
+while [ ! -e "$dir" ]; do dir=$(dirname "$dir"); done
+record etcd-free && df -Pk "$dir"
 record curl && command -v curl
 record proxy
 if [ -n "$PROXY_FOR_HTTP$PROXY_FOR_HTTPS" ] || grep -qiE '^ *(export )?https?_proxy=.' /etc/environment; then

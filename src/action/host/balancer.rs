@@ -4,8 +4,8 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use serde_json::{Value, json};
 
-use super::os::HEADER;
 use crate::action::{Target, render};
+use crate::facts::marks::HEADER;
 use crate::facts::{API_PORT, HostFacts};
 use crate::model::{Daemon, Route, VirtualIp, VrrpHost};
 use crate::plan::{Step, Write};
@@ -98,8 +98,7 @@ pub fn keepalived(target: Target<'_>) -> Vec<Step> {
 }
 
 fn file(target: Target<'_>, own: Option<&Daemon>, path: &str, ours: String) -> Option<Write> {
-    let is_left = own.is_some_and(|own| !own.is_kept_updated)
-        && target.host.content(path).is_some_and(|old| old.starts_with(HEADER));
+    let is_left = own.is_some_and(|own| !own.is_kept_updated) && target.host.is_our_file(path);
     let file = own
         .and_then(|own| own.config.clone())
         .map_or(Write::new(path, ours), |config| Write::new(path, format!("{HEADER}{config}")).private());
@@ -132,9 +131,10 @@ fn virtual_ips<'a>(target: Target<'a>) -> impl Iterator<Item = (&'a VirtualIp, &
     })
 }
 
-/// Whether a haproxy of ours listens there for more than the host's own kubelet.
+/// Whether a haproxy of ours is set up there for more than the host's own kubelet.
 pub fn serves_other_hosts(host: &HostFacts) -> bool {
-    let config = host.content(HAPROXY_CONFIG).filter(|config| config.starts_with(HEADER)).unwrap_or_default();
+    let config = host.content(HAPROXY_CONFIG).filter(|_| host.is_our_file(HAPROXY_CONFIG)).unwrap_or_default();
     let mut binds = config.lines().filter_map(|line| line.trim().strip_prefix("bind ")?.split(' ').next());
-    host.unit("haproxy").active && binds.any(|bind| !bind.parse::<SocketAddr>().is_ok_and(|it| it.ip().is_loopback()))
+    let unit = host.unit("haproxy");
+    (unit.active || unit.enabled) && binds.any(|bind| !bind.parse::<SocketAddr>().is_ok_and(|it| it.ip().is_loopback()))
 }

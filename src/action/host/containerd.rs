@@ -2,8 +2,8 @@
 
 use toml::{Table, Value};
 
-use super::os::HEADER;
 use crate::action::{Target, control_plane};
+use crate::facts::marks::HEADER;
 use crate::facts::{Facts, Standing};
 use crate::manifest::StaticPod;
 use crate::model::{Cluster, minors};

@@ -1,8 +1,8 @@
 //! How a host finds names, and the time.
 
-use super::os::HEADER;
 use crate::action::Target;
 use crate::action::control_plane::endpoint;
+use crate::facts::marks::HEADER;
 use crate::model::{Clock, OsFamily, Resolver};
 use crate::plan::{Step, Write};
 use crate::support::shell::{Script, template};

@@ -1,13 +1,11 @@
 //! The operating system: our mark, kernel modules and parameters, swap.
 
 use crate::action::Target;
-use crate::facts::marks::{MARK, Mark};
+use crate::facts::marks::{HEADER, MARK, Mark};
 use crate::facts::sysctl_path;
 use crate::model::{Cluster, ClusterId};
 use crate::plan::{Step, Write};
 use crate::support::shell::{Script, template};
-
-pub const HEADER: &str = "# Written by kubelift.\n";
 
 pub fn mark(target: Target<'_>, id: Option<&ClusterId>) -> Option<Step> {
     let mark = serde_json::json!(Mark::of(target.cluster, id.cloned()));

@@ -1,8 +1,8 @@
 //! Packages and their repositories, for the apt and dnf families.
 
-use super::os::HEADER;
 use super::{balancer, hosts};
 use crate::action::Target;
+use crate::facts::marks::HEADER;
 use crate::facts::{Kind, Wanted};
 use crate::inventory::package_matches;
 use crate::model::OsFamily;

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use super::os::HEADER;
 use super::{balancer, containerd};
 use crate::action::control_plane::kubeadm_config;
 use crate::action::{Target, network};
@@ -36,7 +35,7 @@ pub fn kubeconfigs() -> impl Iterator<Item = String> {
 
 /// Our balancers go first on a host that leaves, or it would take the virtual IP once its peers stop talking to it.
 pub fn stop_keepalived(target: Target<'_>) -> Option<Step> {
-    is_ours(target, balancer::KEEPALIVED_CONFIG).then(|| {
+    target.host.is_our_file(balancer::KEEPALIVED_CONFIG).then(|| {
         target
             .run("Give up the virtual IP", tools().command(["stop_for_good", "keepalived"]))
             .disrupts("connections through the virtual IP may break as it moves")
@@ -77,7 +76,14 @@ fn has_run_kubeadm(target: Target<'_>) -> bool {
 
 /// After a `start` that stops the kubelet. Not a whole `kubeadm reset`, which would also take the operator's files.
 pub fn remove_kubeadms(target: Target<'_>, start: Script) -> Script {
-    let mut script = remove(start.include(template!("host/remove-pods.sh")), files_of_a_node(target));
+    let dir = target.certificates_dir();
+    let (files, keys): (Vec<String>, Vec<String>) = if target.node.control_plane || target.host.is_control_plane() {
+        let signing = ["key", "pub"].map(|ending| format!("{dir}/sa.{ending}"));
+        (files_of_a_node(target), signing.into_iter().chain(pairs(target, &AUTHORITIES)).collect())
+    } else {
+        (kubeconfigs().filter(|path| path.ends_with("kubelet.conf")).collect(), vec![format!("{dir}/ca.crt")])
+    };
+    let mut script = remove(start.include(template!("host/remove-pods.sh")), files);
     if target.host.binary("kubeadm").is_some() {
         let clean = ["remove_pods", "kubeadm", "reset", "phase", "cleanup-node", "--cri-socket", containerd::SOCKET];
         script = script.note("Empties /var/lib/kubelet; kubeadm sees neither the manifests nor the certificates");
@@ -86,8 +92,7 @@ pub fn remove_kubeadms(target: Target<'_>, start: Script) -> Script {
     // The data goes before the CA does, because only beside the CA is it known to be ours.
     let data = target.node.control_plane.then(|| format!("{}/member", target.etcd_dir()));
     script = script.command(["rm", "-rf", "/etc/kubernetes/tmp"].into_iter().chain(data.as_deref()));
-    let signing = ["key", "pub"].map(|ending| format!("{}/sa.{ending}", target.certificates_dir()));
-    remove(script, signing.into_iter().chain(pairs(target, &AUTHORITIES)))
+    remove(script, keys)
 }
 
 fn clear_network(target: Target<'_>) -> Step {
@@ -108,7 +113,7 @@ fn undo_files(target: Target<'_>) -> Step {
     // Without a ledger, a file's first line still says that it is ours.
     let marked = host.files.keys().map(String::as_str).filter(|path| {
         let is_needed = ["/etc/resolv.conf", "/etc/chrony.conf", "/etc/chrony/chrony.conf"].contains(path);
-        (is_ours(target, path) && !is_needed || kubeadm_config::is_our_patch(path))
+        (target.host.is_our_file(path) && !is_needed || kubeadm_config::is_our_patch(path))
             && !replaced.contains(path)
             && !path.contains("/kubelift/")
     });
@@ -118,7 +123,7 @@ fn undo_files(target: Target<'_>) -> Step {
         ("haproxy", balancer::HAPROXY_CONFIG),
         ("kubelet", "/etc/systemd/system/kubelet.service"),
     ] {
-        if is_ours(target, path) {
+        if target.host.is_our_file(path) {
             script = script.note(format!("Stops and disables {service}")).command(["stop_for_good", service]);
         }
     }
@@ -174,10 +179,6 @@ fn purge(target: Target<'_>) -> Option<Step> {
 pub fn pairs(target: Target<'_>, names: &[&str]) -> impl Iterator<Item = String> {
     let dir = target.certificates_dir();
     names.iter().flat_map(move |name| ["key", "crt"].map(|ending| format!("{dir}/{name}.{ending}")))
-}
-
-fn is_ours(target: Target<'_>, path: &str) -> bool {
-    target.host.content(path).is_some_and(|content| content.starts_with(HEADER))
 }
 
 pub fn remove(script: Script, files: impl IntoIterator<Item = impl AsRef<str>>) -> Script {

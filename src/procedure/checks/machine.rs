@@ -4,8 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use super::or_ignore;
 use crate::action::Target;
-use crate::action::host::balancer;
-use crate::action::host::os::{self, HEADER};
+use crate::action::host::{balancer, os};
 use crate::facts::{API_PORT, Facts, Standing};
 use crate::model::Cluster;
 use crate::plan::Finding;
@@ -107,7 +106,6 @@ fn firewall(target: Target<'_>) -> Option<Finding> {
 /// A haproxy or keepalived that serves something else is not ours to take.
 fn balancers(target: Target<'_>) -> Vec<Finding> {
     let host = target.host;
-    let is_ours = |path: &str| host.content(path).is_some_and(|content| content.starts_with(HEADER));
     let services = [
         ("haproxy", balancer::runs_haproxy(target), balancer::HAPROXY_CONFIG, &["listen", "frontend"][..]),
         (
@@ -121,7 +119,11 @@ fn balancers(target: Target<'_>) -> Vec<Finding> {
     for (service, needed, path, sections) in services {
         let mut first_words =
             host.content(path).unwrap_or_default().lines().filter_map(|line| line.split_whitespace().next());
-        if needed && host.unit(service).active && !is_ours(path) && first_words.any(|word| sections.contains(&word)) {
+        if needed
+            && host.unit(service).active
+            && !host.is_our_file(path)
+            && first_words.any(|word| sections.contains(&word))
+        {
             let fix =
                 format!("stop {service} there, or use a balancer of your own and name it in control_plane.internal");
             findings.push(Finding::error(
@@ -130,7 +132,7 @@ fn balancers(target: Target<'_>) -> Vec<Finding> {
             ));
         }
     }
-    let taken = |address: &SocketAddr| host.network.is_taken(*address) && !is_ours(balancer::HAPROXY_CONFIG);
+    let taken = |address: &SocketAddr| host.network.is_taken(*address) && !host.is_our_file(balancer::HAPROXY_CONFIG);
     let taken = balancer::binds(target).into_iter().filter(taken);
     let fix = match host.is_control_plane() {
         true => "its API server listens on every address: name the cluster's own balancer in control_plane.internal",

@@ -39,7 +39,10 @@ impl Identity {
         };
         let ca = hosts.iter().filter(holds_keys).find_map(|target| target.host.ca.clone());
         // Beside a cluster that runs, the mark on an empty host may be any other's.
-        let alike = hosts.iter().filter(|target| is_anyones_word || target.host.ca == ca);
+        let is_gone = !hosts
+            .iter()
+            .any(|target| target.host.ca.is_some() && target.host.ca == ca && target.host.mark().is_some());
+        let alike = hosts.iter().filter(|target| is_anyones_word && is_gone || target.host.ca == ca);
         let marks = alike.filter_map(|target| target.host.mark());
         let marked = marks.filter(|mark| mark.cluster == cluster.name.to_string()).find_map(|mark| mark.id);
         Self { id: facts.api.as_ref().and_then(|api| api.id()).or(marked), ca }

@@ -88,6 +88,7 @@ impl Guard<'_> {
                     |member: &Member| self.cluster.masters().all(|node| !member.is_on(node) || node.name == job.node);
                 let mut conditions = vec![
                     (member.is_some_and(is_spare), "that member is not known to be this node's"),
+                    (self.is_doomed(&job.node) || member.and_then(Member::fault).is_some(), "that member is healthy"),
                     (did(|task| matches!(task, Task::Backup { .. })), "no backup comes first"),
                     (did(|task| matches!(task, Task::CheckQuorum { .. })) && is_alone, "nothing keeps etcd's quorum"),
                 ];
@@ -106,9 +107,12 @@ impl Guard<'_> {
             self.facts.node(name).is_some_and(|node| node.ready)
                 || self.facts.etcd_members().iter().any(|member| member.name == name.as_str() && member.healthy)
         };
-        let message = "kubelift cannot reach its host, yet its Node is Ready or its etcd healthy, and would run on with the cluster's keys";
+        let message = "kubelift cannot reach its host or does not manage it, yet its Node is Ready or its etcd healthy, and would run on with the cluster's keys";
         let fix = "list the node and make SSH work; or power it off, and wait until it is NotReady; or pass --allow-unreachable";
-        let alive = names.iter().filter(|name| !self.facts.hosts.contains_key(name) && is_alive(name));
+        let is_ours_or_bare = |target: Target<'_>| matches!(self.owner(target), Owner::Us | Owner::Nobody);
+        let is_stopped =
+            |name: &NodeName| self.targets().any(|target| target.name() == name && is_ours_or_bare(target));
+        let alive = names.iter().filter(|name| !is_stopped(name) && is_alive(name));
         alive.map(|name| Finding::error(message, fix).on(name)).collect()
     }
 

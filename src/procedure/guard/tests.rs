@@ -1,6 +1,7 @@
 use super::*;
 use crate::action::etcd;
-use crate::action::host::{balancer, os::HEADER, reset};
+use crate::action::host::{balancer, reset};
+use crate::facts::marks::HEADER;
 use crate::facts::{HostFacts, Member, Records, Unit, marks};
 use crate::inventory::Inventory;
 use crate::plan::Severity::Error;
@@ -37,12 +38,38 @@ fn the_api_and_etcd_outrank_a_mark_of_a_join() {
 }
 
 #[test]
+fn a_marked_node_that_has_joined_is_spared_however_ill_it_is() {
+    let plan = marked_as_joining(&["m2", "m3", "w1"], |facts| {
+        for node in ["m2", "m3", "w1"] {
+            live(facts, node).ready = false;
+            host(facts, node).units.clear();
+        }
+        (host(facts, "m3").etcd.healthy, member(facts, "m3").healthy) = (false, false);
+    });
+    assert!(!plan.is_refused() && worst(&plan) < Some(Effect::Destroys), "{:?}", plan.findings);
+}
+
+#[test]
+fn the_mark_of_a_reset_that_has_not_begun_is_only_cleared() {
+    let (cluster, mut facts) = healthy("");
+    put(&mut facts, "m2", &marks::pending(marks::RESET), "");
+    facts.set_stale_marks_aside(&cluster);
+    assert!(commands(&deploy(&cluster, &facts), "m2").contains("rm -f /var/lib/kubelift/pending/reset"));
+}
+
+#[test]
+fn a_worker_keeps_files_that_only_a_control_planes_join_makes() {
+    let all = commands(&removal("", &["w1"], |_| {}), "w1");
+    assert!(all.contains("rm -f /etc/kubernetes/pki/ca.crt\n") && !all.contains("pki/etcd/ca.crt"), "{all}");
+}
+
+#[test]
 fn the_guard_alone_saves_a_node_that_a_planner_takes_for_unfinished() {
     for node in ["m2", "w1"] {
         let (cluster, mut facts) = healthy("");
         put(&mut facts, node, &marks::pending(marks::JOIN), "");
         let plan = deploy(&cluster, &facts);
-        assert!(said(&plan, Error).concat().contains("the node serves the cluster") && plan.jobs.is_empty(), "{node}");
+        assert!(said(&plan, Error).concat().contains("is not safe") && plan.jobs.is_empty(), "{node}");
     }
 }
 
@@ -79,8 +106,9 @@ fn a_voter_that_never_started_stops_a_restart_of_etcd() {
 fn a_node_that_only_ssh_cannot_reach_is_removed_only_when_allowed() {
     for node in ["m3", "w1"] {
         let refused = removal("", &[node], |facts| cut_off(facts, node));
-        assert!(said(&refused, Error).concat().contains("cannot reach its host, yet"), "{node}");
+        assert!(said(&refused, Error).concat().contains("cannot reach its host"), "{node}");
         assert!(!fixture::removal_with("", &[node], true, |facts| cut_off(facts, node)).is_refused());
+        assert!(removal("", &[node], |facts| drop(host(facts, node).files.remove(marks::MARK))).is_refused());
         assert!(!removal("", &[node], |facts| kill(facts, node)).is_refused());
     }
 }
@@ -131,6 +159,17 @@ fn another_clusters_balancer_is_never_taken_over() {
 }
 
 #[test]
+fn nor_by_a_cluster_that_has_no_id_or_while_its_haproxy_is_down() {
+    let (cluster, mut facts) = with_balancer(r#"{"format":1, "cluster":"k8s.example.com", "id":"another"}"#);
+    put(&mut facts, "m1", marks::MARK, r#"{"format":1, "cluster":"k8s.example.com"}"#);
+    facts.api.as_mut().unwrap().applied.clear();
+    host(&mut facts, "b1").units.insert("haproxy".into(), Unit { active: false, enabled: true });
+    for plan in [deploy(&cluster, &facts), procedure::reset::plan(&cluster, &facts)] {
+        assert_eq!(said(&plan, Error), ["b1: the host is a balancer of another cluster of the same name"]);
+    }
+}
+
+#[test]
 fn a_mark_of_the_first_release_gains_the_id() {
     let (cluster, mut facts) = healthy("");
     put(&mut facts, "w1", marks::MARK, r#"{"format":1,"cluster":"k8s.example.com"}"#);
@@ -155,7 +194,7 @@ fn a_restore_needs_the_backups_directories_and_room() {
     let runs_elsewhere = |facts: &mut Facts| host(facts, "m2").etcd_dir = Some("/srv/etcd".into());
     assert_eq!(errors("", runs_elsewhere), "m2: its control plane uses /srv/etcd in place of /var/lib/etcd");
     assert_eq!(
-        errors("", |facts| host(facts, "m3").free_mib = 100),
+        errors("", |facts| host(facts, "m3").free_for_etcd_mib = 100),
         "m3: it has 100 MiB of free disk space, and the restore needs 256"
     );
 }
@@ -219,6 +258,7 @@ fn a_new_procedure_cannot_leave_out_a_safeguard() {
     );
     let dead = |facts: &mut Facts| (member(facts, "m2").healthy, live(facts, "m2").ready) = (false, false);
     let evict = |id: &str| Transition::MemberRemoved(format!("ID-OF-{id}"));
+    assert_eq!(objection(true, |_| {}, |it| vec![step(it, evict("m2"))]), "that member is healthy");
     assert_eq!(objection(true, dead, |it| vec![step(it, evict("m2"))]), "no backup comes first");
     assert_eq!(objection(true, dead, |it| vec![step(it, evict("m3"))]), "that member is not known to be this node's");
 }

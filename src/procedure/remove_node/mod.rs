@@ -91,7 +91,7 @@ impl<'a> Removal<'a> {
         [reloaded.rename(jobs, self.staying()), reloaded.of(self.staying())].concat()
     }
 
-    /// Until etcd has agreed, nothing is done that a deploy would not undo.
+    /// Until etcd has agreed, nothing is done that a deploy and an uncordon would not undo.
     fn remove(&self, api_node: Target<'a>, name: &NodeName) -> Vec<Step> {
         let host = self.leaving().find(|target| target.name() == name && self.is_ours(*target));
         let (live, members): (_, Vec<&Member>) = (self.facts.node(name), self.members_of(name).collect());

@@ -126,7 +126,7 @@ fn what_the_target_asks_of_hosts_is_reported_together() {
     assert_eq!(
         said(&plan, Error),
         [
-            "w2: it has 100 MiB of free disk space, and the new programs and images need 512",
+            "w2: it has 100 MiB of free disk space, and the new binaries and images need 512",
             "w1: it uses cgroup v1, which Kubernetes refuses from 1.35",
             "w3: kubelet 1.35 no longer takes the flag --pod-infra-container-image",
             "w4: kubelet 1.35 no longer takes the feature gate SizeMemoryBackedVolumes",

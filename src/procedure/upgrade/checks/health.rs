@@ -90,7 +90,7 @@ pub fn disks(upgrade: &Upgrade<'_>) -> impl Iterator<Item = Finding> {
     upgrade.rolled().filter_map(|target| {
         let needed = upgrade.hops.len() as u64 * if target.node.control_plane { MASTER_MIB } else { WORKER_MIB };
         let message = format!(
-            "it has {} MiB of free disk space, and the new programs and images need {needed}",
+            "it has {} MiB of free disk space, and the new binaries and images need {needed}",
             target.host.free_mib
         );
         (target.host.free_mib < needed)

@@ -99,5 +99,9 @@ pub fn deploys_with_own_directories(s: &Scenario) -> Result<()> {
         .nodes()?
         .iter()
         .try_for_each(|host| host.sh("test -s /srv/pki/ca.crt -a ! -e /etc/kubernetes/pki/ca.crt").map(drop))?;
-    checks::nothing_to_deploy(s)
+    checks::nothing_to_deploy(s)?;
+    // Left out of the inventory, it keeps the cluster's value, which the workers have to show by themselves.
+    s.lab.edit_inventory("    certificatesDir: /srv/pki\n", "")?;
+    checks::nothing_to_deploy(s)?;
+    s.lab.edit_inventory("  kubeadm:\n", "  kubeadm:\n    certificatesDir: /srv/pki\n")
 }
