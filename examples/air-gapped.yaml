@@ -24,6 +24,8 @@ registry:
   thirdparties: 'https://{{ values.mirror }}/files'
 
 services:
+  kubeadm:
+    kubernetesVersion: v1.36.5
   packages:
     package_manager:
       replace-repositories: true

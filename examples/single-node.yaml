@@ -6,3 +6,7 @@ nodes:
     internal_address: 203.0.113.11
     roles: [control-plane, worker]
     username: ubuntu
+
+services:
+  kubeadm:
+    kubernetesVersion: v1.36.5

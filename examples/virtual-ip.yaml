@@ -17,6 +17,10 @@ nodes:
   - {name: worker-1, internal_address: 203.0.113.21, roles: [worker]}
   - {name: worker-2, internal_address: 203.0.113.22, roles: [worker]}
 
+services:
+  kubeadm:
+    kubernetesVersion: v1.36.5
+
 plugins:
   calico:
     install: true

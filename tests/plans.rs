@@ -17,6 +17,14 @@ fn kubelift(arguments: &str) -> Command {
 }
 
 fn stdout(arguments: &str) -> String {
+    // This warning comes with the date, and has its own test.
+    let text = whole_stdout(arguments);
+    let lines =
+        text.split_inclusive('\n').filter(|line| !(line.starts_with("  warning: ") && line.contains("end of life")));
+    lines.collect::<String>().replace("\nFindings:\n\n", "\n")
+}
+
+fn whole_stdout(arguments: &str) -> String {
     String::from_utf8(kubelift(arguments).assert().success().get_output().stdout.clone()).unwrap()
 }
 
@@ -33,11 +41,17 @@ fn deploy_plans() {
 #[test]
 fn upgrade_plans() {
     let text = fs::read_to_string("examples/cluster.yaml").unwrap();
-    for (name, from, flags) in [("canary", "v1.33.4", " --nodes worker-2"), ("three-hops", "v1.31.4", "")] {
+    for (name, from, flags) in [
+        ("canary", "v1.33.4", "1.34.3 --nodes worker-2"),
+        ("three-hops", "v1.31.4", "1.34.3"),
+        ("to-1.35", "v1.34.12", "1.35.9"),
+        ("to-1.36", "v1.35.9", "1.36.5"),
+        ("to-1.37", "v1.36.5", "1.37.1"),
+    ] {
         let folder = tempfile::tempdir().unwrap();
-        let (path, before) = (folder.path().join("cluster.yaml"), text.replace("v1.34.3", from));
+        let (path, before) = (folder.path().join("cluster.yaml"), text.replace("v1.36.5", from));
         fs::write(&path, &before).unwrap();
-        let plan = stdout(&format!("upgrade --to 1.34.3 --dry-run --offline -c {}{flags}", path.display()));
+        let plan = stdout(&format!("upgrade --to {flags} --dry-run --offline -c {}", path.display()));
         insta::assert_snapshot!(format!("upgrade-{name}"), plan.replace(folder.path().to_str().unwrap(), "."));
         assert_eq!((fs::read_to_string(&path).unwrap(), folder.path().read_dir().unwrap().count()), (before, 1));
     }
@@ -159,7 +173,7 @@ fn a_plan_shows_real_programs_in_the_order_in_which_they_run() {
     for command in [
         "deploy -c examples/cluster.yaml",
         "deploy -c examples/virtual-ip.yaml",
-        "upgrade --to 1.36.0 -c examples/cluster.yaml",
+        "upgrade --to 1.37.1 -c examples/cluster.yaml",
         "migrate-cni --stage all -c examples/migration.yaml",
         "remove-node master-1 -c examples/cluster.yaml",
         "certs renew -c examples/cluster.yaml",
@@ -177,4 +191,28 @@ fn a_plan_shows_real_programs_in_the_order_in_which_they_run() {
         }
         assert!(!printed.is_empty(), "{text}");
     }
+}
+
+#[test]
+fn a_version_past_its_end_of_life_gets_a_warning() {
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().join("cluster.yaml");
+    fs::write(&path, fs::read_to_string("examples/cluster.yaml").unwrap().replace("v1.36.5", "v1.31.4")).unwrap();
+    for (command, end) in [
+        ("deploy --dry-run --offline", "1.31 reached its end of life on 2025-11-11"),
+        ("upgrade --to 1.32.3 --dry-run --offline", "1.32 reached its end of life on 2026-02-28"),
+        ("config validate -o json", "1.31 reached its end of life"),
+    ] {
+        assert!(whole_stdout(&format!("{command} -c {}", path.display())).contains(end), "{command}");
+    }
+}
+
+#[test]
+fn a_low_limit_of_open_files_is_raised() {
+    let dir = tempfile::tempdir().unwrap();
+    let script = "printf '#!/bin/sh\\necho \"files: $(ulimit -Sn)\" >&2\\n' >\"$1/ssh\" && chmod +x \"$1/ssh\"
+        ulimit -Sn 256 && PATH=$1 exec \"$0\" deploy --dry-run -c examples/single-node.yaml";
+    let said =
+        Command::new("sh").args(["-c", script, env!("CARGO_BIN_EXE_kubelift")]).arg(dir.path()).output().unwrap();
+    assert!(String::from_utf8_lossy(&said.stderr).contains("files: 1024"), "{said:?}");
 }

@@ -89,3 +89,27 @@ fn a_restore_moves_no_data_from_under_an_etcd_that_runs() {
     assert!(!said.status.success() && said.stdout.starts_with(b"an etcd has started on"));
     assert!(dir.path().join("member/snap/db").exists() && !dir.path().join("aside").exists());
 }
+
+#[test]
+fn the_kubelet_loses_the_pause_flag_and_no_other() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "KUBELET_KUBEADM_ARGS=\"--a=1 --pod-infra-container-image=a.io/pause:3.10 --b=2\"\n")
+        .unwrap();
+    let script = Script::new().include(template!("host/kubelet-flags.sh"));
+    run(&script.command(["drop_pause_flag", &file.path().to_string_lossy()]));
+    assert_eq!(std::fs::read_to_string(&file).unwrap(), "KUBELET_KUBEADM_ARGS=\"--a=1 --b=2\"\n");
+}
+
+#[test]
+fn a_pull_whose_status_is_lost_is_asked_for_again_and_a_failed_one_says_why() {
+    let pull = |second: &str| {
+        let dir = tempfile::tempdir().unwrap();
+        let curl =
+            "curl() { cat >/dev/null; echo 'HTTP/2 200'; mkdir \"$DIR/once\" 2>/dev/null || echo \"$SECOND\"; }\n";
+        let script = Script::new().set("DIR", dir.path().display()).set("SECOND", second).include(curl);
+        let said = run(&script.include(template!("host/images.sh")).command(["pull", "a.io/b:1"]));
+        (said.status.success(), String::from_utf8(said.stderr).unwrap())
+    };
+    assert_eq!(pull("grpc-status: 0"), (true, String::new()));
+    assert_eq!(pull("grpc-status: 5\ngrpc-message: not found"), (false, "cannot pull a.io/b:1: not found\n".into()));
+}

@@ -36,7 +36,8 @@ impl Config {
         let is_strict = matches!(self, Self::Validate);
         let read = || -> Result<(Inventory, Cluster)> {
             let inventory = Inventory::read(common.inventory())?;
-            let cluster = if is_strict { inventory.validate() } else { inventory.enrich(&Live::default()) }?;
+            let mut cluster = if is_strict { inventory.validate() } else { inventory.enrich(&Live::default()) }?;
+            cluster.warnings.extend(super::end_of_life(&cluster).filter(|_| is_strict));
             cluster.warnings.iter().for_each(|warning| log.say(Level::Warning, &format!("warning: {warning}")));
             Ok((inventory, cluster))
         };

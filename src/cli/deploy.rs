@@ -31,6 +31,7 @@ impl Deploy {
         if let Some(running) = live.version.filter(|running| *running != asked) {
             cluster = session.inventory.enrich_at(&live, running)?;
         }
+        cluster.warnings.extend(super::end_of_life(&cluster));
         facts.read_charts(&cluster).map_err(|error| Usage(format!("{error:#}")))?;
         if !offline {
             let addons =

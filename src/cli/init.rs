@@ -10,7 +10,7 @@ use dialoguer::Input;
 
 use super::Usage;
 use crate::inventory::{Inventory, Live};
-use crate::model::{Host, Version};
+use crate::model::{Host, Version, minors};
 use crate::support::{terminal, yaml};
 use crate::ui::Log;
 
@@ -31,7 +31,7 @@ pub struct Init {
     /// The SSH key [default: ssh's own]
     #[arg(long, value_name = "FILE")]
     keyfile: Option<String>,
-    /// The version to deploy [default: the newest that this kubelift was tested with]
+    /// The version to deploy [default: a supported one that this kubelift knows]
     #[arg(long, value_name = "VERSION")]
     kubernetes_version: Option<Version>,
 }
@@ -52,9 +52,8 @@ impl Init {
             }
             self.ask()?;
         }
-        // Written out, the version stays what it is when kubelift's default moves on.
+        self.kubernetes_version.get_or_insert(minors::RECOMMENDED);
         let cluster = Inventory::parse(path, self.text().as_bytes())?.enrich(&Live::default())?;
-        self.kubernetes_version = Some(cluster.kubernetes.version);
         let dir = path.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(Path::new("."));
         let write = || -> Result<()> {
             let mut file = tempfile::NamedTempFile::new_in(dir)?;

@@ -27,6 +27,7 @@ use std::process::ExitCode;
 use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
 
 use crate::inventory::InventoryErrors;
+use crate::model::{Cluster, minors};
 use crate::ssh::{self, MOST_PARALLEL};
 use crate::ui::{Level, Log, LogFormat};
 
@@ -194,6 +195,10 @@ impl Command {
             _ => return None,
         })
     }
+}
+
+fn end_of_life(cluster: &Cluster) -> Option<String> {
+    minors::end_of_life(cluster.kubernetes.version, jiff::tz::TimeZone::UTC.to_datetime(jiff::Timestamp::now()).date())
 }
 
 pub fn main() -> ExitCode {

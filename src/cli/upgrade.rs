@@ -54,6 +54,7 @@ impl Upgrade {
         }
         let mut goal = inventory.enrich_at(&live, stops.last().copied().unwrap_or(described.kubernetes.version))?;
         goal.warnings.extend(procedure.into_iter().flat_map(|procedure| procedure.warnings));
+        goal.warnings.extend(super::end_of_life(&goal));
         facts.read_charts(&goal).map_err(|error| Usage(format!("{error:#}")))?;
         if !offline {
             // An add-on that is installed as the inventory says shows in its release.

@@ -33,12 +33,13 @@ impl Wanted {
     }
 
     /// Why it cannot be had, if that is certain.
-    pub(super) fn refusal(&self, answers: &Records, has_curl: bool) -> Option<String> {
+    pub(super) fn refusal(&self, answers: &Records, has_curl: bool, has_authorities: bool) -> Option<String> {
         let refusal = |url: &String| {
             let mut lines = answers.text(url).lines();
             let status = lines.clone().rev().find_map(|line| line.strip_prefix("status ")?.parse::<u16>().ok());
             match (self.kind, status.unwrap_or_default()) {
                 (Kind::Image, 0) if !has_curl && url.starts_with("https:") => None, // apt may just distrust it
+                (_, 0) if !has_authorities && answers.text(url).contains("ertificate") => None, // they come first
                 (_, 0) => Some(lines.next().unwrap_or("no answer").to_owned()),
                 (_, 200..300) | (Kind::Server, _) => None,
                 // A registry may want credentials first, and apt cannot ask it for the right media types.
@@ -70,7 +71,7 @@ mod tests {
         );
         let refusal = |kind, urls: &[&str]| {
             Wanted { what: String::new(), urls: urls.iter().map(|url| url.to_string()).collect(), kind }
-                .refusal(&answers, true)
+                .refusal(&answers, true, true)
         };
         assert_eq!(refusal(Kind::File, &["ok"]), None);
         assert_eq!(refusal(Kind::File, &["login"]).unwrap(), "HTTP 401");
@@ -79,5 +80,13 @@ mod tests {
         assert_eq!(refusal(Kind::Image, &["gone", "down"]).unwrap(), "HTTP 404");
         assert_eq!(refusal(Kind::Server, &["gone"]), None);
         assert_eq!(refusal(Kind::Server, &["down"]).unwrap(), "curl: (7) refused");
+    }
+
+    #[test]
+    fn a_host_that_is_yet_to_get_its_certificate_authorities_may_distrust_a_server() {
+        let answers = Records::parse(b"\0https://a\0Certificate verification failed: The certificate is NOT trusted.");
+        let refusals =
+            [false, true].map(|has_authorities| Wanted::file("https://a").refusal(&answers, false, has_authorities));
+        assert_eq!(refusals.map(|refusal| refusal.is_some()), [false, true]);
     }
 }

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::records::Records;
-use crate::model::{HostPort, Node, Version};
+use crate::model::{HostPort, Node, Passthrough, Version};
 use crate::support::shell::{Script, template};
 
 #[derive(Debug, Clone, Default)]
@@ -116,6 +116,11 @@ impl fmt::Display for Member {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.name.is_empty() { write!(f, "at {}", self.peer_urls.join(", ")) } else { f.write_str(&self.name) }
     }
+}
+
+/// By a ClusterConfiguration's `imageTag`.
+pub fn pinned_etcd(configuration: &Passthrough) -> Option<Version> {
+    super::version_in(configuration.get("etcd")?["local"]["imageTag"].as_str()?)
 }
 
 fn is_healthy(records: &Records, name: &str) -> bool {

@@ -37,8 +37,19 @@ pub struct HostFacts {
     pub kernel: (u32, u32),
     pub cpus: u32,
     pub memory_mib: u64,
+    /// It is on, or fstab turns it on at boot.
     pub swap: bool,
     pub cgroup_v2: bool,
+    #[serde(skip)]
+    pub machine_id: Option<String>,
+    #[serde(skip)]
+    pub product_uuid: Option<String>,
+    /// Where Docker's packages for it are, on the dnf family: such as `rhel` and 9.
+    #[serde(skip)]
+    pub release: Option<(&'static str, u32)>,
+    /// The containerd that apt would install on a host that has none.
+    #[serde(skip)]
+    pub offered_containerd: Option<Version>,
     pub has_curl: bool,
     /// The host has an HTTP proxy, and the operator has not set one for containerd.
     pub has_proxy: bool,
@@ -176,7 +187,10 @@ impl HostFacts {
         if !records.has("systemd") {
             return Err("it does not run systemd".into());
         }
-        Ok(Self::on(Platform { family, arch }, records))
+        let system = if release("ID") == "centos" { "centos" } else { "rhel" };
+        let major = release("VERSION_ID").split('.').next().and_then(|major| major.parse().ok());
+        let major = major.filter(|_| family == OsFamily::Rhel && release("ID") != "fedora");
+        Ok(Self { release: major.map(|major| (system, major)), ..Self::on(Platform { family, arch }, records) })
     }
 
     fn on(platform: Platform, records: &Records) -> Self {
@@ -196,6 +210,10 @@ impl HostFacts {
             memory_mib: number("memory").unwrap_or_default() >> 10,
             swap: records.has("swaps"),
             cgroup_v2: records.text("cgroup") == "cgroup2fs",
+            machine_id: lines("machine-id").next(),
+            product_uuid: lines("product-uuid").next(),
+            release: None,
+            offered_containerd: version_in(records.text("offered-containerd")),
             has_curl: records.has("curl"),
             has_proxy: records.has("proxy"),
             packages: records.text("packages").split([' ', ',', '\n']).map(str::to_owned).collect(),

@@ -29,7 +29,7 @@ use serde::Serialize;
 
 pub use api::{ApiFacts, NodeFacts, Workload};
 pub use downloads::{Kind, Missing, Wanted};
-pub use etcd::{Member, Membership};
+pub use etcd::{Member, Membership, pinned_etcd};
 pub use generated::{Generated, Shared};
 pub use host::{API_PORT, Arch, File, HostFacts, Platform, Unit, manifest_path, sysctl_path, version_in};
 pub use migration::{Migration, Stage};
@@ -144,12 +144,13 @@ impl Facts {
         let answers = join_all(wanting().map(|(node, wanted)| ask(fleet, node, downloads::probe(wanted)))).await;
         for ((node, wanted), answers) in wanting().zip(answers) {
             let has_curl = self.hosts.get(node).is_some_and(|host| host.has_curl);
+            let has_authorities = self.hosts.get(node).is_some_and(|host| host.packages.contains("ca-certificates"));
             match answers {
                 Ok(answers) => self.missing.extend(wanted.iter().filter_map(|wanted| {
                     Some(Missing {
                         node: node.clone(),
                         wanted: wanted.clone(),
-                        reason: wanted.refusal(&answers, has_curl)?,
+                        reason: wanted.refusal(&answers, has_curl, has_authorities)?,
                     })
                 })),
                 Err(error) => drop(self.unusable.insert(node.clone(), Unusable::Unreachable(error))),

@@ -20,6 +20,8 @@ pub struct Network {
     pub default_link: Option<String>,
     /// The networks that are reached without a gateway, and through which interface.
     pub links: Vec<(IpNet, String)>,
+    /// IPv6's privacy addresses, which come and go.
+    pub temporary: BTreeSet<IpAddr>,
 }
 
 impl Network {
@@ -30,6 +32,13 @@ impl Network {
         Self {
             addresses: ipv4.chain(ipv6.iter().map(|(network, _)| network.addr())).collect(),
             listeners: records.text("listeners").lines().filter_map(listener).collect(),
+            temporary: records
+                .text("ipv6")
+                .lines()
+                .filter(is_temporary)
+                .filter_map(ipv6_link)
+                .map(|(net, _)| net.addr())
+                .collect(),
             udp_ports: records.text("udp").lines().filter_map(listener).map(|address| address.port()).collect(),
             routes: routes.clone().map(|route| route.to).filter(|network| network.prefix_len() > 0).collect(),
             gateways: routes.clone().map(|route| route.gateway.into()).collect(),
@@ -45,6 +54,17 @@ impl Network {
     pub fn interface_of(&self, address: IpAddr) -> Option<&str> {
         let holding = self.links.iter().filter(|(network, _)| network.contains(&address));
         holding.max_by_key(|(network, _)| network.prefix_len()).map(|(_, interface)| interface.as_str())
+    }
+
+    /// The lasting addresses of the other family on the link that has `address`.
+    pub fn beside(&self, address: IpAddr) -> impl Iterator<Item = IpAddr> {
+        let link = self.interface_of(address);
+        let is_local = |ip: &IpAddr| match ip {
+            IpAddr::V4(ip) => ip.is_link_local(),
+            IpAddr::V6(ip) => ip.is_unicast_link_local(),
+        };
+        let others = self.addresses.difference(&self.temporary).filter(move |ip| ip.is_ipv6() != address.is_ipv6());
+        others.copied().filter(move |ip| link.is_some() && self.interface_of(*ip) == link && !is_local(ip))
     }
 
     /// Whether listening on `wanted` would fail.
@@ -87,6 +107,11 @@ fn ipv6_link(line: &str) -> Option<(IpNet, String)> {
     let [address, _, prefix, _, _, interface] = line.split_whitespace().collect::<Vec<_>>()[..] else { return None };
     let address = Ipv6Addr::from(u128::from_str_radix(address, 16).ok()?);
     Some((Ipv6Net::new(address, u8::from_str_radix(prefix, 16).ok()?).ok()?.into(), interface.to_owned()))
+}
+
+fn is_temporary(line: &&str) -> bool {
+    let flags = line.split_whitespace().nth(4).and_then(|flags| u32::from_str_radix(flags, 16).ok());
+    flags.is_some_and(|flags| flags & 1 == 1)
 }
 
 #[cfg(test)]

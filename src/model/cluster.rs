@@ -311,6 +311,10 @@ impl Cluster {
 }
 
 impl Kubernetes {
+    pub fn is_dual_stack(&self) -> bool {
+        self.pod_subnets.len() > 1
+    }
+
     pub fn certificates_dir(&self) -> &str {
         certificates_dir(&self.cluster_configuration)
     }

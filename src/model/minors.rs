@@ -1,14 +1,17 @@
 //! What differs between Kubernetes minors. Supporting a new one is a new entry here, and its lines in
 //! `manifest/removed_apis.rs`.
 
+use jiff::civil::{Date, date};
+
 use super::{Cni, Version};
 
 pub struct Minor {
     /// The patch that an upgrade passes through where the mirror does not say which is the latest.
     pub patch: Version,
+    pub end_of_life: Date,
     /// The tag of the pause image that this kubeadm pulls.
     pub pause: &'static str,
-    /// Flags that this minor no longer takes, by program.
+    /// Flags that this minor no longer takes, by component.
     pub removed_flags: &'static [(&'static str, &'static [&'static str])],
     /// Of Kubernetes, or of kubeadm.
     pub removed_gates: &'static [&'static str],
@@ -18,9 +21,19 @@ pub struct Minor {
 pub const OLDEST: u32 = 31;
 /// `kubeadm upgrade apply` has phases that can be skipped.
 pub const UPGRADE_PHASES_FROM: u32 = 32;
-/// kubeadm brings etcd 3.6, before which etcd wants every member on this 3.5.
-pub const ETCD_3_6_FROM: u32 = 34;
-pub const LAST_ETCD_3_5: Version = Version::new(3, 5, 26);
+/// What `config init` names: in support, and with a Cilium that is tested on it.
+pub const RECOMMENDED: Version = Version::new(1, 36, 5);
+/// Its kubeadm fails at the end of an upgrade on a node whose kubelet has no flags left.
+pub const UNFIT_FOR_UPGRADES: Version = Version::new(1, 35, 0);
+/// The minor whose kubeadm brings etcd's next series, and what etcd wants on every member before that.
+pub const ETCD_MOVES: [(u32, Version); 2] = [(34, Version::new(3, 5, 32)), (ETCD_3_7_FROM, Version::new(3, 6, 11))];
+pub const ETCD_3_7_FROM: u32 = 37;
+/// kubeadm writes the flags of etcd 3.6, whatever its tag.
+pub const ETCD_3_6_FLAGS_FROM: u32 = 36;
+/// The kubelet refuses `--pod-infra-container-image`, which earlier kubeadms wrote.
+pub const NO_PAUSE_FLAG_FROM: u32 = 35;
+/// kubeadm no longer mounts this into the controller manager.
+pub const NO_FLEXVOLUME_FROM: (u32, &str) = (36, "/usr/libexec/kubernetes/kubelet-plugins/volume/exec");
 /// The kubelet refuses cgroup v1 unless `failCgroupV1` is false.
 pub const CGROUP_V2_FROM: u32 = 35;
 /// containerd 1.x is deprecated from the first, and stops working at the second.
@@ -45,6 +58,7 @@ pub const TESTED_ADDONS: &[Tested] = &[
     Tested { chart: "tigera-operator", series: (3, 30), up_to: 35 },
     Tested { chart: "tigera-operator", series: (3, 31), up_to: 35 },
     Tested { chart: "tigera-operator", series: (3, 32), up_to: 36 },
+    Tested { chart: "tigera-operator", series: (3, 33), up_to: 37 },
     Tested { chart: "ingress-nginx", series: (4, 15), up_to: 35 },
 ];
 
@@ -69,10 +83,17 @@ pub fn cni_series(cni: Cni, kubernetes: Version) -> impl Iterator<Item = Version
         .map(|(_, version, _)| *version)
 }
 
-const OLDER: [Minor; 5] = [
-    Minor { patch: Version::new(1, 31, 14), pause: "3.10", removed_flags: &[], removed_gates: &[] },
+const OLDER: [Minor; 6] = [
     Minor {
-        patch: Version::new(1, 32, 11),
+        patch: Version::new(1, 31, 14),
+        end_of_life: date(2025, 11, 11),
+        pause: "3.10",
+        removed_flags: &[],
+        removed_gates: &[],
+    },
+    Minor {
+        patch: Version::new(1, 32, 13),
+        end_of_life: date(2026, 2, 28),
         pause: "3.10",
         removed_flags: &[],
         removed_gates: &[
@@ -94,7 +115,8 @@ const OLDER: [Minor; 5] = [
         ],
     },
     Minor {
-        patch: Version::new(1, 33, 7),
+        patch: Version::new(1, 33, 13),
+        end_of_life: date(2026, 6, 28),
         pause: "3.10",
         removed_flags: &[("kube-apiserver", &["cloud-config", "cloud-provider"])],
         removed_gates: &[
@@ -112,24 +134,89 @@ const OLDER: [Minor; 5] = [
         ],
     },
     Minor {
-        patch: Version::new(1, 34, 3),
+        patch: Version::new(1, 34, 12),
+        end_of_life: date(2026, 10, 27),
         pause: "3.10.1",
         removed_flags: &[("kubelet", &["cloud-config", "register-schedulable"])],
         removed_gates: &["DevicePluginCDIDevices", "LegacySidecarContainers", "PodDisruptionConditions"],
     },
     Minor {
-        patch: Version::new(1, 35, 0),
+        patch: Version::new(1, 35, 9),
+        end_of_life: date(2027, 2, 28),
         pause: "3.10.1",
         removed_flags: &[("kubelet", &["pod-infra-container-image"])],
-        removed_gates: &["SizeMemoryBackedVolumes"],
+        removed_gates: &[
+            "ComponentSLIs",
+            "SizeMemoryBackedVolumes",
+            "StrictCostEnforcementForVAP",
+            "StrictCostEnforcementForWebhooks",
+            "UserNamespacesPodSecurityStandards",
+            "WaitForAllControlPlaneComponents",
+        ],
+    },
+    Minor {
+        patch: Version::new(1, 36, 5),
+        end_of_life: date(2027, 6, 28),
+        pause: "3.10.2",
+        removed_flags: &[],
+        removed_gates: &[
+            "CSIMigrationPortworx",
+            "ControlPlaneKubeletLocalMode",
+            "HonorPVReclaimPolicy",
+            "InTreePluginPortworxUnregister",
+            "WatchFromStorageWithoutResourceVersion",
+        ],
     },
 ];
 
 const NEWEST: Minor = Minor {
-    patch: Version::new(1, 36, 0),
+    patch: Version::new(1, 37, 1),
+    end_of_life: date(2027, 10, 28),
     pause: "3.10.2",
-    removed_flags: &[],
-    removed_gates: &["CSIMigrationPortworx", "HonorPVReclaimPolicy", "InTreePluginPortworxUnregister"],
+    removed_flags: &[
+        ("kube-controller-manager", &["concurrent-service-syncs"]),
+        (
+            "kubelet",
+            &[
+                "application-metrics-count-limit",
+                "boot-id-file",
+                "container-hints",
+                "containerd",
+                "containerd-namespace",
+                "enable-load-reader",
+                "event-storage-age-limit",
+                "event-storage-event-limit",
+                "global-housekeeping-interval",
+                "log-cadvisor-usage",
+                "machine-id-file",
+                "storage-driver-buffer-duration",
+                "storage-driver-db",
+                "storage-driver-host",
+                "storage-driver-password",
+                "storage-driver-secure",
+                "storage-driver-table",
+                "storage-driver-user",
+            ],
+        ),
+    ],
+    removed_gates: &[
+        "APIServerTracing",
+        "AnyVolumeDataSource",
+        "BtreeWatchCache",
+        "ConsistentListFromCache",
+        "GangScheduling",
+        "NodeLocalCRISocket",
+        "OrderedNamespaceDeletion",
+        "PreventStaticPodAPIReferences",
+        "PublicKeysECDSA",
+        "RelaxedDNSSearchValidation",
+        "ResilientWatchCacheInitialization",
+        "RetryGenerateName",
+        "SidecarContainers",
+        "StreamingCollectionEncodingToJSON",
+        "StreamingCollectionEncodingToProtobuf",
+        "WorkloadAwarePreemption",
+    ],
 };
 
 /// A minor newer than this data is taken to be like the newest.
@@ -144,4 +231,18 @@ pub fn is_known(version: Version) -> bool {
 /// The minors that an upgrade from `from` to `to` enters.
 pub fn entered(from: Version, to: Version) -> impl Iterator<Item = &'static Minor> {
     OLDER.iter().chain([&NEWEST]).filter(move |known| from.minor < known.patch.minor && known.patch.minor <= to.minor)
+}
+
+/// A warning, if its makers no longer fix it.
+pub fn end_of_life(version: Version, today: Date) -> Option<String> {
+    let end = of(version).end_of_life;
+    (is_known(version) && end < today).then(|| {
+        format!("Kubernetes 1.{} reached its end of life on {end}, and gets no more security fixes", version.minor)
+    })
+}
+
+/// What every member of an etcd at `present` has to run before any moves to the series of `wanted`, if they do not yet.
+pub fn etcd_before(present: Version, wanted: Version) -> Option<Version> {
+    let mut latest = ETCD_MOVES.into_iter().map(|(_, latest)| latest);
+    latest.find(|latest| present < *latest && latest.minor < wanted.minor)
 }

@@ -70,6 +70,7 @@ impl Prepare<'_> {
             os::mark(target, self.id)
                 .filter(|_| name != self.first.name())
                 .into_iter()
+                .chain(hosts::network_manager(target))
                 .chain(hosts::resolver(target))
                 .collect(),
             names,

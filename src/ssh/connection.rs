@@ -153,14 +153,18 @@ impl Connection {
             }
             None => self.exchange(AS_ROOT, whole, sink, on_line).await?,
         };
-        if began { Ok(output) } else { Err(SshError::Root(output.last_lines.join(" "))) }
+        if began {
+            Ok(output)
+        } else {
+            Err(SshError::of_refusal(output.status, &output.last_lines, password.is_some()))
+        }
     }
 
     /// With no script behind it, a wrong password is one failed attempt and not three.
     pub async fn try_password(&self, password: &str) -> Result<(), SshError> {
         match self.exchange(WITH_PASSWORD, format!("{password}\n"), &mut Vec::new(), |_| {}).await?.1 {
             Output { status: 0, .. } => Ok(()),
-            Output { last_lines, .. } => Err(SshError::Root(last_lines.join(" "))),
+            Output { status, last_lines } => Err(SshError::of_refusal(status, &last_lines, true)),
         }
     }
 

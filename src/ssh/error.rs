@@ -2,12 +2,18 @@
 
 use std::fmt;
 
+const NO_TERMINAL: &str = "must have a tty";
+
 #[derive(Debug, Clone)]
 pub enum SshError {
     /// What `ssh` said.
     Connect(String),
     /// What sudo or the login shell said.
     Root(String),
+    /// sudo has ended with status 1 without a password. Its words differ between implementations.
+    Sudo(String),
+    /// So it has with one.
+    SudoPassword(String),
     /// The script may or may not have run.
     Lost(String),
     /// sshd takes no further session on this connection.
@@ -17,6 +23,15 @@ pub enum SshError {
 }
 
 impl SshError {
+    /// Of a script that never began.
+    pub(super) fn of_refusal(status: i32, lines: &[String], had_password: bool) -> Self {
+        match (status, had_password) {
+            (1, false) => Self::Sudo(lines.join(" ")),
+            (1, true) => Self::SudoPassword(lines.join(" ")),
+            _ => Self::Root(lines.join(" ")),
+        }
+    }
+
     /// Whether the host may come back by itself. Trying a refused login again could lock the account.
     pub fn is_outage(&self) -> bool {
         matches!(self, Self::Lost(_))
@@ -25,7 +40,7 @@ impl SshError {
 
     /// By sshd or by sudo.
     pub(super) fn is_refusal(&self) -> bool {
-        self.is_denial() || matches!(self, Self::Root(_))
+        self.is_denial() || matches!(self, Self::Root(_) | Self::Sudo(_) | Self::SudoPassword(_))
     }
 
     pub(super) fn is_denial(&self) -> bool {
@@ -40,7 +55,7 @@ impl SshError {
     }
 
     pub(super) fn wants_password(&self) -> bool {
-        matches!(self, Self::Root(_)) && self.says(&["password is required"])
+        matches!(self, Self::Sudo(_)) && !self.says(&[NO_TERMINAL])
     }
 
     pub fn fix(&self) -> &'static str {
@@ -58,10 +73,12 @@ impl SshError {
             Self::Connect(_) if self.says(&["cannot run ssh"]) => "install the OpenSSH client on this machine",
             Self::Connect(_) | Self::Lost(_) => "check that the host is up, and its address and connection_port",
             Self::Crowded => "raise MaxSessions in its sshd_config",
-            Self::Root(_) if self.says(&["must have a tty"]) => "turn off requiretty for this user in sudoers",
-            Self::Root(_) if self.wants_password() => "run this on a terminal, or set KUBELIFT_SUDO_PASSWORD",
-            Self::Root(_) if self.says(&["incorrect password"]) => {
-                "check KUBELIFT_SUDO_PASSWORD, or the node's password"
+            Self::Sudo(_) | Self::SudoPassword(_) if self.says(&[NO_TERMINAL]) => {
+                "turn off requiretty for this user in sudoers"
+            }
+            Self::Sudo(_) => "run this on a terminal, or set KUBELIFT_SUDO_PASSWORD",
+            Self::SudoPassword(_) => {
+                "check KUBELIFT_SUDO_PASSWORD or the node's password, and that sudoers lets the user run all commands"
             }
             Self::Root(_) => "give the user rights to all commands in sudoers, or log in as root",
             Self::Script(_) => "log in to the host and see why",
@@ -70,9 +87,12 @@ impl SshError {
 
     fn says(&self, any: &[&str]) -> bool {
         match self {
-            Self::Connect(said) | Self::Root(said) | Self::Lost(said) | Self::Script(said) => {
-                any.iter().any(|words| said.contains(words))
-            }
+            Self::Connect(said)
+            | Self::Root(said)
+            | Self::Sudo(said)
+            | Self::SudoPassword(said)
+            | Self::Lost(said)
+            | Self::Script(said) => any.iter().any(|words| said.contains(words)),
             Self::Crowded => false,
         }
     }
@@ -85,7 +105,9 @@ impl fmt::Display for SshError {
                 f.write_str("cannot connect over SSH: the host key has changed")
             }
             Self::Connect(said) => write!(f, "cannot connect over SSH: {}", said.replace('\n', " ")),
-            Self::Root(said) => write!(f, "cannot become root with sudo: {said}"),
+            Self::Root(said) | Self::Sudo(said) | Self::SudoPassword(said) => {
+                write!(f, "cannot become root with sudo: {said}")
+            }
             Self::Lost(said) => write!(f, "lost the SSH connection: {said}"),
             Self::Crowded => f.write_str("sshd refuses to start a session"),
             Self::Script(said) => f.write_str(said),
@@ -94,3 +116,19 @@ impl fmt::Display for SshError {
 }
 
 impl std::error::Error for SshError {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sudo_is_understood_by_its_status_whatever_its_words() {
+        let refusal = |status, said: &str, had_password| SshError::of_refusal(status, &[said.into()], had_password);
+        for said in ["sudo: a password is required", "sudo: interactive authentication is required"] {
+            assert!(refusal(1, said, false).wants_password(), "{said}");
+        }
+        assert!(refusal(1, "sudo: Authentication failed, try again.", true).fix().starts_with("check KUBELIFT_SUDO"));
+        assert!(!refusal(127, "sh: sudo: not found", false).wants_password());
+        assert!(!refusal(1, "sudo: sorry, you must have a tty to run sudo", false).wants_password());
+    }
+}

@@ -13,6 +13,7 @@ use std::io::Write;
 use std::time::Duration;
 
 use anyhow::Result;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
 
 pub use arguments::login_line;
@@ -29,8 +30,9 @@ use crate::model::{Cluster, Login, NodeName};
 
 /// With the lease's two, that is sshd's default MaxSessions.
 const CHANNELS_PER_HOST: usize = 8;
-/// Each running script takes four file descriptors. This many leave room under a limit of 1024 for seven control planes.
+/// Each running script takes four file descriptors. This many leave room under `OPEN_FILES` for seven control planes.
 pub const MOST_PARALLEL: u16 = 160;
+const OPEN_FILES: u64 = 1024;
 /// sshd frees a session a moment after its end has reached us.
 const CROWDED_TRIES: usize = 20;
 const CROWDED_INTERVAL: Duration = Duration::from_millis(50);
@@ -71,6 +73,7 @@ impl Fleet {
             let host = Host { login, is_control_plane: node.control_plane, channels, sudo_password: OnceCell::new() };
             (node.name.clone(), host)
         });
+        raise_file_limit();
         let (guard, credentials) = (Guard::new()?, Credentials::new(&cluster.secrets));
         let dialer = Dialer { guard, credentials, host_keys, trials: Trials::default() };
         Ok(Self {
@@ -174,4 +177,11 @@ impl Fleet {
     fn host(&self, node: &NodeName) -> Result<&Host, SshError> {
         self.hosts.get(node).ok_or_else(|| SshError::Script(format!("{node} is not in the inventory")))
     }
+}
+
+/// macOS starts a shell with 256. Where the limit cannot be raised, `--parallel` still helps.
+fn raise_file_limit() {
+    let limit = getrlimit(Resource::Nofile);
+    let wanted = limit.maximum.map_or(OPEN_FILES, |most| most.min(OPEN_FILES));
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.current.map(|now| now.max(wanted)), ..limit });
 }

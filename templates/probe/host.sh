@@ -27,6 +27,9 @@ record systemd && ls -d /run/systemd/system
 record cpus && nproc
 record memory && grep MemTotal /proc/meminfo
 record swaps && tail -n +2 /proc/swaps
+grep -qE '^\s*[^#[:space:]]+\s+\S+\s+swap(\s|$)' /etc/fstab && echo 'in fstab'
+record machine-id && cat /etc/machine-id
+record product-uuid && cat /sys/class/dmi/id/product_uuid
 record cgroup && stat -f -c %T /sys/fs/cgroup
 record ipv4 && grep -B1 'host LOCAL' /proc/net/fib_trie
 record ipv6 && cat /proc/net/if_inet6
@@ -59,15 +62,29 @@ grep -qw overlay /proc/filesystems && echo overlay
 sed 's|.*/||; s|\.ko.*||' "/lib/modules/$(uname -r)/modules.builtin"
 
 for path in $SYSCTLS; do record "sysctl $path" && cat "/proc/sys/$path"; done
+# The links whose default route the kernel has learnt from a router's advertisement, now or at an earlier run.
+{
+  sed -n 's|^net/ipv6/conf/\(.*\)/accept_ra = 2$|\1|p' /etc/sysctl.d/zz-kubelift.conf
+  grep '^0\{32\} 00 ' /proc/net/ipv6_route | while read -r _ _ _ _ _ _ _ _ flags link; do
+    [ $((0x$flags & 0x40000)) = 0 ] || echo "$link"
+  done
+} | sort -u | while read -r link; do
+  path=net/ipv6/conf/$link/accept_ra
+  [ -e "/proc/sys/$path" ] && record "sysctl $path" && cat "/proc/sys/$path"
+done
 
 record units
 systemctl show -p Id,ActiveState,UnitFileState containerd.service kubelet.service haproxy.service keepalived.service firewalld.service \
-  chrony.service chronyd.service systemd-timesyncd.service
+  chrony.service chronyd.service systemd-timesyncd.service NetworkManager.service
 
 # These end at once, so collecting their garbage would only cost time.
-for program in 'kubeadm version -o short' 'kubelet --version' 'kubectl version --client' 'helm version --short' 'containerd --version'; do
+for program in 'kubeadm version -o short' 'kubelet --version' 'kubectl version --client' 'helm version --short'; do
   record "program ${program%% *}" && GOGC=off $program
 done
+# The one that its unit runs may not be the first on PATH.
+found=$(systemctl show --value -p ExecStart containerd.service | sed -n 's|^{ path=\([^ ]*/containerd\) .*|\1|p')
+record 'program containerd'
+GOGC=off "${found:-containerd}" --version || { record offered-containerd && apt-cache policy containerd | grep Candidate; }
 record kubelet-path && command -v kubelet
 
 find -L /etc/hosts /etc/kubelift/* /etc/kubelift/*/* /var/lib/kubelift/*/* /etc/sysctl.d/*kubelift* \
@@ -75,7 +92,7 @@ find -L /etc/hosts /etc/kubelift/* /etc/kubelift/*/* /var/lib/kubelift/*/* /etc/
   /etc/containerd/config.toml /etc/containerd/certs.d/*/hosts.toml /etc/haproxy/haproxy.cfg /etc/keepalived/keepalived.conf \
   /etc/systemd/system/containerd.service.d/kubelift* \
   /etc/systemd/system/kubelet.service /etc/systemd/system/kubelet.service.d/* /usr/lib/systemd/system/kubelet.service /usr/lib/systemd/system/kubelet.service.d/* \
-  /etc/resolv.conf /etc/chrony.conf /etc/chrony/chrony.conf /etc/systemd/timesyncd.conf.d/kubelift.conf \
+  /etc/resolv.conf /etc/NetworkManager/conf.d/kubelift.conf /etc/chrony.conf /etc/chrony/chrony.conf /etc/systemd/timesyncd.conf.d/kubelift.conf \
   /etc/default/kubelet /etc/sysconfig/kubelet /var/lib/kubelet/kubeadm-flags.env /var/lib/kubelet/config.yaml \
   /etc/kubernetes/manifests/* /etc/kubernetes/patches/* /var/lib/kubelift/swap/old/* \
   -maxdepth 0 -type f -size -4097k -printf '\0file %m %p\0' -exec sed 's/\x00//g' {} ';'

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use crate::action::Target;
-use crate::action::host::containerd;
+use crate::action::host::{containerd, kubelet};
 use crate::facts::marks::TOKEN_DESCRIPTION;
 use crate::model::{CERTIFICATES_DIR, Patch};
 use crate::plan::Write;
@@ -134,10 +134,12 @@ fn registration(target: Target<'_>) -> Value {
     let taints = crate::action::api::node::taints(target.node)
         .into_iter()
         .map(|taint| json!({ "key": taint.key, "value": taint.value.unwrap_or_default(), "effect": taint.effect }));
+    let addresses = [target.node.internal_address].into_iter().chain(kubelet::second_address(target));
+    let addresses = Vec::from_iter(addresses.map(|address| address.to_string())).join(",");
     json!({
         "name": target.node.name,
         "criSocket": containerd::SOCKET,
-        "kubeletExtraArgs": [{ "name": "node-ip", "value": target.node.internal_address }],
+        "kubeletExtraArgs": [{ "name": "node-ip", "value": addresses }],
         "taints": taints.collect::<Vec<_>>(),
     })
 }

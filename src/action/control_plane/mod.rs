@@ -75,15 +75,22 @@ fn generate(script: Script, configuration: &str, components: &[&str]) -> Script 
 }
 
 pub fn prepare_etcd(target: Target<'_>, version: Version) -> Step {
-    let image = target.host.static_pod("etcd").map(|pod| pod.image.replace(&format!(":{}", pod.tag()), ""));
-    let (image, tag) =
-        (image.unwrap_or_else(|| format!("{}/etcd", target.cluster.kubernetes.image_repository)), etcd_tag(version));
-    let script = images::with_pull(next_manifests()).note(format!("Pulls {image}:{tag}"));
-    let script = script.command(["pull", &format!("{image}:{tag}")]).command(["raise_etcd", &tag]);
+    let (image, tag) = (etcd_image(target, version), etcd_tag(version));
+    let script = images::with_pull(next_manifests()).note(format!("Pulls {image}"));
     target
-        .run(format!("Make manifests with etcd {tag} or later"), script)
-        .fix(format!("put {image}:{tag} in the registry"))
+        .run(
+            format!("Make manifests with etcd {tag} or later"),
+            script.command(["pull", &image]).command(["raise_etcd", &tag]),
+        )
+        .fix(format!("put {image} in the registry"))
         .leaves(Transition::EtcdRaised(version))
+}
+
+/// From where the node's present one came.
+pub fn etcd_image(target: Target<'_>, version: Version) -> String {
+    let name = target.host.static_pod("etcd").map(|pod| pod.image.replace(&format!(":{}", pod.tag()), ""));
+    let name = name.unwrap_or_else(|| format!("{}/etcd", target.cluster.kubernetes.image_repository));
+    format!("{name}:{}", etcd_tag(version))
 }
 
 pub fn etcd_tag(version: Version) -> String {

@@ -2,6 +2,7 @@
 
 use toml::{Table, Value};
 
+use super::containerd_additions;
 use crate::action::{Target, control_plane};
 use crate::facts::marks::HEADER;
 use crate::facts::{Facts, Standing};
@@ -22,10 +23,9 @@ pub fn configure(target: Target<'_>, facts: &Facts) -> Vec<Step> {
     let mirrors = target.cluster.containerd.registries.iter();
     let mirrors = mirrors
         .filter_map(|(name, hosts)| target.write(file(format!("/etc/containerd/certs.d/{name}/hosts.toml"), hosts)));
-    let mut config = target.cluster.containerd.config.clone();
-    set_unless_given(&mut config, pause_key(target.cluster), pause_image(target).into());
+    let config = changed_config(target);
     let (unit, before) = proxy(target).map_or((None, Script::new()), |(unit, before)| (Some(unit), before));
-    let files = || [file(CONFIG.into(), &config)].into_iter().chain(unit.clone());
+    let files = || config.iter().map(|config| file(CONFIG.into(), config)).chain(unit.clone());
     let is_up = target.host.is_member() && target.host.unit("containerd").active;
     let withdraws = is_up && target.host.is_control_plane() && loses_pods(target);
     let load = match withdraws {
@@ -47,7 +47,22 @@ pub fn configure(target: Target<'_>, facts: &Facts) -> Vec<Step> {
             false => [restart, vec![load], whole].concat(),
         };
     }
-    mirrors.chain(restart).collect()
+    mirrors.chain(restart).chain(containerd_additions::note_ours(target)).collect()
+}
+
+/// Nothing where another tool has only written the same settings in its own way, which is not worth a restart.
+fn changed_config(target: Target<'_>) -> Option<Table> {
+    let mut config = target.cluster.containerd.config.clone();
+    set_unless_given(&mut config, pause_key(target.cluster), pause_image(target).into());
+    containerd_additions::keep(target, &mut config);
+    (config != config_on_host(target)).then_some(config)
+}
+
+/// Those of others in a configuration that is about to change. They outrank it, and on containerd 1.x by whole sections.
+pub fn overriding_imports(target: Target<'_>) -> Option<String> {
+    let config = changed_config(target).filter(|_| !target.cluster.containerd.config.contains_key("imports"))?;
+    let imports = config.get("imports")?.to_string();
+    target.write(Write::new(CONFIG, format!("{HEADER}{config}"))).map(|_| imports)
 }
 
 /// A new node's containerd pulls through the host's proxy. That of a member has been pulling somehow, and is left so.
@@ -100,8 +115,16 @@ pub fn moved_dirs(target: Target<'_>) -> impl Iterator<Item = (&'static str, Str
 }
 
 fn on_host(target: Target<'_>, path: &[&str]) -> Option<String> {
-    let config = Value::Table(target.host.content(CONFIG)?.parse().ok()?);
-    Some(path.iter().try_fold(&config, |table, key| table.get(key))?.as_str()?.to_owned())
+    Some(find(&config_on_host(target), path)?.as_str()?.to_owned())
+}
+
+pub fn config_on_host(target: Target<'_>) -> Table {
+    target.host.content(CONFIG).and_then(|text| text.parse().ok()).unwrap_or_default()
+}
+
+pub fn find<'a>(config: &'a Table, path: &[&str]) -> Option<&'a Value> {
+    let (first, rest) = path.split_first()?;
+    rest.iter().try_fold(config.get(*first)?, |table, key| table.get(key))
 }
 
 /// The servers that containerd asks for the images of `registry`, in order.
@@ -129,7 +152,7 @@ fn pause_key(cluster: &Cluster) -> &'static [&'static str] {
     }
 }
 
-fn set_unless_given(table: &mut Table, path: &[&str], value: Value) {
+pub fn set_unless_given(table: &mut Table, path: &[&str], value: Value) {
     match path {
         [] => {}
         [key] => drop(table.entry(*key).or_insert(value)),

@@ -56,6 +56,16 @@ pub fn resolver(target: Target<'_>) -> Option<Step> {
     target.write(Write::new("/etc/resolv.conf", format!("{HEADER}{lines}")))
 }
 
+/// It would write /etc/resolv.conf anew at the next lease or boot.
+pub fn network_manager(target: Target<'_>) -> Vec<Step> {
+    if target.cluster.hosts.resolver.is_none() || !target.host.unit("NetworkManager").active {
+        return Vec::new();
+    }
+    let file = Write::new("/etc/NetworkManager/conf.d/kubelift.conf", format!("{HEADER}[main]\ndns=none\n"));
+    let reload = Script::new().command(["systemctl", "reload", "NetworkManager"]);
+    target.configure("network-manager", [file], false, "Have NetworkManager leave /etc/resolv.conf alone", reload)
+}
+
 /// Until then, the host may not find the mirrors' names.
 pub fn names_will_change(target: Target<'_>) -> bool {
     resolver(target).is_some() || !target.cluster.hosts.names.is_empty() && !block(target).is_empty()

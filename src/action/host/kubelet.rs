@@ -1,11 +1,13 @@
 //! The kubelet: its systemd unit, its settings and its upgrade.
 
+use std::net::IpAddr;
+
 use serde_json::{Value, json};
 
 use super::binaries;
 use crate::action::control_plane::endpoint;
 use crate::action::control_plane::kubeadm::ignore_flag;
-use crate::action::control_plane::kubeadm_config::PATCHES;
+use crate::action::control_plane::kubeadm_config::{self, PATCHES};
 use crate::action::{Target, render, with_clients};
 use crate::facts::ApiFacts;
 use crate::model::{Passthrough, Patch, minors};
@@ -20,8 +22,7 @@ pub const KUBEADM_FLAGS: &str = "/var/lib/kubelet/kubeadm-flags.env";
 const RESOLVERS: [&str; 2] = ["/etc/resolv.conf", "/run/systemd/resolve/resolv.conf"];
 
 pub fn unit(target: Target<'_>) -> Vec<Step> {
-    let values =
-        json!({ "bin_dir": target.host.bin_dir, "restores_hosts": endpoint::leads_to(target.cluster).is_some() });
+    let values = json!({ "bin_dir": target.host.bin_dir, "tolerates_swap": tolerates_swap(target), "restores_hosts": endpoint::leads_to(target.cluster).is_some() });
     let file = Write::new("/etc/systemd/system/kubelet.service", render(template!("files/kubelet.service"), values));
     let unit = target.host.unit("kubelet");
     let stopped = target.host.is_member() && !unit.active;
@@ -48,6 +49,22 @@ pub fn flags<'a>(target: Target<'a>) -> impl Iterator<Item = (&'a str, &'a str, 
             lines.flat_map(|line| line.split([' ', '\t', '"', '\''])).filter_map(|word| Some(word.split_once("--")?.1));
         words.map(|word| word.split_once('=').unwrap_or((word, ""))).map(|(name, value)| (path.as_str(), name, value))
     })
+}
+
+/// Whether the inventory, a patch or a flag of the operator's lets it run beside swap.
+pub fn tolerates_swap(target: Target<'_>) -> bool {
+    let patches = kubeadm_config::all_patches(target);
+    let mut patches = patches.iter().filter(|(path, _)| path.contains("/kubeletconfiguration"));
+    target.cluster.kubernetes.kubelet.get("failSwapOn").is_some_and(|fail| *fail == false)
+        || patches.any(|(_, patch)| patch.replace([' ', '"'], "").contains("failSwapOn:false"))
+        || flags(target).any(|(_, name, value)| (name, value) == ("fail-swap-on", "false"))
+}
+
+/// In a dual-stack cluster, the host's first address of the other family on the link of its `internal_address`.
+pub fn second_address(target: Target<'_>) -> Option<IpAddr> {
+    let floats = |ip: &IpAddr| target.cluster.endpoint.virtual_ips.iter().any(|virtual_ip| virtual_ip.ip == *ip);
+    let mut own = target.host.network.beside(target.node.internal_address).filter(|ip| !floats(ip));
+    own.next().filter(|_| target.cluster.kubernetes.is_dual_stack())
 }
 
 pub fn settings(target: Target<'_>) -> Passthrough {
@@ -104,10 +121,15 @@ pub fn reconfigure(target: Target<'_>) -> Step {
         .control_plane
         .then(|| format!("--skip-phases=control-plane{}", if has_addon_phase { ",addon" } else { "" }));
     let kubeadm = ["kubeadm", "upgrade", "node", &ignore_flag(target.cluster), "--patches", PATCHES].map(String::from);
-    let script = Script::new()
+    let mut script = Script::new()
         .set("PATCHES", PATCHES)
         .include("mkdir -p \"$PATCHES\"\n")
         .command(kubeadm.into_iter().chain(skip));
+    if target.cluster.kubernetes.version.minor >= minors::NO_PAUSE_FLAG_FROM {
+        script = script.include(template!("host/kubelet-flags.sh"));
+        script = script.note(format!("Takes --pod-infra-container-image out of {KUBEADM_FLAGS}"));
+        script = script.command(["drop_pause_flag", KUBEADM_FLAGS]);
+    }
     target.run("Bring the kubelet's settings up to date", script)
 }
 

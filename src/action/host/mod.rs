@@ -3,6 +3,7 @@
 pub mod balancer;
 pub mod binaries;
 pub mod containerd;
+mod containerd_additions;
 pub mod hosts;
 pub mod images;
 pub mod kubelet;

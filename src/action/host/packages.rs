@@ -5,7 +5,7 @@ use crate::action::Target;
 use crate::facts::marks::HEADER;
 use crate::facts::{Kind, Wanted};
 use crate::inventory::package_matches;
-use crate::model::OsFamily;
+use crate::model::{OsFamily, Version};
 use crate::plan::{Step, Write};
 use crate::support::shell::{Script, template};
 
@@ -28,6 +28,7 @@ pub fn install(target: Target<'_>) -> Vec<Step> {
         ("replace", Vec::from_iter(hosts::clock_package(target).filter(|name| !is_installed(target, name)))),
         ("upgrade", if is_new { packages.upgraded.iter().map(String::as_str).collect() } else { Vec::new() }),
     ];
+    let docker = dockers_repository(target);
     let script = Script::new()
         .set("ONLY", if packages.replace_repositories && repositories.is_some() { &only } else { "" })
         .set(
@@ -37,12 +38,14 @@ pub fn install(target: Target<'_>) -> Vec<Step> {
                 .chain(ALWAYS_KEPT)
                 .collect::<Vec<_>>()
                 .join(","),
-        )
-        .include(template!("host/proxy.sh"))
-        .include(template!("host/packages.sh"));
+        );
+    let script =
+        if docker.is_some() { tools(script).include(template!("host/dockers-repository.sh")) } else { tools(script) };
     let script = work.into_iter().filter(|(_, names)| !names.is_empty()).fold(script, |script, (verb, names)| {
         let sentence = format!("With {manager}, {}: {}", verb.replace("replace", "install"), names.join(" "));
-        script.note(sentence).command([format!("{manager}_{verb}").as_str()].into_iter().chain(names))
+        let (wrapper, function) =
+            ((docker.is_some() && verb == "install").then_some("with_dockers_repository"), format!("{manager}_{verb}"));
+        script.note(sentence).command(wrapper.into_iter().chain([function.as_str()]).chain(names))
     });
     let install = (!script.commands.is_empty()).then(|| {
         target.run("Install packages", script).fix(
@@ -50,7 +53,17 @@ pub fn install(target: Target<'_>) -> Vec<Step> {
              or other packages in services.packages.associations",
         )
     });
-    repositories.and_then(|file| target.write(file)).into_iter().chain(install).collect()
+    repositories.or(docker).and_then(|file| target.write(file)).into_iter().chain(install).collect()
+}
+
+pub fn tools(script: Script) -> Script {
+    script.include(template!("host/proxy.sh")).include(template!("host/packages.sh"))
+}
+
+/// The one that the host has, or else will get if that is known.
+pub fn containerd(target: Target<'_>) -> Option<Version> {
+    let is_the_systems = target.cluster.packages.apt_repositories.is_empty() && absent(target).contains(&"containerd");
+    target.host.binary("containerd").or(target.host.offered_containerd.filter(|_| is_the_systems))
 }
 
 /// The servers of the inventory's repositories, if anything is to be installed.
@@ -69,7 +82,12 @@ pub fn wanted(target: Target<'_>) -> Vec<Wanted> {
 }
 
 fn absent<'a>(target: Target<'a>) -> Vec<&'a str> {
-    needed(target).filter(|name| !is_installed(target, name)).collect()
+    // A package would replace the unit of a containerd that came from its makers' archive, perhaps with an older one.
+    let is_unpackaged = target.host.unit("containerd").active
+        && !["containerd", "containerd.io"].iter().any(|name| is_installed(target, name));
+    needed(target)
+        .filter(|name| !is_installed(target, name) && !(is_unpackaged && name.starts_with("containerd")))
+        .collect()
 }
 
 fn needed<'a>(target: Target<'a>) -> impl Iterator<Item = &'a str> {
@@ -104,4 +122,15 @@ fn dnf_repositories(target: Target<'_>) -> Option<Write> {
     };
     let sections: String = target.cluster.packages.dnf_repositories.iter().map(section).collect();
     (!sections.is_empty()).then(|| Write::new("/etc/yum.repos.d/kubelift.repo", format!("{HEADER}{sections}")))
+}
+
+/// Disabled, so that the system's updates leave containerd alone. A `$releasever` that is pinned to a minor has no directory there.
+fn dockers_repository(target: Target<'_>) -> Option<Write> {
+    let is_due = target.cluster.packages.dnf_repositories.is_empty()
+        && absent(target).iter().any(|name| name.starts_with("containerd.io"));
+    let (system, major) = target.host.release.filter(|_| is_due)?;
+    let site = format!("https://download.docker.com/linux/{system}");
+    let options =
+        format!("name=Docker\nbaseurl={site}/{major}/$basearch/stable\nenabled=0\ngpgcheck=1\ngpgkey={site}/gpg\n");
+    Some(Write::new("/etc/yum.repos.d/kubelift-docker.repo", format!("{HEADER}[kubelift-docker]\n{options}")))
 }

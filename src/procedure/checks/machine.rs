@@ -2,9 +2,10 @@
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
-use super::or_ignore;
+use super::clones::clones;
+use super::{or_ignore, versions};
 use crate::action::Target;
-use crate::action::host::{balancer, os};
+use crate::action::host::{balancer, containerd, kubelet, os};
 use crate::facts::{API_PORT, Facts, Standing};
 use crate::model::Cluster;
 use crate::plan::Finding;
@@ -24,10 +25,12 @@ pub fn machines(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
         findings.extend(balancers(target));
         if target.node.runs_kubernetes() && target.host.standing() == Standing::Clean {
             findings.extend(size(target).chain(ports(target)).chain(stray_files(target)).chain(firewall(target)));
+            findings.extend(versions::of_host(target).chain(second_address(target)));
         }
+        findings.extend(imports(target));
         findings.into_iter().map(|finding| finding.on(target.name())).collect::<Vec<_>>()
     };
-    Target::all(cluster, facts).flat_map(of_one).collect()
+    Target::all(cluster, facts).flat_map(of_one).chain(clones(cluster, facts)).collect()
 }
 
 fn address(target: Target<'_>) -> Option<Finding> {
@@ -54,9 +57,25 @@ fn clock(target: Target<'_>, usual: i64) -> Option<Finding> {
 
 fn swap(target: Target<'_>) -> Option<Finding> {
     os::turns_swap_off(target).then(|| {
-        Finding::warning("swap is on, and will be turned off for good")
+        Finding::warning("it has swap, which will be turned off for good")
             .fix("to keep it, set services.kubeadm_kubelet.failSwapOn to false")
     })
+}
+
+fn second_address(target: Target<'_>) -> Option<Finding> {
+    let family = if target.node.internal_address.is_ipv6() { "IPv4" } else { "IPv6" };
+    (target.cluster.kubernetes.is_dual_stack() && kubelet::second_address(target).is_none()).then(|| {
+        Finding::warning(format!("the cluster is dual-stack, and the node will have no {family} address"))
+            .fix("give the host one on the link of its internal_address")
+    })
+}
+
+fn imports(target: Target<'_>) -> Option<Finding> {
+    let imports = containerd::overriding_imports(target).filter(|_| target.node.runs_kubernetes())?;
+    let message = format!("containerd keeps importing {imports}, which may override its new settings");
+    Some(
+        Finding::warning(message).fix("afterwards, run again what wrote those, such as `nvidia-ctk runtime configure`"),
+    )
 }
 
 fn size(target: Target<'_>) -> impl Iterator<Item = Finding> {

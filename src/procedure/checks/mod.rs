@@ -1,9 +1,11 @@
 //! What is checked before the first change. Every check runs, so that all findings are reported together.
 
+mod clones;
 pub mod drains;
 mod machine;
 pub mod pod_network;
 pub mod running;
+pub mod versions;
 
 pub use machine::machines;
 pub use running::running_cluster;

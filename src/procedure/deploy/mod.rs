@@ -1,5 +1,7 @@
 //! Makes the cluster match the inventory.
 
+#[cfg(test)]
+mod host_tests;
 mod reconfigure;
 mod refusals;
 #[cfg(test)]
@@ -41,6 +43,7 @@ pub fn plan(cluster: &Cluster, facts: &Facts, options: &Options) -> Plan {
     let mut findings = Findings::default();
     findings.add(checks::inventory(cluster));
     findings.add(checks::machines(cluster, facts));
+    findings.add(checks::versions::of_etcd(&cluster.kubernetes.cluster_configuration, cluster.kubernetes.version));
     findings.add(checks::running_cluster(cluster, facts, options.asked));
     findings.add(refusals::settings(cluster, facts));
     findings.add(checks::pod_network::for_deploy(cluster, facts));

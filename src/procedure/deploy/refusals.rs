@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::action::Target;
 use crate::action::control_plane::{self, manifests};
 use crate::action::host::{containerd, kubelet, kubelet_settings};
-use crate::facts::{ApiFacts, Facts, version_in};
+use crate::facts::{ApiFacts, Facts, pinned_etcd, version_in};
 use crate::manifest::StaticPod;
 use crate::manifest::settings::lacking;
 use crate::model::{Cluster, Passthrough, minors};
@@ -119,18 +119,12 @@ fn of_control_plane(target: Target<'_>, facts: &Facts, api: &ApiFacts) -> Vec<Fi
     if let Some((Some(present), Some(wanted))) =
         pods("etcd").map(|(present, wanted)| (version_in(present.tag()), version_in(wanted.tag())))
     {
-        if wanted.minor > present.minor && present < minors::LAST_ETCD_3_5 {
-            let fix = format!(
-                "first set services.kubeadm.etcd.local.imageTag to {}",
-                control_plane::etcd_tag(minors::LAST_ETCD_3_5)
-            );
+        if let Some(first) = minors::etcd_before(present, wanted) {
+            let fix = format!("first set services.kubeadm.etcd.local.imageTag to {}", control_plane::etcd_tag(first));
             findings.push(Finding::error(format!("etcd cannot go from {present} to {wanted} in one step"), fix));
         }
-        let tag = |configuration: &Passthrough| {
-            configuration.get("etcd").and_then(|etcd| version_in(etcd["local"]["imageTag"].as_str()?))
-        };
-        let pinned = tag(&target.cluster.kubernetes.cluster_configuration);
-        if wanted < present && pinned.is_some() && pinned != tag(&api.cluster_configuration) {
+        let pinned = pinned_etcd(&target.cluster.kubernetes.cluster_configuration);
+        if wanted < present && pinned.is_some() && pinned != pinned_etcd(&api.cluster_configuration) {
             findings.push(refusal(
                 &format!("etcd cannot go back from {present} to {wanted}"),
                 "its data may be unfit for an older one",

@@ -2,7 +2,7 @@
 
 use super::Upgrade;
 use crate::action::{Target, control_plane, network};
-use crate::facts::{ApiFacts, Facts, marks, version_in};
+use crate::facts::{ApiFacts, Facts, marks, pinned_etcd};
 use crate::model::{Cluster, Version, minors};
 use crate::procedure::api_node;
 
@@ -59,22 +59,17 @@ impl<'a> Due<'a> {
             && self.facts.node(target.name()).is_some_and(|node| node.kubelet < Some(self.version))
     }
 
-    /// Whether this hop takes the node's etcd to 3.6 from a 3.5 that may be too early.
-    pub fn late_etcd(self, target: Target<'_>) -> bool {
-        if !self.swap(target) || self.is_half_swapped(target) || target.host.etcd.version >= Some(minors::LAST_ETCD_3_5)
-        {
-            return false;
-        }
-        let from = self.previous.or(self.api.live().version).map_or(0, |version| version.minor);
-        match self
-            .api
-            .cluster_configuration
-            .get("etcd")
-            .and_then(|etcd| version_in(etcd["local"]["imageTag"].as_str()?))
-        {
-            Some(pinned) => self.is_first() && (pinned.major, pinned.minor) >= (3, 6),
-            None => from < minors::ETCD_3_6_FROM && self.version.minor >= minors::ETCD_3_6_FROM,
-        }
+    /// The patch that the node's etcd needs first, if this hop takes it to the next series and it may be earlier.
+    pub fn late_etcd(self, target: Target<'_>) -> Option<Version> {
+        let (from, present) = (self.previous.or(self.api.live().version)?, target.host.etcd.version);
+        let latest = match pinned_etcd(&self.api.cluster_configuration) {
+            Some(pinned) => minors::etcd_before(present?, pinned).filter(|_| self.is_first()),
+            None => {
+                let is_entered = |minor: u32| from.minor < minor && minor <= self.version.minor;
+                minors::ETCD_MOVES.into_iter().find(|(minor, _)| is_entered(*minor)).map(|(_, latest)| latest)
+            }
+        };
+        latest.filter(|latest| self.swap(target) && !self.is_half_swapped(target) && present < Some(*latest))
     }
 
     /// Only for a minor that is yet to be entered, and without those that an earlier hop has made.

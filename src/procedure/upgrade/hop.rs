@@ -10,7 +10,7 @@ use crate::action::host::{binaries, images, kubelet};
 use crate::action::network::{self, kube_proxy};
 use crate::facts::{Wanted, api_uses};
 use crate::manifest::StaticPod;
-use crate::model::{NodeName, minors};
+use crate::model::NodeName;
 use crate::plan::{Job, JobId, Jobs, Step, Task};
 use crate::procedure::roll::{Canaries, Roll, Turn};
 
@@ -47,11 +47,10 @@ impl<'a> Hop<'a> {
 
     pub fn wanted(&self) -> Vec<(&'a NodeName, Vec<Wanted>)> {
         let configuration = &self.due.api.cluster_configuration;
-        let etcd =
-            format!("{}/etcd:{}", images::repository(configuration), control_plane::etcd_tag(minors::LAST_ETCD_3_5));
         let of_node = |target: Target<'a>| {
             let files = self.downloads(target).into_iter().flat_map(binaries::Download::wanted);
-            let etcd = self.due.late_etcd(target).then(|| images::image(target.cluster, &etcd)).flatten();
+            let etcd = self.due.late_etcd(target).map(|version| control_plane::etcd_image(target, version));
+            let etcd = etcd.and_then(|image| images::image(target.cluster, &image));
             (
                 target.name(),
                 files.chain(images::wanted(target, configuration)).chain(etcd).chain(self.chart(target)).collect(),
@@ -96,13 +95,17 @@ impl<'a> Hop<'a> {
 
     fn raise_etcd(&self, jobs: &mut Jobs, after: Vec<JobId>) -> Vec<JobId> {
         let turn = |target| {
-            let mut steps = vec![control_plane::prepare_etcd(target, minors::LAST_ETCD_3_5)];
+            let mut steps = vec![control_plane::prepare_etcd(target, self.due.late_etcd(target)?)];
             steps.extend(self.can_spare(target));
             steps.push(control_plane::swap_changed(target, self.due.facts));
-            Turn::new(target, steps)
+            Some(Turn::new(target, steps))
         };
-        let late = self.due.masters().filter(|target| self.due.late_etcd(*target));
-        Roll::new(self.due.facts).add_to(jobs, &format!("{}/etcd", self.due.version), late.map(turn), &after)
+        Roll::new(self.due.facts).add_to(
+            jobs,
+            &format!("{}/etcd", self.due.version),
+            self.due.masters().filter_map(turn),
+            &after,
+        )
     }
 
     fn stage(&self, target: Target<'a>) -> Vec<Step> {

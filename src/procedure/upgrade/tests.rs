@@ -58,7 +58,7 @@ fn the_same_version_is_no_work_and_an_older_one_is_refused() {
 #[test]
 fn no_minor_is_skipped_and_each_later_hop_opens_with_the_gate() {
     let plan = plan("1.31.4", "1.34.3", |facts, _| facts.survey.stable = [(32, Version::new(1, 32, 3))].into());
-    assert!(plan.summary.ends_with("v1.31.4 to v1.32.3 to v1.33.7 to v1.34.3"), "{}", plan.summary);
+    assert!(plan.summary.ends_with("v1.31.4 to v1.32.3 to v1.33.13 to v1.34.3"), "{}", plan.summary);
     assert_eq!(stage(&plan, "/gate").len(), 2);
 }
 
@@ -81,7 +81,7 @@ fn etcds_leader_goes_last_and_a_half_swapped_node_first() {
 
 #[test]
 fn etcd_is_raised_before_3_6_only_where_it_is_early() {
-    let plan = plan("1.33.4", "1.34.3", |facts, _| host(facts, "m2").etcd.version = Some(Version::new(3, 5, 26)));
+    let plan = plan("1.33.4", "1.34.3", |facts, _| host(facts, "m2").etcd.version = Some(Version::new(3, 5, 32)));
     assert_eq!(stage(&plan, "/etcd"), ["m1", "m3"]);
     assert!(stage(&next(|_, _| {}), "/etcd").is_empty());
 }
@@ -110,13 +110,13 @@ fn a_sick_worker_is_left_out_and_a_sick_master_stops_all() {
 
 #[test]
 fn a_left_out_kubelet_may_not_fall_too_far_behind() {
-    let plan = plan("1.31.4", "1.35.0", |facts, _| live(facts, "w2").ready = false);
-    assert_eq!(said(&plan, Error), ["w2: its kubelet would stay at v1.31.4, more than 3 minors behind v1.35.0"]);
+    let plan = plan("1.31.4", "1.35.9", |facts, _| live(facts, "w2").ready = false);
+    assert_eq!(said(&plan, Error), ["w2: its kubelet would stay at v1.31.4, more than 3 minors behind v1.35.9"]);
 }
 
 #[test]
 fn what_the_target_asks_of_hosts_is_reported_together() {
-    let plan = plan("1.34.3", "1.35.0", |facts, _| {
+    let plan = plan("1.34.3", "1.35.9", |facts, _| {
         host(facts, "w1").cgroup_v2 = false;
         host(facts, "w2").free_mib = 100;
         host(facts, "w3").binaries.insert("containerd".into(), Version::new(1, 7, 24));
@@ -175,12 +175,12 @@ fn the_pod_network_moves_one_series_before_the_minor_that_wants_it() {
     assert_eq!(
         moves("calico: {install: true}", "1.31.4", "1.36.0"),
         [
-            "v1.33.7/network tigera-operator v3.31.7",
+            "v1.33.13/network tigera-operator v3.31.7",
             "v1.36.0/network crd.projectcalico.org.v1 v3.32.1",
             "v1.36.0/network tigera-operator v3.32.1"
         ]
     );
-    assert_eq!(moves("", "1.33.4", "1.36.0"), ["v1.35.0/network cilium 1.20.0"]);
+    assert_eq!(moves("", "1.33.4", "1.36.0"), ["v1.35.9/network cilium 1.20.0"]);
     assert_eq!(moves("cilium: {version: 1.19.6}", "1.33.4", "1.36.0"), [""; 0]);
 }
 
@@ -232,4 +232,44 @@ fn the_workloads_that_a_drain_evicts_are_named() {
 fn an_alarm_stops_an_upgrade_by_its_name() {
     let plan = next(|facts, _| facts.etcd.as_mut().unwrap().alarms = ["NOSPACE".into()].into());
     assert_eq!(said(&plan, Error), [": etcd has raised the alarm NOSPACE, and takes no writes"]);
+}
+
+#[test]
+fn etcd_is_raised_before_3_7_too_from_where_its_image_came() {
+    let plan = plan("1.36.5", "1.37.1", |facts, _| {
+        host(facts, "m1").etcd.version = Some(Version::new(3, 6, 11));
+        let manifest = r#"{"spec": {"containers": [{"image": "own.example.com/etcd:3.6.8-0"}]}}"#;
+        put(facts, "m2", &crate::facts::manifest_path("etcd"), manifest);
+    });
+    assert_eq!(stage(&plan, "/etcd"), ["m2", "m3"]);
+    assert!(fixture::commands(&plan, "m2").contains("pull own.example.com/etcd:3.6.11-0"));
+}
+
+#[test]
+fn what_a_later_kubeadm_or_etcd_cannot_do_is_refused() {
+    let errors = |from, to, local: serde_json::Value| {
+        let arrange = |facts: &mut Facts, _: &mut Options| {
+            facts
+                .api
+                .as_mut()
+                .unwrap()
+                .cluster_configuration
+                .insert("etcd".into(), serde_json::json!({ "local": local }));
+        };
+        said(&plan(from, to, arrange), Error).concat()
+    };
+    let (pinned, flagged) = (
+        || serde_json::json!({ "imageTag": "3.5.16-0" }),
+        || serde_json::json!({ "extraArgs": [{ "name": "experimental-a", "value": "1" }] }),
+    );
+    assert!(errors("1.34.3", "1.35.0", pinned()).contains("kubeadm v1.35.0 can fail at the end"));
+    assert_eq!([errors("1.34.3", "1.35.9", pinned()), errors("1.35.9", "1.36.5", flagged())], ["", ""]);
+    assert!(errors("1.35.9", "1.36.5", pinned()).contains("etcd is pinned to 3.5.16-0"));
+    assert_eq!(errors("1.36.5", "1.37.1", flagged()), ": etcd 3.7 no longer takes the flag --experimental-a");
+}
+
+#[test]
+fn a_worker_that_skips_1_35_loses_the_flag_that_only_that_kubeadm_removes() {
+    let plan = plan("1.36.5", "1.36.5", |facts, _| live(facts, "w1").kubelet = Some(Version::new(1, 34, 3)));
+    assert!(fixture::commands(&plan, "w1").contains("drop_pause_flag /var/lib/kubelet/kubeadm-flags.env"));
 }

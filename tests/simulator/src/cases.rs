@@ -79,7 +79,7 @@ impl Case {
                 world.rewrite(&shape.inventory(settings)).map(|()| Command::Deploy)?
             }
             "upgrade" => Command::Upgrade {
-                to: ["1.33.7", "1.34.3", "1.35.0"][random.usize(..3)].parse()?,
+                to: ["1.33.7", "1.34.3", "1.35.9"][random.usize(..3)].parse()?,
                 window,
                 canaries: Vec::new(),
             },

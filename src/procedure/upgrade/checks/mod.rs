@@ -24,6 +24,7 @@ pub fn all(upgrade: &Upgrade<'_>) -> Vec<Finding> {
     findings.extend(health::disks(upgrade));
     findings.extend(checks::downloads(facts));
     findings.extend(versions::host_limits(upgrade));
+    findings.extend(checks::versions::of_etcd(&api.cluster_configuration, goal.kubernetes.version));
     findings.extend(settings::removed(upgrade, api));
     findings.extend(settings::hand_edits(upgrade, api));
     findings.extend(addons::support(upgrade, api));

@@ -49,7 +49,7 @@ pub fn removed(upgrade: &Upgrade<'_>, api: &ApiFacts) -> Vec<Finding> {
 
 fn of_node(target: Target<'_>) -> Vec<Setting> {
     let mut settings = gates("kubelet", Some(&kubelet::settings(target)), "/var/lib/kubelet/config.yaml".into());
-    // kubeadm takes this one out of its own file, but of no other.
+    // The upgrade takes this one out of kubeadm's own file, but of no other.
     let own = kubelet::flags(target)
         .filter(|(file, name, _)| (*file, *name) != (kubelet::KUBEADM_FLAGS, "pod-infra-container-image"));
     settings.extend(own.flat_map(|(file, name, value)| flag("kubelet", name, value, file)));
@@ -132,7 +132,10 @@ fn lost(target: Target<'_>, component: &str, generated: &StaticPod) -> Vec<Strin
     let flags = live.flags.iter().filter(|flag| {
         !generated.flags.contains(flag) && !StaticPod::OF_JOINING.contains(&flag.0.as_str()) && !is_patched(&flag.0)
     });
-    let mounts = live.mounts.iter().filter(|mount| !generated.mounts.contains(mount));
+    let (minor, flexvolume) = minors::NO_FLEXVOLUME_FROM;
+    let retired = target.host.binary("kubeadm").filter(|kubeadm| kubeadm.minor >= minor).map(|_| flexvolume);
+    let mounts =
+        live.mounts.iter().filter(|mount| !generated.mounts.contains(mount) && Some(&*mount.on_host) != retired);
     let variables = live.variables.iter().filter(|name| !generated.variables.contains(name));
     let flags = flags.map(|(name, _)| format!("--{name}"));
     flags

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use crate::action::Target;
-use crate::action::host::{binaries, kubelet};
-use crate::model::{Patch, minors};
+use crate::action::host::binaries;
+use crate::model::minors;
 use crate::plan::Finding;
+use crate::procedure::checks::versions;
 use crate::procedure::upgrade::{Upgrade, route};
 
 pub fn skew(upgrade: &Upgrade<'_>) -> Vec<Finding> {
@@ -31,6 +32,11 @@ pub fn skew(upgrade: &Upgrade<'_>) -> Vec<Finding> {
         if hop.major != reached.major || hop.minor > reached.minor + 1 {
             findings.push(Finding::error(format!("there is no step from {reached} to {hop}"), "check the version"));
         }
+        if hop == minors::UNFIT_FOR_UPGRADES && *newest < hop {
+            let message =
+                format!("kubeadm {hop} can fail at the end of an upgrade, once every control plane has moved");
+            findings.push(Finding::error(message, "choose a later patch, also in the mirror's stable-1.35.txt"));
+        }
         reached = hop;
     }
     let rolled: BTreeSet<_> = upgrade.rolled().map(Target::name).collect();
@@ -54,31 +60,9 @@ pub fn skew(upgrade: &Upgrade<'_>) -> Vec<Finding> {
 }
 
 pub fn host_limits(upgrade: &Upgrade<'_>) -> Vec<Finding> {
-    let goal = upgrade.goal.kubernetes.version;
     let mut findings = Vec::new();
     for target in upgrade.rolled() {
-        let mut found = Vec::new();
-        if goal.minor >= minors::CGROUP_V2_FROM && !target.host.cgroup_v2 && !accepts_cgroup_v1(target) {
-            found.push(Finding::error(
-                format!("it uses cgroup v1, which Kubernetes refuses from 1.{}", minors::CGROUP_V2_FROM),
-                "move it to cgroup v2; or set failCgroupV1 to false in services.kubeadm_patches.kubelet, \
-                 and add SystemVerification to services.kubeadm_flags.ignorePreflightErrors",
-            ));
-        }
-        let (deprecated, removed) = minors::CONTAINERD_2_FROM;
-        if let Some(containerd) =
-            target.host.binary("containerd").filter(|version| version.major < 2 && goal.minor >= deprecated)
-        {
-            let (message, fix) = (
-                format!("its containerd is {containerd}, and 1.x does not work from Kubernetes 1.{removed}"),
-                "install containerd 2",
-            );
-            found.push(if goal.minor >= removed {
-                Finding::error(message, fix)
-            } else {
-                Finding::warning(message).fix(fix)
-            });
-        }
+        let mut found = Vec::from_iter(versions::of_host(target));
         if target.host.packages.contains("kubelet") {
             let message =
                 "its kubelet came from a package, whose files will be replaced without the package manager's knowledge";
@@ -100,15 +84,4 @@ pub fn host_limits(upgrade: &Upgrade<'_>) -> Vec<Finding> {
         findings.extend(found.into_iter().map(|finding| finding.on(target.name())));
     }
     findings
-}
-
-fn accepts_cgroup_v1(target: Target<'_>) -> bool {
-    let opts_in =
-        |settings: &crate::model::Passthrough| settings.get("failCgroupV1").is_some_and(|fail| *fail == false);
-    let patched = target
-        .node
-        .select(&target.cluster.kubernetes.patches)
-        .any(|patch| matches!(patch, Patch::Kubelet(settings) if opts_in(settings)));
-    (patched || opts_in(&kubelet::settings(target)))
-        && target.cluster.kubernetes.ignored_checks.covers("SystemVerification")
 }

@@ -1,0 +1,50 @@
+//! What others have added to containerd's configuration, as NVIDIA's toolkit does. Ours is written around it.
+
+use toml::{Table, Value};
+
+use super::containerd::{config_on_host, find, set_unless_given};
+use crate::action::Target;
+use crate::plan::{Step, Write};
+
+/// Lists the additions that came from the inventory, and so go when it drops them.
+const OURS: &str = "/etc/kubelift/containerd-additions";
+/// The plugin that holds the runtimes, in the configuration's versions 2 and 3.
+const PLUGINS: [&str; 2] = ["io.containerd.grpc.v1.cri", "io.containerd.cri.v1.runtime"];
+
+struct Addition<'a> {
+    /// Within the plugin's `containerd`, except for `imports`.
+    path: Vec<&'a str>,
+    value: &'a Value,
+}
+
+pub fn keep(target: Target<'_>, config: &mut Table) {
+    let (present, ours) = (config_on_host(target), target.host.content(OURS).unwrap_or_default());
+    let plugin = PLUGINS[usize::from(config.get("version").and_then(Value::as_integer) >= Some(3))];
+    for Addition { path, value } in additions(&present) {
+        if !ours.lines().any(|line| line == path.join(".")) {
+            let parent = if path == ["imports"] { &[][..] } else { &["plugins", plugin, "containerd"] };
+            set_unless_given(config, &[parent, &path].concat(), value.clone());
+        }
+    }
+}
+
+/// After the configuration itself is loaded.
+pub fn note_ours(target: Target<'_>) -> Option<Step> {
+    let ours = additions(&target.cluster.containerd.config);
+    let list: String = ours.iter().map(|addition| addition.path.join(".") + "\n").collect();
+    (list != target.host.content(OURS).unwrap_or_default()).then(|| target.write(Write::new(OURS, list)))?
+}
+
+/// Imports, runtimes other than runc, and a default among those.
+fn additions(config: &Table) -> Vec<Addition<'_>> {
+    let imports = config.get("imports").filter(|list| list.as_array().is_some_and(|list| !list.is_empty()));
+    let mut additions = Vec::from_iter(imports.map(|value| Addition { path: vec!["imports"], value }));
+    for section in PLUGINS.iter().filter_map(|plugin| find(config, &["plugins", plugin, "containerd"])) {
+        let runtimes = section.get("runtimes").and_then(Value::as_table).into_iter().flatten();
+        let others = runtimes.filter(|(name, _)| *name != "runc");
+        additions.extend(others.map(|(name, value)| Addition { path: vec!["runtimes", name], value }));
+        let default = section.get("default_runtime_name").filter(|name| name.as_str() != Some("runc"));
+        additions.extend(default.map(|value| Addition { path: vec!["default_runtime_name"], value }));
+    }
+    additions
+}
