@@ -19,7 +19,10 @@ pub fn clones(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
         let message = "these hosts have the same product UUID, by which cloud and storage drivers tell nodes apart";
         (Finding::warning(message).fix("give each virtual machine a UUID of its own"), hosts)
     });
-    let on_all = |(finding, hosts): (Finding, Vec<Target<'_>>)| Finding { nodes: hosts.iter().map(|it| it.name().clone()).collect(), ..finding };
+    let on_all = |(finding, hosts): (Finding, Vec<Target<'_>>)| Finding {
+        nodes: hosts.iter().map(|it| it.name().clone()).collect(),
+        ..finding
+    };
     ids.chain(uuids).map(on_all).collect()
 }
 

@@ -1,27 +1,42 @@
 #!/bin/bash
-# Makes rootfs/ (a bare host), apt/ (a flat repository for hosts) and tools/ (what images are cut from).
+# Of the Debian suite $1, makes rootfs/ (a bare host), served/ (a flat repository for hosts) and tools/ (what images are
+# cut from).
 set -euo pipefail
+suite=$1
 
 export FOR_HOSTS="containerd runc iptables nftables conntrack ethtool socat iproute2 kmod procps curl
   ca-certificates openssl haproxy keepalived chrony tcsh dnf rpm createrepo-c"
 export FOR_TOOLS="busybox-static containernetworking-plugins docker-registry etcd-client etcd-server jq netbase"
 
+options=() mirrors=()
+[ "$suite" = trixie ] || FOR_TOOLS=
+if [ "$suite" = forky ]; then
+  # Its own systemd no longer boots on cgroup v1.
+  printf 'Package: src:systemd\nPin: release n=trixie\nPin-Priority: 990\n' >pin
+  options=('--include=sudo-rs,rust-coreutils' '--setup-hook=upload pin /etc/apt/preferences.d/lab')
+  # A testing suite's index expires within a week, which a mirror's snapshot outlasts. Its signature is still checked.
+  options+=('--aptopt=Acquire::Check-Valid-Until "false"')
+  mirrors=("deb http://deb.debian.org/debian "{forky,trixie}" main")
+fi
+
 mkdir apt extra
 # shellcheck disable=SC2016 # mmdebstrap's shell expands the hooks
 mmdebstrap --quiet --mode=root --variant=minbase --include=systemd,systemd-sysv,dbus,openssh-server,sudo \
-  --dpkgopt='path-exclude=/usr/share/man/*' \
+  "${options[@]}" --dpkgopt='path-exclude=/usr/share/man/*' \
   --customize-hook='chroot "$1" apt-get -qq clean' \
   --customize-hook='chroot "$1" apt-get -qq update' \
   --customize-hook='chroot "$1" apt-get -qq install --download-only --no-install-recommends $FOR_HOSTS' \
   --customize-hook='mv "$1"/var/cache/apt/archives/*.deb apt/' \
   --customize-hook='chroot "$1" apt-get -qq install --download-only --no-install-recommends $FOR_TOOLS' \
-  --customize-hook='mv "$1"/var/cache/apt/archives/*.deb extra/' \
-  trixie rootfs </dev/null
+  --customize-hook='[ -z "$FOR_TOOLS" ] || mv "$1"/var/cache/apt/archives/*.deb extra/' \
+  "$suite" rootfs "${mirrors[@]}" </dev/null
 
-cp -a rootfs tools
-for deb in apt/*.deb extra/*.deb; do
-  dpkg-deb --fsys-tarfile "$deb" | tar -x --keep-directory-symlink -C tools
-done
+if [ -n "$FOR_TOOLS" ]; then
+  cp -a rootfs tools
+  for deb in apt/*.deb extra/*.deb; do
+    dpkg-deb --fsys-tarfile "$deb" | tar -x --keep-directory-symlink -C tools
+  done
+fi
 rm -r extra
 
 (
@@ -35,6 +50,16 @@ rm -r extra
   printf 'Date: %s\nSHA256:\n %s %s Packages\n' \
     "$(date -Ru)" "$(sha256sum <Packages | cut -c-64)" "$(stat -c %s Packages)" >Release
 )
+mkdir -p served/www
+mv apt served/www/debian
+
+# As on Ubuntu 26.04, these take the place of the originals.
+if [ "$suite" = forky ]; then
+  for path in rootfs/usr/lib/cargo/bin/{sudo,coreutils/*}; do
+    [ ! -e "rootfs/usr/bin/${path##*/}" ] || ln -sf "${path#rootfs}" "rootfs/usr/bin/${path##*/}"
+  done
+  chroot rootfs sh -c 'sudo --version | grep sudo-rs && ls --version | grep uutils' >/dev/null
+fi
 
 chroot rootfs useradd --create-home --shell /bin/bash --password '*' lab
 echo 'lab ALL=(ALL) NOPASSWD: ALL' | install -m 440 /dev/stdin rootfs/etc/sudoers.d/lab

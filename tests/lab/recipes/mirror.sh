@@ -67,7 +67,6 @@ cp "$SOURCES/registry.yaml" .
 mkdir -p www/files/helm www/cgi-bin linux-amd64
 # shellcheck disable=SC2016 # tells a client the address that it comes from
 printf '#!/usr/bin/busybox sh\necho\necho "$REMOTE_ADDR"\n' | install -m 755 /dev/stdin www/cgi-bin/client
-cp -al "$debian/apt" www/debian
 archive=helm-v$helm-linux-amd64.tar.gz
 ln "$addons/helm" linux-amd64/
 tar -c --remove-files linux-amd64 | gzip -1 >"www/files/helm/$archive"

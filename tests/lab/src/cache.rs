@@ -1,6 +1,6 @@
 //! What the lab fetches and builds once. An entry's name holds a digest of its recipe and inputs.
 
-use crate::{ETCD_TAG, HELM_VERSION, VERSIONS};
+use crate::{ETCD_TAG, HELM_VERSION, Os, VERSIONS};
 use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 use std::fs::{self, File};
@@ -22,27 +22,31 @@ const MIRROR: Recipe = recipe!("mirror.sh", "pause.c", "filter.c", "start-coredn
 pub struct Artifacts {
     /// The disk of a bare host.
     pub rootfs: PathBuf,
+    /// Its packages, to be laid over `mirror`.
+    pub packages: PathBuf,
     /// The root folder of the file server and the registry.
     pub mirror: PathBuf,
     pub helm: PathBuf,
 }
 
 /// Builds whatever is missing. No lab may be running: outdated entries are removed.
-pub fn build(folder: &Path) -> Result<Artifacts> {
+pub fn build(folder: &Path, os: Os) -> Result<Artifacts> {
     fs::create_dir_all(folder)?;
     let cache = Cache { folder, lock: File::create(folder.join("lock"))? };
     cache.lock.lock()?;
 
-    let debian = cache.entry("debian", DEBIAN, &[])?;
+    let system = |os: Os| cache.entry(os.suite(), DEBIAN, &[os.suite().into()]);
+    let (debian, hosts) = (system(Os::Debian13)?, PathBuf::from(system(os)?));
     let addons = cache.entry("addons", ADDONS, &[HELM_VERSION.into()])?;
-    let mut inputs = vec![debian.clone(), addons.clone(), HELM_VERSION.into(), ETCD_TAG.into()];
+    let mut inputs = vec![debian, addons.clone(), HELM_VERSION.into(), ETCD_TAG.into()];
     for version in VERSIONS {
         let binaries = cache.entry(&format!("kubernetes-{version}"), KUBERNETES, &[version.into()])?;
         inputs.push(format!("{version}={binaries}"));
     }
     let mirror = cache.entry("mirror", MIRROR, &inputs)?;
     Ok(Artifacts {
-        rootfs: Path::new(&debian).join("rootfs"),
+        rootfs: hosts.join("rootfs"),
+        packages: hosts.join("served"),
         mirror: mirror.into(),
         helm: Path::new(&addons).join("helm"),
     })

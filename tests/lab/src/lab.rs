@@ -46,11 +46,12 @@ impl Lab {
     pub fn up(&self, layout: &Layout) -> Result<()> {
         let nodes = layout.nodes()?;
         self.down()?;
-        let artifacts = cache::build(&self.home.join("cache"))?;
+        let artifacts = cache::build(&self.home.join("cache"), layout.os)?;
 
         fs::create_dir_all(self.folder())?;
         self.serve(&artifacts, layout.images.as_deref())?;
         std::os::unix::fs::symlink(self.mirror().join("www"), self.state().join("www"))?;
+        std::os::unix::fs::symlink(&artifacts.rootfs, self.state().join("rootfs"))?;
         Command::new("ssh-keygen")
             .args(["-q", "-t", "ed25519", "-N", "", "-f"])
             .arg(self.folder().join("key"))
@@ -88,7 +89,7 @@ impl Lab {
     }
 
     fn install(&self, node: &Node) -> Result<()> {
-        let host = Host::create(self, node, &cache::build(&self.home.join("cache"))?.rootfs)?;
+        let host = Host::create(self, node, &fs::read_link(self.state().join("rootfs"))?)?;
         let known_hosts = self.folder().join("known_hosts");
         let (known, own) = (fs::read_to_string(&known_hosts)?, format!("{} ", host.address));
         let others: String = known.split_inclusive('\n').filter(|line| !line.starts_with(&own)).collect();

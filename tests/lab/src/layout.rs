@@ -24,6 +24,9 @@ pub struct Layout {
     /// The Kubernetes version in cluster.yaml
     #[arg(long, default_value = DEFAULT_VERSION, value_parser = VERSIONS)]
     pub version: String,
+    /// The hosts' system
+    #[arg(long, default_value = "debian13")]
+    pub os: Os,
     /// The pod network in cluster.yaml
     #[arg(long, default_value = "lab")]
     pub cni: Cni,
@@ -44,6 +47,26 @@ pub enum Cni {
     Cilium,
 }
 
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub enum Os {
+    /// With containerd 1.6
+    Debian12,
+    /// With containerd 1.7
+    Debian13,
+    /// With containerd 2, sudo-rs and uutils
+    Debian14,
+}
+
+impl Os {
+    pub(crate) fn suite(self) -> &'static str {
+        match self {
+            Self::Debian12 => "bookworm",
+            Self::Debian13 => "trixie",
+            Self::Debian14 => "forky",
+        }
+    }
+}
+
 pub struct Node {
     pub name: String,
     pub address: String,
@@ -53,7 +76,16 @@ pub struct Node {
 impl Layout {
     pub fn new(masters: u8, workers: u8) -> Self {
         let images = std::env::var_os("KUBELIFT_LAB_IMAGES").map(PathBuf::from);
-        Self { masters, workers, balancers: 0, vip: false, version: DEFAULT_VERSION.into(), cni: Cni::Lab, images }
+        Self {
+            masters,
+            workers,
+            balancers: 0,
+            vip: false,
+            version: DEFAULT_VERSION.into(),
+            os: Os::Debian13,
+            cni: Cni::Lab,
+            images,
+        }
     }
 
     pub fn nodes(&self) -> Result<Vec<Node>> {

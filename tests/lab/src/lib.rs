@@ -23,7 +23,7 @@ mod teardown;
 pub use command::{Run, eventually};
 pub use host::Host;
 pub use lab::Lab;
-pub use layout::{Cni, Layout, Node};
+pub use layout::{Cni, Layout, Node, Os};
 pub use oracle::Oracle;
 pub use probes::{Count, Probes, Report};
 pub use product::{Kubelift, Outcome, Running};

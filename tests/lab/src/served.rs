@@ -53,7 +53,11 @@ impl Lab {
     pub(crate) fn serve(&self, artifacts: &Artifacts, images: Option<&Path>) -> Result<()> {
         let folder = self.state().join("mirror");
         ["upper", "work", "root"].iter().try_for_each(|name| fs::create_dir_all(folder.join(name)))?;
-        let layers = format!("lowerdir={},upperdir=upper,workdir=work", artifacts.mirror.display());
+        let layers = format!(
+            "lowerdir={}:{},upperdir=upper,workdir=work",
+            artifacts.packages.display(),
+            artifacts.mirror.display()
+        );
         Command::new("mount").args(["-t", "overlay", "overlay", "-o", &layers, "root"]).current_dir(folder).run()?;
 
         let files = images.map(archives_in).transpose()?.unwrap_or_default();

@@ -25,6 +25,7 @@ mod secrets;
 mod sections;
 mod settings;
 mod shields;
+mod systems;
 mod traffic;
 mod transport;
 mod upgrade;
@@ -116,8 +117,10 @@ const SINGLE_NODE: &[Check] = &[
 #[test]
 #[ignore = "needs root and the lab"]
 fn single_node() -> Result<()> {
-    let before: &[Check] = &[("the host is bare", reset::note_bare_hosts)];
+    let before: &[Check] =
+        &[("the host has swap in its fstab", systems::add_swap), ("it is bare", reset::note_bare_hosts)];
     let then: &[Check] = &[
+        ("no boot brings swap back", systems::swap_stays_off),
         ("a stale plan is refused", settings::stale_plan_is_refused),
         ("the saved plan restarts only the API server", settings::saved_plan_restarts_only_api_servers),
         ("settings that cannot change are refused", settings::fixed_ones_are_refused),
@@ -165,6 +168,7 @@ fn bare_hosts() -> Result<()> {
             ("kubeadm 1.32 accepts them", |s| deploy::kubeadm_accepts(s, "1.32.3")),
             ("kubeadm 1.33 accepts them", |s| deploy::kubeadm_accepts(s, "1.33.4")),
             ("kubeadm 1.34 accepts them", |s| deploy::kubeadm_accepts(s, "1.34.3")),
+            ("a cloned machine is named", systems::clones_are_named),
             ("a key in ssh-agent logs in", access::agent),
             ("so does one with a passphrase", access::passphrase),
             ("so does a password, and sudo gets it too", access::passwords),
