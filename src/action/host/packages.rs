@@ -85,9 +85,8 @@ fn absent<'a>(target: Target<'a>) -> Vec<&'a str> {
     // A package would replace the unit of a containerd that came from its makers' archive, perhaps with an older one.
     let is_unpackaged = target.host.unit("containerd").active
         && !["containerd", "containerd.io"].iter().any(|name| is_installed(target, name));
-    needed(target)
-        .filter(|name| !is_installed(target, name) && !(is_unpackaged && name.starts_with("containerd")))
-        .collect()
+    let is_there = |name: &str| is_installed(target, name) || is_unpackaged && name.starts_with("containerd");
+    needed(target).filter(|name| !is_there(name)).collect()
 }
 
 fn needed<'a>(target: Target<'a>) -> impl Iterator<Item = &'a str> {
