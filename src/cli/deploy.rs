@@ -7,8 +7,9 @@ use super::change::{Change, Kind};
 use super::session::Session;
 use super::{Common, Exit, Usage};
 use crate::action::addons::helm;
-use crate::facts::{Facts, Generated};
+use crate::facts::{Blocked, Facts, Generated};
 use crate::procedure::deploy::{self, Options};
+use crate::procedure::ports;
 use crate::ui::Log;
 
 #[derive(Args)]
@@ -37,11 +38,14 @@ impl Deploy {
             let addons =
                 helm::renderings(&cluster, deploy::due(&cluster, &facts).iter().filter(|_| facts.api.is_some()))?;
             let (wanted, probes) = (deploy::wanted(&cluster, &facts), deploy::probes(&cluster, &facts));
+            let trials = ports::trials(&cluster, &facts);
             let look = async {
                 facts.look_for(&wanted, &session.fleet).await;
                 facts.preview(&cluster, addons, &session.fleet).await;
             };
-            facts.generated = tokio::join!(look, Generated::read(probes, &session.fleet)).1;
+            let (generated, blocked) =
+                (Generated::read(probes, &session.fleet), Blocked::find(&trials, &session.fleet));
+            ((), facts.generated, facts.blocked) = tokio::join!(look, generated, blocked);
         }
         let mut plan = deploy::plan(
             &cluster,

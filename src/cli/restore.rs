@@ -9,9 +9,10 @@ use super::change::{Change, Kind};
 use super::session::Session;
 use super::{Common, Exit};
 use crate::backup::Verified;
-use crate::facts::Facts;
+use crate::facts::{Blocked, Facts};
 use crate::inventory::Live;
 use crate::model::{Cni, LiveNetwork};
+use crate::procedure::ports;
 use crate::procedure::restore;
 use crate::ui::Log;
 
@@ -34,6 +35,7 @@ impl Restore {
         let mut facts = if offline { Facts::of_bare_hosts(&cluster) } else { self.change.observe(&session).await? };
         if !offline {
             facts.look_for(&restore::wanted(&cluster, &facts), &session.fleet).await;
+            facts.blocked = Blocked::find(&ports::trials(&cluster, &facts), &session.fleet).await;
         }
         let mut plan = restore::plan(&cluster, &facts, &backup);
         plan.assumptions.extend(offline.then(|| Facts::BARE.to_owned()));

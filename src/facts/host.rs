@@ -7,6 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use super::etcd::Etcd;
+use super::firewall::Ufw;
 use super::marks::{self, Mark, SWAP_DIR};
 use super::network::Network;
 use super::records::Records;
@@ -91,6 +92,8 @@ pub struct HostFacts {
     pub etcd: Etcd,
     #[serde(skip)]
     pub network: Network,
+    #[serde(skip)]
+    pub ufw: Ufw,
     #[serde(skip)]
     pub free_mib: u64,
     /// Where etcd's directory is, or will be.
@@ -245,6 +248,7 @@ impl HostFacts {
                 .and_then(|v| version_in(v["gitVersion"].as_str()?)),
             etcd: Etcd::parse(records),
             network: Network::parse(records),
+            ufw: Ufw::parse(records),
             free_mib: least_free("free"),
             free_for_etcd_mib: least_free("etcd-free"),
             clock_offset: records

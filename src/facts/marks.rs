@@ -9,6 +9,7 @@ pub const MARK: &str = "/etc/kubelift/mark.json";
 pub const MARK_FORMAT: u32 = 1;
 /// The first line of a file that is ours to replace.
 pub const HEADER: &str = "# Written by kubelift.\n";
+pub const UFW_COMMENT: &str = "kubelift";
 /// On the namespace kube-system.
 pub const ID_ANNOTATION: &str = "kubelift/cluster-id";
 /// The description of our bootstrap tokens.

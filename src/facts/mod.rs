@@ -5,6 +5,7 @@ pub mod api_uses;
 mod assumed;
 mod downloads;
 mod etcd;
+mod firewall;
 mod generated;
 mod host;
 pub mod marks;
@@ -30,6 +31,9 @@ use serde::Serialize;
 pub use api::{ApiFacts, NodeFacts, Workload};
 pub use downloads::{Kind, Missing, Wanted};
 pub use etcd::{Member, Membership, pinned_etcd};
+#[cfg(test)]
+pub use firewall::Ufw;
+pub use firewall::{Blocked, Trial, UfwRule};
 pub use generated::{Generated, Shared};
 pub use host::{API_PORT, Arch, File, HostFacts, Platform, Unit, manifest_path, sysctl_path, version_in};
 pub use migration::{Migration, Stage};
@@ -68,6 +72,8 @@ pub struct Facts {
     pub etcd: Option<Membership>,
     #[serde(skip)]
     pub missing: Vec<Missing>,
+    #[serde(skip)]
+    pub blocked: Vec<Blocked>,
     #[serde(skip)]
     pub survey: Survey,
     #[serde(skip)]

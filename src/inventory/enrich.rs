@@ -40,7 +40,7 @@ const SECTIONS: [&str; 15] = [
     "plugins",
 ];
 const UNAPPLIED_SECTIONS: [&str; 4] = ["plugin_defaults", "patches", "globals", "procedure_history"];
-const SERVICES: [&str; 18] = [
+const SERVICES: [&str; 19] = [
     "kubeadm",
     "kubeadm_kubelet",
     "kubeadm_kube-proxy",
@@ -56,6 +56,7 @@ const SERVICES: [&str; 18] = [
     "etc_hosts",
     "resolv.conf",
     "ntp",
+    "firewall",
     "loadbalancer",
     "audit",
     "coredns",

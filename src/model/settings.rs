@@ -40,6 +40,7 @@ pub struct HostSettings {
     pub names: Vec<(IpAddr, Vec<String>)>,
     pub resolver: Option<Resolver>,
     pub clock: Option<Clock>,
+    pub manages_firewall: bool,
 }
 
 #[derive(Debug, Clone)]

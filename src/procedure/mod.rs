@@ -23,6 +23,8 @@ pub mod upgrade;
 pub use roll::Window;
 use roll::{Roll, Turn};
 
+pub use checks::ports;
+
 use crate::action::{Target, control_plane};
 use crate::facts::{Facts, Standing};
 use crate::manifest::StaticPod;

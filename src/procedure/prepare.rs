@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::action::Target;
 use crate::action::api::settings;
+use crate::action::host::firewall::{self, Trusted};
 use crate::action::host::{balancer, binaries, containerd, hosts, images, kubelet, os, packages};
 use crate::facts::{Facts, Wanted};
 use crate::model::{ClusterId, NodeName};
@@ -51,15 +52,17 @@ impl Prepare<'_> {
             self.id.filter(|_| self.facts.api.is_some()).map(|id| settings::cluster_id(self.first, self.facts, id));
         let steps = recorded.into_iter().flatten().chain(os::mark(self.first, self.id));
         let marked = jobs.add(Job::new("identity", self.first.name(), steps));
-        let first = Ends { marked: marked.clone(), ..self.host(jobs, self.first, &Ends { marked, ..Ends::default() }) };
+        let trusted = Trusted::of(self.first.cluster, self.facts);
+        let before = Ends { marked: marked.clone(), ..Ends::default() };
+        let first = Ends { marked, ..self.host(jobs, self.first, &before, &trusted) };
         let others = targets.filter(|target| target.name() != self.first.name());
         let mut prepared: BTreeMap<NodeName, Vec<JobId>> =
-            others.map(|target| (target.name().clone(), all(self.host(jobs, target, &first)))).collect();
+            others.map(|target| (target.name().clone(), all(self.host(jobs, target, &first, &trusted)))).collect();
         prepared.insert(self.first.name().clone(), all(first));
         Prepared(prepared)
     }
 
-    fn host(&self, jobs: &mut Jobs, target: Target<'_>, first: &Ends) -> Ends {
+    fn host(&self, jobs: &mut Jobs, target: Target<'_>, first: &Ends, trusted: &Trusted) -> Ends {
         let (name, runs_helm) = (target.name(), self.first_runs_helm && target.name() == self.first.name());
         // On nodes that serve, a changed setting is loaded one node at a time, so that a bad one stops at the first.
         let serves = target.host.is_member() || !is_new(target) && target.host.mark().is_some();
@@ -74,6 +77,7 @@ impl Prepare<'_> {
                 .chain(hosts::resolver(target))
                 .collect(),
             names,
+            firewall::open(target, trusted),
             packages::install(target),
             hosts::clock(target),
             os::modules(target),

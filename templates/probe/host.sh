@@ -73,6 +73,10 @@ for path in $SYSCTLS; do record "sysctl $path" && cat "/proc/sys/$path"; done
   [ -e "/proc/sys/$path" ] && record "sysctl $path" && cat "/proc/sys/$path"
 done
 
+# Its unit is active on Ubuntu even while it is off. Listing its rules starts Python, so only where there are any to know.
+record ufw && command -v ufw >/dev/null && grep -i '^ENABLED=.\?yes' /etc/ufw/ufw.conf
+record ufw-rules && grep -q '^### tuple' /etc/ufw/user.rules /etc/ufw/user6.rules && ufw show added
+
 record units
 systemctl show -p Id,ActiveState,UnitFileState containerd.service kubelet.service haproxy.service keepalived.service firewalld.service \
   chrony.service chronyd.service systemd-timesyncd.service NetworkManager.service
@@ -90,7 +94,7 @@ record kubelet-path && command -v kubelet
 find -L /etc/hosts /etc/kubelift/* /etc/kubelift/*/* /var/lib/kubelift/*/* /etc/sysctl.d/*kubelift* \
   /etc/modules-load.d/kubelift* /etc/apt/sources.list.d/kubelift* /etc/yum.repos.d/kubelift* \
   /etc/containerd/config.toml /etc/containerd/certs.d/*/hosts.toml /etc/haproxy/haproxy.cfg /etc/keepalived/keepalived.conf \
-  /etc/systemd/system/containerd.service.d/kubelift* \
+  /etc/systemd/system/containerd.service.d/kubelift* /etc/firewalld/policies/kubelift-*.xml \
   /etc/systemd/system/kubelet.service /etc/systemd/system/kubelet.service.d/* /usr/lib/systemd/system/kubelet.service /usr/lib/systemd/system/kubelet.service.d/* \
   /etc/resolv.conf /etc/NetworkManager/conf.d/kubelift.conf /etc/chrony.conf /etc/chrony/chrony.conf /etc/systemd/timesyncd.conf.d/kubelift.conf \
   /etc/default/kubelet /etc/sysconfig/kubelet /var/lib/kubelet/kubeadm-flags.env /var/lib/kubelet/config.yaml \

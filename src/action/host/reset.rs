@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{balancer, containerd};
+use super::{balancer, containerd, firewall};
 use crate::action::control_plane::kubeadm_config;
 use crate::action::{Target, network};
 use crate::facts::{Standing, manifest_path, marks};
@@ -62,6 +62,7 @@ pub fn host(target: Target<'_>) -> Vec<Step> {
         steps.push(clear_network(target).destroys("the pod network's files, links, routes and rules"));
     }
     steps.push(undo_files(target).destroys("the files that kubelift wrote"));
+    steps.extend(firewall::close(target));
     steps.extend(purge(target).map(|purge| purge.destroys("the packages that kubelift installed")));
     let ours = ["rm", "-rf", "/var/cache/kubelift", "/var/lib/kubelift", "/etc/kubelift"];
     let unmark = target.run("Remove kubelift's marks", Script::new().command(ours).command(["sync"]));

@@ -1,4 +1,4 @@
-//! `services.etc_hosts`, `resolv.conf` and `ntp`.
+//! `services.etc_hosts`, `resolv.conf`, `ntp` and `firewall`.
 
 use std::net::IpAddr;
 
@@ -15,6 +15,7 @@ pub fn read(services: &Field) -> HostSettings {
         names: services.get("etc_hosts").entries().into_iter().filter_map(line).collect(),
         resolver: resolver(services.get("resolv.conf")),
         clock: clock(services.get("ntp")),
+        manages_firewall: services.get("firewall").keys(&["manage"], &[]).get("manage").flag() == Some(true),
     }
 }
 

@@ -24,13 +24,14 @@ pub fn machines(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
             [address(target), clock(target, usual_clock), swap(target)].into_iter().flatten().collect();
         findings.extend(balancers(target));
         if target.node.runs_kubernetes() && target.host.standing() == Standing::Clean {
-            findings.extend(size(target).chain(ports(target)).chain(stray_files(target)).chain(firewall(target)));
+            findings.extend(size(target).chain(ports(target)).chain(stray_files(target)));
             findings.extend(versions::of_host(target).chain(second_address(target)));
         }
         findings.extend(imports(target));
         findings.into_iter().map(|finding| finding.on(target.name())).collect::<Vec<_>>()
     };
-    Target::all(cluster, facts).flat_map(of_one).chain(clones(cluster, facts)).collect()
+    let between = [clones(cluster, facts), super::ports::findings(cluster, facts)];
+    Target::all(cluster, facts).flat_map(of_one).chain(between.concat()).collect()
 }
 
 fn address(target: Target<'_>) -> Option<Finding> {
@@ -112,13 +113,6 @@ fn stray_files(target: Target<'_>) -> Option<Finding> {
     (target.node.control_plane && !entries.is_empty() && !ignored(target, &check)).then(|| {
         let some: Vec<&str> = entries.iter().take(5).map(String::as_str).collect();
         Finding::error(format!("{dir} is not empty: {}", some.join(", ")), or_ignore("move that away", &check))
-    })
-}
-
-fn firewall(target: Target<'_>) -> Option<Finding> {
-    target.host.unit("firewalld").active.then(|| {
-        Finding::warning("firewalld is running, and kubelift opens no ports")
-            .fix("open 6443, 2379-2380, 10250 and the pod network's ports between the nodes")
     })
 }
 

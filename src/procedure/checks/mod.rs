@@ -4,6 +4,7 @@ mod clones;
 pub mod drains;
 mod machine;
 pub mod pod_network;
+pub mod ports;
 pub mod running;
 pub mod versions;
 

@@ -1,6 +1,8 @@
 //! Makes the cluster match the inventory.
 
 #[cfg(test)]
+mod firewall_tests;
+#[cfg(test)]
 mod host_tests;
 mod reconfigure;
 mod refusals;

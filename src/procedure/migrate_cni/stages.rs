@@ -5,6 +5,7 @@ use crate::action::Target;
 use crate::action::addons::helm;
 use crate::action::api::{drain, stored};
 use crate::action::etcd::backup;
+use crate::action::host::firewall::{self, Trusted};
 use crate::action::network::probe::{self, Proof};
 use crate::action::network::{self, calico, cilium, flannel, kube_proxy, record, switch};
 use crate::facts::{ApiFacts, Facts, Migration, Stage};
@@ -42,8 +43,10 @@ impl<'a> Stages<'a> {
         steps.extend(self.install_cilium());
         steps.extend(cilium::add_node_config(api_node, &self.cilium, Stage::Beside));
         let mut prepared = jobs.add(self.job("prepare", api_node, steps).after(after));
+        let trusted = Trusted::of(api_node.cluster, facts).with(migration.new_range.into());
+        prepared = self.on_each_node(jobs, "firewall", &prepared, |target| firewall::open(target, &trusted));
         if migration.from == Cni::Flannel {
-            prepared = self.on_each_node(jobs, "exempt", &prepared, |target| flannel::exempt(target, migration));
+            prepared = self.on_each_node(jobs, "exempt", &prepared, |target| [flannel::exempt(target, migration)]);
         }
         let rolled = self.roll(jobs, &prepared);
         jobs.add(self.job("end", api_node, record::complete(api_node, migration)).after(&rolled))
@@ -66,7 +69,7 @@ impl<'a> Stages<'a> {
         steps.extend(network::remove(api_node, facts, from));
         let removed = jobs.add(self.job("remove", api_node, steps).after(after));
         let cleared = self.on_each_node(jobs, "clear", &removed, |target| {
-            network::clear_host(target, from, migration.old_range.into())
+            [network::clear_host(target, from, migration.old_range.into())]
         });
 
         let mut steps = stored::replace(api_node, api, stored::with_pod_range(&api.cluster_configuration, range));
@@ -101,7 +104,7 @@ impl<'a> Stages<'a> {
         let steps = [gate].into_iter().chain(network::remove(api_node, facts, Cni::Cilium));
         let removed = jobs.add(self.job("remove", api_node, steps).after(&rolled));
         let cleared = self.on_each_node(jobs, "clear", &removed, |target| {
-            network::clear_host(target, Cni::Cilium, migration.new_range.into())
+            [network::clear_host(target, Cni::Cilium, migration.new_range.into())]
         });
 
         let mut steps = kube_proxy::set_range(api_node, api, &migration.proxy_range);
@@ -162,14 +165,14 @@ impl<'a> Stages<'a> {
         install.into_iter().chain([cilium::is_rolled_out(self.api_node, &self.cilium)]).collect()
     }
 
-    fn on_each_node(
+    fn on_each_node<Steps: IntoIterator<Item = Step>>(
         &self,
         jobs: &mut Jobs,
         name: &str,
         after: &[JobId],
-        step: impl Fn(Target<'_>) -> Step,
+        steps: impl Fn(Target<'_>) -> Steps,
     ) -> Vec<JobId> {
-        self.nodes().flat_map(|target| jobs.add(self.job(name, target, [step(target)]).after(after))).collect()
+        self.nodes().flat_map(|target| jobs.add(self.job(name, target, steps(target)).after(after))).collect()
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = Target<'a>> + use<'a> {

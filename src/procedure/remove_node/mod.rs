@@ -12,6 +12,7 @@ use crate::action::api::drain::Drain;
 use crate::action::api::{node, settings, stored};
 use crate::action::control_plane::{self, certificates};
 use crate::action::etcd::{self, backup};
+use crate::action::host::firewall::{self, Trusted};
 use crate::action::host::{balancer, packages, reset};
 use crate::facts::{Facts, Member};
 use crate::model::{Cluster, NodeName};
@@ -61,6 +62,7 @@ impl<'a> Removal<'a> {
             jobs.add(Job::new("certificate", target.name(), certificates::rename(target)).after(&after))
         };
         let renamed: Vec<JobId> = masters.flat_map(rename).collect();
+        let closed = self.close_firewalls(&mut jobs, &after);
         let stored = facts.api.iter().flat_map(|api| {
             stored::replace(
                 api_node,
@@ -70,7 +72,7 @@ impl<'a> Removal<'a> {
         });
         let steps =
             stored.chain(settings::coredns(api_node, facts)).chain(edit.map(|edit| Step::edit(api_node.name(), edit)));
-        jobs.add(Job::new("record", api_node.name(), steps).after(&after).after(&renamed));
+        jobs.add(Job::new("record", api_node.name(), steps).after(&after).after(&renamed).after(&closed));
         jobs
     }
 
@@ -89,6 +91,13 @@ impl<'a> Removal<'a> {
         };
         let reloaded: Prepared = self.staying().map(reload).collect();
         [reloaded.rename(jobs, self.staying()), reloaded.of(self.staying())].concat()
+    }
+
+    fn close_firewalls(&self, jobs: &mut Jobs, after: &[JobId]) -> Vec<JobId> {
+        let trusted = Trusted::of(self.after, self.facts);
+        let job = |target: Target<'_>| Job::new("firewall", target.name(), firewall::open(target, &trusted));
+        let due = self.staying().map(job).filter(|job| !job.steps.is_empty());
+        due.flat_map(|job| jobs.add(job.within(ConcurrencyLimit::one_at_a_time("firewall")).after(after))).collect()
     }
 
     /// Until etcd has agreed, nothing is done that a deploy and an uncordon would not undo.

@@ -12,7 +12,7 @@ registry:
 services:
   kubeadm:
     kubernetesVersion: v{version}
-    etcd:
+{networking}    etcd:
       local:
         imageTag: {etcd}
   kubeadm_kubelet:

@@ -1,22 +1,27 @@
 #!/bin/bash
 # Of the Debian suite $1, makes rootfs/ (a bare host), served/ (a flat repository for hosts) and tools/ (what images are
-# cut from).
+# cut from). With `vm` as $2, the host also has a kernel.
 set -euo pipefail
-suite=$1
+suite=$1 kind=${2:-container}
 
 export FOR_HOSTS="containerd runc iptables nftables conntrack ethtool socat iproute2 kmod procps curl
-  ca-certificates openssl haproxy keepalived chrony tcsh dnf rpm createrepo-c"
+  ca-certificates openssl haproxy keepalived chrony tcsh dnf rpm createrepo-c ufw firewalld"
 export FOR_TOOLS="busybox-static containernetworking-plugins docker-registry etcd-client etcd-server jq netbase"
 
 options=() mirrors=()
-[ "$suite" = trixie ] || FOR_TOOLS=
+[ "$suite" != bookworm ] || FOR_TOOLS=
 if [ "$suite" = forky ]; then
+  FOR_TOOLS="etcd-client etcd-server"
   # Its own systemd no longer boots on cgroup v1.
   printf 'Package: src:systemd\nPin: release n=trixie\nPin-Priority: 990\n' >pin
   options=('--include=sudo-rs,rust-coreutils' '--setup-hook=upload pin /etc/apt/preferences.d/lab')
   # A testing suite's index expires within a week, which a mirror's snapshot outlasts. Its signature is still checked.
   options+=('--aptopt=Acquire::Check-Valid-Until "false"')
   mirrors=("deb http://deb.debian.org/debian "{forky,trixie}" main")
+fi
+if [ "$kind" = vm ]; then
+  FOR_HOSTS+=" selinux-policy-default policycoreutils" FOR_TOOLS=
+  options+=('--include=linux-image-cloud-amd64,apparmor,udev,kmod')
 fi
 
 mkdir apt extra
@@ -51,7 +56,7 @@ rm -r extra
     "$(date -Ru)" "$(sha256sum <Packages | cut -c-64)" "$(stat -c %s Packages)" >Release
 )
 mkdir -p served/www
-mv apt served/www/debian
+mv apt "served/www/debian$([ "$kind" = container ] || echo "-$kind")"
 
 # As on Ubuntu 26.04, these take the place of the originals.
 if [ "$suite" = forky ]; then
@@ -67,10 +72,14 @@ rm -f rootfs/etc/ssh/ssh_host_* rootfs/usr/sbin/policy-rc.d rootfs/var/lib/dbus/
   rootfs/etc/apt/sources.list.d/* rootfs/etc/resolv.conf
 : >rootfs/etc/apt/sources.list
 
-# These would reach the shared kernel, want a console, or change the disk at a random time.
-for unit in systemd-binfmt.service proc-sys-fs-binfmt_misc.{automount,mount} systemd-journald-audit.socket \
-  sys-kernel-{config,debug,tracing}.mount systemd-pstore.service getty.target console-getty.service \
-  {apt-daily,apt-daily-upgrade,dpkg-db-backup,fstrim,systemd-tmpfiles-clean}.timer; do
-  ln -sf /dev/null "rootfs/etc/systemd/system/$unit"
-done
-printf '[Journal]\nReadKMsg=no\nAudit=\n' | install -D -m 644 /dev/stdin rootfs/etc/systemd/journald.conf.d/lab.conf
+mask() { for unit; do ln -sf /dev/null "rootfs/etc/systemd/system/$unit"; done; }
+# These want a console, or change the disk at a random time.
+mask getty.target console-getty.service {apt-daily,apt-daily-upgrade,dpkg-db-backup,fstrim,systemd-tmpfiles-clean}.timer
+if [ "$kind" = vm ]; then
+  chroot rootfs systemctl --quiet enable systemd-networkd.service
+else
+  # These would reach the shared kernel.
+  mask systemd-binfmt.service proc-sys-fs-binfmt_misc.{automount,mount} systemd-journald-audit.socket \
+    sys-kernel-{config,debug,tracing}.mount systemd-pstore.service
+  printf '[Journal]\nReadKMsg=no\nAudit=\n' | install -D -m 644 /dev/stdin rootfs/etc/systemd/journald.conf.d/lab.conf
+fi

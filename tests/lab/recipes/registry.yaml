@@ -10,4 +10,4 @@ storage:
     uploadpurging:
       enabled: false
 http:
-  addr: 192.0.2.1:5000
+  addr: :5000

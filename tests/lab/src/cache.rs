@@ -1,6 +1,6 @@
 //! What the lab fetches and builds once. An entry's name holds a digest of its recipe and inputs.
 
-use crate::{ETCD_TAG, HELM_VERSION, Os, VERSIONS};
+use crate::{ETCD_TAG, HELM_VERSION, Layout, Os, VERSIONS};
 use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 use std::fs::{self, File};
@@ -17,37 +17,45 @@ macro_rules! recipe {
 const DEBIAN: Recipe = recipe!("debian.sh");
 const KUBERNETES: Recipe = recipe!("kubernetes.sh");
 const ADDONS: Recipe = recipe!("addons.sh");
-const MIRROR: Recipe = recipe!("mirror.sh", "pause.c", "filter.c", "start-coredns.sh", "registry.yaml");
+const ETCD: Recipe = recipe!("etcd.sh", "images.sh");
+const MIRROR: Recipe = recipe!("mirror.sh", "images.sh", "pause.c", "filter.c", "start-coredns.sh", "registry.yaml");
 
 pub struct Artifacts {
     /// The disk of a bare host.
     pub rootfs: PathBuf,
-    /// Its packages, to be laid over `mirror`.
-    pub packages: PathBuf,
-    /// The root folder of the file server and the registry.
-    pub mirror: PathBuf,
+    /// That of a virtual machine, if the lab has one.
+    pub vm_rootfs: Option<PathBuf>,
+    /// The root folder of the file server and the registry, in layers from the top.
+    pub served: Vec<String>,
     pub helm: PathBuf,
 }
 
 /// Builds whatever is missing. No lab may be running: outdated entries are removed.
-pub fn build(folder: &Path, os: Os) -> Result<Artifacts> {
+pub fn build(folder: &Path, layout: &Layout) -> Result<Artifacts> {
     fs::create_dir_all(folder)?;
     let cache = Cache { folder, lock: File::create(folder.join("lock"))? };
     cache.lock.lock()?;
 
     let system = |os: Os| cache.entry(os.suite(), DEBIAN, &[os.suite().into()]);
-    let (debian, hosts) = (system(Os::Debian13)?, PathBuf::from(system(os)?));
+    let (debian, hosts) = (system(Os::Debian13)?, system(layout.os)?);
+    let suite = layout.os.suite();
+    let vm = (layout.vms > 0).then(|| cache.entry(&format!("{suite}-vm"), DEBIAN, &[suite.into(), "vm".into()]));
+    let vm = vm.transpose()?;
     let addons = cache.entry("addons", ADDONS, &[HELM_VERSION.into()])?;
     let mut inputs = vec![debian, addons.clone(), HELM_VERSION.into(), ETCD_TAG.into()];
     for version in VERSIONS {
         let binaries = cache.entry(&format!("kubernetes-{version}"), KUBERNETES, &[version.into()])?;
         inputs.push(format!("{version}={binaries}"));
     }
-    let mirror = cache.entry("mirror", MIRROR, &inputs)?;
+    let mut served = Vec::from_iter([&hosts].into_iter().chain(&vm).map(|entry| format!("{entry}/served")));
+    if matches!(layout.os, Os::Debian14) {
+        served.push(cache.entry("late-etcd", ETCD, std::slice::from_ref(&hosts))?);
+    }
+    served.push(cache.entry("mirror", MIRROR, &inputs)?);
     Ok(Artifacts {
-        rootfs: hosts.join("rootfs"),
-        packages: hosts.join("served"),
-        mirror: mirror.into(),
+        rootfs: Path::new(&hosts).join("rootfs"),
+        vm_rootfs: vm.map(|entry| Path::new(&entry).join("rootfs")),
+        served,
         helm: Path::new(&addons).join("helm"),
     })
 }

@@ -43,7 +43,7 @@ impl Host<'_> {
 impl Lab {
     /// The hosts that run a kubelet, masters first.
     pub fn nodes(&self) -> Result<Vec<Host<'_>>> {
-        Ok(self.hosts("master")?.into_iter().chain(self.hosts("worker")?).collect())
+        Ok([self.hosts("master")?, self.hosts("worker")?, self.hosts("vm")?].into_iter().flatten().collect())
     }
 
     /// Proves that every kubelet, kube-proxy and control-plane component runs `version`.

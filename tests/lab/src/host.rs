@@ -1,32 +1,38 @@
 //! One host: its disk, its power switch and a root login.
 
+use crate::addresses::Link;
 use crate::command::{Run, eventually};
-use crate::{GATEWAY, Lab, Node, container, machine};
+use crate::{Lab, Node, container, machine};
 use anyhow::{Context, Result, ensure};
 use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 pub struct Host<'a> {
-    lab: &'a Lab,
+    pub(crate) lab: &'a Lab,
     pub name: String,
     pub address: String,
 }
 
 impl<'a> Host<'a> {
-    pub(crate) fn create(lab: &'a Lab, node: &Node, rootfs: &Path) -> Result<Self> {
+    pub(crate) fn create(lab: &'a Lab, node: &Node) -> Result<Self> {
         let host = Self { lab, name: node.name.clone(), address: node.address.clone() };
         let folder = host.folder();
         fs::create_dir_all(&folder)?;
         fs::write(folder.join("address"), &host.address)?;
         let config = container::config(&host.name, &folder, &(lab.cgroup_prefix() + &host.name))?;
         fs::write(folder.join("config.json"), config.to_string())?;
+        let rootfs = fs::read_link(lab.state().join(if host.is_vm() { "vm-rootfs" } else { "rootfs" }))?;
         Command::new("bash")
-            .args(["-c", include_str!("../host/create.sh"), "create", &host.name, &host.address, GATEWAY])
-            .args([rootfs, &lab.folder().join("key.pub")])
+            .args(["-c", include_str!("../host/create.sh"), "create", &host.name, &host.address])
+            .arg(lab.stack()?.address(1))
+            .args([rootfs, lab.folder().join("key.pub")])
             .env("RUNC", include_str!("../host/runc.sh"))
             .current_dir(folder)
             .run()?;
+        if host.is_vm() {
+            host.make_disks()?;
+        }
         Ok(host)
     }
 
@@ -36,8 +42,21 @@ impl<'a> Host<'a> {
         Ok(Self { lab, name: name.into(), address: fs::read_to_string(address)? })
     }
 
-    fn folder(&self) -> PathBuf {
+    pub(crate) fn folder(&self) -> PathBuf {
         self.lab.state().join("hosts").join(&self.name)
+    }
+
+    fn number(&self) -> Result<u8> {
+        Ok(self.address.rsplit(['.', ':']).next().unwrap_or_default().parse()?)
+    }
+
+    pub(crate) fn links(&self) -> Result<Vec<Link>> {
+        Ok(self.lab.stack()?.links(self.number()?))
+    }
+
+    /// A fixed one keeps the other hosts' neighbour tables right across a reboot.
+    pub(crate) fn mac_address(&self) -> Result<String> {
+        Ok(format!("02:00:00:00:00:{:02x}", self.number()?))
     }
 
     pub(crate) fn known_hosts_line(&self) -> Result<String> {
@@ -45,8 +64,12 @@ impl<'a> Host<'a> {
         Ok(format!("{} {}\n", self.address, key.trim()))
     }
 
-    /// Starts the host in new namespaces, so that no route or firewall rule survives from before.
     pub(crate) fn power_on(&self) -> Result<()> {
+        if self.is_vm() { self.start_vm() } else { self.start_container() }
+    }
+
+    /// In new namespaces, so that no route or firewall rule survives from before.
+    fn start_container(&self) -> Result<()> {
         let (console, pid_file) = (self.folder().join("console.log"), self.folder().join("pid"));
         let log = File::create(&console)?;
         let mut create = self.lab.runc();
@@ -58,10 +81,14 @@ impl<'a> Host<'a> {
             "{} has no cgroup2 subtree of its own, so a network agent on it would catch this machine's sockets",
             self.name
         );
+        let commands = |Link { address, prefix, gateway }| {
+            let at_once = if prefix > 32 { "nodad" } else { "" };
+            format!("address add {address}/{prefix} dev eth0 {at_once}\nroute add default via {gateway}\n")
+        };
         self.lab
             .command("bash")
             .args(["-c", include_str!("../host/plug.sh"), "plug", &self.init()?])
-            .args([&self.name, &self.address, GATEWAY])
+            .args([&self.name, &self.mac_address()?, &self.links()?.into_iter().map(commands).collect()])
             .run()?;
         self.lab.runc().args(["start", &self.name]).run().map(drop)
     }
@@ -69,11 +96,14 @@ impl<'a> Host<'a> {
     pub(crate) fn wait_for_login(&self) -> Result<()> {
         let what = format!("{} to boot (see {})", self.name, self.folder().join("console.log").display());
         // Other users than root are kept out until /run/nologin is gone.
-        eventually(&what, 90, || self.sh("systemctl is-active multi-user.target && test ! -e /run/nologin")).map(drop)
+        eventually(&what, if self.is_vm() { 600 } else { 90 }, || {
+            self.sh("systemctl is-active multi-user.target && test ! -e /run/nologin")
+        })
+        .map(drop)
     }
 
     /// The id that its first process has on this machine.
-    fn init(&self) -> Result<String> {
+    pub(crate) fn init(&self) -> Result<String> {
         Ok(fs::read_to_string(self.folder().join("pid"))?.trim().to_owned())
     }
 
@@ -129,7 +159,7 @@ impl<'a> Host<'a> {
         if self.lab.command("ip").args(["link", "show", &self.name]).run().is_ok() {
             self.lab.command("ip").args(["link", "delete", &self.name]).run()?;
         }
-        self.lab.delete_container(&self.name)
+        if self.is_vm() { self.stop_vm() } else { self.lab.delete_container(&self.name) }
     }
 
     pub(crate) fn discard(&self) -> Result<()> {

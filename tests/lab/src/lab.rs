@@ -1,7 +1,7 @@
 //! The machine's lab: where it lives, bringing it up, and running commands on its network.
 
 use crate::command::Run;
-use crate::{GATEWAY, Host, Layout, Node, cache, inventory};
+use crate::{Host, Layout, Node, cache, inventory};
 use anyhow::{Context, Result, ensure};
 use std::ffi::OsStr;
 use std::fs::{self, File};
@@ -46,12 +46,16 @@ impl Lab {
     pub fn up(&self, layout: &Layout) -> Result<()> {
         let nodes = layout.nodes()?;
         self.down()?;
-        let artifacts = cache::build(&self.home.join("cache"), layout.os)?;
+        let artifacts = cache::build(&self.home.join("cache"), layout)?;
 
         fs::create_dir_all(self.folder())?;
+        self.set_stack(layout.ip)?;
         self.serve(&artifacts, layout.images.as_deref())?;
         std::os::unix::fs::symlink(self.mirror().join("www"), self.state().join("www"))?;
         std::os::unix::fs::symlink(&artifacts.rootfs, self.state().join("rootfs"))?;
+        if let Some(rootfs) = &artifacts.vm_rootfs {
+            std::os::unix::fs::symlink(rootfs, self.state().join("vm-rootfs"))?;
+        }
         Command::new("ssh-keygen")
             .args(["-q", "-t", "ed25519", "-N", "", "-f"])
             .arg(self.folder().join("key"))
@@ -59,13 +63,14 @@ impl Lab {
         File::create(self.network())?;
         Command::new("unshare").arg(format!("--net={}", self.network().display())).arg("true").run()?;
         self.command("bash")
-            .args(["-c", include_str!("../host/gateway.sh"), "gateway", GATEWAY])
+            .args(["-c", include_str!("../host/gateway.sh"), "gateway"])
             .arg(self.mirror())
+            .args(layout.ip.links(1).iter().map(|link| format!("{}/{}", link.address, link.prefix)))
             .current_dir(self.state())
             .run()?;
 
         eprintln!("lab: booting {}", nodes.iter().map(|node| &*node.name).collect::<Vec<_>>().join(", "));
-        let hosts = nodes.iter().map(|node| Host::create(self, node, &artifacts.rootfs)).collect::<Result<Vec<_>>>()?;
+        let hosts = nodes.iter().map(|node| Host::create(self, node)).collect::<Result<Vec<_>>>()?;
         let known_hosts = hosts.iter().map(Host::known_hosts_line).collect::<Result<String>>()?;
         fs::write(self.folder().join("known_hosts"), known_hosts)?;
         hosts.iter().try_for_each(Host::power_on)?;
@@ -76,7 +81,7 @@ impl Lab {
     /// Boots one more bare worker, and adds it to cluster.yaml.
     pub fn add_worker(&self) -> Result<()> {
         let workers = u8::try_from(self.hosts("worker")?.len() + 1)?;
-        let node = Layout::new(1, workers).nodes()?.pop().context("no worker")?;
+        let node = Layout { ip: self.stack()?, ..Layout::new(1, workers) }.nodes()?.pop().context("no worker")?;
         self.install(&node)?;
         self.list(&node)
     }
@@ -89,7 +94,7 @@ impl Lab {
     }
 
     fn install(&self, node: &Node) -> Result<()> {
-        let host = Host::create(self, node, &fs::read_link(self.state().join("rootfs"))?)?;
+        let host = Host::create(self, node)?;
         let known_hosts = self.folder().join("known_hosts");
         let (known, own) = (fs::read_to_string(&known_hosts)?, format!("{} ", host.address));
         let others: String = known.split_inclusive('\n').filter(|line| !line.starts_with(&own)).collect();

@@ -1,6 +1,6 @@
 //! Which hosts a lab has, and their roles.
 
-use crate::{DEFAULT_VERSION, VERSIONS};
+use crate::{DEFAULT_VERSION, Stack, VERSIONS};
 use anyhow::{Result, ensure};
 use std::path::PathBuf;
 
@@ -15,6 +15,9 @@ pub struct Layout {
     /// Worker hosts; with none, the masters are workers too
     #[arg(long, default_value_t = 0)]
     pub workers: u8,
+    /// More workers, which are virtual machines with their own kernel and swap
+    #[arg(long, default_value_t = 0)]
+    pub vms: u8,
     /// Balancer hosts
     #[arg(long, default_value_t = 0)]
     pub balancers: u8,
@@ -27,6 +30,9 @@ pub struct Layout {
     /// The hosts' system
     #[arg(long, default_value = "debian13")]
     pub os: Os,
+    /// The hosts' and the cluster's address families
+    #[arg(long, default_value = "ipv4")]
+    pub ip: Stack,
     /// The pod network in cluster.yaml
     #[arg(long, default_value = "lab")]
     pub cni: Cni,
@@ -79,10 +85,12 @@ impl Layout {
         Self {
             masters,
             workers,
+            vms: 0,
             balancers: 0,
             vip: false,
             version: DEFAULT_VERSION.into(),
             os: Os::Debian13,
+            ip: Stack::Ipv4,
             cni: Cni::Lab,
             images,
         }
@@ -90,8 +98,12 @@ impl Layout {
 
     pub fn nodes(&self) -> Result<Vec<Node>> {
         ensure!(self.masters > 0, "a lab needs a master");
+        ensure!(
+            self.ip == Stack::Ipv4 || matches!(self.cni, Cni::Lab) || self.images.is_some(),
+            "the stand-ins for Cilium, Calico and Flannel know only IPv4"
+        );
         let mut master_roles = vec!["control-plane"];
-        master_roles.extend((self.workers == 0).then_some("worker"));
+        master_roles.extend((self.workers == 0 && self.vms == 0).then_some("worker"));
         master_roles.extend((self.vip && self.balancers == 0).then_some("balancer"));
 
         let mut nodes = Vec::new();
@@ -99,11 +111,12 @@ impl Layout {
             ("master", self.masters, 10, master_roles),
             ("worker", self.workers, 20, vec!["worker"]),
             ("balancer", self.balancers, 30, vec!["balancer"]),
+            ("vm", self.vms, 40, vec!["worker"]),
         ] {
             ensure!(count <= MOST_OF_A_KIND, "a lab has at most {MOST_OF_A_KIND} {kind}s");
             nodes.extend((1..=count).map(|number| Node {
                 name: format!("{kind}-{number}"),
-                address: format!("192.0.2.{}", base + number),
+                address: self.ip.address(base + number),
                 roles: roles.clone(),
             }));
         }

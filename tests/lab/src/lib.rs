@@ -1,5 +1,6 @@
 //! Real kubeadm hosts on one machine, for kubelift's tests and benchmarks. See docs/lab.md.
 
+mod addresses;
 pub mod bench;
 mod cache;
 pub mod chaos;
@@ -19,7 +20,9 @@ mod proxy;
 pub mod serial;
 mod served;
 mod teardown;
+mod vm;
 
+pub use addresses::Stack;
 pub use command::{Run, eventually};
 pub use host::Host;
 pub use lab::Lab;

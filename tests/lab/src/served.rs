@@ -45,6 +45,14 @@ impl Lab {
         charts.into_iter().find(|chart| chart.name == name).with_context(|| format!("the lab serves no chart {name}"))
     }
 
+    /// Those of an image in the registry, oldest first.
+    pub fn tags(&self, image: &str) -> Result<Vec<String>> {
+        let mut tags =
+            self.names_in(&format!("mirror/root/registry/docker/registry/v2/repositories/{image}/_manifests/tags"))?;
+        sort_versions(&mut tags);
+        Ok(tags)
+    }
+
     /// The root folder of the two servers: the cache's, under a layer of this lab's own.
     pub(crate) fn mirror(&self) -> PathBuf {
         self.state().join("mirror/root")
@@ -53,11 +61,7 @@ impl Lab {
     pub(crate) fn serve(&self, artifacts: &Artifacts, images: Option<&Path>) -> Result<()> {
         let folder = self.state().join("mirror");
         ["upper", "work", "root"].iter().try_for_each(|name| fs::create_dir_all(folder.join(name)))?;
-        let layers = format!(
-            "lowerdir={}:{},upperdir=upper,workdir=work",
-            artifacts.packages.display(),
-            artifacts.mirror.display()
-        );
+        let layers = format!("lowerdir={},upperdir=upper,workdir=work", artifacts.served.join(":"));
         Command::new("mount").args(["-t", "overlay", "overlay", "-o", &layers, "root"]).current_dir(folder).run()?;
 
         let files = images.map(archives_in).transpose()?.unwrap_or_default();
@@ -101,7 +105,7 @@ impl Lab {
             });
         }
         for (name, mut versions) in real {
-            versions.sort_by_key(|version| Vec::from_iter(version.split(['v', '.', '-']).flat_map(str::parse::<u32>)));
+            sort_versions(&mut versions);
             charts.push(Chart { name, versions, is_real: true });
         }
         Command::new(helm).args(["repo", "index"]).arg(&repository).run()?;
@@ -137,6 +141,10 @@ impl Lab {
         }
         Ok(fs::remove_dir_all(unpacked)?)
     }
+}
+
+fn sort_versions(versions: &mut [String]) {
+    versions.sort_by_key(|version| Vec::from_iter(version.split(['v', '.', '-']).flat_map(str::parse::<u32>)));
 }
 
 fn archives_in(folder: &Path) -> Result<Vec<PathBuf>> {

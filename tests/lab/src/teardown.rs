@@ -41,7 +41,7 @@ impl Lab {
 }
 
 /// Succeeds once there is nothing left to kill.
-fn kill(pids: &[String]) -> Result<()> {
+pub(crate) fn kill(pids: &[String]) -> Result<()> {
     if !pids.is_empty() {
         Command::new("kill").arg("-KILL").args(pids).run()?;
     }

@@ -165,7 +165,8 @@ impl World {
                 let host = self.host(name)?;
                 for component in components {
                     let manifest = host.next.get(component).map(String::as_str).or(host.disk.manifest(component));
-                    host.put(&manifest_path(component), &manifest.context("there is no manifest to start")?.to_owned());
+                    let manifest = manifest.context("there is no manifest to start")?.to_owned();
+                    host.put(&manifest_path(component), &manifest);
                 }
                 ensure!(self.api_serves(&self.hosts[name]), "the control plane does not come up");
             }
@@ -380,7 +381,10 @@ impl Host {
             "kubelet-unit" => {
                 _ = self.disk.units.insert("kubelet".into(), Unit { active: self.disk.has_kubelet_conf, enabled: true })
             }
-            "hosts" => self.put("/etc/hosts", &self.disk.content("/etc/kubelift/hosts").unwrap_or_default().to_owned()),
+            "hosts" => {
+                let names = self.disk.content("/etc/kubelift/hosts").unwrap_or_default().to_owned();
+                self.put("/etc/hosts", &names);
+            }
             marks::SWAP => self.next.clear(),
             _ => {}
         }

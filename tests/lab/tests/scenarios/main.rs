@@ -7,7 +7,9 @@ mod certificates;
 mod checks;
 mod cilium;
 mod deploy;
+mod etcd;
 mod faults;
+mod firewalls;
 mod foreign;
 mod kruise;
 mod lease;
@@ -31,7 +33,7 @@ mod transport;
 mod upgrade;
 
 use anyhow::Result;
-use lab::{Cni, Layout};
+use lab::{Cni, Layout, Os};
 use scenario::{Check, scenario};
 
 const DEFAULT_IGNORED: &str = "Port-6443,CoreDNSUnsupportedPlugins";
@@ -155,7 +157,7 @@ fn keepalived_on_balancers() -> Result<()> {
         ("changes to them are applied", sections::changes_are_applied),
     ];
     let (deploy, rest) = KEEPALIVED.split_at(1);
-    scenario(membership::two_balancers(), &[before, deploy, between, rest].concat())
+    scenario(Layout { os: Os::Debian12, ..membership::two_balancers() }, &[before, deploy, between, rest].concat())
 }
 
 #[test]
@@ -278,10 +280,7 @@ mod long {
                 ("an absent or lost canary stops the upgrade", safety::a_lost_canary_stops_the_roll),
                 ("with the canary back it finishes", upgrade::upgrades),
                 ("a master is removed", |s| membership::is_removed(s, "master-2", "master-1")),
-                ("a reset leaves the hosts bare", |s| {
-                    s.run("reset -y", 0)?;
-                    s.lab.hosts("")?.iter().try_for_each(|host| reset::is_bare(s, host))
-                }),
+                ("a reset leaves the hosts bare", reset::leaves_them_bare),
             ],
         )
     }

@@ -36,6 +36,11 @@ pub fn is_bare(s: &Scenario, host: &Host) -> Result<()> {
     Ok(())
 }
 
+pub fn leaves_them_bare(s: &Scenario) -> Result<()> {
+    s.run("reset -y", 0)?;
+    s.lab.hosts("")?.iter().try_for_each(|host| is_bare(s, host))
+}
+
 pub fn leaves_only_what_is_not_ours(s: &Scenario) -> Result<()> {
     let master = s.lab.host("master-1")?;
     STRAYS.iter().try_for_each(|path| master.write(path, "the operator's\n"))?;
@@ -60,7 +65,6 @@ pub fn cleans_up_a_failed_deploy(s: &Scenario) -> Result<()> {
     s.lab.edit_inventory(good, bad)?;
     let said = s.run("deploy -y", 1)?.stderr;
     ensure!(said.contains("kubelift reset"), "{said}");
-    s.run("reset -y", 0)?;
-    s.lab.edit_inventory(bad, good)?;
-    s.lab.hosts("")?.iter().try_for_each(|host| is_bare(s, host))
+    leaves_them_bare(s)?;
+    s.lab.edit_inventory(bad, good)
 }

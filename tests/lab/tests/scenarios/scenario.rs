@@ -65,7 +65,12 @@ impl Scenario {
 
     /// Ends a check as skipped where that chart is a stand-in, which could only agree with us.
     pub fn needs_real(&self, chart: &'static str) -> Result<()> {
-        if self.lab.chart(chart)?.is_real { Ok(()) } else { Err(StandIn(chart).into()) }
+        if self.lab.chart(chart)?.is_real { Ok(()) } else { self.lacks(chart) }
+    }
+
+    /// Ends a check as skipped.
+    pub fn lacks<T>(&self, what: &'static str) -> Result<T> {
+        Err(StandIn(what).into())
     }
 
     /// Runs kubelift, which must exit with `code`.

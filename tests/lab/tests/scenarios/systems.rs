@@ -1,9 +1,9 @@
 //! Other systems than the default, and hosts that have a past.
 
 use crate::scenario::{Check, Scenario, scenario};
-use crate::{access, certificates, checks, deploy, reset, upgrade};
-use anyhow::{Result, ensure};
-use lab::{Layout, Os};
+use crate::{access, certificates, checks, deploy, firewalls, reset, upgrade};
+use anyhow::{Context, Result, ensure};
+use lab::{Host, Layout, Os, Stack, eventually};
 
 const SWAP: &str = "/swap.img none swap sw 0 0";
 const CONTAINERD: &str = "/etc/containerd/config.toml";
@@ -49,18 +49,65 @@ fn needs_a_password(s: &Scenario) -> Result<()> {
     s.lab.edit_inventory("password: wrong", &format!("password: '{}'", access::PASSWORD))
 }
 
-const LIFE: &[Check] = &[
-    ("the login needs a password for sudo", needs_a_password),
-    ("the hosts are bare", reset::note_bare_hosts),
-    ("it deploys", checks::deploys),
-    ("a second deploy does nothing", checks::second_deploy_does_nothing),
-    ("a runtime that another tool adds to containerd stays", an_added_runtime_stays),
-    ("it upgrades", upgrade::upgrades),
-    ("the worker survives a reboot", |s| deploy::reboot_and_wait(s, &s.lab.host("worker-1")?)),
-    ("pods reach each other by name", |s| s.lab.check_pod_network("worker-1", "master-1")),
-    ("certificates are renewed", certificates::are_renewed),
-    ("a reset leaves only what is not ours", reset::leaves_only_what_is_not_ours),
-];
+pub fn reach_in_both_families(s: &Scenario, client: &str, server: &str) -> Result<()> {
+    s.lab.check_pod_network(client, server)?;
+    let own = s.kubectl(&format!("get node {client} -o 'jsonpath={{.status.addresses[*].address}}'"))?;
+    ensure!(own.contains("192.0.2.") && own.contains("2001:db8::"), "{client} has the addresses {own}");
+    eventually("a pod to reach another over IPv6", 60, || {
+        let pods = s.kubectl("get pods -l app=server -o 'jsonpath={.items[*].status.podIPs[1].ip}'")?;
+        let answer = s.kubectl(&format!("exec deploy/client -- curl -6 -gfsS -m 3 'http://[{pods}]:8080'"))?;
+        ensure!(answer == server, "the answer came from {answer:?}");
+        Ok(())
+    })
+}
+
+/// The usual way to prepare a host, after which the next boot would bring swap back.
+fn swap_is_turned_off_by_hand(s: &Scenario) -> Result<()> {
+    let had = s.lab.host("vm-1")?.sh("cat /proc/swaps && swapoff --all")?;
+    ensure!(had.contains("/dev/vdb"), "it had no swap: {had}");
+    Ok(())
+}
+
+fn runs_on_its_own_kernel(s: &Scenario) -> Result<()> {
+    let look = "stat -f -c %T /sys/fs/cgroup; tail -n +2 /proc/swaps; ls /sys/module/br_netfilter/initstate; \
+        grep -o cri-containerd.apparmor.d /sys/kernel/security/apparmor/profiles; ufw status | head -n 1";
+    let said = s.lab.host("vm-1")?.sh(look)?;
+    let right = "cgroup2fs\n/sys/module/br_netfilter/initstate\ncri-containerd.apparmor.d\nStatus: active";
+    ensure!(said == right, "{said}");
+    Ok(())
+}
+
+fn worker(s: &Scenario) -> Result<Host<'_>> {
+    s.lab.nodes()?.pop().context("the lab has no node")
+}
+
+/// `deployed` comes after the deploy, and `rebooted` after the upgrade and the worker's reboot.
+fn life(layout: Layout, before: &[Check], deployed: &[Check], rebooted: &[Check]) -> Result<()> {
+    let deploy: &[Check] = &[
+        ("the hosts are bare", reset::note_bare_hosts),
+        ("it deploys", checks::deploys),
+        ("a second deploy does nothing", checks::nothing_to_deploy),
+    ];
+    let upgrade: &[Check] = &[
+        ("it upgrades", upgrade::upgrades),
+        ("the worker survives a reboot", |s| deploy::reboot_and_wait(s, &worker(s)?)),
+        ("pods reach each other by name", |s| s.lab.check_pod_network(&worker(s)?.name, "master-1")),
+    ];
+    let end: &[Check] = &[
+        ("certificates are renewed", certificates::are_renewed),
+        ("a reset leaves the hosts bare", reset::leaves_them_bare),
+    ];
+    scenario(layout, &[before, deploy, deployed, upgrade, rebooted, end].concat())
+}
+
+fn life_on(os: Os) -> Result<()> {
+    life(
+        Layout { os, ..Layout::new(1, 1) },
+        &[("the login needs a password for sudo", needs_a_password)],
+        &[("a runtime that another tool adds to containerd stays", an_added_runtime_stays)],
+        &[],
+    )
+}
 
 /// Left out of CI, and run by `tests/run --long`.
 mod long {
@@ -69,12 +116,38 @@ mod long {
     #[test]
     #[ignore = "needs root and the lab"]
     fn on_debian12() -> Result<()> {
-        scenario(Layout { os: Os::Debian12, ..Layout::new(1, 1) }, LIFE)
+        life_on(Os::Debian12)
     }
 
     #[test]
     #[ignore = "needs root and the lab"]
     fn on_debian14() -> Result<()> {
-        scenario(Layout { os: Os::Debian14, ..Layout::new(1, 1) }, LIFE)
+        life_on(Os::Debian14)
+    }
+
+    #[test]
+    #[ignore = "needs root and the lab"]
+    fn on_ipv6() -> Result<()> {
+        let deployed: &[Check] = &[("the kubeconfig works", checks::kubeconfig_works)];
+        life(Layout { ip: Stack::Ipv6, ..Layout::new(2, 1) }, &[], deployed, &[])
+    }
+
+    #[test]
+    #[ignore = "needs root and the lab"]
+    fn on_dual_stack() -> Result<()> {
+        let rebooted: &[Check] = &[("and in both families", |s| reach_in_both_families(s, "worker-1", "master-1"))];
+        life(Layout { ip: Stack::Dual, ..Layout::new(1, 1) }, &[], &[], rebooted)
+    }
+
+    #[test]
+    #[ignore = "needs root and the lab"]
+    fn on_a_virtual_machine() -> Result<()> {
+        let before: &[Check] = &[
+            ("its swap is turned off by hand", swap_is_turned_off_by_hand),
+            ("it runs ufw", |s| firewalls::turn_ufw_on(&worker(s)?).and_then(|()| firewalls::manage(s))),
+        ];
+        let rebooted: &[Check] =
+            &[("it has cgroup v2, its modules, AppArmor, ufw and no swap", runs_on_its_own_kernel)];
+        life(Layout { vms: 1, ..Layout::new(1, 0) }, before, &[], rebooted)
     }
 }

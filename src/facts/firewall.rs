@@ -1,0 +1,104 @@
+//! A host's firewalls, and what gets through between hosts.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+
+use futures_util::future::join_all;
+
+use super::ask;
+use super::marks::UFW_COMMENT;
+use super::records::Records;
+use crate::model::NodeName;
+use crate::ssh::Fleet;
+use crate::support::shell::{Script, template};
+
+#[derive(Debug, Clone, Default)]
+pub struct Ufw {
+    pub is_on: bool,
+    /// Each with whether it is ours.
+    pub rules: BTreeMap<UfwRule, bool>,
+}
+
+/// Without its verdict, because ufw takes a rule that differs only in that for a change to the one it has.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct UfwRule {
+    pub is_route: bool,
+    /// Such as `from 192.0.2.11` or `6443/tcp`.
+    pub traffic: String,
+}
+
+/// A connection that the cluster will need.
+#[derive(Debug, Clone)]
+pub struct Trial {
+    pub to: NodeName,
+    pub address: SocketAddr,
+}
+
+#[derive(Debug, Clone)]
+pub struct Blocked {
+    pub from: NodeName,
+    pub to: NodeName,
+    pub port: u16,
+}
+
+impl Ufw {
+    pub fn parse(records: &Records) -> Self {
+        Self { is_on: records.has("ufw"), rules: records.text("ufw-rules").lines().filter_map(ufw_rule).collect() }
+    }
+}
+
+fn ufw_rule(line: &str) -> Option<(UfwRule, bool)> {
+    let line = line.strip_prefix("ufw ")?;
+    let (rule, comment) = line.split_once(" comment ").unwrap_or((line, ""));
+    let is_route = rule.starts_with("route ");
+    let words = rule.split(' ').skip(1 + usize::from(is_route)).filter(|word| !word.starts_with("log"));
+    Some((UfwRule { is_route, traffic: Vec::from_iter(words).join(" ") }, comment.trim_matches('\'') == UFW_COMMENT))
+}
+
+impl Blocked {
+    /// Has each host make its trials. One that does not answer has none blocked, and fails at its first step.
+    pub async fn find(trials: &BTreeMap<NodeName, Vec<Trial>>, fleet: &Fleet) -> Vec<Self> {
+        let of_host = async |(from, trials): (&NodeName, &Vec<Trial>)| {
+            let probe = Script::new().set_lines("PORTS", trials.iter().map(Trial::line));
+            let answers = ask(fleet, from, probe.include(template!("probe/ports.sh"))).await.ok()?;
+            let blocked = trials.iter().filter(|trial| is_blocked(answers.text(&trial.line())));
+            Some(Vec::from_iter(blocked.map(|it| Self {
+                from: from.clone(),
+                to: it.to.clone(),
+                port: it.address.port(),
+            })))
+        };
+        join_all(trials.iter().map(of_host)).await.into_iter().flatten().flatten().collect()
+    }
+}
+
+impl Trial {
+    fn line(&self) -> String {
+        format!("{} {}", self.address.ip(), self.address.port())
+    }
+}
+
+/// Nothing listens on a bare host, so a refusal means that the way is free.
+fn is_blocked(answer: &str) -> bool {
+    let reasons = ["No route to host", "unreachable", "Permission denied", "not permitted"];
+    answer == "124" || reasons.iter().any(|reason| answer.contains(reason))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_silence_or_a_rejection_is_a_block() {
+        let answers = [
+            "0",
+            "1 bash: connect: Connection refused",
+            "127 timeout: failed to run command 'bash'",
+            "",
+            "124",
+            "1 bash: connect: No route to host",
+            "1 bash: connect: Permission denied",
+        ];
+        assert_eq!(answers.map(is_blocked), [false, false, false, false, true, true, true]);
+    }
+}
