@@ -94,7 +94,7 @@ record kubelet-path && command -v kubelet
 find -L /etc/hosts /etc/kubelift/* /etc/kubelift/*/* /var/lib/kubelift/*/* /etc/sysctl.d/*kubelift* \
   /etc/modules-load.d/kubelift* /etc/apt/sources.list.d/kubelift* /etc/yum.repos.d/kubelift* \
   /etc/containerd/config.toml /etc/containerd/certs.d/*/hosts.toml /etc/haproxy/haproxy.cfg /etc/keepalived/keepalived.conf \
-  /etc/systemd/system/containerd.service.d/kubelift* /etc/firewalld/policies/kubelift-*.xml \
+  /etc/systemd/system/containerd.service.d/kubelift* /etc/firewalld/*/kubelift*.xml \
   /etc/systemd/system/kubelet.service /etc/systemd/system/kubelet.service.d/* /usr/lib/systemd/system/kubelet.service /usr/lib/systemd/system/kubelet.service.d/* \
   /etc/resolv.conf /etc/NetworkManager/conf.d/kubelift.conf /etc/chrony.conf /etc/chrony/chrony.conf /etc/systemd/timesyncd.conf.d/kubelift.conf \
   /etc/default/kubelet /etc/sysconfig/kubelet /var/lib/kubelet/kubeadm-flags.env /var/lib/kubelet/config.yaml \

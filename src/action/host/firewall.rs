@@ -19,14 +19,20 @@ use crate::support::shell::{Script, template};
 /// Policies of our own need no change to the operator's zones. Each has the zone to which its traffic goes.
 const POLICIES: [(&str, &str); 2] =
     [("/etc/firewalld/policies/kubelift-input.xml", "HOST"), ("/etc/firewalld/policies/kubelift-forward.xml", "ANY")];
+/// firewalld 2 asks no policy about traffic between two links that are in no zone, as pods' links are. So this holds the pods.
+const ZONE: &str = "/etc/firewalld/zones/kubelift.xml";
 
 /// Where the cluster's own traffic comes from. Empty unless the firewalls are ours to manage.
-pub struct Trusted(Vec<IpNet>);
+#[derive(Default)]
+pub struct Trusted {
+    hosts: Vec<IpNet>,
+    pods: Vec<IpNet>,
+}
 
 impl Trusted {
     pub fn of(cluster: &Cluster, facts: &Facts) -> Self {
         if !cluster.hosts.manages_firewall {
-            return Self(Vec::new());
+            return Self::default();
         }
         let of_node = |node: &Node| -> Vec<IpAddr> {
             let seen = facts.hosts.get(&node.name).map(|host| kubelet::second_address(Target { cluster, node, host }));
@@ -40,11 +46,21 @@ impl Trusted {
         let migration = facts.api.iter().flat_map(|api| &api.migration);
         let moving = migration.flat_map(|migration| [migration.old_range, migration.new_range]).map(IpNet::from);
         let pods = cluster.kubernetes.pod_subnets.iter().chain(&cluster.network.cilium.pod_subnets).copied();
-        Self(IpNet::aggregate(&hosts.chain(pods).chain(moving).collect()))
+        Self { hosts: hosts.collect(), pods: pods.chain(moving).collect() }
     }
 
-    pub fn with(self, range: IpNet) -> Self {
-        if self.0.is_empty() { self } else { Self(IpNet::aggregate(&[self.0, vec![range]].concat())) }
+    pub fn with(mut self, pod_range: IpNet) -> Self {
+        self.pods.push(pod_range);
+        self
+    }
+
+    fn all(&self) -> Vec<IpNet> {
+        IpNet::aggregate(&[&self.hosts[..], &self.pods].concat())
+    }
+
+    /// firewalld refuses a source that two zones name, and many operators have named the whole range in theirs.
+    fn halves_of_pod_ranges(&self) -> Vec<IpNet> {
+        IpNet::aggregate(&self.pods).iter().flat_map(|range| range.subnets(range.prefix_len() + 1)).flatten().collect()
     }
 }
 
@@ -55,7 +71,7 @@ pub fn running(target: Target<'_>) -> Vec<&'static str> {
 }
 
 pub fn open(target: Target<'_>, trusted: &Trusted) -> Vec<Step> {
-    if trusted.0.is_empty() {
+    if trusted.hosts.is_empty() {
         return Vec::new();
     }
     let firewalld = target.host.unit("firewalld").active.then(|| open_firewalld(target, trusted));
@@ -63,7 +79,7 @@ pub fn open(target: Target<'_>, trusted: &Trusted) -> Vec<Step> {
     firewalld.into_iter().flatten().chain(ufw.flatten()).collect()
 }
 
-/// After the policies' files have gone with our others.
+/// After firewalld's files have gone with our others.
 pub fn close(target: Target<'_>) -> Vec<Step> {
     let had_policies = POLICIES.iter().any(|(path, _)| target.host.ledger("created").contains(path));
     let firewalld = (had_policies && target.host.unit("firewalld").active)
@@ -81,11 +97,13 @@ fn public_ports(target: Target<'_>) -> BTreeSet<u16> {
 fn open_firewalld(target: Target<'_>, trusted: &Trusted) -> Vec<Step> {
     let policy = |(path, to): (&str, &str)| {
         let ports = if to == "HOST" { public_ports(target) } else { BTreeSet::new() };
-        let values = json!({ "to": to, "ports": ports, "sources": trusted.0 });
+        let values = json!({ "to": to, "ports": ports, "sources": trusted.all() });
         Write::new(path, render(template!("files/firewalld-policy.xml"), values))
     };
+    let zone = render(template!("files/firewalld-zone.xml"), json!({ "sources": trusted.halves_of_pod_ranges() }));
+    let files = POLICIES.map(policy).into_iter().chain([Write::new(ZONE, zone)]);
     let reload = Script::new().command(["firewall-cmd", "--check-config"]).command(["firewall-cmd", "--reload"]);
-    let mut steps = target.configure("firewalld", POLICIES.map(policy), false, "Open firewalld to the cluster", reload);
+    let mut steps = target.configure("firewalld", files, false, "Open firewalld to the cluster", reload);
     if let Some(reload) = steps.pop_if(|_| target.host.is_member()) {
         steps.push(reload.disrupts("firewalld holds up new connections while it reloads, and drops its runtime rules"));
     }
@@ -101,7 +119,7 @@ fn ufw_rules(target: Target<'_>, trusted: &Trusted) -> BTreeSet<UfwRule> {
             if range.prefix_len() == range.max_prefix_len() { range.addr().to_string() } else { range.to_string() };
         [false, true].map(|is_route| UfwRule { is_route, traffic: format!("from {source}") })
     };
-    ports.chain(trusted.0.iter().flat_map(of_source)).collect()
+    ports.chain(trusted.all().iter().flat_map(of_source)).collect()
 }
 
 /// A rule that the operator has for the same traffic is left as it is. New rules come before old ones go.

@@ -101,11 +101,14 @@ fn firewalld_opens_the_api_to_all_and_the_rest_to_the_cluster() {
     let (cluster, mut facts) = bare(MANAGED);
     host(&mut facts, "m1").units.insert("firewalld".into(), Unit { active: true, enabled: true });
     let plan = fixture::deploy(&cluster, &facts);
-    let policies = plan.steps().filter_map(|step| match &step.op {
+    let files = plan.steps().filter_map(|step| match &step.op {
         Op::Write(file) if file.path.starts_with("/etc/firewalld") => Some(&file.content),
         _ => None,
     });
-    let has = |text: &String| ["port=\"6443\"", "10.128.0.0/14", "203.0.113.11/32"].map(|words| text.contains(words));
-    assert_eq!(Vec::from_iter(policies.map(has)), [[true; 3], [false, true, true]]);
+    let has = |text: &String| {
+        ["port=\"6443\"", "10.128.0.0/14", "203.0.113.11/32", "10.130.0.0/15"].map(|words| text.contains(words))
+    };
+    let (input, forward, zone) = ([true, true, true, false], [false, true, true, false], [false, false, false, true]);
+    assert_eq!(Vec::from_iter(files.map(has)), [input, forward, zone]);
     assert!(commands(&plan, "m1").contains("firewall-cmd --reload"));
 }

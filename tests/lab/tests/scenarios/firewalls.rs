@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use lab::{Host, Layout, Run, Stack};
 use std::fs;
 
-const RULES: &str = "ufw status 2>&1; firewall-cmd --list-all-policies 2>&1; firewall-cmd --list-all 2>&1; true";
+const RULES: &str = "ufw status 2>&1; firewall-cmd --list-all-policies 2>&1; firewall-cmd --list-all-zones 2>&1; true";
 
 pub fn install(host: &Host, repository: &str, packages: &str) -> Result<()> {
     let list = "/etc/apt/sources.list.d/own.list";
