@@ -110,7 +110,8 @@ pub fn third_stage(s: &Scenario) -> Result<()> {
 fn nothing_is_due(s: &Scenario) -> Result<()> {
     for command in ["migrate-cni --stage all", "deploy"] {
         let said = s.run(&format!("{command} --dry-run --exit-code"), 0)?.text();
-        ensure!(!said.contains("warning"), "{said}");
+        // That one comes with the calendar.
+        ensure!(said.lines().all(|line| !line.contains("warning") || line.contains("end of life")), "{said}");
     }
     Ok(())
 }
