@@ -88,7 +88,10 @@ done
 # The one that its unit runs may not be the first on PATH.
 found=$(systemctl show --value -p ExecStart containerd.service | sed -n 's|^{ path=\([^ ]*/containerd\) .*|\1|p')
 record 'program containerd'
-GOGC=off "${found:-containerd}" --version || { record offered-containerd && apt-cache policy containerd | grep Candidate; }
+GOGC=off "${found:-containerd}" --version || {
+  # Even to read, apt would write its caches.
+  record offered-containerd && apt-cache -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache= policy containerd | grep Candidate
+}
 record kubelet-path && command -v kubelet
 
 find -L /etc/hosts /etc/kubelift/* /etc/kubelift/*/* /var/lib/kubelift/*/* /etc/sysctl.d/*kubelift* \
