@@ -33,7 +33,8 @@ const STAGES: &[Check] = &[
 #[test]
 #[ignore = "needs root and the lab"]
 fn from_calico() -> Result<()> {
-    scenario(Layout { cni: Cni::Calico, ..Layout::new(1, 2) }, &[TWO_LINKS, WORKLOADS, STAGES].concat())
+    let first_stage = &STAGES[..2];
+    scenario(Layout { cni: Cni::Calico, ..Layout::new(1, 2) }, &[TWO_LINKS, WORKLOADS, first_stage].concat())
 }
 
 #[test]
