@@ -144,6 +144,10 @@ impl Fleet {
             match outcome {
                 Err(SshError::Crowded) if crowded < CROWDED_TRIES => {
                     crowded += 1;
+                    // A script that we have stopped listening to may keep its session for good.
+                    if crowded == CROWDED_TRIES / 2 {
+                        self.pool.close(node, &connection);
+                    }
                     Pool::is_full(connection);
                     tokio::time::sleep(CROWDED_INTERVAL).await;
                 }

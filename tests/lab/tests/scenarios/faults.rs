@@ -91,7 +91,7 @@ pub fn flaky_mirrors_a_cut_link_and_a_frozen_worker(s: &Scenario) -> Result<()> 
     );
     ensure!(
         said.find("worker-1: Join the cluster: done")
-            < said.find("worker-2: Download programs: failed").or(said.rfind(": failed")),
+            < said.find("worker-2: Download binaries: failed").or(said.rfind(": failed")),
         "{said}"
     );
     ensure!(said.contains("fix: check that the host is up"), "{said}");
