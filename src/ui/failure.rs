@@ -7,10 +7,11 @@ use crate::ssh::{SshError, login_line};
 use crate::support::shell::Script;
 
 /// Words in a step's output that give the cause away, whatever the step.
-const CAUSES: [(&str, &str); 6] = [
+const CAUSES: [(&str, &str); 7] = [
     ("No space left on device", "free some disk space on the node"),
     ("no space left on device", "free some disk space on the node"),
     ("the host rebooted during", "nothing needs fixing; the next run goes on from what it finds"),
+    ("no controller manager has", "see /var/log/pods/kube-system_kube-controller-manager-* on the control planes"),
     ("the lease", "see what that run has done with `kubelift status`, and run this again"),
     ("another kubelift run", "wait until that run has ended"),
     ("lost the SSH connection", "the step may have gone on without us; the next run will see"),

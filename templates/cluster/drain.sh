@@ -22,10 +22,19 @@ spare_kruises_daemons() {
     done
 }
 
+# After a control plane's restart, no controller manager may lead for 15 s. A pod that left then would stay in its
+# Service. The taint is the controllers' answer to the cordon.
+controllers_act() {
+  taint='{.spec.taints[?(@.key=="node.kubernetes.io/unschedulable")].effect}'
+  command kubectl wait node "$1" --timeout=120s --for="jsonpath=$taint=NoSchedule" >/dev/null && return
+  echo "no controller manager has answered the cordon"
+  return 1
+}
+
 # A node that cannot be drained goes back into service.
 kubectl() {
   [ "$1" = drain ] || { command kubectl "$@"; return; }
-  { status=$({ { command kubectl "$@" 2>&1 && echo 0 >&3; } | explain >&4; } 3>&1); } 4>&1
+  { status=$({ { controllers_act "$2" && command kubectl "$@" 2>&1 && echo 0 >&3; } | explain >&4; } 3>&1); } 4>&1
   [ "$status" != 0 ] || return 0
   [ -z "$RELEASE" ] || command kubectl patch node "$2" --patch "$RELEASE"
   return 1
