@@ -125,6 +125,19 @@ services: {downloads: {helm: 'http://other'}}",
 }
 
 #[test]
+fn a_mirror_at_an_ipv6_address_is_written_as_containerd_1_reads_it() {
+    let last = cluster("registry: {endpoints: ['http://m', 'http://[2001:db8::1]:5000']}");
+    let pull = json!(["pull", "resolve"]);
+    assert_eq!(
+        json!(last.containerd.registries["registry.cluster.local"]),
+        json!({"capabilities": pull, "server": "http://[2001:db8::1]:5000", "host": {"http://m": {"capabilities": pull}}})
+    );
+    assert_eq!(last.warnings, [""; 0]);
+    let first = cluster("registry: {endpoints: ['http://[2001:db8::1]:5000', 'http://m']}");
+    assert!(first.warnings[0].contains("containerd 1.x ignores"), "{:?}", first.warnings);
+}
+
+#[test]
 fn host_settings_are_typed() {
     let cluster = cluster(&format!(
         "services:

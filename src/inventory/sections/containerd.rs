@@ -49,13 +49,39 @@ pub fn read(section: Field, registry: &Registry) -> Containerd {
     }
     if let Some(name) = registry.name.as_ref().filter(|_| !registry.endpoints.is_empty()) {
         registries.entry(name.clone()).or_insert_with(|| {
-            let pull = toml::toml! { capabilities = ["pull", "resolve"] };
-            let endpoints: Table = registry.endpoints.iter().map(|url| (url.clone(), pull.clone().into())).collect();
-            hosts.get(name).finalize(json!({"host": endpoints}));
-            Table::from_iter([("host".to_owned(), endpoints.into())])
+            let document = of_endpoints(&registry.endpoints);
+            hosts.get(name).finalize(json!(document));
+            document
         });
     }
+    for (name, document) in &registries {
+        let mirrors = document.get("host").and_then(Value::as_table).into_iter().flat_map(Table::keys);
+        if let Some(url) = mirrors.into_iter().find(|url| is_ipv6_url(url)) {
+            hosts.warn(format!(
+                "containerd 1.x ignores all settings of {name}, because its mirror {url} is an IPv6 address; \
+                 give that a name in services.etc_hosts"
+            ));
+        }
+    }
     Containerd { config, registries }
+}
+
+/// containerd 1.x cannot parse a table's name that has brackets. The last endpoint can be the `server` instead.
+fn of_endpoints(endpoints: &[String]) -> Table {
+    let pull = toml::toml! { capabilities = ["pull", "resolve"] };
+    let (mut document, mirrors) = match endpoints.split_last() {
+        Some((last, others)) if is_ipv6_url(last) => {
+            (pull.clone().into_iter().chain([("server".into(), last.as_str().into())]).collect(), others)
+        }
+        _ => (Table::new(), endpoints),
+    };
+    let mirrors: Table = mirrors.iter().map(|url| (url.clone(), pull.clone().into())).collect();
+    document.extend((!mirrors.is_empty()).then(|| ("host".to_owned(), mirrors.into())));
+    document
+}
+
+fn is_ipv6_url(url: &str) -> bool {
+    url.contains('[')
 }
 
 /// A top-level key is a whole TOML name, such as `host."https://example.com"`. Deeper keys are taken literally.
