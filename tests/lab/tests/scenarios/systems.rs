@@ -2,8 +2,9 @@
 
 use crate::scenario::{Check, Scenario, scenario};
 use crate::{access, certificates, checks, deploy, firewalls, reset, upgrade};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use lab::{Host, Layout, Os, Stack, eventually};
+use std::thread;
 
 const SWAP: &str = "/swap.img none swap sw 0 0";
 const CONTAINERD: &str = "/etc/containerd/config.toml";
@@ -77,11 +78,36 @@ fn runs_on_its_own_kernel(s: &Scenario) -> Result<()> {
     Ok(())
 }
 
-fn worker(s: &Scenario) -> Result<Host<'_>> {
-    s.lab.nodes()?.pop().context("the lab has no node")
+/// Its files get their labels in a first boot that enforces nothing.
+fn enforces_selinux(s: &Scenario) -> Result<()> {
+    let host = s.lab.host("vm-2")?;
+    firewalls::install(&host, "debian-vm", "selinux-policy-default policycoreutils")?;
+    host.sh("sync").and_then(|_| host.boot_with("security=selinux enforcing=0")).and_then(|()| host.reboot())?;
+    host.sh("restorecon -RFx / && sed -i 's/^SELINUX=.*/SELINUX=enforcing/' /etc/selinux/config && sync")?;
+    host.boot_with("security=selinux").and_then(|()| host.reboot())?;
+    selinux_is_enforced(s)
 }
 
-/// `deployed` comes after the deploy, and `rebooted` after the upgrade and the worker's reboot.
+fn selinux_is_enforced(s: &Scenario) -> Result<()> {
+    let mode = s.lab.host("vm-2")?.sh("getenforce")?;
+    ensure!(mode == "Enforcing", "SELinux is {mode}");
+    Ok(())
+}
+
+fn workers(s: &Scenario) -> Result<Vec<Host<'_>>> {
+    Ok(s.lab.nodes()?.into_iter().filter(|host| !host.name.starts_with("master")).collect())
+}
+
+/// Side by side, because a virtual machine takes minutes to boot.
+fn workers_survive_a_reboot(s: &Scenario) -> Result<()> {
+    let workers = workers(s)?;
+    thread::scope(|scope| {
+        let reboots = Vec::from_iter(workers.iter().map(|host| scope.spawn(|| deploy::reboot_and_wait(s, host))));
+        reboots.into_iter().try_for_each(|reboot| reboot.join().expect("a reboot does not panic"))
+    })
+}
+
+/// `deployed` comes after the deploy, and `rebooted` after the upgrade and the workers' reboot.
 fn life(layout: Layout, before: &[Check], deployed: &[Check], rebooted: &[Check]) -> Result<()> {
     let deploy: &[Check] = &[
         ("the hosts are bare", reset::note_bare_hosts),
@@ -89,9 +115,11 @@ fn life(layout: Layout, before: &[Check], deployed: &[Check], rebooted: &[Check]
         ("a second deploy does nothing", checks::nothing_to_deploy),
     ];
     let upgrade: &[Check] = &[
-        ("it upgrades", upgrade::upgrades),
-        ("the worker survives a reboot", |s| deploy::reboot_and_wait(s, &worker(s)?)),
-        ("pods reach each other by name", |s| s.lab.check_pod_network(&worker(s)?.name, "master-1")),
+        ("it upgrades", |s| upgrade::upgrades_with(s, "--max-unavailable 100%")),
+        ("the workers survive a reboot", workers_survive_a_reboot),
+        ("pods reach each other by name", |s| {
+            workers(s)?.iter().try_for_each(|worker| s.lab.check_pod_network(&worker.name, "master-1"))
+        }),
     ];
     let end: &[Check] = &[
         ("certificates are renewed", certificates::are_renewed),
@@ -141,13 +169,16 @@ mod long {
 
     #[test]
     #[ignore = "needs root and the lab"]
-    fn on_a_virtual_machine() -> Result<()> {
+    fn on_virtual_machines() -> Result<()> {
         let before: &[Check] = &[
-            ("its swap is turned off by hand", swap_is_turned_off_by_hand),
-            ("it runs ufw", |s| firewalls::turn_ufw_on(&worker(s)?).and_then(|()| firewalls::manage(s))),
+            ("the first one's swap is turned off by hand", swap_is_turned_off_by_hand),
+            ("it runs ufw", |s| firewalls::turn_ufw_on(&s.lab.host("vm-1")?).and_then(|()| firewalls::manage(s))),
+            ("the second enforces SELinux", enforces_selinux),
         ];
-        let rebooted: &[Check] =
-            &[("it has cgroup v2, its modules, AppArmor, ufw and no swap", runs_on_its_own_kernel)];
-        life(Layout { vms: 1, ..Layout::new(1, 0) }, before, &[], rebooted)
+        let rebooted: &[Check] = &[
+            ("the first has cgroup v2, its modules, AppArmor, ufw and no swap", runs_on_its_own_kernel),
+            ("the second still enforces SELinux", selinux_is_enforced),
+        ];
+        life(Layout { vms: 2, ..Layout::new(1, 0) }, before, &[], rebooted)
     }
 }
