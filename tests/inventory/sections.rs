@@ -133,6 +133,8 @@ fn a_mirror_at_an_ipv6_address_is_written_as_containerd_1_reads_it() {
         json!({"capabilities": pull, "server": "http://[2001:db8::1]:5000", "host": {"http://m": {"capabilities": pull}}})
     );
     assert_eq!(last.warnings, [""; 0]);
+    let alone = cluster("services: {cri: {containerdRegistriesConfig: {a: {server: 'http://b'}}}}");
+    assert_eq!(alone.containerd.registries["a"].to_string(), "server = \"http://b\"\n\n[host]\n");
     let first = cluster("registry: {endpoints: ['http://[2001:db8::1]:5000', 'http://m']}");
     assert!(first.warnings[0].contains("containerd 1.x ignores"), "{:?}", first.warnings);
 }

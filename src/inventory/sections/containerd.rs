@@ -54,9 +54,10 @@ pub fn read(section: Field, registry: &Registry) -> Containerd {
             document
         });
     }
-    for (name, document) in &registries {
-        let mirrors = document.get("host").and_then(Value::as_table).into_iter().flat_map(Table::keys);
-        if let Some(url) = mirrors.into_iter().find(|url| is_ipv6_url(url)) {
+    for (name, document) in &mut registries {
+        // containerd 1.x ignores a file that lacks this table, be it empty.
+        let mirrors = document.entry("host").or_insert(Table::new().into()).as_table();
+        if let Some(url) = mirrors.into_iter().flat_map(Table::keys).find(|url| is_ipv6_url(url)) {
             hosts.warn(format!(
                 "containerd 1.x ignores all settings of {name}, because its mirror {url} is an IPv6 address; \
                  give that a name in services.etc_hosts"
@@ -76,7 +77,7 @@ fn of_endpoints(endpoints: &[String]) -> Table {
         _ => (Table::new(), endpoints),
     };
     let mirrors: Table = mirrors.iter().map(|url| (url.clone(), pull.clone().into())).collect();
-    document.extend((!mirrors.is_empty()).then(|| ("host".to_owned(), mirrors.into())));
+    document.insert("host".into(), mirrors.into());
     document
 }
 
