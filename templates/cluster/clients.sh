@@ -5,6 +5,9 @@ export KUBECONFIG=/etc/kubernetes/admin.conf KUBECACHEDIR=/run/kubelift/cache/ku
 PKI=$(sed -nE 's,^ *- --.*-file=(.*)/etcd/(server|peer|ca)\.crt$,\1,p;T;q' /etc/kubernetes/manifests/etcd.yaml \
   /var/lib/kubelift/swap/old/etcd.yaml 2>/dev/null) || true
 PKI=${PKI:-/etc/kubernetes/pki}
+# kubeadm has etcd listen on the loopback address of the node's own family.
+OWN_ETCD=https://127.0.0.1:2379
+if grep -qsF 'https://[::1]:2379' /etc/kubernetes/manifests/etcd.yaml /var/lib/kubelift/swap/old/etcd.yaml; then OWN_ETCD='https://[::1]:2379'; fi
 
 # api PATHS [SECONDS] [SERVER]: a GET of each, by default from this node's own API server, whatever the balancer thinks of it.
 # curl costs a tenth of kubectl, which counts in polls.
@@ -29,7 +32,7 @@ api() (
 etcd() {
   curl -fsSg --max-time "${4:-5}" --noproxy '*' --cacert "$PKI/etcd/ca.crt" \
     --cert "$PKI/etcd/healthcheck-client.crt" --key "$PKI/etcd/healthcheck-client.key" \
-    ${2:+--data "$2"} "${3:-https://127.0.0.1:2379}$1"
+    ${2:+--data "$2"} "${3:-$OWN_ETCD}$1"
 }
 
 # etcd_health [SERVER]. A member that is out of space still serves, and alarms are asked for by themselves.

@@ -20,9 +20,10 @@ impl Host<'_> {
 
     /// Posts to the JSON gateway of this master's own etcd.
     pub fn etcd(&self, path: &str, body: &Value) -> Result<Value> {
+        let server = std::net::SocketAddr::new(self.address.parse()?, 2379);
         let call = format!(
             "cd \"$(sed -n 's|.*--peer-cert-file=\\(.*\\)/.*|\\1|p' /etc/kubernetes/manifests/etcd.yaml)\" && \
-             curl -fsS --max-time 10 --cacert ca.crt --cert peer.crt --key peer.key -d '{body}' https://127.0.0.1:2379/v3/{path}"
+             curl -fsSg --max-time 10 --cacert ca.crt --cert peer.crt --key peer.key -d '{body}' https://{server}/v3/{path}"
         );
         Ok(serde_json::from_str(&self.sh(&call)?)?)
     }
