@@ -24,13 +24,10 @@ pub fn note_bare_hosts(s: &Scenario) -> Result<()> {
 
 pub fn is_bare(s: &Scenario, host: &Host) -> Result<()> {
     let (before, after) = (fs::read_to_string(record(s, host))?, host.sh(BARE)?);
-    // A wiped host has these anew.
-    let lines = |text: &str| -> BTreeSet<String> {
-        text.lines()
-            .filter(|line| !line.contains("ssh_host_") && !line.contains("machine-id"))
-            .map(String::from)
-            .collect()
-    };
+    // A wiped host has the first two anew, and SELinux's booleans stay.
+    let may_differ = |line: &&str| ["ssh_host_", "machine-id", "/etc/selinux/"].iter().any(|it| line.contains(it));
+    let lines =
+        |text: &str| -> BTreeSet<String> { text.lines().filter(|line| !may_differ(line)).map(String::from).collect() };
     let changed = Vec::from_iter(lines(&before).symmetric_difference(&lines(&after)).cloned());
     ensure!(changed.is_empty(), "{} differs from a bare host in {changed:#?}", host.name);
     Ok(())
