@@ -16,7 +16,9 @@ pub mod planning {
     pub use crate::backup::Verified;
     pub use crate::facts::*;
     pub use crate::plan::*;
-    pub use crate::procedure::{Window, backup, certs, deploy, migrate_cni, remove_node, reset, restore, upgrade};
+    pub use crate::procedure::{
+        Window, backup, certs, deploy, maintain, migrate_cni, quorum, remove_node, reset, restore, upgrade,
+    };
     pub use crate::run::schedule;
     pub use crate::ssh::SshError;
 }

@@ -4,6 +4,7 @@ pub mod addons;
 pub mod api;
 pub mod control_plane;
 pub mod etcd;
+pub mod hooks;
 pub mod host;
 pub mod network;
 #[cfg(test)]

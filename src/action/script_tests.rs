@@ -32,7 +32,7 @@ fn said_of(start: &str, container: &str) -> String {
     let found = format!("calico-system calico-node-a w1 {start} calico-node {container}");
     let check = agents::watching(Script::new().set("FOUND", found).include(kubectl), Cni::Calico);
     let check = check.command(["or_stuck", "false"]).to_string();
-    let wait = Script::new().set("DEADLINE", 0).set("HOPELESS", HOPELESS).payload(check.as_bytes());
+    let wait = Script::new().set("DEADLINE", 0).set("ATTEMPT", 60).set("HOPELESS", HOPELESS).payload(check.as_bytes());
     String::from_utf8(run(&wait.include(template!("run/wait.sh"))).stderr).unwrap()
 }
 

@@ -1,5 +1,6 @@
 //! The backup archive: a gzipped tar that only its owner may read. docs/formats.md describes it.
 
+mod shelf;
 mod verify;
 
 use std::collections::BTreeMap;
@@ -15,11 +16,13 @@ use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 use sha2::{Digest as _, Sha256};
 
+pub use shelf::Shelf;
 pub use verify::Verified;
 
 use crate::model::{ClusterId, NodeName, Version};
 use crate::support::bundle::{append, append_file};
 use crate::support::digest::{Digest, hex};
+use crate::support::encryption::{self, Recipient};
 
 const FORMAT: u32 = 1;
 const SNAPSHOT: &str = "etcd/snapshot.db";
@@ -30,6 +33,8 @@ pub struct Backup<'a> {
     pub cluster: String,
     pub id: Option<&'a ClusterId>,
     pub version: Version,
+    pub upgrading_to: Option<Version>,
+    pub encrypt_to: &'a [Recipient],
     pub node: &'a NodeName,
     pub inventory: &'a [u8],
 }
@@ -37,12 +42,21 @@ pub struct Backup<'a> {
 impl Backup<'_> {
     /// Makes an archive in `directory` from what `templates/cluster/backup.sh` printed. It appears whole or not at all.
     pub fn write(&self, received: impl Read, dir: &Path, file: Option<&Path>) -> Result<PathBuf> {
-        let mut received = BufReader::new(received);
-        let mut snapshot = tempfile::tempfile_in(dir)?;
-        let mut sums = BTreeMap::from([(SNAPSHOT.to_owned(), receive_snapshot(&mut received, &snapshot)?)]);
+        let (draft, now) = (tempfile::NamedTempFile::new_in(dir)?, jiff::Timestamp::now());
+        let scratch = tempfile::tempfile_in(dir)?;
+        encryption::write(draft.as_file(), self.encrypt_to, |output| self.pack(received, scratch, now, output))?;
+        draft.as_file().sync_all()?;
+        let path = dir.join(file.unwrap_or(Path::new(&shelf::name(self, now))));
+        draft.persist(&path)?;
+        File::open(dir)?.sync_all()?;
+        Ok(path)
+    }
 
-        let draft = tempfile::NamedTempFile::new_in(dir)?;
-        let mut archive = tar::Builder::new(GzEncoder::new(draft.as_file(), Compression::fast()));
+    /// tar needs the size of the snapshot first, so that goes through a file with no name.
+    fn pack(&self, received: impl Read, mut snapshot: File, now: jiff::Timestamp, output: impl Write) -> Result<()> {
+        let mut received = BufReader::new(received);
+        let mut sums = BTreeMap::from([(SNAPSHOT.to_owned(), receive_snapshot(&mut received, &snapshot)?)]);
+        let mut archive = tar::Builder::new(GzEncoder::new(output, Compression::fast()));
         snapshot.rewind()?;
         append(&mut archive, Path::new(SNAPSHOT), 0o600, snapshot.metadata()?.len(), &snapshot)?;
         let mut add = |name: String, mode: u32, content: &[u8]| {
@@ -62,19 +76,13 @@ impl Backup<'_> {
                 )?;
             }
         }
-        let now = jiff::Timestamp::now();
         let index = json!({
             "format": FORMAT, "cluster": self.cluster, "id": self.id, "kubernetes": self.version, "node": self.node,
-            "created": format!("{now:.0}"), "sha256": sums,
+            "upgrading_to": self.upgrading_to, "created": format!("{now:.0}"), "sha256": sums,
         });
         append_file(&mut archive, Path::new("backup.json"), &serde_json::to_vec_pretty(&index)?)?;
-        archive.into_inner()?.finish()?.sync_all()?;
-
-        let dated = format!("{}-{}-{}.tar.gz", self.cluster, self.version, now.strftime("%Y%m%dT%H%M%SZ"));
-        let path = dir.join(file.unwrap_or(Path::new(&dated)));
-        draft.persist(&path)?;
-        File::open(dir)?.sync_all()?;
-        Ok(path)
+        archive.into_inner()?.finish()?;
+        Ok(())
     }
 }
 
@@ -109,6 +117,10 @@ mod tests {
     use super::*;
 
     fn write(blobs: &[&[u8]], dir: &Path) -> Result<PathBuf> {
+        write_for(&[], blobs, dir)
+    }
+
+    fn write_for(encrypt_to: &[Recipient], blobs: &[&[u8]], dir: &Path) -> Result<PathBuf> {
         let lines =
             blobs.iter().map(|blob| format!("{}\n", json!({ "result": { "blob": BASE64_STANDARD.encode(blob) } })));
         let mut files = tar::Builder::new((lines.collect::<String>() + "\nFILES\n").into_bytes());
@@ -132,6 +144,8 @@ mod tests {
             cluster: "k8s".into(),
             id: None,
             version: Version::new(1, 33, 4),
+            upgrading_to: None,
+            encrypt_to,
             node: &"m1".parse().unwrap(),
             inventory: b"nodes:",
         };
@@ -162,7 +176,7 @@ mod tests {
     fn what_is_written_verifies_and_no_damage_does() {
         let dir = tempfile::tempdir().unwrap();
         let path = write(&[b"data", b"base", &Sha256::digest(b"database")], dir.path()).unwrap();
-        let (whole, verified) = (std::fs::read(&path).unwrap(), Verified::read(&path).unwrap());
+        let (whole, verified) = (std::fs::read(&path).unwrap(), Verified::read(&path, None).unwrap());
         assert_eq!((verified.version, verified.etcd_image.as_str()), (Version::new(1, 33, 4), "etcd:3.5.21-0"));
         assert_eq!((verified.ca, verified.digest), (Digest::of("key"), Digest::of(&whole)));
         let unpacked = |bytes: &[u8]| {
@@ -176,9 +190,28 @@ mod tests {
             for damaged in [&flipped[..], &whole[..at]] {
                 std::fs::write(&path, damaged).unwrap();
                 // Some bits of a compressed stream do not bear on what it unpacks to.
-                assert!(Verified::read(&path).is_err() || unpacked(damaged) == unpacked(&whole), "at {at}");
+                assert!(Verified::read(&path, None).is_err() || unpacked(damaged) == unpacked(&whole), "at {at}");
             }
         }
+    }
+
+    #[test]
+    fn an_encrypted_one_opens_only_with_its_key() {
+        use age::secrecy::ExposeSecret;
+        let dir = tempfile::tempdir().unwrap();
+        let [(ours, recipient), (theirs, _)] = ["ours", "theirs"].map(|name| {
+            let (key, path) = (age::pq::Identity::generate(), dir.path().join(name));
+            std::fs::write(&path, format!("# a comment\n{}\n", key.to_string().expose_secret())).unwrap();
+            (path, key.to_public().to_string().parse().unwrap())
+        });
+        let path = write_for(&[recipient], &[b"database", &Sha256::digest(b"database")], dir.path()).unwrap();
+        assert!(path.to_string_lossy().ends_with(".tar.gz.age"));
+        assert_eq!(Verified::read(&path, Some(&ours)).unwrap().identity, Some(ours.clone()));
+        let error = |identity| format!("{:#}", Verified::read(&path, identity).unwrap_err());
+        assert!(error(None).contains("--identity") && error(Some(&theirs)).contains("cannot decrypt"));
+        let whole = std::fs::read(&path).unwrap();
+        std::fs::write(&path, &whole[..whole.len() - 1]).unwrap();
+        assert!(error(Some(&ours)).contains("damaged"));
     }
 
     #[test]

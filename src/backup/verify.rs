@@ -1,7 +1,6 @@
 //! Reads a whole backup, and holds it against its own checksums.
 
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::path::{Component, Path, PathBuf};
 
@@ -15,6 +14,7 @@ use crate::inventory::Live;
 use crate::manifest::StaticPod;
 use crate::model::{ClusterId, NodeName, Passthrough, Version, certificates_dir};
 use crate::support::digest::{Digest, hex};
+use crate::support::encryption;
 
 /// Without these no control plane can be made that the cluster's nodes trust.
 pub(super) const KEYS: [&str; 8] =
@@ -29,12 +29,15 @@ const LARGEST_READ: u64 = 16 << 20;
 #[derive(Debug)]
 pub struct Verified {
     pub path: PathBuf,
+    /// The keys, if it is encrypted.
+    pub identity: Option<PathBuf>,
     pub digest: Digest,
     pub cluster: String,
     pub id: Option<ClusterId>,
     /// Of all that it holds, unpacked.
     pub bytes: u64,
     pub version: Version,
+    pub upgrading_to: Option<Version>,
     pub node: NodeName,
     pub created: String,
     /// By their paths on a host.
@@ -49,6 +52,7 @@ pub struct Verified {
 struct Index {
     cluster: String,
     id: Option<ClusterId>,
+    upgrading_to: Option<Version>,
     node: NodeName,
     created: String,
     sha256: BTreeMap<String, Digest>,
@@ -62,17 +66,17 @@ struct Members {
 }
 
 impl Verified {
-    pub fn read(path: &Path) -> Result<Self> {
-        let open = || File::open(path).with_context(|| format!("cannot read {}", path.display()));
+    pub fn read(path: &Path, identity: Option<&Path>) -> Result<Self> {
         ensure!(!path.exists() || path.is_file(), "{} is not an ordinary file", path.display());
-        let (digest, file) = (Digest::of_stream(open()?)?, open()?);
-        let verified = Members::read(file).and_then(|members| members.verify(std::path::absolute(path)?, digest));
-        verified.with_context(|| format!("{} is damaged, or is no backup that kubelift can restore", path.display()))
+        let (whole, file) = (encryption::open(path, identity)?, encryption::open(path, identity)?);
+        let identity = identity.filter(|_| encryption::is_encrypted(path)).map(std::path::absolute).transpose()?;
+        let verify = || Members::read(file)?.verify(std::path::absolute(path)?, identity, Digest::of_stream(whole)?);
+        verify().with_context(|| format!("{} is damaged, or is no backup that kubelift can restore", path.display()))
     }
 }
 
 impl Members {
-    fn read(file: File) -> Result<Self> {
+    fn read(file: impl Read) -> Result<Self> {
         let (mut members, mut archive) =
             (Self::default(), tar::Archive::new(MultiGzDecoder::new(BufReader::new(file))));
         for entry in archive.entries()? {
@@ -100,7 +104,7 @@ impl Members {
         Ok(members)
     }
 
-    fn verify(mut self, path: PathBuf, digest: Digest) -> Result<Verified> {
+    fn verify(mut self, path: PathBuf, identity: Option<PathBuf>, digest: Digest) -> Result<Verified> {
         let index: Value = serde_json::from_str(self.text(INDEX)?)?;
         ensure!(index["format"] == FORMAT, "its format is {}, and a newer kubelift may read it", index["format"]);
         let index = Index::deserialize(index)?;
@@ -127,7 +131,9 @@ impl Members {
             node: index.node,
             created: index.created,
             live,
+            upgrading_to: index.upgrading_to,
             path,
+            identity,
             digest,
         })
     }

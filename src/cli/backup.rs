@@ -1,5 +1,6 @@
 //! `kubelift backup`
 
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
@@ -11,6 +12,7 @@ use super::{Common, Exit, Usage};
 use crate::backup::Verified;
 use crate::facts::Facts;
 use crate::procedure::backup;
+use crate::support::encryption::{self, Recipient};
 use crate::ui::Log;
 
 #[derive(Args)]
@@ -18,6 +20,12 @@ pub struct Backup {
     /// A file, or a directory for one [default: .kubelift/backups beside the inventory]
     #[arg(value_name = "FILE")]
     file: Option<PathBuf>,
+    /// Afterwards delete all but the newest N of this cluster's dated backups in the directory
+    #[arg(long, value_name = "N")]
+    keep: Option<NonZeroUsize>,
+    /// Encrypt it for this age public key. May be given several times
+    #[arg(long, value_name = "RECIPIENT")]
+    encrypt_to: Vec<Recipient>,
     #[command(flatten)]
     pub change: Change,
 }
@@ -29,7 +37,7 @@ impl Backup {
         let (dir, file) = match &path {
             None => (session.backups(), None),
             Some(dir) if dir.is_dir() || dir.as_os_str().as_encoded_bytes().ends_with(b"/") => (dir.clone(), None),
-            Some(other) if other.exists() && Verified::read(other).is_err() => {
+            Some(other) if other.exists() && !self.may_replace(other) => {
                 bail!(Usage(format!(
                     "{} is there already and is no whole backup, so it is left as it is",
                     other.display()
@@ -37,10 +45,19 @@ impl Backup {
             }
             Some(file) => (file.parent().unwrap_or(file).into(), file.file_name().map(Path::new)),
         };
+        if file.is_some() && self.keep.is_some() {
+            bail!(Usage("--keep needs a directory, in which each backup gets a name of its own".into()));
+        }
+        let request = backup::Request { dir: &dir, file, encrypt_to: &self.encrypt_to, keep: self.keep };
         let facts =
             if self.change.offline { Facts::of_healthy_cluster(&session.described) } else { session.observe().await };
         let cluster = session.as_it_runs(&session.inventory, &facts)?;
-        let plan = self.change.noting_assumptions(backup::plan(&cluster, &facts, &dir, file));
+        let plan = self.change.noting_assumptions(backup::plan(&cluster, &facts, &request));
         self.change.carry_out(&session, &cluster, &facts, plan, Kind::Reading).await
+    }
+
+    /// Without the key, an encrypted file can only be told by its start.
+    fn may_replace(&self, path: &Path) -> bool {
+        !self.encrypt_to.is_empty() && encryption::is_encrypted(path) || Verified::read(path, None).is_ok()
     }
 }

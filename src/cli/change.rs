@@ -15,7 +15,7 @@ use super::session::Session;
 use super::{Exit, Output, Usage, record, tasks};
 use crate::action::control_plane::kubeadm_config;
 use crate::facts::Facts;
-use crate::model::Cluster;
+use crate::model::{Cluster, NodeName};
 use crate::plan::{Finding, Plan};
 use crate::run::{Failure, Runner, Stop};
 use crate::support::secrets::Secrets;
@@ -75,7 +75,12 @@ enum Outcome {
 
 impl Change {
     pub async fn observe(&self, session: &Session<'_>) -> Result<Facts> {
-        if self.dry_run { Ok(session.observe().await) } else { session.observe_for_a_change(self.wait).await }
+        self.observe_among(session, &Vec::from_iter(session.described.masters().map(|node| &node.name))).await
+    }
+
+    /// With the lease on a majority of `holders`.
+    pub async fn observe_among(&self, session: &Session<'_>, holders: &[&NodeName]) -> Result<Facts> {
+        if self.dry_run { Ok(session.observe().await) } else { session.observe_for_a_change(holders, self.wait).await }
     }
 
     /// Offline, a healthy cluster.
@@ -235,7 +240,8 @@ async fn execute(session: &Session<'_>, cluster: &Cluster, plan: &Plan) -> Resul
         .map_err(|error| anyhow::anyhow!("no random numbers for a token: {error}"))?;
     let (progress, stop) = (Progress::new(plan, session.log), Stop::default());
     let report = |job: &_, step: &_, event: crate::run::Event<'_>| progress.report(job, step, event);
-    let perform = |step: &_, task: &_, fetched: &mut dyn std::io::Read| tasks::perform(session, step, task, fetched);
+    let perform =
+        async |step: &_, task: &_, fetched: &mut dyn std::io::Read| tasks::perform(session, step, task, fetched).await;
     let transform = |step: &_, objects: &str| tasks::transform(session, step, objects);
     let (dir, fleet) = (session.inventory.dir(), &session.fleet);
     let runner = Runner {
@@ -246,7 +252,7 @@ async fn execute(session: &Session<'_>, cluster: &Cluster, plan: &Plan) -> Resul
         secrets: secrets.into(),
         stop: &stop,
         report: &report,
-        perform: &perform,
+        perform,
         transform: &transform,
     };
 

@@ -4,6 +4,7 @@ use anyhow::Result;
 use clap::Args;
 
 use super::change::{Change, Kind};
+use super::rolling::Rolling;
 use super::session::Session;
 use super::{Common, Exit, Usage};
 use crate::action::addons::helm;
@@ -18,6 +19,8 @@ pub struct Deploy {
     #[arg(long)]
     adopt: bool,
     #[command(flatten)]
+    rolling: Rolling,
+    #[command(flatten)]
     pub change: Change,
 }
 
@@ -26,6 +29,7 @@ impl Deploy {
         let (session, offline) = (Session::open(common, log)?, self.change.offline);
         let mut facts =
             if offline { Facts::of_bare_hosts(&session.described) } else { self.change.observe(&session).await? };
+        self.rolling.prepare(&session, &mut facts)?;
         let live = facts.live();
         let mut cluster = session.inventory.enrich(&live)?;
         let asked = cluster.kubernetes.version;
@@ -54,8 +58,7 @@ impl Deploy {
         );
         plan.assumptions.extend(offline.then(|| Facts::BARE.to_owned()));
         let is_first = !facts.hosts.values().any(|host| host.is_control_plane());
-        self.change
-            .carry_out(&session, &cluster, &facts, plan, if is_first { Kind::Creation } else { Kind::Ordinary })
-            .await
+        let kind = if is_first { Kind::Creation } else { Kind::Ordinary };
+        self.change.carry_out(&session, &cluster, &facts, self.rolling.cut(plan), kind).await
     }
 }

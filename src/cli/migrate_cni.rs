@@ -5,6 +5,7 @@ use clap::{Args, ValueEnum};
 use ipnet::Ipv4Net;
 
 use super::change::{Change, Kind};
+use super::rolling::Rolling;
 use super::session::Session;
 use super::{Common, Exit, Usage};
 use crate::action::network::probe;
@@ -39,6 +40,8 @@ pub struct MigrateCni {
     #[arg(long, value_name = "IMAGE", value_parser = image)]
     probe_image: Option<String>,
     #[command(flatten)]
+    rolling: Rolling,
+    #[command(flatten)]
     pub change: Change,
 }
 
@@ -63,6 +66,7 @@ impl MigrateCni {
     pub async fn run(self, common: &Common, log: &Log) -> Result<Exit> {
         let (session, offline) = (Session::open(common, log)?, self.change.offline);
         let mut facts = if offline { assumed(&session)? } else { self.change.observe(&session).await? };
+        self.rolling.prepare(&session, &mut facts)?;
         let cluster = session.as_it_runs(&session.inventory, &facts)?;
         let version = cluster.kubernetes.version;
         facts.read_charts(&cluster).map_err(|error| Usage(format!("{error:#}")))?;
@@ -85,7 +89,7 @@ impl MigrateCni {
             other => (migrate_cni::empty_plan(cluster, &facts, other.as_ref().err().cloned()), cluster.clone()),
         };
         plan.assumptions.extend([Facts::HEALTHY, Facts::ON_CALICO].map(String::from).into_iter().filter(|_| offline));
-        self.change.carry_out(&session, &afterwards, &facts, plan, Kind::Ordinary).await
+        self.change.carry_out(&session, &afterwards, &facts, self.rolling.cut(plan), Kind::Ordinary).await
     }
 
     fn options(&self, session: &Session<'_>, cluster: &Cluster) -> Options {

@@ -7,14 +7,17 @@ mod change;
 mod config;
 mod deploy;
 mod help;
+mod hook;
 mod init;
 mod kubeconfig;
+mod maintain;
 mod manifests;
 mod migrate_cni;
 mod record;
 mod remove_node;
 mod reset;
 mod restore;
+mod rolling;
 mod saved;
 mod session;
 mod status;
@@ -49,7 +52,7 @@ Examples:
   kubelift upgrade --to 1.34.3          check, back up, and upgrade
 
 Exit status: 0 done, 1 a check or a step failed, 2 bad usage or a bad inventory,
-3 changes are due (with --exit-code or --check), 130 interrupted.";
+3 changes are due or all is not well (with --exit-code or --check), 130 interrupted.";
 
 #[derive(Subcommand)]
 enum Command {
@@ -57,8 +60,11 @@ enum Command {
     #[command(after_help = help::examples_of(&["deploy --dry-run -v           check the hosts and show every script and file", "deploy --dry-run --exit-code  exit with 3 if the cluster has drifted from the inventory", "deploy                        show the plan, ask, and run it"]))]
     Deploy(deploy::Deploy),
     /// Move the cluster to a later Kubernetes version, after a backup
-    #[command(after_help = help::examples_of(&["upgrade --to 1.34.3 --dry-run", "upgrade --to 1.34.3 --nodes worker-1 --max-unavailable 20%"]))]
+    #[command(after_help = help::examples_of(&["upgrade --to 1.34.3 --dry-run", "upgrade --to 1.34.3 --nodes worker-1 --max-unavailable 20%", "upgrade --to 1.34.3 --trial   then `upgrade` completes it, or `upgrade --rollback` undoes it"]))]
     Upgrade(upgrade::Upgrade),
+    /// Patch and reboot the hosts in turn, each while it is out of service
+    #[command(after_help = help::examples_of(&["maintain --upgrade-packages   and reboot those that need it", "maintain worker-1 worker-2 --run ./firmware.sh --reboot always"]))]
+    Maintain(maintain::Maintain),
     /// Move a running cluster from Calico or Flannel to Cilium, in stages
     #[command(after_help = help::examples_of(&["migrate-cni --pod-subnet 10.132.0.0/14   the next stage", "migrate-cni --rollback                   go back, before stage 2"]))]
     MigrateCni(migrate_cni::MigrateCni),
@@ -70,12 +76,12 @@ enum Command {
     #[command(after_help = help::examples_of(&["certs renew --dry-run", "certs renew"]))]
     Certs(certs::Certs),
     /// Save etcd's data, the keys and the configuration in one file
-    #[command(after_help = help::examples_of(&["backup", "backup /srv/backups/nightly.tar.gz"]))]
+    #[command(after_help = help::examples_of(&["backup", "backup /srv/backups/nightly.tar.gz", "backup /srv/backups/ --keep 14 --encrypt-to age1…"]))]
     // It changes nothing, so it neither asks nor takes the lease.
     #[command(mut_arg("yes", |arg| arg.hide(true)), mut_arg("wait", |arg| arg.hide(true)))]
     Backup(backup::Backup),
-    /// Rebuild the control plane from a backup, also on wiped hosts
-    #[command(after_help = help::examples_of(&["restore nightly.tar.gz --dry-run   verify it, and show the plan", "restore nightly.tar.gz"]))]
+    /// Rebuild the control plane from a backup, also on wiped hosts; or a lost quorum from one member
+    #[command(after_help = help::examples_of(&["restore nightly.tar.gz --dry-run   verify it, and show the plan", "restore nightly.tar.gz", "restore --from-node master-3       then `deploy` joins the others again"]))]
     Restore(restore::Restore),
     /// Destroy the cluster, and remove from its hosts what kubelift put there
     #[command(after_help = help::examples_of(&["reset --dry-run   list what would be removed", "reset             ask for the cluster's name, and remove it"]))]
@@ -84,8 +90,8 @@ enum Command {
     #[command(after_help = help::examples_of(&["upgrade --to 1.34.3 --dry-run --save-plan plan.json", "apply plan.json"]))]
     Apply(apply::Apply),
     /// Show each node's versions and health, and what a run left unfinished
-    #[command(after_help = help::examples_of(&["status", "status -o json"]))]
-    Status,
+    #[command(after_help = help::examples_of(&["status", "status -o json", "status --check         exit with 3 unless all is well", "status -o prometheus"]))]
+    Status(status::Status),
     /// Print an administrator's kubeconfig that works from this machine
     #[command(after_help = help::examples_of(&["kubeconfig >shop.kubeconfig"]))]
     Kubeconfig,
@@ -138,6 +144,8 @@ enum Output {
     #[value(alias = "yaml")]
     Text,
     Json,
+    /// Only for `status`
+    Prometheus,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -163,9 +171,13 @@ impl std::error::Error for Usage {}
 
 impl Command {
     async fn run(self, common: &Common, log: &Log) -> anyhow::Result<Exit> {
+        if common.output == Output::Prometheus && !matches!(self, Self::Status(_)) {
+            anyhow::bail!(Usage("only `kubelift status` has -o prometheus".into()));
+        }
         match self {
             Self::Deploy(deploy) => deploy.run(common, log).await,
             Self::Upgrade(upgrade) => upgrade.run(common, log).await,
+            Self::Maintain(maintain) => maintain.run(common, log).await,
             Self::MigrateCni(migrate) => migrate.run(common, log).await,
             Self::RemoveNode(remove) => remove.run(common, log).await,
             Self::Certs(certs) => certs.run(common, log).await,
@@ -173,7 +185,7 @@ impl Command {
             Self::Restore(restore) => restore.run(common, log).await,
             Self::Reset(reset) => reset.run(common, log).await,
             Self::Apply(apply) => Box::pin(apply.run(common, log)).await,
-            Self::Status => status::run(common, log).await,
+            Self::Status(status) => status.run(common, log).await,
             Self::Kubeconfig => kubeconfig::run(common, log).await,
             Self::Manifests(manifests) => manifests.run(common, log),
             Self::Config(config) => config.run(common, log),
@@ -186,9 +198,10 @@ impl Command {
         Some(match self {
             Self::Deploy(deploy::Deploy { change, .. })
             | Self::Upgrade(upgrade::Upgrade { change, .. })
+            | Self::Maintain(maintain::Maintain { change, .. })
             | Self::MigrateCni(migrate_cni::MigrateCni { change, .. })
             | Self::RemoveNode(remove_node::RemoveNode { change, .. })
-            | Self::Certs(certs::Certs::Renew { change })
+            | Self::Certs(certs::Certs::Renew { change, .. })
             | Self::Backup(backup::Backup { change, .. })
             | Self::Restore(restore::Restore { change, .. })
             | Self::Reset(reset::Reset { change }) => change,

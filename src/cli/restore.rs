@@ -1,44 +1,86 @@
 //! `kubelift restore`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::Args;
 
 use super::change::{Change, Kind};
 use super::session::Session;
-use super::{Common, Exit};
+use super::{Common, Exit, Usage};
 use crate::backup::Verified;
 use crate::facts::{Blocked, Facts};
 use crate::inventory::Live;
-use crate::model::{Cni, LiveNetwork};
+use crate::model::{Cluster, Cni, LiveNetwork, NodeName};
 use crate::procedure::ports;
+use crate::procedure::quorum::Refounding;
 use crate::procedure::restore;
 use crate::ui::Log;
 
 #[derive(Args)]
 pub struct Restore {
     /// What `kubelift backup`, an upgrade or a migration wrote
-    #[arg(value_name = "FILE")]
-    file: PathBuf,
+    #[arg(value_name = "FILE", required_unless_present = "from_node")]
+    file: Option<PathBuf>,
+    /// The age keys of an encrypted backup
+    #[arg(long, value_name = "FILE", requires = "file")]
+    identity: Option<PathBuf>,
+    /// Rebuild a lost quorum from this member's own data, in place of a backup
+    #[arg(long, value_name = "NODE", conflicts_with_all = ["file", "offline"])]
+    from_node: Option<NodeName>,
+    /// Confirm that the members which do not answer are gone, with any newer data
+    #[arg(long, conflicts_with = "file")]
+    allow_unreachable: bool,
     #[command(flatten)]
     pub change: Change,
 }
 
 impl Restore {
     pub async fn run(self, common: &Common, log: &Log) -> Result<Exit> {
-        let (session, offline) = (Session::open(common, log)?, self.change.offline);
-        let backup = Verified::read(&self.file)?;
-        let cni = session.described.network.wanted.or(Some(Cni::Other));
-        let network = Some(LiveNetwork { cni, has_kube_proxy: backup.has_kube_proxy, egress_gateway: false });
-        let cluster = session.inventory.enrich_at(&Live { network, ..backup.live.clone() }, backup.version)?;
-        let mut facts = if offline { Facts::of_bare_hosts(&cluster) } else { self.change.observe(&session).await? };
+        let session = Session::open(common, log)?;
+        match (&self.file, &self.from_node) {
+            (Some(file), _) => self.use_backup(&session, file).await,
+            (_, Some(survivor)) => self.use_member(&session, survivor).await,
+            _ => bail!(Usage("name a backup, or pass --from-node".into())),
+        }
+    }
+
+    async fn use_backup(&self, session: &Session<'_>, file: &Path) -> Result<Exit> {
+        let (backup, offline) = (Verified::read(file, self.identity.as_deref())?, self.change.offline);
+        let cluster = cluster_of(session, &backup)?;
+        let mut facts = if offline { Facts::of_bare_hosts(&cluster) } else { self.change.observe(session).await? };
         if !offline {
-            facts.look_for(&restore::wanted(&cluster, &facts), &session.fleet).await;
-            facts.blocked = Blocked::find(&ports::trials(&cluster, &facts), &session.fleet).await;
+            look(session, &cluster, &mut facts).await;
         }
         let mut plan = restore::plan(&cluster, &facts, &backup);
         plan.assumptions.extend(offline.then(|| Facts::BARE.to_owned()));
-        self.change.carry_out(&session, &cluster, &facts, plan, Kind::Ordinary).await
+        self.change.carry_out(session, &cluster, &facts, plan, Kind::Ordinary).await
     }
+
+    /// A majority of all the control planes is what has been lost, so the lease is among those that are left.
+    async fn use_member(&self, session: &Session<'_>, survivor: &NodeName) -> Result<Exit> {
+        let cluster = &session.described;
+        if !cluster.masters().any(|node| node.name == *survivor) {
+            bail!(Usage(format!("--from-node: {survivor} is not a control plane of the inventory")));
+        }
+        let reached = session.observe().await.hosts;
+        let left =
+            cluster.masters().map(|node| &node.name).filter(|name| reached.contains_key(name) || *name == survivor);
+        let facts = self.change.observe_among(session, &Vec::from_iter(left)).await?;
+        let plan = Refounding { cluster, facts: &facts, survivor, allow_unreachable: self.allow_unreachable }.plan();
+        self.change.carry_out(session, cluster, &facts, plan, Kind::Ordinary).await
+    }
+}
+
+/// As the backup has it.
+pub fn cluster_of(session: &Session<'_>, backup: &Verified) -> Result<Cluster> {
+    let cni = session.described.network.wanted.or(Some(Cni::Other));
+    let network = Some(LiveNetwork { cni, has_kube_proxy: backup.has_kube_proxy, egress_gateway: false });
+    Ok(session.inventory.enrich_at(&Live { network, ..backup.live.clone() }, backup.version)?)
+}
+
+/// At what a restore needs of the hosts.
+pub async fn look(session: &Session<'_>, cluster: &Cluster, facts: &mut Facts) {
+    facts.look_for(&restore::wanted(cluster, facts), &session.fleet).await;
+    facts.blocked = Blocked::find(&ports::trials(cluster, facts), &session.fleet).await;
 }

@@ -10,7 +10,7 @@ use anyhow::{Result, bail};
 use super::Common;
 use crate::facts::Facts;
 use crate::inventory::{Inventory, Live};
-use crate::model::Cluster;
+use crate::model::{Cluster, NodeName};
 use crate::plan::Edit;
 use crate::run::{Busy, Lease};
 use crate::ssh::{Fleet, HostKeys};
@@ -65,17 +65,17 @@ impl<'a> Session<'a> {
     }
 
     /// Takes the lease, and observes under it. Fails if another run holds it, unless it is to `wait` for that.
-    pub async fn observe_for_a_change(&self, wait: bool) -> Result<Facts> {
+    pub async fn observe_for_a_change(&self, holders: &[&NodeName], wait: bool) -> Result<Facts> {
         let (owner, mut tries) = (owner(), 0);
         loop {
-            let lease = self.take_lease(&owner, wait).await?;
+            let lease = self.take_lease(holders, &owner, wait).await?;
             let facts = self.observe_at_rest().await?;
             // A host that has only just come back may hold another run's lease.
-            let mut reached = self.described.masters().filter(|node| facts.hosts.contains_key(&node.name));
-            match reached.find(|node| !lease.covers(&node.name)) {
+            let mut reached = holders.iter().filter(|name| facts.hosts.contains_key(name));
+            match reached.find(|name| !lease.covers(name)) {
                 Some(_) if tries < 2 => tries += 1,
-                Some(node) => {
-                    bail!("cannot take the lease on {}\n  fix: check that it has flock, and room in /run", node.name)
+                Some(name) => {
+                    bail!("cannot take the lease on {name}\n  fix: check that it has flock, and room in /run")
                 }
                 None => {
                     self.lease.get_or_init(|| lease);
@@ -85,14 +85,13 @@ impl<'a> Session<'a> {
         }
     }
 
-    async fn take_lease(&self, owner: &str, wait: bool) -> Result<Lease> {
+    async fn take_lease(&self, holders: &[&NodeName], owner: &str, wait: bool) -> Result<Lease> {
         let (mut announced, mut is_first) = (String::new(), true);
         loop {
-            let Busy(other) =
-                match Lease::take(&self.fleet, self.described.masters().map(|node| &node.name), owner).await {
-                    Ok(lease) => return Ok(lease),
-                    Err(busy) => busy,
-                };
+            let Busy(other) = match Lease::take(&self.fleet, holders.iter().copied(), owner).await {
+                Ok(lease) => return Ok(lease),
+                Err(busy) => busy,
+            };
             // Two runs that start together may each get some hosts, so one more try is due in any case.
             if !wait && !std::mem::take(&mut is_first) {
                 bail!(

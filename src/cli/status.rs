@@ -1,19 +1,34 @@
 //! `kubelift status`
 
 use anyhow::Result;
+use clap::Args;
 
 use super::session::Session;
 use super::{Common, Exit, Output};
 use crate::procedure::status;
-use crate::ui::{self, Log, status_text};
+use crate::ui::{self, Log, status_metrics, status_text};
 
-pub async fn run(common: &Common, log: &Log) -> Result<Exit> {
-    let session = Session::open(common, log)?;
-    let facts = session.observe().await;
-    let status = status::of(&session.described, &facts);
-    match common.output {
-        Output::Text => ui::print(&status_text::status(&status)),
-        Output::Json => ui::print_json(&status)?,
+#[derive(Args)]
+pub struct Status {
+    /// Exit with 3 unless all is well
+    #[arg(long)]
+    check: bool,
+}
+
+impl Status {
+    pub async fn run(self, common: &Common, log: &Log) -> Result<Exit> {
+        let session = Session::open(common, log)?;
+        let facts = session.observe().await;
+        let status = status::of(&session.described, &facts);
+        match common.output {
+            Output::Text => ui::print(&status_text::status(&status)),
+            Output::Json => ui::print_json(&status)?,
+            Output::Prometheus => ui::print(&status_metrics::status(&status)),
+        }
+        Ok(match (self.check && !status.healthy, facts.hosts.is_empty()) {
+            (true, _) => Exit::ChangesDue,
+            (_, true) => Exit::Failed,
+            _ => Exit::Done,
+        })
     }
-    Ok(if facts.hosts.is_empty() { Exit::Failed } else { Exit::Done })
 }

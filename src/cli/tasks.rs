@@ -7,9 +7,10 @@ use serde_json::Value;
 
 use super::record::private_dir;
 use super::session::Session;
-use crate::backup::Backup;
+use super::{hook, kubeconfig};
+use crate::backup::{Backup, Shelf};
 use crate::facts::api_uses::ApiUse;
-use crate::facts::{Membership, Records};
+use crate::facts::{Boot, Membership, Records};
 use crate::manifest::settings::lacking;
 use crate::plan::{Op, Step, Task};
 use crate::procedure::restore;
@@ -17,16 +18,29 @@ use crate::procedure::upgrade::removed_apis;
 use crate::support::secrets::Secrets;
 use crate::ui::Level;
 
-pub fn perform(session: &Session<'_>, step: &Step, task: &Task, fetched: &mut dyn Read) -> Result<()> {
+pub async fn perform(session: &Session<'_>, step: &Step, task: &Task, fetched: &mut dyn Read) -> Result<()> {
     match task {
-        Task::Backup { dir, file, version, id } => {
+        Task::Backup { dir, file, version, upgrading_to, id, encrypt_to, keep, way_back } => {
             private_dir(dir)?;
             let (cluster, inventory) = (session.described.name.to_string(), session.inventory.bytes());
-            let path = Backup { cluster, id: id.as_ref(), version: *version, node: &step.on, inventory }
-                .write(fetched, dir, file.as_deref())
-                .context("cannot write the backup")?;
+            let (id, version, upgrading_to) = (id.as_ref(), *version, *upgrading_to);
+            let backup = Backup { cluster, id, version, upgrading_to, encrypt_to, node: &step.on, inventory };
+            let path = backup.write(fetched, dir, file.as_deref()).context("cannot write the backup")?;
             session.log.info(&format!("The backup is {}", path.display()));
+            if let Some(keep) = keep {
+                // By a clock that was set back, the new one may be the oldest.
+                for old in Shelf::read(dir, &backup.cluster)?.surplus(*keep, *way_back).filter(|old| *old != path) {
+                    std::fs::remove_file(old).with_context(|| format!("cannot delete {}", old.display()))?;
+                    session.log.info(&format!("Deleted {}", old.display()));
+                }
+            }
         }
+        Task::Hook { line, node, seconds } => {
+            let kubeconfig = kubeconfig::of(&all_of(fetched)?, &session.described, &step.on)?;
+            hook::run(session, line, node, &kubeconfig, *seconds).await?
+        }
+        Task::ConfirmBoot => ensure!(all_of(fetched)?.is_empty(), "it has not gone down yet"),
+        Task::ConfirmBack => Boot::parse(&Records::parse(&all_of(fetched)?))?.check_is_back()?,
         Task::CheckEtcd => {
             let faults = Membership::parse(&Records::parse(&all_of(fetched)?))?.faults();
             ensure!(faults.is_empty(), faults.join("\n"));
@@ -70,7 +84,7 @@ pub fn transform(session: &Session<'_>, step: &Step, objects: &str) -> Result<St
     Ok(outcome.text)
 }
 
-fn all_of(fetched: &mut dyn Read) -> Result<Vec<u8>> {
+pub fn all_of(fetched: &mut dyn Read) -> Result<Vec<u8>> {
     let mut output = Vec::new();
     fetched.read_to_end(&mut output)?;
     Ok(output)

@@ -1,20 +1,24 @@
 //! `kubelift upgrade`
 
 use std::path::PathBuf;
+use std::slice::from_ref;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 
 use super::change::{Change, Kind};
+use super::rolling::Rolling;
 use super::session::Session;
-use super::{Common, Exit, Usage};
+use super::{Common, Exit, Usage, restore};
 use crate::action::addons::helm;
 use crate::action::api::drain::Drain;
+use crate::backup::{Shelf, Verified};
 use crate::facts::Facts;
 use crate::inventory::UpgradeProcedure;
 use crate::model::{Cluster, NodeName, Version};
+use crate::plan::{Finding, Plan};
 use crate::procedure::Window;
-use crate::procedure::upgrade::{self, Options, route};
+use crate::procedure::upgrade::{self, Mode, Options, rollback, route};
 use crate::ui::Log;
 
 #[derive(Args)]
@@ -25,6 +29,15 @@ pub struct Upgrade {
     /// The version to move to, which is also written into the inventory [default: the inventory's]
     #[arg(long, value_name = "VERSION")]
     to: Option<Version>,
+    /// Run the next minor's control plane as if it were the present one. Nothing else moves, so it can be undone
+    #[arg(long, conflicts_with_all = ["procedure", "nodes"])]
+    trial: bool,
+    /// Undo the last upgrade, or go back to the version named with --to
+    #[arg(long, conflicts_with_all = ["procedure", "trial"])]
+    rollback: bool,
+    /// Undo a completed minor upgrade by restoring its first backup, which loses all that was written since
+    #[arg(long, requires = "rollback")]
+    allow_data_loss: bool,
     /// How many workers may be out of service at once: a count or a percentage
     #[arg(long, value_name = "N", default_value = "10%")]
     max_unavailable: Window,
@@ -35,42 +48,96 @@ pub struct Upgrade {
     #[arg(long)]
     allow_removed_apis: bool,
     #[command(flatten)]
+    rolling: Rolling,
+    #[command(flatten)]
     pub change: Change,
 }
 
 impl Upgrade {
     pub async fn run(self, common: &Common, log: &Log) -> Result<Exit> {
         let (session, offline) = (Session::open(common, log)?, self.change.offline);
-        let (inventory, described) = (&session.inventory, &session.described);
         let procedure = self.procedure.as_deref().map(UpgradeProcedure::read).transpose()?;
-        let mut stops = procedure.as_ref().map_or(Vec::from_iter(self.to), |procedure| procedure.plan.clone());
+        let stops = procedure.as_ref().map_or(Vec::from_iter(self.to), |procedure| procedure.plan.clone());
         let options = self.options(&session, procedure.as_ref(), stops.last().copied())?;
+        let mut facts =
+            if offline { upgrade::assumed(&session.described) } else { self.change.observe(&session).await? };
+        self.rolling.prepare(&session, &mut facts)?;
+        let (goal, plan) = match self.rollback {
+            true => self.plan_rollback(&session, &mut facts).await?,
+            false => {
+                let warnings = procedure.map(|procedure| procedure.warnings).unwrap_or_default();
+                self.plan(&session, &mut facts, stops, &options, warnings).await?
+            }
+        };
+        let plan = self.change.noting_assumptions(self.rolling.cut(plan));
+        self.change.carry_out(&session, &goal, &facts, plan, Kind::Ordinary).await
+    }
 
-        let mut facts = if offline { upgrade::assumed(described) } else { self.change.observe(&session).await? };
-        let live = facts.live();
+    async fn plan(
+        &self,
+        session: &Session<'_>,
+        facts: &mut Facts,
+        mut stops: Vec<Version>,
+        options: &Options,
+        warnings: Vec<String>,
+    ) -> Result<(Cluster, Plan)> {
+        let (inventory, described, live) = (&session.inventory, &session.described, facts.live());
         if stops.is_empty() {
-            let running = route::control_plane_versions(described, &facts).into_iter().max();
+            let running = route::control_plane_versions(described, facts).into_iter().max();
             stops.push(running.filter(|_| !inventory.sets_version()).unwrap_or(described.kubernetes.version));
         }
         let mut goal = inventory.enrich_at(&live, stops.last().copied().unwrap_or(described.kubernetes.version))?;
-        goal.warnings.extend(procedure.into_iter().flat_map(|procedure| procedure.warnings));
-        goal.warnings.extend(super::end_of_life(&goal));
+        goal.warnings.extend(warnings.into_iter().chain(super::end_of_life(&goal)));
         facts.read_charts(&goal).map_err(|error| Usage(format!("{error:#}")))?;
-        if !offline {
+        if !self.change.offline {
             // An add-on that is installed as the inventory says shows in its release.
-            let changed = goal.releases().filter(|addon| !helm::is_current(&goal, &facts, addon));
+            let changed = goal.releases().filter(|addon| !helm::is_current(&goal, facts, addon));
             let addons = helm::renderings(&goal, changed)?;
             facts.take_survey(&goal, goal.kubernetes.version, &addons, &session.fleet).await;
         }
-        let hops = route::hops(&goal, &facts, &stops).into_iter().map(|version| inventory.enrich_at(&live, version));
-        let hops: Vec<Cluster> = hops.collect::<Result<_, _>>()?;
-        if !offline {
-            let wanted = upgrade::Upgrade { hops: &hops, goal: &goal, facts: &facts, options: &options }.wanted();
+        let hops = if options.mode == Mode::Forward { route::hops(&goal, facts, &stops) } else { stops };
+        let hops: Vec<Cluster> = hops.into_iter().map(|it| inventory.enrich_at(&live, it)).collect::<Result<_, _>>()?;
+        if !self.change.offline {
+            let wanted = upgrade::Upgrade { hops: &hops, goal: &goal, facts, options }.wanted();
             facts.look_for(&wanted, &session.fleet).await;
         }
-        let mut plan = upgrade::Upgrade { hops: &hops, goal: &goal, facts: &facts, options: &options }.plan();
-        plan.assumptions.extend(offline.then(|| Facts::HEALTHY.to_owned()));
-        self.change.carry_out(&session, &goal, &facts, plan, Kind::Ordinary).await
+        let plan = upgrade::Upgrade { hops: &hops, goal: &goal, facts, options }.plan();
+        Ok((goal, plan))
+    }
+
+    async fn plan_rollback(&self, session: &Session<'_>, facts: &mut Facts) -> Result<(Cluster, Plan)> {
+        let described = &session.described;
+        let refused = |facts: &Facts, refusal| Ok((described.clone(), rollback::refused(described, facts, refusal)));
+        let version = match rollback::destination(described, facts, self.to) {
+            Ok(version) => version,
+            Err(refusal) => return refused(facts, refusal),
+        };
+        let options = &self.options(session, None, Some(version))?;
+        if !rollback::needs_restore(described, facts, version) {
+            return self.plan(session, facts, vec![version], options, Vec::new()).await;
+        }
+        let backup = match last_backup_at(session, version) {
+            Ok(backup) => backup,
+            Err(error) => {
+                let fix =
+                    format!("run `kubelift restore` with one, and then `kubelift upgrade --rollback --to {version}`");
+                return refused(
+                    facts,
+                    Finding::error(format!("going back needs a backup of {version}: {error:#}"), fix),
+                );
+            }
+        };
+        let goal = restore::cluster_of(session, &backup)?;
+        if !self.change.offline {
+            facts.survey_workloads(&session.fleet).await;
+            restore::look(session, &goal, facts).await;
+            let restored = &rollback::as_restored(&goal, facts);
+            let wanted = upgrade::Upgrade { hops: from_ref(&goal), goal: &goal, facts: restored, options }.wanted();
+            facts.look_for(&wanted, &session.fleet).await;
+        }
+        let upgrade = upgrade::Upgrade { hops: from_ref(&goal), goal: &goal, facts, options };
+        let plan = rollback::by_restore(&upgrade, &backup, self.allow_data_loss);
+        Ok((goal, plan))
     }
 
     fn options(
@@ -87,7 +154,7 @@ impl Upgrade {
         if let Some(name) = only.iter().find(|name| cluster.node(name).is_none()) {
             bail!(Usage(format!("upgrade_nodes: {name} is not in the inventory")));
         }
-        let default = Drain::default();
+        let default = Drain::of(cluster);
         let drain = procedure.map_or(default, |procedure| Drain {
             timeout_seconds: procedure.drain_timeout.unwrap_or(default.timeout_seconds),
             grace_seconds: procedure.grace_period,
@@ -96,6 +163,11 @@ impl Upgrade {
         });
         let new = to.filter(|to| !inventory.sets_version() || *to != cluster.kubernetes.version);
         Ok(Options {
+            mode: match (self.trial, self.rollback) {
+                (true, _) => Mode::Trial,
+                (_, true) => Mode::Back,
+                _ => Mode::Forward,
+            },
             window: self.max_unavailable,
             canaries: self.nodes.clone(),
             only,
@@ -105,4 +177,13 @@ impl Upgrade {
             edit: new.map(|version| inventory.with_version(version)).transpose()?.map(|edited| session.edit(&edited)),
         })
     }
+}
+
+fn last_backup_at(session: &Session<'_>, version: Version) -> Result<Verified> {
+    let dir = session.backups();
+    let none = || format!("{} has none", dir.display());
+    let shelf = Shelf::read(&dir, &session.described.name.to_string()).with_context(none)?;
+    let backup = Verified::read(shelf.last_at(version).with_context(none)?, None)?;
+    ensure!(backup.version == version, "{} is of {}", backup.path.display(), backup.version);
+    Ok(backup)
 }

@@ -10,8 +10,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::host::version_in;
+use super::maintenance::MaintenanceRecord;
 use super::marks::{
-    CORDON_ANNOTATION, DNS_BUDGET, ID_ANNOTATION, MIGRATION, OWNED_ANNOTATION, PROVED_ANNOTATION, TOKEN_DESCRIPTION,
+    CORDON_ANNOTATION, DNS_BUDGET, ID_ANNOTATION, MAINTENANCE, MIGRATION, OWNED_ANNOTATION, PROVED_ANNOTATION,
+    TOKEN_DESCRIPTION,
 };
 use super::migration::Migration;
 use super::records::Records;
@@ -37,6 +39,8 @@ pub struct ApiFacts {
     pub has_token: bool,
     pub has_dns_budget: bool,
     pub migration: Option<Migration>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub maintenance: Option<MaintenanceRecord>,
     /// The annotations of kube-system.
     pub applied: BTreeMap<String, String>,
     /// The latest revision of each.
@@ -82,7 +86,11 @@ pub struct List {
 }
 
 pub fn probe() -> Script {
-    Records::script().set("DNS_BUDGET", DNS_BUDGET).set("MIGRATION", MIGRATION).include(template!("probe/cluster.sh"))
+    Records::script()
+        .set("DNS_BUDGET", DNS_BUDGET)
+        .set("MIGRATION", MIGRATION)
+        .set("MAINTENANCE", MAINTENANCE)
+        .include(template!("probe/cluster.sh"))
 }
 
 impl ApiFacts {
@@ -110,6 +118,7 @@ impl ApiFacts {
                 .map(|record| Migration::deserialize(Value::Object(record)))
                 .transpose()
                 .context("cannot read the record of a migration; a newer kubelift may have written it")?,
+            maintenance: items("maintenance")?.first().map(MaintenanceRecord::parse),
             applied: BTreeMap::deserialize(&answer("system")?["metadata"]["annotations"]).unwrap_or_default(),
             releases: Release::latest(items("releases")?),
         })

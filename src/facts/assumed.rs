@@ -71,6 +71,7 @@ impl Facts {
                 .chain((!cluster.network.cilium.replaces_kube_proxy).then(|| workload("kube-proxy")))
                 .collect(),
             migration: None,
+            maintenance: None,
             applied: [(marks::ID_ANNOTATION.into(), ID.into())].into(),
             coredns: Some(workload("coredns")),
             has_token: false,

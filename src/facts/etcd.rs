@@ -18,6 +18,10 @@ pub struct Etcd {
     pub healthy: bool,
     pub leader: bool,
     pub version: Option<Version>,
+    /// The revision of its data, if it runs and has no leader.
+    pub stranded_at: Option<u64>,
+    /// The members that it knows of, itself too, if it is stranded and says so.
+    pub peers: Vec<Member>,
 }
 
 #[derive(Debug, Clone)]
@@ -48,7 +52,15 @@ pub struct Member {
 impl Etcd {
     pub fn parse(records: &Records) -> Self {
         let status = records.json::<Value>("etcd-status").unwrap_or_default();
+        // Prometheus writes large numbers with an exponent.
+        let metric = |name: &str| {
+            records.text("etcd-metrics").lines().find_map(|line| line.strip_prefix(name)?.trim().parse::<f64>().ok())
+        };
+        let revision = metric("etcd_debugging_mvcc_current_revision").map(|revision| revision as u64);
+        let peers = records.json::<Value>("etcd-peers").unwrap_or_default();
         Self {
+            peers: Vec::deserialize(&peers["members"]).unwrap_or_default(),
+            stranded_at: revision.filter(|_| metric("etcd_server_has_leader") == Some(0.0)),
             healthy: is_healthy(records, "etcd-health"),
             leader: status["leader"].is_string() && status["leader"] == status["header"]["member_id"],
             version: status["version"].as_str().and_then(|version| version.parse().ok()),
@@ -135,6 +147,17 @@ mod tests {
         let output =
             format!("\0etcd's members\0{members}\0etcd's alarms\0{alarms}\0https://a:2379\0{{\"health\":\"true\"}}");
         Ok(Membership::parse(&Records::parse(output.as_bytes()))?.faults())
+    }
+
+    #[test]
+    fn only_a_member_without_a_leader_is_stranded() {
+        let of = |leader| {
+            let output = format!(
+                "\0etcd-metrics\0etcd_debugging_mvcc_current_revision 1.798589000123e+13\netcd_server_has_leader {leader}"
+            );
+            Etcd::parse(&Records::parse(output.as_bytes())).stranded_at
+        };
+        assert_eq!([of(0), of(1)], [Some(17_985_890_001_230), None]);
     }
 
     #[test]

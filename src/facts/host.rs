@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::etcd::Etcd;
 use super::firewall::Ufw;
-use super::marks::{self, Mark, SWAP_DIR};
+use super::marks::{self, LastUpgrade, Mark, SWAP_DIR};
 use super::network::Network;
 use super::records::Records;
 use crate::manifest::StaticPod;
@@ -41,6 +41,8 @@ pub struct HostFacts {
     /// It is on, or fstab turns it on at boot.
     pub swap: bool,
     pub cgroup_v2: bool,
+    #[serde(skip)]
+    pub needs_reboot: bool,
     #[serde(skip)]
     pub machine_id: Option<String>,
     #[serde(skip)]
@@ -134,6 +136,7 @@ pub fn probe(cluster: &Cluster, node: &Node) -> Script {
         .set_lines("PATHS", node.select(&cluster.downloads.files).map(|file| &file.destination))
         .set("ETCD_DIR", cluster.kubernetes.etcd_dir())
         .set("CERTIFICATES_DIR", cluster.kubernetes.certificates_dir())
+        .include(template!("host/needs-reboot.sh"))
         .include(template!("probe/host.sh"))
 }
 
@@ -213,6 +216,7 @@ impl HostFacts {
             memory_mib: number("memory").unwrap_or_default() >> 10,
             swap: records.has("swaps"),
             cgroup_v2: records.text("cgroup") == "cgroup2fs",
+            needs_reboot: records.has("needs-reboot"),
             machine_id: lines("machine-id").next(),
             product_uuid: lines("product-uuid").next(),
             release: None,
@@ -274,6 +278,10 @@ impl HostFacts {
 
     pub fn mark(&self) -> Option<Mark> {
         serde_json::from_str(self.content(marks::MARK)?).ok()
+    }
+
+    pub fn last_upgrade(&self) -> Option<LastUpgrade> {
+        serde_json::from_str(self.content(marks::LAST_UPGRADE)?).ok()
     }
 
     pub fn is_pending(&self, work: &str) -> bool {

@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Cluster, ClusterId};
+use crate::model::{Cluster, ClusterId, Version};
 
 pub const MARK: &str = "/etc/kubelift/mark.json";
 pub const MARK_FORMAT: u32 = 1;
@@ -28,6 +28,8 @@ pub const PROVED_ANNOTATION: &str = "kubelift/proved";
 pub const PROBE: &str = "kubelift-probe";
 /// The ConfigMap in kube-system that exists while a migration is under way.
 pub const MIGRATION: &str = "kubelift-migration";
+/// The ConfigMap in kube-system that exists while `maintain` has nodes left.
+pub const MAINTENANCE: &str = "kubelift-maintenance";
 /// Starts the annotations of the namespace kube-system that say which settings were applied.
 pub const APPLIED_PREFIX: &str = "kubelift/applied-";
 /// Pending work: `kubeadm init` and `join`, replacing a node's static pods, and `kubeadm upgrade apply`.
@@ -42,6 +44,10 @@ pub const RESTORE: &str = "restore";
 pub const CERTIFICATES: &str = "certificates";
 pub const POLICIES: &str = "policies";
 pub const KUBELET: &str = "kubelet";
+/// Beside `RESTORE`, on the member from whose data etcd is being rebuilt.
+pub const QUORUM: &str = "quorum";
+/// On a control plane's host, because a rollback may have to do without the API.
+pub const LAST_UPGRADE: &str = "/var/lib/kubelift/upgrade/last.json";
 /// On a Node: the labels and taints that came from the inventory, as `KEY` and `KEY:EFFECT` with commas between.
 pub const OWNED_ANNOTATION: &str = "kubelift/owned";
 /// Lists what we put on a host, one path or package a line.
@@ -57,6 +63,20 @@ pub struct Mark {
     /// The first release wrote none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub id: Option<ClusterId>,
+}
+
+/// The upgrade that was last begun.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LastUpgrade {
+    pub format: u32,
+    pub from: Version,
+    pub to: Version,
+}
+
+impl LastUpgrade {
+    pub fn new(from: Version, to: Version) -> Self {
+        Self { format: 1, from, to }
+    }
 }
 
 impl Mark {

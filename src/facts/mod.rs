@@ -3,11 +3,13 @@
 mod api;
 pub mod api_uses;
 mod assumed;
+mod boot;
 mod downloads;
 mod etcd;
 mod firewall;
 mod generated;
 mod host;
+mod maintenance;
 pub mod marks;
 mod migration;
 mod network;
@@ -29,6 +31,7 @@ use futures_util::future::join_all;
 use serde::Serialize;
 
 pub use api::{ApiFacts, NodeFacts, Workload};
+pub use boot::Boot;
 pub use downloads::{Kind, Missing, Wanted};
 pub use etcd::{Member, Membership, pinned_etcd};
 #[cfg(test)]
@@ -36,6 +39,7 @@ pub use firewall::Ufw;
 pub use firewall::{Blocked, Trial, UfwRule};
 pub use generated::{Generated, Shared};
 pub use host::{API_PORT, Arch, File, HostFacts, Platform, Unit, manifest_path, sysctl_path, version_in};
+pub use maintenance::MaintenanceRecord;
 pub use migration::{Migration, Stage};
 #[cfg(test)]
 pub use old_network::Policy;
@@ -120,6 +124,10 @@ impl Facts {
     pub fn witnesses(&self) -> impl Iterator<Item = (&NodeName, &HostFacts)> {
         let with = |standing| self.hosts.iter().filter(move |(_, host)| host.standing() == standing);
         [Standing::Member, Standing::PartialJoin, Standing::PartialInit].into_iter().flat_map(with)
+    }
+
+    pub fn last_upgrade(&self) -> Option<marks::LastUpgrade> {
+        self.hosts.values().filter_map(HostFacts::last_upgrade).max_by_key(|last| last.to)
     }
 
     /// Fails with what the last server said, if any is ready.

@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::api::text;
 use crate::manifest::selector::{Labels, Selector};
+use crate::model::{BudgetName, Cluster};
 
 #[derive(Debug, Clone, Default)]
 pub struct Pod {
@@ -77,6 +78,15 @@ impl DisruptionBudget {
             spare: number("expectedPods").saturating_sub(number("desiredHealthy")),
             allowed_now: number("disruptionsAllowed"),
         }
+    }
+
+    pub fn is_named(&self, name: &BudgetName) -> bool {
+        self.namespace == name.namespace && self.name == name.name
+    }
+
+    /// The inventory has its pods deleted, not evicted.
+    pub fn is_excepted(&self, cluster: &Cluster) -> bool {
+        cluster.maintenance.delete_despite.iter().any(|name| self.is_named(name))
     }
 
     pub fn covers(&self, pod: &Pod) -> bool {

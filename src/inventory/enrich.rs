@@ -6,8 +6,8 @@ use super::sections::files::Files;
 use super::sections::registry::Registry;
 use super::sections::scope::Roster;
 use super::sections::{
-    accounts, addons, balancing, containerd, coredns, downloads, endpoint, hosts, ingress, kernel, kubeadm, network,
-    nodes, packages, policies, scheduling, steps,
+    accounts, addons, balancing, containerd, coredns, downloads, endpoint, hosts, ingress, kernel, kubeadm,
+    maintenance, network, nodes, packages, policies, scheduling, steps,
 };
 use super::yaml::error::InventoryError;
 use super::yaml::field::{Field, Notes};
@@ -22,7 +22,7 @@ const DEFAULTS: &str = include_str!("../../defaults.yaml");
 const FORMAT: u32 = 1;
 
 /// In the order of the finalized inventory.
-const SECTIONS: [&str; 15] = [
+const SECTIONS: [&str; 16] = [
     "format",
     "cluster_name",
     "values",
@@ -36,6 +36,7 @@ const SECTIONS: [&str; 15] = [
     "registry",
     "services",
     "rbac",
+    "maintenance",
     "scheduling_policies",
     "plugins",
 ];
@@ -200,6 +201,7 @@ fn read(root: Field, default_checks: &str, mut files: Files, live: &Live) -> Opt
         balancing,
         dns: coredns::read(services.get("coredns"), &nodes, name.as_ref(), &hosts),
         accounts: accounts::read(&rbac),
+        maintenance: maintenance::read(root.get("maintenance"), dir),
         hosts,
         policies,
         network: network?,

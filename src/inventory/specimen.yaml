@@ -78,6 +78,11 @@ services:
 rbac:
   accounts: [{name: a, role: view, namespace: a}]
   pss: {exemptions: {usernames: [a]}}
+maintenance:
+  drain: {timeout: 10m, delete_despite_budget: [db/pg]}
+  before_node: [{run: silence, where: local, timeout: 1m}]
+  after_node: [{run: unsilence}]
+  healthy: [{run: is-well, where: node}]
 scheduling_policies:
   - {name: a, namespaces: [a], podSelector: {matchLabels: {a: b}}, nodeSelector: {a: b}, schedulerName: a}
 plugins:

@@ -57,9 +57,29 @@ impl Selector {
     }
 }
 
+/// As kubectl takes it.
+impl std::fmt::Display for Selector {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let labels = self.match_labels.iter().map(|(key, value)| format!("{key}={value}"));
+        let expressions = self.match_expressions.iter().map(|Requirement { key, operator, values }| match operator {
+            Operator::In => format!("{key} in ({})", values.join(",")),
+            Operator::NotIn => format!("{key} notin ({})", values.join(",")),
+            Operator::Exists => key.clone(),
+            Operator::DoesNotExist => format!("!{key}"),
+        });
+        f.write_str(&Vec::from_iter(labels.chain(expressions)).join(","))
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn it_is_written_as_kubectl_takes_it() {
+        let text = "{matchLabels: {a: b}, matchExpressions: [{key: c, operator: NotIn, values: [x, y]}, {key: d, operator: DoesNotExist}]}";
+        assert_eq!(serde_yaml::from_str::<Selector>(text).unwrap().to_string(), "a=b,c notin (x,y),!d");
+    }
 
     #[test]
     fn every_part_must_hold() {

@@ -9,8 +9,8 @@ use ipnet::IpNet;
 use serde_json::{Map, Value};
 
 use super::{
-    Balancing, Dns, Host, HostPort, HostSettings, IgnoredChecks, Network, NodeName, Plugin, PluginStep, Policies,
-    Taint, Version,
+    Balancing, Dns, Host, HostPort, HostSettings, IgnoredChecks, Maintenance, Network, NodeName, Plugin, PluginStep,
+    Policies, Taint, Version,
 };
 use crate::manifest::kruise::Conversion;
 use crate::manifest::scheduling::Policy;
@@ -52,6 +52,7 @@ pub struct Cluster {
     pub hosts: HostSettings,
     pub balancing: Balancing,
     pub policies: Policies,
+    pub maintenance: Maintenance,
     /// `None` leaves CoreDNS as it is.
     pub dns: Option<Dns>,
     /// The objects of `rbac.accounts`.

@@ -38,6 +38,8 @@ pub const NO_FLEXVOLUME_FROM: (u32, &str) = (36, "/usr/libexec/kubernetes/kubele
 pub const CGROUP_V2_FROM: u32 = 35;
 /// containerd 1.x is deprecated from the first, and stops working at the second.
 pub const CONTAINERD_2_FROM: (u32, u32) = (35, 38);
+/// The newest series of containerd 2 that its makers list for Kubernetes, from each of these minors on.
+const CONTAINERD_SERIES: [(u32, u32); 3] = [(OLDEST, 1), (35, 2), (36, 3)];
 /// How many minors a kubelet may be behind the API servers.
 pub const KUBELET_LAG: u32 = 3;
 
@@ -245,4 +247,9 @@ pub fn end_of_life(version: Version, today: Date) -> Option<String> {
 pub fn etcd_before(present: Version, wanted: Version) -> Option<Version> {
     let mut latest = ETCD_MOVES.into_iter().map(|(_, latest)| latest);
     latest.find(|latest| present < *latest && latest.minor < wanted.minor)
+}
+
+/// The minor of the newest containerd 2 for this version.
+pub fn newest_containerd(kubernetes: Version) -> u32 {
+    CONTAINERD_SERIES.into_iter().rfind(|(from, _)| *from <= kubernetes.minor).map_or(0, |(_, series)| series)
 }

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod cni;
+mod maintenance;
 pub mod minors;
 mod names;
 mod plugin;
@@ -11,6 +12,7 @@ mod version;
 
 pub use cluster::*;
 pub use cni::*;
+pub use maintenance::*;
 pub use names::*;
 pub use plugin::*;
 pub use preflight::*;

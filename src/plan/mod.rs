@@ -2,6 +2,7 @@
 
 mod finding;
 mod step;
+mod stop_after;
 mod transition;
 
 use std::collections::BTreeSet;
@@ -48,11 +49,24 @@ pub struct Job {
     /// Its node goes ahead of the others in a roll, and they wait until it is back.
     #[serde(skip)]
     pub is_canary: bool,
+    #[serde(skip)]
+    pub role: Role,
     /// Those of its steps.
     pub impact: Option<String>,
     pub steps: Vec<Step>,
     /// Run at the end of the run if this job started, whatever happened in between.
     pub finally: Vec<Step>,
+}
+
+/// What a job is to a roll.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Role {
+    #[default]
+    Other,
+    /// One node's part in it.
+    Turn,
+    /// Removes what it needed, also where it ends early.
+    Tidying,
 }
 
 /// `STAGE/NODE`. Jobs of one stage do the same work on different nodes.
@@ -100,13 +114,14 @@ impl Job {
         let steps: Vec<Step> = steps.into_iter().collect();
         let impacts: IndexSet<&str> = steps.iter().flat_map(|step| &step.impacts).map(String::as_str).collect();
         let impact = (!impacts.is_empty()).then(|| Vec::from_iter(impacts).join("; "));
-        let (after, limit, is_canary, finally) = Default::default();
+        let (after, limit, is_canary, role, finally) = Default::default();
         Self {
             id: JobId(format!("{stage}/{node}")),
             node: node.clone(),
             after,
             limit,
             is_canary,
+            role,
             impact,
             steps,
             finally,

@@ -1,5 +1,6 @@
 //! One thing done on one host.
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use serde::Serialize;
@@ -8,6 +9,7 @@ use super::Transition;
 use crate::manifest::Pipeline;
 use crate::model::{ClusterId, NodeName, Passthrough, Version};
 use crate::support::digest::Digest;
+use crate::support::encryption::Recipient;
 use crate::support::shell::Script;
 
 /// With this exit status a wait's script says that its condition will never hold.
@@ -65,12 +67,17 @@ pub enum Op {
     Wait {
         script: Script,
         seconds: u32,
+        #[serde(skip)]
+        attempt_seconds: u32,
     },
     /// Sends a file of the operator's, or a directory as a tar archive.
     Upload {
         source: PathBuf,
         digest: Digest,
         path: String,
+        /// The keys that decrypt it on its way. The digest is of what arrives.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        identity: Option<PathBuf>,
     },
     /// Runs a script that changes nothing, and does `task` on the operator's machine with what it prints.
     Fetch {
@@ -92,9 +99,27 @@ pub enum Task {
         #[serde(skip_serializing_if = "Option::is_none")]
         file: Option<PathBuf>,
         version: Version,
+        /// What some control planes run already.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        upgrading_to: Option<Version>,
         #[serde(skip)]
         id: Option<ClusterId>,
+        /// The version whose last backup a rollback would restore.
+        #[serde(skip)]
+        way_back: Option<Version>,
+        /// age's recipients.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        encrypt_to: Vec<Recipient>,
+        /// How many of the cluster's backups stay in the directory.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        keep: Option<NonZeroUsize>,
     },
+    /// Runs the operator's command about `node` on the operator's machine, with the kubeconfig that was fetched.
+    Hook { line: String, node: NodeName, seconds: u32 },
+    /// Fails while the host lists the mark of a reboot that is to come.
+    ConfirmBoot,
+    /// Fails unless the node is Ready in its host's present boot, with its critical pods.
+    ConfirmBack,
     /// Fails unless every etcd member votes and is healthy.
     CheckEtcd,
     /// Fails unless the members other than these are a healthy majority.
@@ -154,7 +179,7 @@ impl Step {
     }
 
     pub fn wait(condition: impl AsRef<str>, on: &NodeName, seconds: u32, script: Script) -> Self {
-        Self::new(format!("Wait until {}", condition.as_ref()), on, Op::Wait { script, seconds })
+        Self::new(format!("Wait until {}", condition.as_ref()), on, Op::Wait { script, seconds, attempt_seconds: 60 })
     }
 
     pub fn write(on: &NodeName, write: Write) -> Self {
@@ -194,6 +219,11 @@ impl Step {
             Op::Wait { seconds, .. } | Op::Fetch { seconds: seconds @ 1.., .. } => Some(seconds),
             _ => None,
         }
+    }
+
+    /// Its work is on the operator's machine.
+    pub fn is_local(&self) -> bool {
+        matches!(self.op, Op::Edit(_) | Op::Fetch { task: Task::Hook { .. }, .. })
     }
 
     pub fn task(&self) -> Option<&Task> {

@@ -10,6 +10,8 @@ pub enum Transition {
     NodeReady(NodeName),
     /// This binary has that version, at this path.
     Installed(String, Version),
+    /// That work is marked as pending.
+    Begun(&'static str),
     /// The pending mark of that work is gone.
     Finished(String),
     Initialized,
@@ -18,6 +20,10 @@ pub enum Transition {
     Generated(Version),
     /// The next restart brings this etcd, or a later one.
     EtcdRaised(Version),
+    /// The next restart brings the present manifests with this version's images, emulating that minor or none.
+    Retagged(Version, Option<u32>),
+    /// No binary waits for an upgrade.
+    Unstaged,
     Restarted(Vec<&'static str>),
     /// The API server is stopped until the control plane is next restarted.
     Withdrawn,
@@ -26,6 +32,12 @@ pub enum Transition {
     /// The whole control plane is stopped, for a restore.
     Stopped,
     Restored,
+    /// Its etcd is a cluster of one, with the data that it had.
+    Refounded,
+    /// Its control plane is stopped and its etcd's data set aside, until it joins again.
+    Retired,
+    /// Whether keepalived runs.
+    Keepalived(bool),
     /// Nothing that kubeadm made is left.
     Cleared,
     /// Nor is anything that kubelift put there.
@@ -33,7 +45,11 @@ pub enum Transition {
     MemberRemoved(String),
     NodeDeleted(NodeName),
     Drained(NodeName),
+    /// It takes pods again, and is still ours to finish.
+    Schedulable(NodeName),
     Uncordoned(NodeName),
+    /// The record of a maintenance has it as done.
+    Maintained(NodeName),
     Labelled(NodeName),
     /// Whether a join token of ours exists.
     Token(bool),

@@ -13,6 +13,7 @@ use crate::plan::{Finding, Findings, Job, JobId, Jobs, Plan};
 pub fn renew(cluster: &Cluster, facts: &Facts) -> Plan {
     let mut findings = Findings::default();
     findings.add(checks::running::no_cluster(facts));
+    findings.add(checks::running::lost_quorum(cluster, facts));
     let swapping = Target::all(cluster, facts).filter(|target| target.host.is_half_swapped() && target.host.has_staged);
     findings.add(
         swapping

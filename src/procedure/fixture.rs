@@ -134,6 +134,8 @@ pub fn backup(cluster: &Cluster, facts: &mut Facts) -> Verified {
     facts.hosts.values_mut().flat_map(|host| &mut host.ca).for_each(|own| *own = ca.to_string());
     Verified {
         path: "backup.tar.gz".into(),
+        identity: None,
+        upgrading_to: None,
         digest: Digest::of("archive"),
         cluster: cluster.name.to_string(),
         version: cluster.kubernetes.version,

@@ -9,10 +9,12 @@ mod fixture;
 mod guard;
 #[cfg(test)]
 mod later_life_tests;
+pub mod maintain;
 pub mod migrate_cni;
 #[cfg(test)]
 mod network_tests;
 mod prepare;
+pub mod quorum;
 pub mod remove_node;
 pub mod reset;
 pub mod restore;
@@ -24,10 +26,10 @@ pub use roll::Window;
 use roll::{Roll, Turn};
 
 pub use checks::ports;
+pub use checks::running::lost_quorum;
 
 use crate::action::{Target, control_plane};
 use crate::facts::{Facts, Standing};
-use crate::manifest::StaticPod;
 use crate::model::Cluster;
 use crate::plan::Jobs;
 
@@ -41,10 +43,7 @@ fn api_node<'a>(cluster: &'a Cluster, facts: &'a Facts) -> Option<Target<'a>> {
 
 /// With the API down there is one thing to be done: finishing a swap that was cut off.
 fn repair(cluster: &Cluster, facts: &Facts) -> Jobs {
-    let turn = |target| {
-        let waits = control_plane::can_spare(target, facts, &StaticPod::COMPONENTS);
-        Turn::new(target, waits.into_iter().chain([control_plane::swap_changed(target, facts)]))
-    };
+    let turn = |target| Turn::new(target, control_plane::finish_swap(target, facts));
     let (mut jobs, cut_off) =
         (Jobs::default(), Target::all(cluster, facts).filter(|target| target.host.is_half_swapped()));
     Roll::new(facts).add_to(&mut jobs, "repair", cut_off.map(turn), &[]);

@@ -8,7 +8,7 @@ use crate::action::host::firewall::{self, Trusted};
 use crate::action::host::{balancer, binaries, containerd, hosts, images, kubelet, os, packages};
 use crate::facts::{Facts, Wanted};
 use crate::model::{ClusterId, NodeName};
-use crate::plan::{ConcurrencyLimit, Job, JobId, Jobs};
+use crate::plan::{ConcurrencyLimit, Job, JobId, Jobs, Role, Step};
 
 /// The last jobs of each host's preparation.
 pub struct Prepared(BTreeMap<NodeName, Vec<JobId>>);
@@ -66,7 +66,12 @@ impl Prepare<'_> {
         let (name, runs_helm) = (target.name(), self.first_runs_helm && target.name() == self.first.name());
         // On nodes that serve, a changed setting is loaded one node at a time, so that a bad one stops at the first.
         let serves = target.host.is_member() || !is_new(target) && target.host.mark().is_some();
-        let window = |name| serves.then_some(ConcurrencyLimit::one_at_a_time(name));
+        let in_turn = |stage, steps: Vec<Step>| match serves {
+            true => {
+                Job { role: Role::Turn, ..Job::new(stage, name, steps) }.within(ConcurrencyLimit::one_at_a_time(stage))
+            }
+            false => Job::new(stage, name, steps),
+        };
         // The mirrors' names may be among them.
         let names = if target.host.is_member() { Vec::new() } else { hosts::block(target) };
         let system = [
@@ -82,21 +87,20 @@ impl Prepare<'_> {
             hosts::clock(target),
             os::modules(target),
             os::sysctls(target),
+            os::swap(target).into_iter().collect(),
         ];
-        let system = Job::new("system", name, system.concat().into_iter().chain(os::swap(target)));
-        let system = jobs.add(system.within(window("system")).after(&first.marked));
+        let system = jobs.add(in_turn("system", system.concat()).after(&first.marked));
         let binaries = Job::new("binaries", name, binaries::install(target, runs_helm));
         let binaries = jobs.add(binaries.after(&system).after(&first.binaries));
 
         let steps = [balancer::haproxy(target), balancer::keepalived(target)].concat();
-        let endpoint = jobs.add(Job::new("endpoint", name, steps).after(&system).within(window("endpoint")));
+        let endpoint = jobs.add(in_turn("endpoint", steps).after(&system));
         if !target.node.runs_kubernetes() {
             return Ends { binaries, services: endpoint, ..Ends::default() };
         }
         let steps = containerd::configure(target, self.facts);
         let after = self.after.iter().filter(|_| target.host.is_control_plane() && !steps.is_empty());
-        let runtime = Job::new("runtime", name, steps.clone()).within(window("runtime"));
-        let runtime = jobs.add(runtime.after(&system).after(after));
+        let runtime = jobs.add(in_turn("runtime", steps.clone()).after(&system).after(after));
         let kubelet = jobs.add(Job::new("kubelet", name, kubelet::unit(target)).after(&runtime));
         let pull = is_new(target).then(|| images::pull(target, &target.cluster.kubernetes.cluster_configuration));
         let pull =

@@ -18,20 +18,38 @@ use crate::plan::{Finding, Findings, Job, JobId, Jobs, Plan, Step};
 
 /// `cluster` has the backup's version.
 pub fn plan(cluster: &Cluster, facts: &Facts, backup: &Verified) -> Plan {
+    let summary =
+        format!("Restore {} to its backup of {}, at Kubernetes {}", cluster.name, backup.created, backup.version);
     let mut findings = Findings::default();
+    findings.add(Target::all(cluster, facts).filter_map(|target| newer_kubelet(target, backup)));
+    plan_with(cluster, facts, backup, summary, findings, |_, _| {})
+}
+
+/// `then` adds the jobs that come after the restore.
+pub(super) fn plan_with(
+    cluster: &Cluster,
+    facts: &Facts,
+    backup: &Verified,
+    summary: String,
+    mut findings: Findings,
+    then: impl FnOnce(&mut Jobs, &[JobId]),
+) -> Plan {
     findings.add(checks::inventory(cluster));
     findings.add(checks::machines(cluster, facts));
     findings.add(checks::running::fixed_settings(cluster, &backup.live));
     findings.add(checks::running::fixed_at_init(cluster, &backup.live));
     findings.add(fits(cluster, facts, backup));
     findings.add(checks::downloads(facts));
-    let summary =
-        format!("Restore {} to its backup of {}, at Kubernetes {}", cluster.name, backup.created, backup.version);
     let guard = Guard::new(cluster, facts, Intent::Restore);
     // A backup of the first release has no id, and the hosts may have gained one since.
     let identity = Identity { id: backup.id.clone().or(guard.identity.id.clone()), ca: Some(backup.ca.to_string()) };
     let guard = Guard { identity, needs: |node| node.control_plane, ..guard };
-    let mut plan = guard.plan(summary, findings, || jobs(&guard, &torn_down(cluster, facts), backup));
+    let mut plan = guard.plan(summary, findings, || {
+        let mut jobs = Jobs::default();
+        let restored = add_to(&mut jobs, &guard, &torn_down(cluster, facts), backup);
+        then(&mut jobs, &restored);
+        jobs
+    });
     plan.next = Some("`kubelift deploy --dry-run` shows where the inventory has moved on since the backup.".into());
     plan
 }
@@ -52,13 +70,13 @@ pub fn confirm(records: &Records, members: usize) -> Result<()> {
     Ok(())
 }
 
-fn jobs(guard: &Guard<'_>, facts: &Facts, backup: &Verified) -> Jobs {
+fn add_to(jobs: &mut Jobs, guard: &Guard<'_>, facts: &Facts, backup: &Verified) -> Vec<JobId> {
     let (cluster, id) = (guard.cluster, guard.identity.id.as_ref());
     let is_ours = |target: &Target<'_>| guard.owner(*target) == Owner::Us;
-    let (mut jobs, masters) = (Jobs::default(), rebuilt(cluster, facts).filter(|target| target.node.control_plane));
-    let Some(first) = masters.clone().next() else { return jobs };
+    let masters = rebuilt(cluster, facts).filter(|target| target.node.control_plane);
+    let Some(first) = masters.clone().next() else { return Vec::new() };
     let prepared =
-        Prepare { facts, first, first_runs_helm: false, id, after: &[] }.hosts(&mut jobs, rebuilt(cluster, facts));
+        Prepare { facts, first, first_runs_helm: false, id, after: &[] }.hosts(jobs, rebuilt(cluster, facts));
     let time = jobs
         .add(Job::new("time", first.name(), [restore::read_time(first)]).after(&prepared.of(rebuilt(cluster, facts))));
 
@@ -79,12 +97,11 @@ fn jobs(guard: &Guard<'_>, facts: &Facts, backup: &Verified) -> Jobs {
     let serving = on_each("start", started, &|target| restore::finish(target, backup).into());
 
     let ca = backup.ca.to_string();
-    for worker in
-        Target::all(cluster, facts).filter(|target| target.host.is_member() && target.host.ca.as_ref() == Some(&ca))
-    {
-        jobs.add(Job::new("worker", worker.name(), [restore::rejoin(worker)]).after(&serving));
-    }
-    jobs
+    let workers =
+        Target::all(cluster, facts).filter(|target| target.host.is_member() && target.host.ca.as_ref() == Some(&ca));
+    let rejoin =
+        |worker: Target<'_>| jobs.add(Job::new("worker", worker.name(), [restore::rejoin(worker)]).after(&serving));
+    [workers.flat_map(rejoin).collect(), serving].concat()
 }
 
 /// The control plane, and the balancers in front of it that are not set up.
@@ -115,25 +132,25 @@ fn fits(cluster: &Cluster, facts: &Facts, backup: &Verified) -> Vec<Finding> {
         );
         findings.push(Finding::error(message, "list its node, or take it out with `kubelift remove-node`"));
     }
-    for target in Target::all(cluster, facts) {
-        if target.node.control_plane {
-            findings.extend(has_room(target, backup).map(|finding| finding.on(target.name())));
-        }
-        if let Some(kubelet) = target
-            .host
-            .binary("kubelet")
-            .filter(|kubelet| !target.node.control_plane && kubelet.minor > backup.version.minor)
-        {
-            let message =
-                format!("its kubelet is {kubelet}, which a control plane of {} does not support", backup.version);
-            findings.push(
-                Finding::warning(message)
-                    .fix("afterwards, upgrade again, or remove the node and deploy it anew")
-                    .on(target.name()),
-            );
-        }
+    for target in Target::all(cluster, facts).filter(|target| target.node.control_plane) {
+        findings.extend(has_room(target, backup).map(|finding| finding.on(target.name())));
     }
+    findings.extend(backup.upgrading_to.map(|to| {
+        Finding::warning(format!(
+            "the backup was taken while control planes ran {to}, and is restored at {}",
+            backup.version
+        ))
+        .fix("unless that was a trial, upgrade again afterwards, or take an earlier backup")
+    }));
     findings
+}
+
+fn newer_kubelet(target: Target<'_>, backup: &Verified) -> Option<Finding> {
+    let version = backup.version;
+    let kubelet = target.host.binary("kubelet").filter(|it| !target.node.control_plane && it.minor > version.minor)?;
+    let fix = format!("afterwards, `kubelift upgrade --rollback --to {version}` takes it back; or upgrade again");
+    let message = format!("its kubelet is {kubelet}, which a control plane of {version} does not support");
+    Some(Finding::warning(message).fix(fix).on(target.name()))
 }
 
 /// Whether the host has the directories that the backup expects, and space for it.

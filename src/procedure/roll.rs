@@ -1,14 +1,14 @@
-//! The one way to take nodes out of service and back: their order, the window, canaries and drains.
+//! The one way to take nodes out of service and back: their order, the window, canaries, drains and hooks.
 
 use std::num::NonZeroUsize;
 use std::str::FromStr;
 
-use crate::action::Target;
 use crate::action::api::drain::{self, Drain};
-use crate::action::host::os;
+use crate::action::host::{balancer, os};
+use crate::action::{Target, hooks};
 use crate::facts::Facts;
 use crate::model::NodeName;
-use crate::plan::{ConcurrencyLimit, Job, JobId, Jobs, Step};
+use crate::plan::{ConcurrencyLimit, Effect, Job, JobId, Jobs, Role, Step};
 
 pub const ONE_CONTROL_PLANE: ConcurrencyLimit = ConcurrencyLimit::one_at_a_time("control-plane");
 
@@ -21,6 +21,8 @@ pub struct Roll<'a> {
     pub workers_first: bool,
     /// `None` where the work leaves the pods running.
     pub drain: Option<Drain>,
+    /// The work may stop all that a host runs, so balancers go one at a time too.
+    pub stops_hosts: bool,
     /// No longer so after an earlier roll of the same run, which has brought every node back.
     pub finds_nodes_as_observed: bool,
 }
@@ -39,6 +41,8 @@ pub struct Turn<'a> {
     pub api_node: Target<'a>,
     /// Ends only once the node works again. With none, the node is passed over.
     pub work: Vec<Step>,
+    /// Records that the work is done, where nothing else would show that.
+    pub done: Option<Step>,
     pub after: Vec<JobId>,
 }
 
@@ -55,13 +59,22 @@ enum Wave {
     FirstControlPlanes,
     Canaries,
     Workers,
+    Balancers,
     LastControlPlanes,
 }
 
 impl<'a> Roll<'a> {
     pub fn new(facts: &'a Facts) -> Self {
         let (window, canaries) = (Window::Percent(10), Canaries::FirstWorker);
-        Self { facts, window, canaries, workers_first: false, drain: None, finds_nodes_as_observed: true }
+        Self {
+            facts,
+            window,
+            canaries,
+            workers_first: false,
+            drain: None,
+            stops_hosts: false,
+            finds_nodes_as_observed: true,
+        }
     }
 
     /// Returns what to wait for in order to come after the roll.
@@ -76,7 +89,7 @@ impl<'a> Roll<'a> {
         let canaries = match self.canaries {
             Canaries::Named(names) => names,
             Canaries::FirstWorker => {
-                let first = turns.iter().map(|turn| turn.target).find(|target| !target.node.control_plane);
+                let first = turns.iter().map(|turn| turn.target).find(|target| !self.goes_alone(*target));
                 first.map(|target| std::slice::from_ref(target.name())).unwrap_or_default()
             }
         };
@@ -84,6 +97,7 @@ impl<'a> Roll<'a> {
             _ if self.is_out_of_service(target) => Wave::OutOfService,
             true if self.workers_first => Wave::LastControlPlanes,
             true => Wave::FirstControlPlanes,
+            false if self.goes_alone(target) => Wave::Balancers,
             false if canaries.contains(target.name()) => Wave::Canaries,
             false => Wave::Workers,
         };
@@ -97,13 +111,16 @@ impl<'a> Roll<'a> {
         let workers =
             turns.first().map_or(0, |turn| turn.target.cluster.nodes.iter().filter(|node| node.worker).count());
         let window = ConcurrencyLimit { name: "workers", max: self.window.of(workers) };
-        let go_together = |a: &Turn<'_>, b: &Turn<'_>| wave(a.target) == wave(b.target) && !a.target.node.control_plane;
+        let go_together = |a: &Turn<'_>, b: &Turn<'_>| {
+            wave(a.target) == wave(b.target) && !self.goes_alone(a.target) && !self.goes_alone(b.target)
+        };
         turns.chunk_by(go_together).fold(after.to_vec(), |before, wave| {
             let add = |turn: &Turn<'_>| {
                 let limit = if turn.target.node.control_plane { ONE_CONTROL_PLANE } else { window.clone() };
                 let job = Job::new(stage, turn.target.name(), self.steps(turn)).within(limit);
                 jobs.add(Job {
                     is_canary: canaries.contains(turn.target.name()),
+                    role: Role::Turn,
                     ..job.after(&before).after(&turn.after)
                 })
             };
@@ -111,23 +128,35 @@ impl<'a> Roll<'a> {
         })
     }
 
-    fn steps(self, Turn { target, api_node, work, .. }: &Turn<'_>) -> Vec<Step> {
-        let Some((drain, live)) = self.drain.zip(self.facts.node(target.name())).filter(|_| self.facts.can_drain())
-        else {
-            return work.clone();
-        };
-        let mut steps = Vec::from_iter((!target.node.control_plane).then(|| os::answers(*target)));
+    fn steps(self, &Turn { target, api_node, ref work, ref done, .. }: &Turn<'_>) -> Vec<Step> {
+        let Some(drain) = self.drain else { return work.clone() };
+        let (is_out, is_held) = (self.is_out_of_service(target), self.finds_nodes_as_observed && self.holds(target));
+        let live = self.facts.node(target.name()).filter(|_| self.facts.can_drain());
+        let mut steps = Vec::from_iter((live.is_some() && !target.node.control_plane).then(|| os::answers(target)));
+        // The cluster may not be healthy until a node that is out has come back.
+        steps.extend(if is_out { Vec::new() } else { hooks::healthy(api_node, target) });
+        steps.extend(if is_held { Vec::new() } else { hooks::before(api_node, target) });
         // Pods cannot end on a node that is not Ready. If we hold it, it was drained before it got so.
-        if live.ready || !self.finds_nodes_as_observed {
-            steps.push(drain.begin(*api_node, self.facts, target.name(), live));
+        let only_returns = is_held && work.iter().all(|step| step.effect < Effect::Disrupts);
+        let drained = live.filter(|live| live.ready && !only_returns || !self.finds_nodes_as_observed);
+        steps.extend(drained.map(|live| drain.begin(api_node, self.facts, target.name(), live)));
+        steps.extend(work.iter().cloned());
+        let (after, done) = (hooks::after(api_node, target), Vec::from_iter(done.clone()));
+        // Until the hooks have run, either our cordon's annotation or the lack of `done` shows that they are due.
+        match live.filter(|live| drain::is_ours(live)) {
+            Some(_) => [steps, done, drain::end(api_node, target.name(), after)].concat(),
+            None => [steps, after, done].concat(),
         }
-        steps.extend(work.iter().cloned().chain(drain::end(*api_node, target.name(), live)));
-        steps
+    }
+
+    fn goes_alone(self, target: Target<'_>) -> bool {
+        target.node.control_plane || self.stops_hosts && target.node.balancer
     }
 
     fn is_out_of_service(self, target: Target<'_>) -> bool {
         let is_down = target.node.control_plane && (target.host.api_server.is_none() || target.host.is_half_swapped());
-        self.finds_nodes_as_observed && (self.holds(target) || is_down)
+        let has_stood_down = self.stops_hosts && balancer::has_stood_down(target);
+        self.finds_nodes_as_observed && (self.holds(target) || is_down || has_stood_down)
     }
 
     fn holds(self, target: Target<'_>) -> bool {
@@ -137,7 +166,7 @@ impl<'a> Roll<'a> {
 
 impl<'a> Turn<'a> {
     pub fn new(target: Target<'a>, work: impl IntoIterator<Item = Step>) -> Self {
-        Self { target, api_node: target, work: work.into_iter().collect(), after: Vec::new() }
+        Self { target, api_node: target, work: work.into_iter().collect(), done: None, after: Vec::new() }
     }
 }
 

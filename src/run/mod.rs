@@ -8,8 +8,7 @@ mod wire;
 
 use std::cell::{Cell, RefCell};
 use std::convert::Infallible;
-use std::fs::File;
-use std::io::{Read, Seek};
+use std::io::{BufRead, BufReader, Read, Seek};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -23,11 +22,13 @@ pub use schedule::Stop;
 use crate::plan::{Edit, Job, Op, Plan, Step, Task};
 use crate::ssh::{Fleet, Output, Place, SshError};
 use crate::support::digest::Digest;
+use crate::support::encryption;
 use crate::support::secrets::{Secrets, captured};
 
 const RECONNECT_TIME: Duration = Duration::from_secs(120);
 const RECONNECT_INTERVAL: Duration = Duration::from_secs(2);
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
+const LONGEST_POLL_INTERVAL: Duration = Duration::from_secs(5);
 const LASTING: Duration = Duration::from_secs(30);
 const KEPT_IN_MEMORY: usize = 16 << 20;
 /// The shell on the host holds one piece of an upload in memory.
@@ -52,7 +53,7 @@ pub struct Failure {
     pub ssh: Option<SshError>,
 }
 
-pub struct Runner<'a> {
+pub struct Runner<'a, P> {
     /// Names this run's logs and locks on the hosts.
     pub id: &'a str,
     /// Has room for what a step fetches.
@@ -62,12 +63,10 @@ pub struct Runner<'a> {
     pub secrets: RefCell<Secrets>,
     pub stop: &'a Stop,
     pub report: &'a dyn Fn(&Job, &Step, Event<'_>),
-    pub perform: &'a Perform<'a>,
+    /// Does a step's task with what the step fetched.
+    pub perform: P,
     pub transform: &'a Transform<'a>,
 }
-
-/// Does a step's task with what the step fetched.
-pub type Perform<'a> = dyn Fn(&Step, &Task, &mut dyn Read) -> Result<()> + 'a;
 
 /// Gives a release's objects as they are to be installed, or the reason why they cannot be.
 pub type Transform<'a> = dyn Fn(&Step, &str) -> Result<String, String> + 'a;
@@ -84,7 +83,7 @@ struct Turn<'a, 'p> {
     place: &'a Cell<Option<Place<'p>>>,
 }
 
-impl Runner<'_> {
+impl<P: AsyncFn(&Step, &Task, &mut dyn Read) -> Result<()>> Runner<'_, P> {
     pub async fn run(&self, plan: &Plan) -> Vec<Failure> {
         let execute = async |job: &Job, step: &Step, number, place| {
             let may_give_up = plan.may_give_up(job, step);
@@ -141,7 +140,7 @@ impl Runner<'_> {
                 (self.report)(turn.job, turn.step, Event::Output(&self.secrets.borrow().mask(line)));
             }
             said = output.last_lines;
-            tokio::time::sleep(POLL_INTERVAL).await;
+            tokio::time::sleep((start.elapsed() / 30).clamp(POLL_INTERVAL, LONGEST_POLL_INTERVAL)).await;
         }
     }
 
@@ -150,10 +149,10 @@ impl Runner<'_> {
         if let Op::Edit(edit) = &step.op {
             return replace(edit).map(|()| Output::default());
         }
-        if let Op::Upload { source, digest, path } = &step.op
-            && source.metadata().is_ok_and(|file| file.is_file() && file.len() > PIECE)
+        if let Op::Upload { source, digest, path, identity } = &step.op
+            && (identity.is_some() || source.metadata().is_ok_and(|file| file.is_file() && file.len() > PIECE))
         {
-            return self.send_in_pieces(turn, File::open(source)?, digest, path).await;
+            return self.send_in_pieces(turn, encryption::open(source, identity.as_deref())?, digest, path).await;
         }
         let script = wire::encode(step, self.id, number, &self.secrets.borrow())?;
         let (output, mut stdout) = tokio::select! {
@@ -166,9 +165,9 @@ impl Runner<'_> {
             Op::Run { capture: Some(name), .. } => {
                 self.secrets.borrow_mut().set(captured(name), std::io::read_to_string(stdout)?.trim())
             }
-            Op::Fetch { task, seconds: 0, .. } => (self.perform)(step, task, &mut stdout)?,
+            Op::Fetch { task, seconds: 0, .. } => (self.perform)(step, task, &mut stdout).await?,
             Op::Fetch { task, .. } => {
-                if let Err(unmet) = (self.perform)(step, task, &mut stdout) {
+                if let Err(unmet) = (self.perform)(step, task, &mut stdout).await {
                     return Ok(Output {
                         status: 1,
                         last_lines: unmet.to_string().lines().map(str::to_owned).collect(),
@@ -180,18 +179,18 @@ impl Runner<'_> {
         Ok(output)
     }
 
-    async fn send_in_pieces(&self, turn: Turn<'_, '_>, file: File, digest: &Digest, path: &str) -> Result<Output> {
-        let (size, mut output) = (file.metadata()?.len(), Output::default());
-        for offset in (0..size.div_ceil(PIECE)).map(|number| number * PIECE) {
+    async fn send_in_pieces(&self, turn: Turn<'_, '_>, file: impl Read, digest: &Digest, path: &str) -> Result<Output> {
+        let (mut file, mut offset) = (BufReader::new(file), 0);
+        loop {
             let mut bytes = Vec::new();
-            (&file).take(PIECE).read_to_end(&mut bytes)?;
-            let script = wire::piece(path, offset, &bytes, (offset + PIECE >= size).then_some(digest));
-            output = self.send(turn, &script).await?.0;
-            if output.status != 0 {
-                break;
+            (&mut file).take(PIECE).read_to_end(&mut bytes)?;
+            let is_last = file.fill_buf()?.is_empty();
+            let output = self.send(turn, &wire::piece(path, offset, &bytes, is_last.then_some(digest))).await?.0;
+            if is_last || output.status != 0 {
+                return Ok(output);
             }
+            offset += PIECE;
         }
-        Ok(output)
     }
 
     /// Answers a release for as long as it runs. Whatever goes wrong here, the release says so when it gives up.

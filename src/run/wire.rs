@@ -24,14 +24,18 @@ pub fn encode(step: &Step, run: &str, number: usize, secrets: &Secrets) -> Resul
     let (payload, carrier) = match &step.op {
         Op::Run { script, capture } => detached(script, capture.as_deref().unwrap_or_default()),
         Op::Release { script, .. } => detached(script, ""),
-        Op::Wait { script, seconds } => (
+        Op::Wait { script, seconds, attempt_seconds } => (
             script.to_string().into_bytes(),
-            Script::new().set("DEADLINE", seconds).set("HOPELESS", HOPELESS).include(template!("run/wait.sh")),
+            Script::new()
+                .set("DEADLINE", seconds)
+                .set("ATTEMPT", attempt_seconds)
+                .set("HOPELESS", HOPELESS)
+                .include(template!("run/wait.sh")),
         ),
         Op::Write(file) => {
             (secrets.fill(&file.content)?.into_bytes(), write(&file.path, file.private, file.marker.as_deref()))
         }
-        Op::Upload { source, digest, path } => {
+        Op::Upload { source, digest, path, .. } => {
             let bytes = crate::support::bundle::read(source)?;
             ensure!(Digest::of(&bytes) == *digest, "{} has changed since the plan was made", source.display());
             (bytes, write(path, true, None))

@@ -3,6 +3,7 @@
 pub mod bundle;
 pub mod diff;
 pub mod digest;
+pub mod encryption;
 pub mod files;
 pub mod redact;
 pub mod secrets;

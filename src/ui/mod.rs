@@ -4,6 +4,7 @@ pub mod failure;
 mod log;
 pub mod plan_text;
 mod progress;
+pub mod status_metrics;
 pub mod status_text;
 
 use std::io::Write;

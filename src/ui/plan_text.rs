@@ -5,7 +5,7 @@ use std::hash::Hash;
 
 use super::{count, indent, node_list};
 use crate::model::NodeName;
-use crate::plan::{Effect, Finding, Job, JobId, Op, Plan, Severity, Step, Write};
+use crate::plan::{Effect, Finding, Job, JobId, Op, Plan, Severity, Step, Task, Write};
 use crate::support::diff;
 
 const MOST_IMPACTS: usize = 50;
@@ -136,7 +136,7 @@ fn show(uses: &[(&NodeName, &Step)], jobs: usize, verbose: bool) -> Option<Strin
     let notes = [
         (nodes.len() != jobs).then(|| node_list(&nodes)),
         (nodes.len() > 1 && !verbose && text.contains(first.as_str())).then(|| format!("shown for {first}")),
-        (hosts != nodes).then(|| format!("runs on {}", node_list(&hosts))),
+        (hosts != nodes && !step.is_local()).then(|| format!("runs on {}", node_list(&hosts))),
     ];
     let notes: Vec<String> = notes.into_iter().flatten().collect();
     let notes = if notes.is_empty() { String::new() } else { format!("  [{}]", notes.join("; ")) };
@@ -145,6 +145,7 @@ fn show(uses: &[(&NodeName, &Step)], jobs: usize, verbose: bool) -> Option<Strin
 
 fn details(step: &Step, verbose: bool) -> String {
     let own = match (&step.op, step.script()) {
+        (Op::Fetch { task: Task::Hook { line, .. }, .. }, _) => format!("$ {line}\n"),
         (_, Some(script)) if verbose => script.to_string(),
         (Op::Run { .. } | Op::Release { .. }, Some(script)) => {
             script.outline().iter().map(|line| format!("{line}\n")).collect()

@@ -22,9 +22,13 @@ pub fn status(status: &Status) -> String {
     });
     let unfinished = status.unfinished.iter().map(|work| format!("unfinished: {work}\n"));
     let notes: String =
-        status.etcd_faults.iter().map(|fault| format!("{fault}\n")).chain(unfinished).chain(of_nodes).collect();
+        lines(&status.etcd_faults).chain(unfinished).chain(of_nodes).chain(lines(&status.hints)).collect();
     let gap = if notes.is_empty() { "" } else { "\n" };
     format!("{}: {version}\n\n{}{gap}{notes}", status.cluster, rows.iter().map(line).collect::<String>())
+}
+
+fn lines(texts: &[String]) -> impl Iterator<Item = String> {
+    texts.iter().map(|text| format!("{text}\n"))
 }
 
 fn row(node: &NodeStatus) -> [String; 9] {
@@ -34,7 +38,7 @@ fn row(node: &NodeStatus) -> [String; 9] {
     let state = node.ready.map(|ready| if ready { "Ready" } else { "NotReady" }).into_iter();
     let state = state
         .chain(node.cordoned.filter(|cordoned| *cordoned).map(|_| "cordoned"))
-        .chain(node.error.as_ref().map(|_| "unreachable"));
+        .chain(node.error.as_ref().map(|_| if node.needs_reboot.is_some() { "failed" } else { "unreachable" }));
     [
         node.name.to_string(),
         node.roles.join(","),

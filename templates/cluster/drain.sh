@@ -31,6 +31,9 @@ controllers_act() {
   return 1
 }
 
+# once_controllers_act NODE COMMAND...
+once_controllers_act() { controllers_act "$1" && shift && "$@"; }
+
 # A node that cannot be drained goes back into service.
 kubectl() {
   [ "$1" = drain ] || { command kubectl "$@"; return; }

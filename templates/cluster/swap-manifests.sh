@@ -64,3 +64,12 @@ swap_changed_manifests() {
 # For work that the control plane is not to run through.
 withdraw() { begin_swap && stop_all; }
 bring_back() { start_all "$new" "$new" '' && rm -f "$MARKER"; }
+
+# After `withdraw`: the control plane comes back with the next boot, and not before.
+park() {
+  systemctl stop kubelet
+  for component in $COMPONENTS; do
+    cp -p "$new/$component.yaml" "$LIVE/.next" && mv "$LIVE/.next" "$LIVE/$component.yaml" || return 1
+  done
+  sync "$LIVE"/*.yaml "$LIVE" && rm -f "$MARKER"
+}

@@ -14,6 +14,7 @@ ask daemonsets /apis/apps/v1/daemonsets
 named coredns /apis/apps/v1 deployments coredns
 named dns-budget /apis/policy/v1 poddisruptionbudgets "$DNS_BUDGET"
 named migration /api/v1 configmaps "$MIGRATION"
+named maintenance /api/v1 configmaps "$MAINTENANCE"
 ask system /api/v1/namespaces/kube-system
 ask tokens '/api/v1/namespaces/kube-system/secrets?fieldSelector=type=bootstrap.kubernetes.io/token'
 ask releases '/api/v1/secrets?labelSelector=owner%3Dhelm,status!%3Dsuperseded'

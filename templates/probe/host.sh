@@ -9,6 +9,7 @@ for run in /run/kubelift/runs/*; do
   if [ ! -e "$run/lock" ] || flock -w 0.2 "$run/lock" true; then continue; fi
   for step in "$run"/*/; do [ -e "$step/status" ] || cat "$step/title"; done
 done
+cat /run/kubelift/rebooting
 
 # A node's own manifest outranks the inventory.
 found=$(sed -n 's/^ *- --data-dir=//p' /etc/kubernetes/manifests/etcd.yaml | tail -n 1)
@@ -28,6 +29,7 @@ record cpus && nproc
 record memory && grep MemTotal /proc/meminfo
 record swaps && tail -n +2 /proc/swaps
 grep -qE '^\s*[^#[:space:]]+\s+\S+\s+swap(\s|$)' /etc/fstab && echo 'in fstab'
+record needs-reboot && needs_reboot && echo yes
 record machine-id && cat /etc/machine-id
 record product-uuid && cat /sys/class/dmi/id/product_uuid
 record cgroup && stat -f -c %T /sys/fs/cgroup
@@ -114,7 +116,14 @@ record cni-plugins && ls /opt/cni/bin
 record rp-filter && cat /proc/sys/net/ipv4/conf/default/rp_filter
 record etcd-entries && ls -A "$ETCD_DIR"
 if [ -e /etc/kubernetes/manifests/etcd.yaml ]; then
-  record etcd-health && etcd_health
+  # Without a quorum a member that has just started serves nothing but its metrics.
+  record etcd-health
+  etcd_health || {
+    record etcd-metrics
+    url=$(sed -n 's/^ *- --listen-metrics-urls=\([^,]*\).*/\1/p' /etc/kubernetes/manifests/etcd.yaml | tail -n 1)
+    etcd /metrics '' "$url" 3 | grep -E '^etcd_(server_has_leader|debugging_mvcc_current_revision) '
+    record etcd-peers && etcd /v3/cluster/member/list '{}' '' 3
+  }
   record etcd-status && etcd /v3/maintenance/status '{}'
 fi
 if [ -e /etc/kubernetes/admin.conf ]; then

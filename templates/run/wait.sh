@@ -7,7 +7,7 @@ export BEGAN
 check="{ $(payload)
 } </dev/null"
 last=
-until said=$(printf '%s\n' "$check" | timeout 60 sh -s 2>&1); do
+until said=$(printf '%s\n' "$check" | timeout "$ATTEMPT" sh -s 2>&1); do
   [ $? != "$HOPELESS" ] || { printf '%s\n' "$said" >&2 && exit 1; }
   [ "$said" = "$last" ] || printf '%s\n' "$said" >&2
   last=$said

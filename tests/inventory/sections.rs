@@ -188,3 +188,21 @@ fn thousands_of_nodes_are_read() {
     let cluster = enrich(format!("{BASE}{}", (0..5000).map(node).collect::<String>())).unwrap();
     assert_eq!(cluster.nodes[5000].name.as_str(), "worker-5000");
 }
+
+#[test]
+fn maintenance_is_read_and_a_missing_script_stops_only_validation() {
+    let text = "maintenance:
+  drain: {timeout: 1h 30m, delete_despite_budget: db/pg}
+  healthy: [{run: ./absent.sh --now, where: node, timeout: 30s}, {run: 'true'}]";
+    let maintenance = cluster(text).maintenance;
+    assert_eq!((maintenance.drain_seconds, maintenance.delete_despite[0].to_string()), (Some(5400), "db/pg".into()));
+    let hooks = maintenance.healthy.iter().map(|hook| (hook.on_node, hook.seconds, hook.script.is_some()));
+    assert_eq!(Vec::from_iter(hooks), [(true, 30, true), (false, 600, false)]);
+    let errors = crate::parse(format!("{}{text}", crate::BASE)).unwrap().validate().unwrap_err().to_string();
+    assert!(errors.contains("cannot read ./absent.sh"), "{errors}");
+    crate::refused("maintenance: {drain: {timeout: 600}}", "such as 10m");
+    crate::refused("maintenance: {drain: {timeout: -5m}}", "such as 10m");
+    crate::refused("maintenance: {drain: {delete_despite_budget: [pg]}}", "NAMESPACE/BUDGET");
+    crate::refused("maintenance: {after_node: [{where: node}]}", "name a script");
+    crate::refused("maintenance: {after_node: [{run: ./../a, where: node}]}", "within the inventory's directory");
+}

@@ -56,7 +56,11 @@ fn upgrade(api_node: Target<'_>, facts: &Facts, addon: &Addon) -> Vec<Step> {
             let (path, digest) = (format!("{dir}/upload"), facts.charts.get(source).cloned().unwrap_or_default());
             script = script.command(["unpack_chart", &path]);
             let title = format!("Upload the chart {}", source.display());
-            steps.push(Step::new(title, api_node.name(), Op::Upload { source: source.clone(), digest, path }));
+            steps.push(Step::new(
+                title,
+                api_node.name(),
+                Op::Upload { source: source.clone(), digest, path, identity: None },
+            ));
         }
         remote => script = script.command(pull(api_node.cluster, addon, remote, &chart)).command(["lift_chart"]),
     }

@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::action::{Target, with_clients};
 use crate::facts::marks::{CORDON_ANNOTATION, DNS_BUDGET};
 use crate::facts::{Facts, NodeFacts};
-use crate::model::NodeName;
+use crate::model::{Cluster, NodeName};
 use crate::plan::{Step, Transition};
 use crate::support::shell::template;
 use std::collections::BTreeSet;
@@ -21,22 +21,34 @@ pub struct Drain {
     pub host_may_be_dead: bool,
 }
 
-impl Default for Drain {
-    fn default() -> Self {
-        Self { timeout_seconds: 600, grace_seconds: None, bypass_budgets: false, host_may_be_dead: false }
-    }
-}
-
 impl Drain {
+    pub fn of(cluster: &Cluster) -> Self {
+        let timeout_seconds = cluster.maintenance.drain_seconds.unwrap_or(600);
+        Self { timeout_seconds, grace_seconds: None, bypass_budgets: false, host_may_be_dead: false }
+    }
+
     /// The cordon and its annotation are one request, so that no cordon of ours can be taken for an operator's.
     pub fn begin(self, api_node: Target<'_>, facts: &Facts, node: &NodeName, live: &NodeFacts) -> Step {
+        // Where hooks are still due after a failure, our annotation stays.
+        let release = match api_node.cluster.maintenance.after_node.is_empty() {
+            true => patch(false),
+            false => json!({ "spec": { "unschedulable": null } }).to_string(),
+        };
         let mut script = with_clients()
-            .set("RELEASE", if is_ours(live) { patch(false) } else { String::new() })
+            .set("RELEASE", if is_ours(live) { release } else { String::new() })
             .include(template!("cluster/drain.sh"));
         if is_ours(live) {
             script = script.command(["kubectl", "patch", "node", node.as_str(), "--patch", &patch(true)]);
         }
         script = script.command(["spare_kruises_daemons", node.as_str()]);
+        let excepted = facts.survey.budgets.iter().filter(|budget| budget.is_excepted(api_node.cluster));
+        let excepted = Vec::from_iter(excepted.filter_map(|budget| Some((budget, budget.selector.as_ref()?))));
+        for (budget, selector) in &excepted {
+            let (selector, on_node) =
+                (format!("--selector={selector}"), format!("--field-selector=spec.nodeName={node}"));
+            let delete = ["kubectl", "-n", &budget.namespace, "delete", "pods", &selector, &on_node, "--wait=false"];
+            script = script.command(["once_controllers_act", node.as_str()].into_iter().chain(delete));
+        }
         let fixed = ["kubectl", "drain", node.as_str(), "--ignore-daemonsets", "--delete-emptydir-data", "--force"]
             .map(String::from);
         let chosen = [
@@ -53,13 +65,25 @@ impl Drain {
             .leaves(Transition::Drained(node.clone()));
         let evicted = facts.survey.pods.iter().filter(|pod| pod.node == node.as_str() && pod.is_evicted());
         let workloads: BTreeSet<String> = evicted.map(|pod| format!("evicted: {}", pod.workload())).collect();
-        workloads.into_iter().fold(drain, Step::disrupts)
+        let deleted =
+            excepted.iter().map(|(it, _)| format!("pods are deleted despite the budget {}/{}", it.namespace, it.name));
+        deleted.chain(workloads).fold(drain, Step::disrupts)
     }
 }
 
-pub fn end(api_node: Target<'_>, node: &NodeName, live: &NodeFacts) -> Option<Step> {
-    let script = with_clients().command(["kubectl", "patch", "node", node.as_str(), "--patch", &patch(false)]);
-    is_ours(live).then(|| api_node.run("Uncordon the node", script).leaves(Transition::Uncordoned(node.clone())))
+/// Our annotation outlasts the `hooks`, so a later run sees that they are still due.
+pub fn end(api_node: Target<'_>, node: &NodeName, hooks: Vec<Step>) -> Vec<Step> {
+    let run = |title: &str, words: &[&str]| api_node.run(title, with_clients().command(words));
+    let release = |title| {
+        run(title, &["kubectl", "patch", "node", node.as_str(), "--patch", &patch(false)])
+            .leaves(Transition::Uncordoned(node.clone()))
+    };
+    if hooks.is_empty() {
+        return vec![release("Uncordon the node")];
+    }
+    let uncordon = run("Uncordon the node", &["kubectl", "uncordon", node.as_str()]);
+    let uncordon = uncordon.leaves(Transition::Schedulable(node.clone()));
+    [vec![uncordon], hooks, vec![release("Note that the node's turn is over")]].concat()
 }
 
 /// kubeadm gives CoreDNS no budget, so drains could take all of its replicas at once.
@@ -88,6 +112,13 @@ pub fn guard_dns(api_node: Target<'_>, facts: &Facts) -> Option<Step> {
     })
 }
 
+/// The step that begins the guard, if the run `drains` and needs one, and the step that ends it or an earlier run's.
+pub fn dns_guard(api_node: Target<'_>, facts: &Facts, drains: bool) -> (Option<Step>, Option<Step>) {
+    let guard = guard_dns(api_node, facts).filter(|_| drains);
+    let unguard = (guard.is_some() || has_dns_guard(facts)).then(|| unguard_dns(api_node));
+    (guard, unguard)
+}
+
 pub fn has_dns_guard(facts: &Facts) -> bool {
     facts.api.as_ref().is_some_and(|api| api.has_dns_budget)
 }
@@ -100,7 +131,7 @@ pub fn unguard_dns(api_node: Target<'_>) -> Step {
 }
 
 /// A node that an operator has cordoned stays so.
-fn is_ours(live: &NodeFacts) -> bool {
+pub fn is_ours(live: &NodeFacts) -> bool {
     live.held || !live.cordoned
 }
 

@@ -1,6 +1,7 @@
 //! Steps on Nodes and other objects of the API.
 
 pub mod drain;
+pub mod maintenance;
 pub mod node;
 pub mod objects;
 pub mod settings;

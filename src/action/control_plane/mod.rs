@@ -7,6 +7,7 @@ pub mod kubeadm_config;
 pub mod kubeconfig;
 pub mod manifests;
 pub mod policies;
+pub mod trial;
 
 use super::control_plane::kubeadm::ignore_flag;
 use super::control_plane::kubeadm_config::PATCHES;
@@ -21,11 +22,11 @@ use crate::support::shell::{Script, template};
 
 pub const ELECTION: &str = "controllers may pause for 15 s while another takes the lead";
 
-/// The oldest of its Kubernetes components.
+/// The oldest of its Kubernetes components. On trial they are not yet at any version of their own.
 pub fn version(target: Target<'_>) -> Option<Version> {
     let tags = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"]
         .map(|name| version_in(target.host.static_pod(name)?.tag()));
-    tags.into_iter().flatten().chain(target.host.api_server).min()
+    tags.into_iter().flatten().chain(target.host.api_server).min().filter(|_| trial::version(target).is_none())
 }
 
 pub fn needs_repair(facts: &Facts) -> bool {
@@ -141,6 +142,11 @@ fn until_watched_again(
 /// Restarts the whole control plane, if any of the readied manifests is new.
 pub fn swap_changed(target: Target<'_>, facts: &Facts) -> Step {
     swap(target, facts, &StaticPod::COMPONENTS, |script| script.command(["swap_changed_manifests"]))
+}
+
+/// For one that was cut off.
+pub fn finish_swap(target: Target<'_>, facts: &Facts) -> Vec<Step> {
+    [can_spare(target, facts, &StaticPod::COMPONENTS), vec![swap_changed(target, facts)]].concat()
 }
 
 /// Restarts the whole control plane, with the staged kubelet and kubectl.

@@ -1,19 +1,43 @@
 //! Takes a backup from one control-plane node.
 
 use std::collections::BTreeSet;
+use std::num::NonZeroUsize;
 use std::path::Path;
 
 use crate::action::{Target, with_clients};
+use crate::facts::{Facts, version_in};
 use crate::manifest::StaticPod;
-use crate::model::Version;
 use crate::plan::{Step, Task};
+use crate::support::encryption::Recipient;
 use crate::support::shell::template;
 
 const ALWAYS: [&str; 3] = ["/etc/kubernetes", "/var/lib/kubelet/config.yaml", "/var/lib/kubelet/kubeadm-flags.env"];
 /// The system's own certificates, which kubeadm mounts.
 const SYSTEM: [&str; 4] = ["/etc/ssl/certs", "/etc/pki/ca-trust", "/etc/pki/tls/certs", "ca-certificates"];
 
-pub fn take(on: Target<'_>, version: Version, dir: &Path, file: Option<&Path>) -> Step {
+/// Where a backup goes, and how.
+pub struct Request<'a> {
+    pub dir: &'a Path,
+    /// `None` names it after the cluster, its version and the time.
+    pub file: Option<&'a Path>,
+    pub encrypt_to: &'a [Recipient],
+    pub keep: Option<NonZeroUsize>,
+}
+
+impl<'a> Request<'a> {
+    pub fn dated_in(dir: &'a Path) -> Self {
+        Self { dir, file: None, encrypt_to: &[], keep: None }
+    }
+}
+
+pub fn take(on: Target<'_>, facts: &Facts, request: &Request<'_>) -> Step {
+    let &Request { dir, file, encrypt_to, keep } = request;
+    // A restore brings the version that kubeadm has stored, whatever some control planes run.
+    let version = facts.live().version.unwrap_or(on.cluster.kubernetes.version);
+    let running = facts.hosts.values().filter_map(|host| version_in(host.static_pod("kube-apiserver")?.tag()));
+    // Of a control plane that is out of reach, the kubelet tells.
+    let kubelets = on.cluster.masters().filter_map(|node| facts.node(&node.name)?.kubelet).filter(|it| *it > version);
+    let upgrading_to = running.chain(kubelets).filter(|running| *running != version).max();
     let mut referred = referred_to(&on.host.static_pod("kube-apiserver").unwrap_or_default());
     referred.extend(Some(on.certificates_dir().to_owned()).filter(|dir| !Path::new(dir).starts_with(ALWAYS[0])));
     let script = with_clients()
@@ -21,12 +45,10 @@ pub fn take(on: Target<'_>, version: Version, dir: &Path, file: Option<&Path>) -
         .include(template!("cluster/backup.sh"));
     let place = file.map_or(dir.into(), |file| dir.join(file));
     let title = format!("Back up etcd, the keys and the configuration into {}", place.display());
-    let task = Task::Backup {
-        dir: dir.into(),
-        file: file.map(Path::to_owned),
-        version,
-        id: on.host.mark().and_then(|mark| mark.id),
-    };
+    let title = keep.map_or(title.clone(), |keep| format!("{title}, and keep {keep} there"));
+    let (dir, file, id) = (dir.into(), file.map(Path::to_owned), on.host.mark().and_then(|mark| mark.id));
+    let way_back = facts.last_upgrade().filter(|last| last.from.minor < last.to.minor).map(|last| last.from);
+    let task = Task::Backup { dir, file, version, upgrading_to, id, encrypt_to: encrypt_to.into(), keep, way_back };
     Step::fetch(title, on.name(), 0, script, task)
 }
 

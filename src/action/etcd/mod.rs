@@ -1,6 +1,7 @@
 //! etcd's health, membership and data.
 
 pub mod backup;
+pub mod refound;
 pub mod restore;
 
 use super::{Target, with_clients};

@@ -9,12 +9,13 @@ use crate::action::{Target, with_clients};
 use crate::backup::Verified;
 use crate::facts::{Membership, marks};
 use crate::manifest::StaticPod;
+use crate::model::Node;
 use crate::plan::{Op, Step, Task, Transition, Write};
 use crate::support::secrets::captured;
 use crate::support::shell::{Script, join, template};
 use crate::support::yaml;
 
-const WORK: &str = "/var/lib/kubelift/restore/work";
+pub(super) const WORK: &str = "/var/lib/kubelift/restore/work";
 const CONFIGURATION: &str = "/var/lib/kubelift/restore/work/kubeadm.yaml";
 pub const ASIDE: &str = "/var/lib/kubelift/aside";
 const TIME: &str = "time";
@@ -24,15 +25,23 @@ pub fn read_time(first: Target<'_>) -> Step {
     Step::capture("Read the time", first.name(), Script::new().command(["date", "+%s"]), TIME).only_reads()
 }
 
-/// Disturbs nothing, so a backup that etcd does not take stops the run while the cluster is as it was.
-pub fn stage(target: Target<'_>, backup: &Verified) -> Vec<Step> {
-    let peer = |node: &crate::model::Node| format!("https://{}", SocketAddr::new(node.internal_address, 2380));
-    let members: Vec<String> = target.cluster.masters().map(|node| format!("{}={}", node.name, peer(node))).collect();
-    let flags = [
+pub(super) fn write_time(target: Target<'_>) -> Step {
+    Step::write(target.name(), Write::new(format!("{WORK}/time"), captured(TIME)))
+}
+
+pub(super) fn membership_flags<'a>(target: Target<'_>, members: impl Iterator<Item = &'a Node>) -> [String; 3] {
+    let peer = |node: &Node| format!("https://{}", SocketAddr::new(node.internal_address, 2380));
+    let members: Vec<String> = members.map(|node| format!("{}={}", node.name, peer(node))).collect();
+    [
         format!("--name={}", target.name()),
         format!("--initial-advertise-peer-urls={}", peer(target.node)),
         format!("--initial-cluster={}", members.join(",")),
-    ];
+    ]
+}
+
+/// Disturbs nothing, so a backup that etcd does not take stops the run while the cluster is as it was.
+pub fn stage(target: Target<'_>, backup: &Verified) -> Vec<Step> {
+    let flags = membership_flags(target, target.cluster.masters());
     let script = images::with_pull(tools(target, backup))
         .command(["unpack_backup"])
         .command(["pull_images", CONFIGURATION, "."])
@@ -40,6 +49,7 @@ pub fn stage(target: Target<'_>, backup: &Verified) -> Vec<Step> {
         .command(["restore_snapshot".to_owned()].into_iter().chain(flags));
     let upload = Op::Upload {
         source: backup.path.clone(),
+        identity: backup.identity.clone(),
         digest: backup.digest.clone(),
         path: format!("{WORK}/backup.tar.gz"),
     };
@@ -49,7 +59,7 @@ pub fn stage(target: Target<'_>, backup: &Verified) -> Vec<Step> {
             target.name(),
             Write::new(format!("{WORK}/node.yaml"), yaml::emit(&kubeadm_config::init_configuration(target))),
         ),
-        Step::write(target.name(), Write::new(format!("{WORK}/time"), captured(TIME))),
+        write_time(target),
         target.run("Make etcd's data from the snapshot, with the revision bumped and marked compacted", script),
     ]
 }
@@ -80,7 +90,8 @@ pub fn rebuild(target: Target<'_>, backup: &Verified) -> Vec<Step> {
         [function].into_iter().chain(arguments.iter().map(|path| path.as_str())).map(str::to_owned).collect::<Vec<_>>()
     };
     let unfinished =
-        [marks::INIT, marks::JOIN, marks::SWAP, marks::APPLY, marks::POLICIES, marks::CERTIFICATES].map(marks::pending);
+        [marks::INIT, marks::JOIN, marks::SWAP, marks::APPLY, marks::POLICIES, marks::CERTIFICATES, marks::QUORUM]
+            .map(marks::pending);
     let mut script = tools(target, backup)
         .note(format!("Moves {}/member there, and copies /etc/kubernetes and the certificates", target.etcd_dir()))
         .command(["set_aside", ASIDE])
@@ -105,22 +116,39 @@ pub fn rebuild(target: Target<'_>, backup: &Verified) -> Vec<Step> {
 /// After every node's `rebuild`, because etcd needs a majority of them.
 pub fn finish(target: Target<'_>, backup: &Verified) -> [Step; 5] {
     let tools = || tools(target, backup);
-    let up = tools().command(["comes_up", "etcd"]).note("Defragments etcd, and disarms the snapshot's NOSPACE alarms");
-    let others = StaticPod::COMPONENTS[1..].iter();
-    let up = others.fold(up.command(["clear_alarms"]), |script, name| script.command(["comes_up", name]));
+    let up = coming_up(tools());
     let up = up.command(phase_of_init(&["mark-control-plane"])).command(phase_of_init(&["kubelet-finalize", "all"]));
+    let [start, is_healthy, proof] = start(target, up, target.cluster.masters().count());
+    let is_back =
+        Step::wait("the node reports that it is Ready", target.name(), 600, tools().command(["node_is_back"]));
+    [start, is_healthy, proof, is_back.fix("`kubectl describe node` says why"), clear(target)]
+}
+
+pub(super) fn coming_up(tools: Script) -> Script {
+    let up = tools.command(["comes_up", "etcd"]).note("Defragments etcd, and disarms the snapshot's NOSPACE alarms");
+    let others = StaticPod::COMPONENTS[1..].iter();
+    others.fold(up.command(["clear_alarms"]), |script, name| script.command(["comes_up", name]))
+}
+
+pub(super) fn start(target: Target<'_>, up: Script, members: usize) -> [Step; 3] {
     let served = Membership::probe().set("WORK", WORK).include(template!("probe/restored.sh"));
-    let proof = Task::ConfirmRestore { members: target.cluster.masters().count() };
-    let clear = Script::new().command(["rm", "-rf", "/var/lib/kubelift/restore"]);
     [
         target.run("Start the control plane", up).fix("see `journalctl -u kubelet` and /var/log/pods on the node"),
         super::is_healthy(target),
-        Step::fetch("Confirm that the API serves the snapshot", target.name(), 60, served, proof)
-            .fix("see where etcd's manifest, with its patches and extraArgs, has the data"),
-        Step::wait("the node reports that it is Ready", target.name(), 600, tools().command(["node_is_back"]))
-            .fix("`kubectl describe node` says why"),
-        target.finish(marks::RESTORE, "Remove the backup from the node", clear),
+        Step::fetch(
+            "Confirm that the API serves the snapshot",
+            target.name(),
+            60,
+            served,
+            Task::ConfirmRestore { members },
+        )
+        .fix("see where etcd's manifest, with its patches and extraArgs, has the data"),
     ]
+}
+
+pub(super) fn clear(target: Target<'_>) -> Step {
+    let clear = Script::new().command(["rm", "-rf", "/var/lib/kubelift/restore"]);
+    target.finish(marks::RESTORE, "Remove the backup from the node", clear)
 }
 
 /// A kubelet registers only when it starts, and its Node may be newer than the backup. Its pods keep running.
@@ -135,12 +163,17 @@ fn phase_of_init<'a>(phase: &'a [&'a str]) -> impl Iterator<Item = &'a str> {
 }
 
 fn tools(target: Target<'_>, backup: &Verified) -> Script {
+    tools_with(target, &backup.etcd_image, marks::RESTORE)
+}
+
+/// `work` is what `stop_everything` marks as pending.
+pub(super) fn tools_with(target: Target<'_>, etcd_image: &str, work: &str) -> Script {
     control_plane::with_static_pods(with_clients(), target)
         .set("WORK", WORK)
-        .set("MARKER", marks::pending(marks::RESTORE))
+        .set("MARKER", marks::pending(work))
         .set("ETCD_DIR", target.etcd_dir())
         .set("CERTIFICATES_DIR", target.certificates_dir())
-        .set("IMAGE", &backup.etcd_image)
+        .set("IMAGE", etcd_image)
         .include(template!("host/claim.sh"))
         .include(template!("cluster/restore.sh"))
 }

@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 
 use crate::action::{Target, render};
 use crate::facts::marks::HEADER;
-use crate::facts::{API_PORT, HostFacts};
+use crate::facts::{API_PORT, Facts, HostFacts};
 use crate::model::{Daemon, Route, VirtualIp, VrrpHost};
-use crate::plan::{Step, Write};
+use crate::plan::{Step, Transition, Write};
 use crate::support::shell::{Script, template};
 
 pub const HAPROXY_CONFIG: &str = "/etc/haproxy/haproxy.cfg";
@@ -61,13 +61,7 @@ pub fn haproxy(target: Target<'_>) -> Vec<Step> {
     let check =
         Script::new().include(template!("host/selinux.sh")).command(["haproxy", "-c", "-q", "-f", HAPROXY_CONFIG]);
     let mut steps = target.service("haproxy", file, (check, "reload-or-restart", &[]));
-    if !steps.is_empty() {
-        let listening =
-            Script::new().set("PORT", cluster.endpoint.address.port).include(template!("host/listening.sh"));
-        steps.push(
-            Step::wait("haproxy listens", target.name(), 20, listening).fix("see `journalctl -u haproxy` on the node"),
-        );
-    }
+    steps.extend((!steps.is_empty()).then(|| listens(target)));
     steps
 }
 
@@ -137,4 +131,55 @@ pub fn serves_other_hosts(host: &HostFacts) -> bool {
     let mut binds = config.lines().filter_map(|line| line.trim().strip_prefix("bind ")?.split(' ').next());
     let unit = host.unit("haproxy");
     (unit.active || unit.enabled) && binds.any(|bind| !bind.parse::<SocketAddr>().is_ok_and(|it| it.ip().is_loopback()))
+}
+
+/// Its keepalived is set up, and does not run.
+pub fn has_stood_down(target: Target<'_>) -> bool {
+    runs_keepalived(target) && target.host.unit("keepalived").enabled && !target.host.unit("keepalived").active
+}
+
+/// Whether the inventory gives each of its virtual IPs another host.
+pub fn has_stand_ins(target: Target<'_>) -> bool {
+    runs_keepalived(target) && virtual_ips(target).all(|(virtual_ip, _)| virtual_ip.hosts.len() > 1)
+}
+
+/// For each of its virtual IPs, another host that can take it.
+pub fn stand_ins<'a>(target: Target<'a>, facts: &'a Facts) -> Option<Vec<Target<'a>>> {
+    let stand_in = |(virtual_ip, _): (&VirtualIp, _)| {
+        let shares = |other: &Target<'_>| virtual_ip.hosts.iter().any(|host| host.node == *other.name());
+        let is_set_up = |other: &Target<'_>| other.host.unit("haproxy").active && other.host.unit("keepalived").enabled;
+        Target::all(target.cluster, facts).filter(shares).filter(is_set_up).find(|other| other.name() != target.name())
+    };
+    virtual_ips(target).map(stand_in).collect()
+}
+
+/// keepalived says goodbye, so another host takes the address at once. The pause lets requests end.
+pub fn stand_down(target: Target<'_>, facts: &Facts) -> Vec<Step> {
+    if !has_stand_ins(target) || has_stood_down(target) {
+        return Vec::new();
+    }
+    let can_take_over = |other: Target<'_>| {
+        let units = ["haproxy", "keepalived"].map(|unit| ["systemctl", "is-active", unit]);
+        let script = units.into_iter().fold(Script::new(), Script::command);
+        Step::wait("another balancer can take over", other.name(), 60, script)
+    };
+    let script = Script::new().command(["systemctl", "stop", "keepalived"]).command(["sleep", "3"]);
+    let stop = target
+        .run("Hand the virtual IPs to another host", script)
+        .disrupts("connections through a virtual IP break as it moves")
+        .leaves(Transition::Keepalived(false));
+    stand_ins(target, facts).into_iter().flatten().map(can_take_over).chain([stop]).collect()
+}
+
+/// keepalived takes no address until it has checked haproxy and heard its peers, which it reports nowhere.
+pub fn stand_by(target: Target<'_>) -> Vec<Step> {
+    let script = Script::new().command(["systemctl", "start", "keepalived"]).command(["sleep", "5"]);
+    let start = target.run("Start keepalived", script).leaves(Transition::Keepalived(true));
+    [listens(target)].into_iter().chain(runs_keepalived(target).then_some(start)).collect()
+}
+
+fn listens(target: Target<'_>) -> Step {
+    let script =
+        Script::new().set("PORT", target.cluster.endpoint.address.port).include(template!("host/listening.sh"));
+    Step::wait("haproxy listens", target.name(), 20, script).fix("see `journalctl -u haproxy` on the node")
 }

@@ -64,6 +64,17 @@ pub fn next(target: Target<'_>, kubeadm: bool, others: bool) -> Vec<Download> {
         .collect()
 }
 
+/// Of an upgrade that is being undone.
+pub fn unstage(target: Target<'_>, but: Option<Version>) -> Step {
+    let spared = but.map(|version| ["!".into(), "-name".into(), version.to_string()]);
+    let find = ["find", "/var/cache/kubelift", "-mindepth", "1", "-maxdepth", "1"].map(String::from);
+    let remove = ["-exec", "rm", "-rf", "{}", "+"].map(String::from);
+    let script = Script::new().include("mkdir -p /var/cache/kubelift\n");
+    let script = script.command(find.into_iter().chain(spared.into_iter().flatten()).chain(remove));
+    let step = target.run("Remove the binaries that were staged for another version", script);
+    if but.is_none() { step.leaves(Transition::Unstaged) } else { step }
+}
+
 pub fn staged(version: Version, program: &str) -> String {
     format!("{}/{program}", staging_dir(version))
 }

@@ -11,4 +11,5 @@ pub mod kubelet;
 pub mod kubelet_settings;
 pub mod os;
 pub mod packages;
+pub mod reboot;
 pub mod reset;

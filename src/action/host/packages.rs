@@ -5,12 +5,15 @@ use crate::action::Target;
 use crate::facts::marks::HEADER;
 use crate::facts::{Kind, Wanted};
 use crate::inventory::package_matches;
-use crate::model::{OsFamily, Version};
+use crate::model::{OsFamily, Version, minors};
 use crate::plan::{Step, Write};
 use crate::support::shell::{Script, template};
 
 /// No removal may take these with it.
 const ALWAYS_KEPT: [&str; 3] = ["openssh-server", "sudo", "kubelet"];
+/// Only `upgrade` moves these.
+const KUBERNETES: [&str; 3] = ["kubeadm", "kubelet", "kubectl"];
+const DOCKERS_REPOSITORY: &str = "/etc/yum.repos.d/kubelift-docker.repo";
 const APT_SOURCES: &str = "/etc/apt/sources.list.d/kubelift.list";
 
 pub fn install(target: Target<'_>) -> Vec<Step> {
@@ -54,6 +57,40 @@ pub fn install(target: Target<'_>) -> Vec<Step> {
         )
     });
     repositories.or(docker).and_then(|file| target.write(file)).into_iter().chain(install).collect()
+}
+
+/// All that the host has, but for what Kubernetes' version rules out and what the inventory pins.
+pub fn upgrade_all(target: Target<'_>) -> Step {
+    let (packages, host) = (&target.cluster.packages, target.host);
+    let (manager, own) = match host.platform.family {
+        OsFamily::Debian => ("apt", apt_sources(target).map(|_| APT_SOURCES.to_owned())),
+        OsFamily::Rhel => ("dnf", Some(Vec::from_iter(packages.dnf_repositories.keys().cloned()).join(","))),
+    };
+    let held = Vec::from_iter(KUBERNETES.into_iter().chain(needed(target).filter_map(pinned_name)));
+    let installed = host.binary("containerd").filter(|it| it.major == 2).map_or(0, |it| it.minor);
+    let series = minors::newest_containerd(target.cluster.kubernetes.version).max(installed);
+    let too_new = (series < 9).then(|| [format!("2.[{}-9].*", series + 1), "2.[1-9][0-9].*".into()]);
+    let has_dockers = host.content(DOCKERS_REPOSITORY).is_some();
+    let script = Script::new()
+        .set("ONLY", own.filter(|_| packages.replace_repositories).unwrap_or_default())
+        .set("ALSO", if has_dockers { "kubelift-docker" } else { "" })
+        .set("HELD", held.join(" "))
+        .set("TOO_NEW", Vec::from_iter(too_new.into_iter().flatten().chain(["[3-9].*".into()])).join(" "));
+    let script = tools(script)
+        .include(template!("host/upgrade-packages.sh"))
+        .note(format!("With {manager}, all but {}; containerd up to 2.{series}", held.join(", ")))
+        .command(["keeping_containerd_current", &format!("{manager}_upgrade_all")]);
+    target
+        .run("Upgrade the packages", script)
+        .disrupts("upgraded services restart")
+        .fix("the node stays out of service; mend its package manager")
+}
+
+/// The name in `name=1.2` for apt, or in `name-1.2` for dnf.
+fn pinned_name(package: &str) -> Option<&str> {
+    let is_version = |(at, _): &(usize, &str)| package[at + 1..].starts_with(|c: char| c.is_ascii_digit());
+    let end = package.find('=').or_else(|| Some(package.match_indices('-').find(is_version)?.0))?;
+    package.get(..end)
 }
 
 pub fn tools(script: Script) -> Script {
@@ -131,5 +168,5 @@ fn dockers_repository(target: Target<'_>) -> Option<Write> {
     let site = format!("https://download.docker.com/linux/{system}");
     let options =
         format!("name=Docker\nbaseurl={site}/{major}/$basearch/stable\nenabled=0\ngpgcheck=1\ngpgkey={site}/gpg\n");
-    Some(Write::new("/etc/yum.repos.d/kubelift-docker.repo", format!("{HEADER}[kubelift-docker]\n{options}")))
+    Some(Write::new(DOCKERS_REPOSITORY, format!("{HEADER}[kubelift-docker]\n{options}")))
 }

@@ -89,19 +89,3 @@ fn strays(function: &str, node: Option<&NodeName>, proof: &Proof) -> Script {
     let script = with_clients().set("RANGE", range).include(template!("cluster/addresses.sh"));
     script.command([function, side].into_iter().chain(node.map(NodeName::as_str)))
 }
-
-/// The delay lets the step report its end first.
-pub fn reboot(api_node: Target<'_>, target: Target<'_>) -> [Step; 3] {
-    let later = ["systemd-run", "--quiet", "--on-active=3", "--timer-property=AccuracySec=1", "systemctl", "reboot"];
-    let script =
-        with_clients().set("NODE", target.name()).set("NOTE", PROVED_ANNOTATION).include(template!("cluster/boots.sh"));
-    let is_back = script.clone().command(["has_rebooted"]);
-    [
-        api_node.run("Note the node's present boot", script.command(["note_boot"])),
-        target
-            .run("Reboot the host", Script::new().command(later))
-            .disrupts("the host reboots")
-            .leaves(Transition::Rebooted),
-        Step::wait("the node is back", api_node.name(), 1200, is_back).fix("see the host's console"),
-    ]
-}

@@ -14,6 +14,7 @@ pub mod ingress;
 pub mod kernel;
 pub mod kubeadm;
 pub mod labels;
+pub mod maintenance;
 pub mod network;
 pub mod nodes;
 pub mod packages;

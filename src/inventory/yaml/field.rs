@@ -238,6 +238,13 @@ impl<'a> Field<'a> {
         self.text()?.parse().ok().or_else(|| self.refuse("expected an IP address, such as 192.0.2.10"))
     }
 
+    /// A duration from a second to a day.
+    pub fn seconds(&self) -> Option<u32> {
+        let seconds = self.text()?.parse::<jiff::SignedDuration>().ok().and_then(|it| it.as_secs().try_into().ok());
+        let seconds = seconds.filter(|seconds| (1..=86_400).contains(seconds));
+        seconds.or_else(|| self.refuse("expected a time from 1s to 24h, such as 10m"))
+    }
+
     /// Without a trailing slash.
     pub fn url(&self) -> Option<&'a str> {
         let is_url = |text: &str| {

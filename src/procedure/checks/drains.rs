@@ -6,13 +6,24 @@ use crate::action::Target;
 use crate::action::api::drain::Drain;
 use crate::facts::marks::DNS_BUDGET;
 use crate::facts::{DisruptionBudget, Pod, Survey};
+use crate::model::Cluster;
 use crate::plan::Finding;
+
+pub fn hooks(cluster: &Cluster) -> impl Iterator<Item = Finding> {
+    let scripts = cluster.maintenance.hooks().flat_map(|hook| &hook.script);
+    scripts.filter(|script| script.digest.is_none()).map(|script| {
+        let message = format!("cannot read {}, which `maintenance` names", script.path.display());
+        Finding::error(message, "a path starts at the inventory's directory")
+    })
+}
 
 pub fn obstacles(survey: &Survey, drained: &[Target<'_>], drain: Drain) -> Vec<Finding> {
     let Some(cluster) = drained.first().map(|target| target.cluster) else { return Vec::new() };
     let drained: BTreeSet<&str> = drained.iter().map(|target| target.name().as_str()).collect();
     let mut evicted = BTreeMap::<&str, Vec<&Pod>>::new();
-    for pod in survey.pods.iter().filter(|pod| pod.is_evicted() && drained.contains(pod.node.as_str())) {
+    let excepted = Vec::from_iter(survey.budgets.iter().filter(|budget| budget.is_excepted(cluster)));
+    let is_evicted = |pod: &&Pod| pod.is_evicted() && !excepted.iter().any(|budget| budget.covers(pod));
+    for pod in survey.pods.iter().filter(is_evicted).filter(|pod| drained.contains(pod.node.as_str())) {
         evicted.entry(&pod.namespace).or_default().push(pod);
     }
     let unowned = evicted.values().flatten().filter(|pod| pod.owner.is_empty());
@@ -24,6 +35,10 @@ pub fn obstacles(survey: &Survey, drained: &[Target<'_>], drain: Drain) -> Vec<F
             ))
         })
         .collect();
+    let unknown = cluster.maintenance.delete_despite.iter().filter(|name| !excepted.iter().any(|it| it.is_named(name)));
+    findings.extend(unknown.map(|name| {
+        Finding::warning(format!("maintenance.drain.delete_despite_budget names {name}, and there is no such budget"))
+    }));
     let only_worker = cluster.nodes.iter().filter(|node| node.worker).count() == 1;
     if cluster.nodes.iter().any(|node| only_worker && node.worker && drained.contains(node.name.as_str())) {
         findings.push(Finding::warning("there is one worker, so ordinary pods do not run while it is drained"));
@@ -58,10 +73,11 @@ fn obstacle(budget: &DisruptionBudget, pods: &[&Pod], other: Option<&String>, on
             "remove one of them",
         )
     } else if budget.spare <= 0 {
-        Finding::error(
-            never(format!("it spares none of its pods, such as {pod}")),
-            "add a replica, or loosen the budget",
-        )
+        // The operators of databases and storage keep such a budget, and lift it when they see the cordon.
+        Finding::warning(format!(
+            "{name} spares none of its pods, such as {pod}, so the drain waits for it to be lifted"
+        ))
+        .fix("if no operator does that, add a replica, or name it in maintenance.drain.delete_despite_budget")
     } else if i64::try_from(stranded).is_ok_and(|stranded| stranded > budget.spare) {
         Finding::error(
             never(format!("{stranded} of its pods are on the only worker, and it spares {}", budget.spare)),

@@ -42,7 +42,8 @@ pub fn running_cluster(cluster: &Cluster, facts: &Facts, asked: Version) -> Vec<
             || host.is_pending(marks::SWAP) && host.has_staged
     };
     if facts.hosts.values().any(is_upgrading) {
-        findings.push(Finding::error("an upgrade of the control plane is unfinished", "run `kubelift upgrade` first"));
+        let fix = "run `kubelift upgrade` first, or `kubelift upgrade --rollback`";
+        findings.push(Finding::error("an upgrade of the control plane is unfinished", fix));
     }
     findings
 }
@@ -66,6 +67,9 @@ pub fn no_cluster(facts: &Facts) -> Option<Finding> {
 pub fn api_is_down(cluster: &Cluster, facts: &Facts) -> Option<Finding> {
     let exists = Target::all(cluster, facts).any(|target| target.host.is_control_plane());
     (exists && facts.api.is_none()).then(|| {
+        if let Some(lost) = lost_quorum(cluster, facts) {
+            return lost;
+        }
         if control_plane::needs_repair(facts) {
             let message = "the API is down, and a control plane's restart was cut off: this plan only finishes that";
             return Finding::warning(message).fix("run this again afterwards");
@@ -81,10 +85,35 @@ pub fn api_is_down(cluster: &Cluster, facts: &Facts) -> Option<Finding> {
     })
 }
 
+/// Expired certificates and a restart that was cut off keep the members apart too, and have other cures.
+pub fn lost_quorum(cluster: &Cluster, facts: &Facts) -> Option<Finding> {
+    let answering =
+        Target::all(cluster, facts).filter_map(|target| Some((target.name(), target.host.etcd.stranded_at?)));
+    let answering = Vec::from_iter(answering);
+    let (newest, _) = answering.iter().rev().max_by_key(|(_, revision)| revision)?;
+    let could_vote = facts.hosts.values().filter(|host| host.etcd.stranded_at.is_some() || host.is_half_swapped());
+    let is_repairable = control_plane::needs_repair(facts) && 2 * could_vote.count() > cluster.masters().count();
+    if is_repairable || facts.hosts.values().any(|host| host.etcd.healthy || host.has_expired) {
+        return None;
+    }
+    let members = Vec::from_iter(answering.iter().map(|(name, revision)| format!("{name} (revision {revision})")));
+    Some(Finding::error(
+        format!(
+            "etcd has lost its quorum: of {} control planes, these answer: {}",
+            cluster.masters().count(),
+            members.join(", ")
+        ),
+        format!(
+            "start the others, and see that they reach each other; if they are gone for good, run \
+             `kubelift restore --from-node {newest}`, and then `kubelift deploy`"
+        ),
+    ))
+}
+
 /// For the commands that cannot repair it.
 pub fn needs_api(cluster: &Cluster, facts: &Facts) -> Option<Finding> {
-    if control_plane::needs_repair(facts) {
-        let fix = "finish the `kubelift deploy` or `kubelift upgrade` that was running";
+    if control_plane::needs_repair(facts) && lost_quorum(cluster, facts).is_none() {
+        let fix = "finish the `kubelift deploy`, `upgrade` or `maintain` that was running";
         return Some(Finding::error("the API is down, and a control plane's restart was cut off", fix));
     }
     no_cluster(facts).or_else(|| api_is_down(cluster, facts))

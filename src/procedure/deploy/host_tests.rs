@@ -166,3 +166,12 @@ fn a_runtime_that_another_tool_added_stays_and_one_that_left_the_inventory_goes(
     let config = written(&with("", "runtimes.nvidia\n"), CONTAINERD).unwrap();
     assert!(config.contains("conf.d") && !config.contains("nvidia"), "{config}");
 }
+
+#[test]
+fn a_stop_keeps_a_hosts_setting_from_the_later_nodes() {
+    let (cluster, facts) = fixture::healthy("sysctl: {net.core.somaxconn: 9}");
+    let mut plan = fixture::deploy(&cluster, &facts);
+    assert_eq!(fixture::stage(&plan, "system").len(), 5);
+    plan.stop_after(&fixture::name("m2"));
+    assert_eq!(fixture::stage(&plan, "system"), ["m1", "m2"]);
+}

@@ -154,7 +154,7 @@ impl<'a> Deploy<'a> {
         let joiners: Vec<Target<'a>> = self.joiners().filter(|target| target.node.control_plane).collect();
         let stale: Vec<String> = joiners.iter().copied().flat_map(members_of).map(|member| member.id.clone()).collect();
         for target in joiners.into_iter().filter(|target| members_of(*target).next().is_some()) {
-            let backup = backup::take(api_node, api_node.cluster.kubernetes.version, self.backups, None);
+            let backup = backup::take(api_node, self.facts, &backup::Request::dated_in(self.backups));
             let mut steps = vec![backup, etcd::keeps_quorum(api_node, stale.clone())];
             steps.extend(members_of(target).map(|member| etcd::remove_member(api_node, member)));
             after =
@@ -195,7 +195,7 @@ impl<'a> Deploy<'a> {
         // A control plane's kubelet takes pods before its etcd has joined.
         if let Some(live) = live.filter(|live| master && live.ready && target.host.standing() == Standing::PartialJoin)
         {
-            let drain = Drain { host_may_be_dead: true, ..Drain::default() };
+            let drain = Drain { host_may_be_dead: true, ..Drain::of(api_node.cluster) };
             steps.push(drain.begin(api_node, self.facts, name, live));
         }
         steps.extend(kubeadm::undo_partial_join(target));

@@ -2,7 +2,7 @@
 
 use super::{Guard, Intent, Owner};
 use crate::action::Target;
-use crate::facts::marks::{MARK, MARK_FORMAT};
+use crate::facts::marks::{self, MARK, MARK_FORMAT};
 use crate::facts::{Standing, Unusable};
 use crate::model::NodeName;
 use crate::plan::Finding;
@@ -100,6 +100,9 @@ impl Guard<'_> {
                 ("its reset is unfinished", "run that `kubelift remove-node` or `kubelift reset` again")
             }
             (_, Intent::Restore) => return None,
+            (Standing::PartialRestore, _) if target.host.is_pending(marks::QUORUM) => {
+                ("etcd is being rebuilt from its data", "run that `kubelift restore --from-node` again")
+            }
             (Standing::PartialRestore, _) => ("its restore is unfinished", "run that `kubelift restore` again"),
             (Standing::Remnants, _) if self.owner(target) == Owner::Us => {
                 ("it has the cluster's keys, and no kubelet.conf", "run `kubelift remove-node`, and deploy it again")

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use super::{Guard, Intent, Owner};
 use crate::action::Target;
-use crate::facts::Member;
+use crate::facts::{Member, marks};
 use crate::model::NodeName;
-use crate::plan::{Effect, Finding, Job, Op, Severity, Step, Task, Transition};
+use crate::plan::{Effect, Finding, Job, Severity, Step, Task, Transition};
 
 impl Guard<'_> {
     pub(super) fn objections_to_steps(&self, jobs: &[Job]) -> Vec<Finding> {
@@ -17,7 +17,7 @@ impl Guard<'_> {
             for (index, step) in job.steps.iter().chain(&job.finally).enumerate() {
                 let before = job.steps.get(..index).unwrap_or(&job.steps);
                 let objection = match hosts.get(&step.on) {
-                    _ if step.effect == Effect::Reads || matches!(step.op, Op::Edit(_)) => None,
+                    _ if step.effect == Effect::Reads || step.is_local() => None,
                     None => Some("its host could not be read"),
                     Some((_, Owner::Other(_))) => Some("its host is another cluster's"),
                     Some((target, owner)) => step
@@ -76,6 +76,10 @@ impl Guard<'_> {
             Transition::Withdrawn | Transition::Stopped => {
                 vec![(self.is_doomed(on.name()), "nothing would start it again")]
             }
+            Transition::Refounded | Transition::Retired => vec![
+                (matches!(self.intent, Intent::Restore), "nobody has asked for a restore"),
+                (self.facts.etcd.is_none() || on.host.is_pending(marks::QUORUM), "etcd has a quorum"),
+            ],
             Transition::Drained(_) => vec![(job.limit.is_some(), "no window limits the drains")],
             Transition::NodeDeleted(node) => ending(node).into(),
             Transition::Cleared | Transition::Unmarked => [(*owner == Owner::Us, "kubelift did not prepare this host")]
@@ -136,6 +140,7 @@ impl Guard<'_> {
                     Transition::Restarted(all) => {
                         all.contains(&"etcd") && node.is_some_and(|node| node.name == step.on)
                     }
+                    Transition::Rebooted => node.is_some_and(|node| node.name == step.on),
                     _ => false,
                 })
             };

@@ -32,7 +32,8 @@ pub fn all(migrate: &Migrate<'_>) -> Vec<Finding> {
     findings.extend(nodes(migrate, api));
     findings.extend(checks::downloads(facts));
     if route.stages != [Stage::Finish] && facts.can_drain() {
-        findings.extend(drains::obstacles(&facts.survey, &Vec::from_iter(migrate.nodes()), Drain::default()));
+        findings.extend(drains::obstacles(&facts.survey, &Vec::from_iter(migrate.nodes()), Drain::of(cluster)));
+        findings.extend(drains::hooks(cluster));
     }
     if route.has(Stage::Beside) {
         findings.extend(migrate.nodes().flat_map(|target| host(target, api, route.migration.from)));

@@ -2,6 +2,7 @@
 
 use super::stages::Stages;
 use crate::action::api::drain::Drain;
+use crate::action::host::reboot::{self, Reboot};
 use crate::action::network::probe::{self, Proof};
 use crate::action::network::{agents, flannel, kube_proxy, switch};
 use crate::action::{Target, control_plane};
@@ -24,8 +25,9 @@ impl<'a> Stages<'a> {
 
     pub fn move_all(&self, jobs: &mut Jobs, due: Vec<Target<'a>>, after: &[JobId]) -> Vec<JobId> {
         let stage = self.migration.stage;
-        let (window, drain) = (self.options.window, Some(Drain::default()));
-        let roll = Roll { window, drain, workers_first: stage != Stage::Ebpf, ..Roll::new(self.facts) };
+        let (window, drain) = (self.options.window, Some(Drain::of(self.api_node.cluster)));
+        let (workers_first, stops_hosts) = (stage != Stage::Ebpf, self.options.reboot);
+        let roll = Roll { window, drain, workers_first, stops_hosts, ..Roll::new(self.facts) };
         let turn = |target| Turn { api_node: self.api_node_for(target), ..Turn::new(target, self.move_one(target)) };
         roll.add_to(jobs, &format!("{}/move", stage.name()), due.into_iter().map(turn), after)
     }
@@ -60,7 +62,8 @@ impl<'a> Stages<'a> {
         let whole = || control_plane::is_whole(api_node, self.facts).into_iter().filter(|_| target.node.control_plane);
         let has_flannel = self.migration.from == Cni::Flannel && self.migration.stage != Stage::Ebpf;
         let exempt = has_flannel.then(|| flannel::exempt(target, self.migration));
-        whole().chain(switch::reboot(api_node, target)).chain(whole()).chain(exempt).collect()
+        let reboot = reboot::host(target, self.facts, Reboot::Always).into_iter().chain([reboot::node_is_back(target)]);
+        whole().chain(reboot).chain(whole()).chain(exempt).collect()
     }
 
     /// A node's reboot is watched from another, where there is one.

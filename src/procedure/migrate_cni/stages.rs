@@ -4,13 +4,13 @@ use super::{Migrate, Options};
 use crate::action::Target;
 use crate::action::addons::helm;
 use crate::action::api::{drain, stored};
-use crate::action::etcd::backup;
+use crate::action::etcd::backup::{self, Request};
 use crate::action::host::firewall::{self, Trusted};
 use crate::action::network::probe::{self, Proof};
 use crate::action::network::{self, calico, cilium, flannel, kube_proxy, record, switch};
 use crate::facts::{ApiFacts, Facts, Migration, Stage};
 use crate::model::{Addon, Cni};
-use crate::plan::{Edit, Job, JobId, Jobs, Step};
+use crate::plan::{Edit, Job, JobId, Jobs, Role, Step};
 use crate::procedure::api_node;
 use crate::procedure::roll::{Roll, Turn};
 
@@ -58,7 +58,7 @@ impl<'a> Stages<'a> {
         let mut steps = vec![switch::no_strays(api_node, None, &Proof::Within(range))];
         let begin = record::begin(api_node, api, migration);
         if !begin.is_empty() {
-            steps.push(backup::take(api_node, api_node.cluster.kubernetes.version, &self.options.backups, None));
+            steps.push(backup::take(api_node, facts, &Request::dated_in(&self.options.backups)));
         }
         steps.extend(begin.into_iter().chain(edit.map(|edit| Step::edit(api_node.name(), edit))));
         let enforces = |step: Step| {
@@ -157,7 +157,8 @@ impl<'a> Stages<'a> {
         }
         let started = jobs.add(self.job("probes", api_node, steps).after(after));
         let moved = self.move_all(jobs, due, &started);
-        jobs.add(self.job("tidy", api_node, [drain::unguard_dns(api_node), probe::stop(api_node)]).after(&moved))
+        let tidy = self.job("tidy", api_node, [drain::unguard_dns(api_node), probe::stop(api_node)]);
+        jobs.add(Job { role: Role::Tidying, ..tidy.after(&moved) })
     }
 
     fn install_cilium(&self) -> Vec<Step> {

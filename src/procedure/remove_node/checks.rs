@@ -2,6 +2,7 @@
 
 use super::Removal;
 use crate::action::Target;
+use crate::action::api::drain::Drain;
 use crate::model::{Host, Node, Route};
 use crate::plan::Finding;
 use crate::procedure::checks::{self, drains, pod_network, running};
@@ -18,11 +19,11 @@ pub fn all(removal: &Removal<'_>) -> Vec<Finding> {
     }
     let drained: Vec<Target<'_>> =
         removal.leaving().filter(|target| facts.node(target.name()).is_some_and(|node| node.ready)).collect();
-    findings.extend(drains::obstacles(&facts.survey, &drained, Default::default()));
+    findings.extend(drains::obstacles(&facts.survey, &drained, Drain::of(before)));
     if !after.nodes.iter().any(|node| node.worker) && before.nodes.iter().any(|node| node.worker) {
         findings.push(Finding::warning("no worker stays, so ordinary pods will not run"));
     }
-    findings.extend(checks::gaps(facts));
+    findings.extend(drains::hooks(before).filter(|_| !drained.is_empty()).chain(checks::gaps(facts)));
     findings
 }
 

@@ -7,13 +7,13 @@ use std::path::Path;
 use super::guard::{Guard, Intent, Owner};
 use super::prepare::Prepared;
 use super::roll::ONE_CONTROL_PLANE;
-use crate::action::Target;
 use crate::action::api::drain::Drain;
 use crate::action::api::{node, settings, stored};
 use crate::action::control_plane::{self, certificates};
 use crate::action::etcd::{self, backup};
 use crate::action::host::firewall::{self, Trusted};
 use crate::action::host::{balancer, packages, reset};
+use crate::action::{Target, hooks};
 use crate::facts::{Facts, Member};
 use crate::model::{Cluster, NodeName};
 use crate::plan::{ConcurrencyLimit, Edit, Findings, Job, JobId, Jobs, Plan, Step};
@@ -105,11 +105,14 @@ impl<'a> Removal<'a> {
         let host = self.leaving().find(|target| target.name() == name && self.is_ours(*target));
         let (live, members): (_, Vec<&Member>) = (self.facts.node(name), self.members_of(name).collect());
         let mut steps = Vec::new();
+        if let Some(host) = host.filter(|_| live.is_some_and(|live| live.ready && !live.held)) {
+            steps.extend([hooks::healthy(api_node, host), hooks::before(api_node, host)].concat());
+        }
         if !members.is_empty() {
-            steps.push(backup::take(api_node, self.before.kubernetes.version, self.backups, None));
+            steps.push(backup::take(api_node, self.facts, &backup::Request::dated_in(self.backups)));
         }
         // Pods cannot end on a node that is not Ready. They go with its Node.
-        let drain = Drain { host_may_be_dead: !self.facts.hosts.contains_key(name), ..Drain::default() };
+        let drain = Drain { host_may_be_dead: !self.facts.hosts.contains_key(name), ..Drain::of(self.before) };
         steps.extend(live.filter(|live| live.ready).map(|live| drain.begin(api_node, self.facts, name, live)));
         if !members.is_empty() {
             let leaving = self.leaving_members();

@@ -14,14 +14,15 @@ pub struct Due<'a> {
     pub version: Version,
     /// The hop before this one in the same run. What a killed run left matters to the first hop only.
     previous: Option<Version>,
+    pub is_back: bool,
 }
 
 impl<'a> Due<'a> {
-    pub fn new(cluster: &'a Cluster, facts: &'a Facts, previous: Option<Version>) -> Option<Self> {
+    pub fn new(cluster: &'a Cluster, facts: &'a Facts, previous: Option<Version>, is_back: bool) -> Option<Self> {
         // An unfinished `upgrade apply` is finished where it began, because its marker is there.
         let applying = Target::all(cluster, facts).find(|target| target.host.is_pending(marks::APPLY));
         let api_node = applying.or_else(|| api_node(cluster, facts))?;
-        Some(Self { facts, api: facts.api.as_ref()?, api_node, version: cluster.kubernetes.version, previous })
+        Some(Self { facts, api: facts.api.as_ref()?, api_node, version: cluster.kubernetes.version, previous, is_back })
     }
 
     pub fn is_first(self) -> bool {
@@ -33,7 +34,11 @@ impl<'a> Due<'a> {
         Target::all(self.api_node.cluster, self.facts).filter(move |target| {
             let applies = target.name() == self.api_node.name() && self.apply();
             upgrade.is_chosen(*target)
-                && (self.swap(*target) || self.worker_kubelet(*target) || self.is_held(*target) || applies)
+                && (self.swap(*target)
+                    || self.worker_kubelet(*target)
+                    || self.is_held(*target)
+                    || applies
+                    || self.unstage(*target))
         })
     }
 
@@ -45,18 +50,28 @@ impl<'a> Due<'a> {
         !self.is_first() || target.host.binary("kubeadm") != Some(self.version)
     }
 
+    /// What the upgrade that is being undone has put there for its next step.
+    pub fn unstage(self, target: Target<'_>) -> bool {
+        self.is_back && (target.host.has_staged || self.has_to_move(target.host.binary("kubeadm")))
+    }
+
     pub fn swap(self, target: Target<'_>) -> bool {
-        let is_old = || control_plane::version(target).min(target.host.binary("kubelet")) < Some(self.version);
-        target.node.control_plane && (self.is_half_swapped(target) || is_old())
+        let mut present = [control_plane::version(target), target.host.binary("kubelet")].into_iter();
+        target.node.control_plane && (self.is_half_swapped(target) || present.any(|it| self.has_to_move(it)))
     }
 
     pub fn apply(self) -> bool {
-        self.api.live().version < Some(self.version) || self.is_first() && self.api_node.host.is_pending(marks::APPLY)
+        self.has_to_move(self.api.live().version) || self.is_first() && self.api_node.host.is_pending(marks::APPLY)
     }
 
     pub fn worker_kubelet(self, target: Target<'_>) -> bool {
-        !target.node.control_plane
-            && self.facts.node(target.name()).is_some_and(|node| node.kubelet < Some(self.version))
+        let Some(node) = self.facts.node(target.name()).filter(|_| !target.node.control_plane) else { return false };
+        // A restored Node names the kubelet of then, until the present one reports.
+        self.has_to_move(node.kubelet) || self.is_back && self.has_to_move(target.host.binary("kubelet"))
+    }
+
+    fn has_to_move(self, present: Option<Version>) -> bool {
+        if self.is_back { present > Some(self.version) } else { present < Some(self.version) }
     }
 
     /// The patch that the node's etcd needs first, if this hop takes it to the next series and it may be earlier.
@@ -88,7 +103,8 @@ impl<'a> Due<'a> {
     }
 
     fn is_half_swapped(self, target: Target<'_>) -> bool {
-        self.is_first() && target.host.is_half_swapped()
+        // With nothing staged, a rollback has finished it by now, as it does a trial's.
+        self.is_first() && target.host.is_half_swapped() && (!self.is_back || target.host.has_staged)
     }
 
     pub fn is_held(self, target: Target<'_>) -> bool {

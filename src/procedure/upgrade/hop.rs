@@ -69,7 +69,7 @@ impl<'a> Hop<'a> {
     fn gate(&self) -> Option<Step> {
         let Due { api_node, facts, version, .. } = self.due;
         let script = api_uses::probe(&facts.api_servers(api_node.cluster, false), version);
-        (!self.due.is_first() && !self.upgrade.options.allow_removed_apis).then(|| {
+        (!self.due.is_first() && !self.due.is_back && !self.upgrade.options.allow_removed_apis).then(|| {
             let title = format!("Check that nothing uses an API that {version} does not serve");
             Step::fetch(title, api_node.name(), 0, script, Task::RefuseRemovedApis { version })
                 .fix("move those to the newer APIs, or pass --allow-removed-apis")
@@ -110,6 +110,10 @@ impl<'a> Hop<'a> {
 
     fn stage(&self, target: Target<'a>) -> Vec<Step> {
         let mut steps = Vec::from_iter(binaries::download(target, "Download binaries", self.downloads(target)));
+        if self.due.unstage(target) {
+            let is_moving = self.due.swap(target) || self.due.worker_kubelet(target);
+            steps.push(binaries::unstage(target, is_moving.then_some(self.due.version)));
+        }
         steps.extend(images::pull(target, &self.due.api.cluster_configuration));
         if self.due.is_first() {
             steps.extend(kubeadm::write_patches(target).chain(kubeadm::remove_patches(target)));
@@ -149,7 +153,7 @@ impl<'a> Hop<'a> {
         if !work.is_empty() || due.is_held(target) {
             work.push(kubelet::is_upgraded(due.api_node, target));
         }
-        Turn { target, api_node: due.api_node, work, after: staged }
+        Turn { api_node: due.api_node, after: staged, ..Turn::new(target, work) }
     }
 
     /// By a later hop, a node that is down now is back.

@@ -1,11 +1,15 @@
-//! Moves a cluster to a later version, one minor at a time.
+//! Moves a cluster to a later version, one minor at a time, or back.
 
 mod checks;
 mod due;
 mod hop;
+pub mod rollback;
 pub mod route;
 #[cfg(test)]
 mod tests;
+mod trial;
+#[cfg(test)]
+mod undo_tests;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -19,10 +23,12 @@ use super::{Window, api_node};
 use crate::action::api::drain::{self, Drain};
 use crate::action::etcd::backup;
 use crate::action::{Target, network};
-use crate::facts::{ApiFacts, Facts, Wanted};
+use crate::facts::marks::{self, LastUpgrade};
+use crate::facts::{Facts, Wanted};
 use crate::model::{Cluster, NodeName, Version};
-use crate::plan::{Edit, Findings, Job, Jobs, Plan, Step};
+use crate::plan::{Edit, Findings, Job, JobId, Jobs, Plan, Step, Write};
 
+#[derive(Clone, Copy)]
 pub struct Upgrade<'a> {
     /// The cluster as it is after each hop. Never empty; the last is `goal`.
     pub hops: &'a [Cluster],
@@ -31,7 +37,16 @@ pub struct Upgrade<'a> {
     pub options: &'a Options,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    Forward,
+    Trial,
+    /// To an earlier patch, or from a trial; and the workers, once a restore has taken the control plane back.
+    Back,
+}
+
 pub struct Options {
+    pub mode: Mode,
     pub window: Window,
     /// Upgraded before any other worker.
     pub canaries: Vec<NodeName>,
@@ -58,62 +73,107 @@ impl<'a> Upgrade<'a> {
         let mut findings = Findings::default();
         findings.add(super::checks::inventory(goal));
         findings.add(checks::all(self));
-        let versions = self.origin().into_iter().chain(self.hops.iter().map(|hop| hop.kubernetes.version));
-        let mut route: Vec<String> = versions.map(|version| version.to_string()).collect();
-        route.dedup();
         let guard = Guard {
             needs: |node| node.control_plane,
             spares_workers: true,
             ..Guard::new(goal, facts, Intent::Maintain)
         };
-        let mut plan = guard.plan(format!("Upgrade {}: {}", goal.name, route.join(" to ")), findings, || {
-            match (api_node(goal, facts), &facts.api) {
-                (Some(api_node), Some(api)) => self.jobs(api_node, api),
-                _ => super::repair(goal, facts),
+        let mut plan = guard.plan(self.summary(), findings, || match (api_node(goal, facts), &facts.api) {
+            (Some(api_node), Some(_)) => self.jobs(api_node),
+            _ if self.ends_a_trial() => {
+                let mut jobs = Jobs::default();
+                trial::add_to(self, &mut jobs, &[]);
+                jobs
             }
+            _ => super::repair(goal, facts),
         });
-        plan.left_out =
-            goal.kubernetes_nodes().map(|node| &node.name).filter(|name| self.is_left_out(name)).cloned().collect();
+        plan.left_out = self.left_out();
+        if self.options.mode == Mode::Trial {
+            plan.next = Some("`kubelift upgrade` completes it, and `kubelift upgrade --rollback` undoes it.".into());
+        }
         plan
+    }
+
+    fn summary(&self) -> String {
+        let (name, goal) = (&self.goal.name, self.goal.kubernetes.version);
+        let mut route =
+            Vec::from_iter(self.origin().into_iter().chain(self.hops.iter().map(|hop| hop.kubernetes.version)));
+        route.dedup();
+        let route = Vec::from_iter(route.iter().map(Version::to_string)).join(" to ");
+        match self.options.mode {
+            Mode::Forward => format!("Upgrade {name}: {route}"),
+            Mode::Trial => format!("Try an upgrade of {name}'s control plane: {route}"),
+            Mode::Back => format!("Roll {name} back to {goal}"),
+        }
     }
 
     /// What each host will have to download, over all hops.
     pub fn wanted(&self) -> BTreeMap<NodeName, Vec<Wanted>> {
         let mut wanted = BTreeMap::<NodeName, Vec<Wanted>>::new();
-        for (node, more) in self.each_hop().flat_map(|hop| hop.wanted()) {
+        for (node, more) in self.each_hop(None).flat_map(|hop| hop.wanted()) {
             wanted.entry(node.clone()).or_default().extend(more);
         }
         wanted
     }
 
-    fn jobs(&self, api_node: Target<'a>, api: &ApiFacts) -> Jobs {
-        let (facts, mut jobs) = (self.facts, Jobs::default());
+    fn jobs(&self, api_node: Target<'a>) -> Jobs {
+        let (facts, mut jobs, is_trial) = (self.facts, Jobs::default(), self.options.mode == Mode::Trial);
         let mut steps = Vec::new();
-        if self.has_work() {
-            steps.push(backup::take(
-                api_node,
-                api.live().version.unwrap_or(self.goal.kubernetes.version),
-                &self.options.backups,
-                None,
-            ));
+        if trial::due(self).next().is_some() || !is_trial && self.has_work() {
+            steps.push(backup::take(api_node, facts, &backup::Request::dated_in(&self.options.backups)));
+            steps.extend(self.record());
         }
         steps.extend(self.options.edit.as_ref().map(|edit| Step::edit(api_node.name(), edit)));
-        let guard = drain::guard_dns(api_node, facts).filter(|_| self.drained().next().is_some());
-        let unguard = (guard.is_some() || drain::has_dns_guard(facts)).then(|| drain::unguard_dns(api_node));
+        let (guard, unguard) = drain::dns_guard(api_node, facts, self.drained().next().is_some());
         let begun = jobs.add(Job::new("begin", api_node.name(), steps.into_iter().chain(guard)).finally(unguard));
-        self.each_hop().fold(begun, |after, hop| hop.add_to(&mut jobs, &after));
+        let tried = trial::add_to(self, &mut jobs, &begun);
+        self.each_hop(None).filter(|_| !is_trial).fold(tried, |after, hop| hop.add_to(&mut jobs, &after));
         jobs
     }
 
-    fn each_hop(&self) -> impl Iterator<Item = Hop<'_>> {
-        let previous = std::iter::once(None).chain(self.hops.iter().map(|hop| Some(hop.kubernetes.version)));
+    /// From where the upgrade has come, for a rollback. One that is resumed keeps what it wrote.
+    fn record(&self) -> Vec<Step> {
+        let to = self.goal.kubernetes.version;
+        let Some(from) = self.origin().filter(|from| *from < to && !self.is_back()) else { return Vec::new() };
+        let mut begun = self.masters().filter_map(|target| target.host.last_upgrade());
+        let last = begun.find(|last| last.to == to && last.from <= from).unwrap_or(LastUpgrade::new(from, to));
+        let file = Write::new(marks::LAST_UPGRADE, format!("{}\n", serde_json::json!(last)));
+        self.masters().filter_map(|target| target.write(file.clone())).collect()
+    }
+
+    /// The restore has replaced the cordons and the Nodes that were observed.
+    fn hops_after_restore(&self, jobs: &mut Jobs, after: &[JobId]) {
+        let Some(api_node) = self.masters().next() else { return };
+        let (guard, unguard) = drain::dns_guard(api_node, self.facts, self.drained().next().is_some());
+        let guard = guard.map(|guard| [drain::unguard_dns(api_node), guard]);
+        let begun =
+            jobs.add(Job::new("begin", api_node.name(), guard.into_iter().flatten()).after(after).finally(unguard));
+        self.each_hop(Some(self.goal.kubernetes.version)).fold(begun, |after, hop| hop.add_to(jobs, &after));
+    }
+
+    /// `before` is the version that earlier work of the same run has reached.
+    fn each_hop(&self, before: Option<Version>) -> impl Iterator<Item = Hop<'_>> {
+        let previous = std::iter::once(before).chain(self.hops.iter().map(|hop| Some(hop.kubernetes.version)));
         self.hops.iter().zip(previous).filter_map(|(cluster, previous)| {
-            Some(Hop { upgrade: self, due: Due::new(cluster, self.facts, previous)? })
+            Some(Hop { upgrade: self, due: Due::new(cluster, self.facts, previous, self.is_back())? })
         })
     }
 
+    pub(super) fn is_back(&self) -> bool {
+        self.options.mode == Mode::Back
+    }
+
+    /// That needs no API, which the trial may have broken.
+    pub(super) fn ends_a_trial(&self) -> bool {
+        self.is_back() && trial::due(self).next().is_some()
+    }
+
+    fn left_out(&self) -> Vec<NodeName> {
+        self.goal.kubernetes_nodes().map(|node| &node.name).filter(|name| self.is_left_out(name)).cloned().collect()
+    }
+
     pub(super) fn has_work(&self) -> bool {
-        self.each_hop().any(|hop| hop.has_work())
+        self.each_hop(None).any(|hop| hop.has_work())
     }
 
     /// The oldest version in the control plane.
@@ -131,7 +191,7 @@ impl<'a> Upgrade<'a> {
     }
 
     pub(super) fn drained(&self) -> impl Iterator<Item = Target<'a>> {
-        self.rolled().filter(|_| self.facts.can_drain())
+        self.rolled().filter(|_| self.facts.can_drain() && self.options.mode != Mode::Trial)
     }
 
     /// A node that we took out of service need not be Ready: that may be why the last run stopped.
@@ -143,7 +203,9 @@ impl<'a> Upgrade<'a> {
     }
 
     fn is_behind(&self, name: &NodeName) -> bool {
-        self.facts.node(name).is_some_and(|node| node.held || node.kubelet < Some(self.goal.kubernetes.version))
+        let (goal, Some(node)) = (Some(self.goal.kubernetes.version), self.facts.node(name)) else { return false };
+        let installed = self.facts.hosts.get(name).and_then(|host| host.binary("kubelet"));
+        node.held || if self.is_back() { node.kubelet.max(installed) > goal } else { node.kubelet < goal }
     }
 
     /// Due for an upgrade, but unreachable or unhealthy.
@@ -154,6 +216,7 @@ impl<'a> Upgrade<'a> {
             .hosts
             .get(name)
             .is_some_and(|host| host.is_member() && (node.ready || node.held || host.is_control_plane()));
-        !is_well && self.is_behind(name) && (self.options.only.is_empty() || self.options.only.contains(name))
+        let is_asked_for = self.options.only.is_empty() || self.options.only.contains(name);
+        !is_well && self.is_behind(name) && is_asked_for && self.options.mode != Mode::Trial
     }
 }

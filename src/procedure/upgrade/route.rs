@@ -1,6 +1,7 @@
 //! Which versions an upgrade passes through.
 
-use crate::action::{Target, control_plane};
+use crate::action::Target;
+use crate::action::control_plane::{self, trial};
 use crate::facts::{Facts, marks};
 use crate::model::{Cluster, Version, minors};
 
@@ -13,6 +14,16 @@ pub fn control_plane_versions(cluster: &Cluster, facts: &Facts) -> Vec<Version> 
     masters.filter_map(control_plane::version).chain(facts.live().version).collect()
 }
 
+pub fn on_trial(cluster: &Cluster, facts: &Facts) -> Option<Version> {
+    Target::all(cluster, facts).filter_map(trial::version).max()
+}
+
+/// Of all that runs, kubelets and a trial too.
+pub fn newest(cluster: &Cluster, facts: &Facts) -> Option<Version> {
+    let kubelets = facts.hosts.values().filter(|host| host.is_member()).filter_map(|host| host.binary("kubelet"));
+    control_plane_versions(cluster, facts).into_iter().chain(kubelets).chain(on_trial(cluster, facts)).max()
+}
+
 /// Ends at the last of `stops`, which is always there, and passes through the others that are still ahead.
 /// An upgrade that was begun is finished before the next minor is entered.
 pub fn hops(cluster: &Cluster, facts: &Facts, stops: &[Version]) -> Vec<Version> {
@@ -23,7 +34,8 @@ pub fn hops(cluster: &Cluster, facts: &Facts, stops: &[Version]) -> Vec<Version>
     let unfinished = versions.iter().any(|version| *version != newest)
         || facts.hosts.values().any(|host| host.is_pending(marks::SWAP) || host.is_pending(marks::APPLY))
         || nodes.into_iter().any(|node| node.held || node.kubelet.is_some_and(|kubelet| kubelet.minor < newest.minor));
-    let first = (unfinished && newest.minor < target.minor).then_some(newest);
+    // Beside a trial, what is unfinished belongs to the next minor.
+    let first = (unfinished && newest.minor < target.minor && on_trial(cluster, facts).is_none()).then_some(newest);
     let stop_in = |minor: u32| {
         let asked = stops.iter().rev().find(|stop| stop.minor == minor).or(facts.survey.stable.get(&minor)).copied();
         let first_patch = Version::new(target.major, minor, 0);

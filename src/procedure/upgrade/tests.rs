@@ -4,7 +4,7 @@ use crate::plan::Severity::{Error, Warning};
 use crate::procedure::fixture::{self, at, host, live, name, put, said, stage};
 
 /// The plan for three masters and four workers at `from`, once `arrange` has had its way.
-fn plan(from: &str, to: &str, arrange: impl FnOnce(&mut Facts, &mut Options)) -> Plan {
+pub(super) fn plan(from: &str, to: &str, arrange: impl FnOnce(&mut Facts, &mut Options)) -> Plan {
     plan_with("", from, to, arrange)
 }
 
@@ -12,10 +12,11 @@ fn plan_with(plugins: &str, from: &str, to: &str, arrange: impl FnOnce(&mut Fact
     let inventory = fixture::with_plugins(4, "", plugins);
     let mut facts = assumed(&at(&inventory, from));
     let mut options = Options {
+        mode: Mode::Forward,
         window: "10%".parse().unwrap(),
         canaries: Vec::new(),
         only: Vec::new(),
-        drain: Drain::default(),
+        drain: Drain::of(&at(&inventory, to)),
         allow_removed_apis: false,
         backups: "backups".into(),
         edit: None,
@@ -23,6 +24,7 @@ fn plan_with(plugins: &str, from: &str, to: &str, arrange: impl FnOnce(&mut Fact
     arrange(&mut facts, &mut options);
     let goal = at(&inventory, to);
     let hops = route::hops(&goal, &facts, &[goal.kubernetes.version]);
+    let hops = if options.mode == Mode::Forward { hops } else { vec![goal.kubernetes.version] };
     let hops: Vec<Cluster> = hops.iter().map(|hop| at(&inventory, &hop.to_string())).collect();
     Upgrade { hops: &hops, goal: &goal, facts: &facts, options: &options }.plan()
 }
@@ -136,7 +138,7 @@ fn what_the_target_asks_of_hosts_is_reported_together() {
 }
 
 #[test]
-fn only_a_budget_that_can_never_be_met_stops_the_upgrade() {
+fn a_budget_that_allows_no_eviction_is_a_warning() {
     let with = |spare, allowed_now| {
         next(|facts, _| {
             let (namespace, owner) = (String::from("shop"), "ReplicaSet".into());
@@ -153,10 +155,13 @@ fn only_a_budget_that_can_never_be_met_stops_the_upgrade() {
         })
     };
     assert_eq!(
-        said(&with(0, 0), Error),
-        [": the disruption budget shop/all can never allow a drain: it spares none of its pods, such as web"]
+        said(&with(0, 0), Warning),
+        [
+            ": the disruption budget shop/all spares none of its pods, such as web, so the drain waits for it to be lifted"
+        ]
     );
-    assert_eq!([with(1, 0), with(1, 1)].map(|plan| (plan.is_refused(), plan.findings.len())), [(false, 1), (false, 0)]);
+    let plans = [with(0, 0), with(1, 0), with(1, 1)];
+    assert_eq!(plans.map(|plan| (plan.is_refused(), plan.findings.len())), [(false, 1), (false, 1), (false, 0)]);
 }
 
 #[test]

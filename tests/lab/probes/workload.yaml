@@ -36,7 +36,7 @@ spec:
       labels: {app: prober}
     spec:
       serviceAccountName: prober
-      nodeSelector: {kubernetes.io/hostname: worker-1}
+      nodeSelector: {kubernetes.io/hostname: PROBING_WORKER}
       terminationGracePeriodSeconds: 1
       containers:
         - name: prober

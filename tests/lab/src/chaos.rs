@@ -82,8 +82,14 @@ impl<'a> Chaos<'a> {
         Ok(())
     }
 
-    /// Every run that is not killed has to succeed, and the cluster has to be sound afterwards.
-    pub fn survives(&mut self, command: &str, mut kills: u32, mut cuts: u32) -> Result<()> {
+    /// The command finishes, and the cluster is sound afterwards.
+    pub fn survives(&mut self, command: &str, kills: u32, cuts: u32) -> Result<()> {
+        self.finishes(command, kills, cuts)?;
+        self.is_sound(command).with_context(|| format!("after `{command}`"))
+    }
+
+    /// Every run that is not killed has to succeed.
+    pub fn finishes(&mut self, command: &str, mut kills: u32, mut cuts: u32) -> Result<()> {
         let (hosts, arguments) = (self.lab.nodes()?, format!("{command} -y --log-format json -v"));
         loop {
             let mut run = self.kubelift.spawn(self.lab, &arguments)?;
@@ -103,7 +109,7 @@ impl<'a> Chaos<'a> {
                     outcome.code,
                     errors.join("\n").replace("\\n", "\n")
                 );
-                return self.is_sound(command).with_context(|| format!("after `{command}`"));
+                return Ok(());
             }
             let signal = ["KILL", "KILL", "TERM", "INT"][self.below(4) as usize];
             eprintln!("chaos: SIG{signal} {}", doing(&run));
@@ -114,6 +120,9 @@ impl<'a> Chaos<'a> {
             }
             if run.wait()?.code != Some(0) {
                 (kills, self.kills) = (kills - 1, self.kills + 1);
+            }
+            if command.contains("--reboot") {
+                hosts.iter().try_for_each(is_up)?;
             }
         }
     }
@@ -135,7 +144,7 @@ impl<'a> Chaos<'a> {
         Ok(false)
     }
 
-    fn is_sound(&self, command: &str) -> Result<()> {
+    pub fn is_sound(&self, command: &str) -> Result<()> {
         let (lab, master) = (self.lab, self.lab.host("master-1")?);
         eventually("the cluster to be ready", 120, || lab.wait_until_ready())?;
         let masters: Vec<String> = lab.hosts("master")?.into_iter().map(|host| host.name).collect();
@@ -163,6 +172,13 @@ impl<'a> Chaos<'a> {
         (mixed.iter().fold(self.state, |z, (shift, factor)| (z ^ (z >> shift)).wrapping_mul(*factor))
             % u64::from(limit)) as u32
     }
+}
+
+/// kubelift tells its operator to wait for a host that is rebooting.
+fn is_up(host: &Host) -> Result<()> {
+    let is_quiet = "find /run -path '/run/kubelift/runs/*/lock' -exec flock {} true ';' && \
+                    test ! -e /run/kubelift/rebooting && test ! -e /run/nologin";
+    eventually(&format!("{} to be up", host.name), 180, || host.sh(is_quiet)).map(drop)
 }
 
 fn cut(host: &Host) -> Result<()> {

@@ -150,8 +150,9 @@ impl<'a> Host<'a> {
     }
 
     /// Whether it has shut itself down.
-    pub fn has_halted(&self) -> bool {
-        self.lab.runc().args(["state", &self.name]).run().is_ok_and(|state| state.contains("\"stopped\""))
+    pub(crate) fn has_halted(&self) -> bool {
+        let state = || self.lab.runc().args(["state", &self.name]).run();
+        !self.path("/").is_ok_and(|root| root.exists()) && state().is_ok_and(|state| state.contains("\"stopped\""))
     }
 
     /// Cuts the power. The cable goes first, so that peers get no goodbye from closing sockets.

@@ -2,12 +2,15 @@
 
 use crate::command::Run;
 use crate::{Host, Layout, Node, cache, inventory};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+use std::time::Duration;
 
 pub struct Lab {
     pub(crate) home: PathBuf,
@@ -91,6 +94,27 @@ impl Lab {
         let host = self.host(name)?;
         host.discard()?;
         self.install(&Node { name: host.name, address: host.address, roles: Vec::new() })
+    }
+
+    /// A container that reboots only halts, so this boots it. Returns the hosts that did, in their order.
+    pub fn reboots_during(&self, work: impl FnOnce() -> Result<()>) -> Result<Vec<String>> {
+        let (hosts, has_ended) = (self.hosts("")?, AtomicBool::new(false));
+        let boot = || {
+            let mut booted = Vec::new();
+            while !has_ended.load(Ordering::Relaxed) {
+                for host in hosts.iter().filter(|host| host.has_halted()) {
+                    host.reboot()?;
+                    booted.push(host.name.clone());
+                }
+                thread::sleep(Duration::from_millis(300));
+            }
+            Ok(booted)
+        };
+        thread::scope(|scope| {
+            let (booter, result) = (scope.spawn(boot), work());
+            has_ended.store(true, Ordering::Relaxed);
+            result.and(booter.join().map_err(|_| anyhow!("booting a host panicked"))?)
+        })
     }
 
     fn install(&self, node: &Node) -> Result<()> {

@@ -1,6 +1,6 @@
 //! What each step does to the world. A script is several acts, in its own order, and a kill may come between any two.
 
-use crate::world::{CA, COMPONENTS, Host, Power, World, manifest};
+use crate::world::{CA, COMPONENTS, EMULATED, Host, Power, World, manifest};
 use anyhow::{Context, Result, bail, ensure};
 use kubelift::inventory::Inventory;
 use kubelift::model::{CONTROL_PLANE_LABEL, Cluster, Cni, Node, NodeName, Passthrough};
@@ -17,6 +17,9 @@ pub enum Act<'a> {
     Write(&'a Write),
     Edit(&'a Edit),
     Mark(&'a str),
+    Unmark(&'a str),
+    /// The kubelet and the control plane stop.
+    Halt,
     /// kubeadm makes or fetches the CA.
     TakeKeys,
     StartKubelet,
@@ -63,9 +66,15 @@ pub fn of<'a>(step: &'a Step, cluster: &Cluster) -> Vec<Act<'a>> {
             Transition::Restarted(all) => vec![Mark(marks::SWAP), Stop(all), Start(all), Whole(transition)],
             Transition::Withdrawn => vec![Mark(marks::SWAP), Stop(&COMPONENTS[1..])],
             Transition::Recorded(_) => vec![Mark(marks::APPLY), Whole(transition)],
+            Transition::Rebooted if is_master => {
+                let (swap, all) = (marks::SWAP, &COMPONENTS);
+                vec![Mark(swap), Stop(all), Start(all), Unmark(swap), Switch(Power::Off), Switch(Power::On)]
+            }
             Transition::Rebooted => vec![Switch(Power::Off), Switch(Power::On)],
             Transition::Cleared => vec![RemoveNodeFiles, RemoveData, RemoveKeys],
-            Transition::Stopped => vec![Mark(marks::RESTORE), Whole(transition)],
+            Transition::Stopped => vec![Mark(marks::RESTORE), Halt],
+            Transition::Begun(work) => vec![Mark(work)],
+            Transition::Retired => vec![Mark(marks::JOIN), Halt, Whole(transition), RemoveData],
             Transition::Restored => vec![RemoveData, RemoveNodeFiles, TakeKeys, Whole(transition)],
             _ => vec![Whole(transition)],
         });
@@ -97,6 +106,8 @@ impl World {
             }
             Act::Edit(edit) => self.inventory = Rc::new(Inventory::parse(&edit.path, &edit.after)?),
             Act::Mark(work) => self.host(name)?.put(&marks::pending(work), ""),
+            Act::Unmark(work) => self.host(name)?.finish(work),
+            Act::Halt => self.host(name)?.is_halted = true,
             Act::TakeKeys => {
                 let disk = &mut self.host(name)?.disk;
                 ensure!(
@@ -169,6 +180,7 @@ impl World {
                     host.put(&manifest_path(component), &manifest);
                 }
                 ensure!(self.api_serves(&self.hosts[name]), "the control plane does not come up");
+                self.stored_as = self.stored_as.max(self.hosts[name].stores_as());
             }
             Act::Switch(power) => self.host(name)?.power = power,
             Act::RemoveNodeFiles => {
@@ -239,7 +251,45 @@ impl World {
                     .for_each(|(_, it)| *it = *version);
                 self.live(name)?.kubelet = Some(*version);
             }
-            Transition::Stopped => self.host(name)?.is_halted = true,
+            Transition::Retagged(version, emulated) => {
+                let host = self.host(name)?;
+                host.next.clear();
+                for component in &COMPONENTS[1..] {
+                    let mut pod: Value = serde_json::from_str(host.disk.manifest(component).context("no manifest")?)?;
+                    let container = &mut pod["spec"]["containers"][0];
+                    container["image"] = format!("{component}:{version}").into();
+                    let flags = container["command"].as_array_mut().context("no command")?;
+                    flags.retain(|flag| !flag.to_string().contains(EMULATED));
+                    flags.extend(emulated.map(|minor| format!("{EMULATED}{minor}").into()));
+                    host.next.insert(component, pod.to_string());
+                }
+            }
+            Transition::Unstaged => self.host(name)?.disk.has_staged = false,
+            Transition::Keepalived(runs) => {
+                self.host(name)?.disk.units.entry("keepalived".into()).or_default().active = *runs
+            }
+            Transition::Refounded => {
+                let member = Member { id: format!("{name}-{}", self.runs), ..Member::assumed(node) };
+                let host = self.host(name)?;
+                ensure!(host.member.replace(member.id.clone()).is_some(), "there is no data");
+                (host.is_halted, self.members) = (false, vec![member]);
+                self.hosts.values_mut().filter(|it| it.disk.has_static_pod("etcd") || it.is_halted).for_each(|it| {
+                    let is_member = it.member.as_ref() == self.members.first().map(|member| &member.id);
+                    Rc::make_mut(it).has_joined = is_member;
+                });
+            }
+            Transition::Retired => {
+                let host = self.host(name)?;
+                host.disk.files.retain(|path, _| !path.starts_with("/etc/kubernetes/manifests/"));
+                host.disk.units.entry("kubelet".into()).or_default().active = false;
+                host.finish(marks::SWAP);
+                host.has_joined = false;
+            }
+            Transition::Schedulable(node) => self.live(node)?.cordoned = false,
+            Transition::Maintained(node) => {
+                self.api()?.maintenance.as_mut().context("there is no record")?.done.insert(node.clone());
+            }
+            Transition::Deleted(marks::MAINTENANCE) => self.api()?.maintenance = None,
             Transition::Restored => self.restore(cluster, node)?,
             Transition::Unmarked => *self.host(name)? = Host::bare(cluster, node),
             Transition::MemberRemoved(id) => {
@@ -280,7 +330,12 @@ impl World {
             }
             Transition::Switched(node, label, false) => drop(self.live(node)?.labels.remove(*label)),
             Transition::Proved(node, stage) => self.live(node)?.proved = stage.map(String::from),
-            Transition::Initialized | Transition::Withdrawn | Transition::Rebooted | Transition::Cleared => {
+            Transition::Begun(_)
+            | Transition::Stopped
+            | Transition::Initialized
+            | Transition::Withdrawn
+            | Transition::Rebooted
+            | Transition::Cleared => {
                 bail!("{transition:?} is several acts")
             }
         }
@@ -310,11 +365,12 @@ impl World {
         let (backup, runs) = (self.backup.clone().context("there is no backup")?, self.runs);
         let member = |node: &Node| Member { id: format!("{}-{runs}", node.name), ..Member::assumed(node) };
         (self.members, self.store) = (cluster.masters().map(member).collect(), Some(ApiFacts::clone(&backup)));
+        self.stored_as = None;
         let made =
             COMPONENTS.map(|it| (it, manifest(it, &backup.cluster_configuration, cluster.kubernetes.version, node)));
         self.start_kubelet(&node.name, made.into(), &backup.kubelet)?;
         let host = self.host(&node.name)?;
-        [marks::INIT, marks::JOIN, marks::SWAP, marks::APPLY, marks::CERTIFICATES]
+        [marks::INIT, marks::JOIN, marks::SWAP, marks::APPLY, marks::CERTIFICATES, marks::QUORUM]
             .into_iter()
             .for_each(|it| host.finish(it));
         (host.member, host.has_joined) = (Some(member(node).id), true);
@@ -346,6 +402,10 @@ impl World {
             "kubelet-config" => api.kubelet = serde_yaml::from_str(document())?,
             "kube-proxy" => api.kube_proxy = serde_yaml::from_str(document())?,
             marks::MIGRATION => api.migration = serde_json::from_str(document())?,
+            marks::MAINTENANCE => {
+                let request = serde_json::from_value(object["data"]["request"].clone())?;
+                api.maintenance = Some(MaintenanceRecord { request, done: [].into() });
+            }
             _ => {}
         }
         Ok(())
@@ -409,6 +469,7 @@ fn empty_api(cluster: &Cluster, via: &NodeName) -> ApiFacts {
         has_token: false,
         has_dns_budget: false,
         migration: None,
+        maintenance: None,
         applied: [].into(),
         releases: Vec::new(),
     }

@@ -1,7 +1,7 @@
 //! Generated clusters, each with a command to run on it.
 
 use crate::command::Command;
-use crate::run::run_to_the_end;
+use crate::run::{Run, run_to_the_end};
 use crate::world::{Host, Power, World};
 use anyhow::{Result, bail};
 use fastrand::Rng;
@@ -12,13 +12,20 @@ use kubelift::planning::{Stage, marks};
 use std::path::Path;
 use std::rc::Rc;
 
-pub const KINDS: [&str; 14] = [
+pub const KINDS: [&str; 21] = [
     "deploy",
     "grow",
     "reinstall",
     "reconfigure",
     "upgrade",
     "canary",
+    "trial",
+    "complete",
+    "undo-trial",
+    "undo-patch",
+    "undo-minor",
+    "maintain",
+    "quorum",
     "migrate",
     "rollback",
     "remove",
@@ -41,12 +48,13 @@ struct Shape {
     has_balancer: bool,
     masters_work: bool,
     on_calico: bool,
+    has_hooks: bool,
 }
 
 impl Case {
     pub fn generate(kind: &str, random: &mut Rng) -> Result<Self> {
         let masters = match kind {
-            "reinstall" | "remove-dead" => [3, 3, 5][random.usize(..3)],
+            "reinstall" | "remove-dead" | "quorum" => [3, 3, 5][random.usize(..3)],
             "grow" | "remove" => [2, 3, 3, 5][random.usize(..4)],
             _ => [1, 2, 3, 3, 5][random.usize(..5)],
         };
@@ -58,6 +66,7 @@ impl Case {
             has_balancer: random.bool(),
             masters_work: workers == 0 || random.u8(..4) == 0,
             on_calico,
+            has_hooks: random.bool(),
         };
         let (mut world, window) = (World::new(Path::new("cluster.yaml"), &shape.inventory(""))?, random.usize(1..=2));
         let name = |name: String| name.parse::<NodeName>();
@@ -70,6 +79,7 @@ impl Case {
             world.backup = world.store.clone().map(Rc::new);
         }
         let migrate = |goal, reboot| Command::Migrate { goal, window, reboot };
+        let trial = Command::Trial { to: "1.34.3".parse()? };
         let command = match kind {
             "deploy" => Command::Deploy,
             "grow" => world.rewrite(&shape.inventory("")).map(|()| Command::Deploy)?,
@@ -85,6 +95,23 @@ impl Case {
             },
             "canary" => {
                 Command::Upgrade { to: "1.33.7".parse()?, window, canaries: vec![name(format!("w{workers}"))?] }
+            }
+            "trial" => trial,
+            "complete" => run_to_the_end(&mut world, &trial, 0).and_then(|()| Command::upgrade("1.34.3"))?,
+            "undo-trial" => world.get_some_way(&trial, random).map(|()| Command::Rollback)?,
+            "undo-patch" => world.get_some_way(&Command::upgrade("1.33.7")?, random).map(|()| Command::Rollback)?,
+            "undo-minor" => {
+                if random.bool() {
+                    run_to_the_end(&mut world, &trial, 0)?;
+                }
+                world.get_some_way(&Command::upgrade("1.34.3")?, random).map(|()| Command::Rollback)?
+            }
+            "maintain" => Command::Maintain { window },
+            "quorum" => {
+                let others = (1..=masters).map(|number| name(format!("m{number}"))).collect::<Result<Vec<_>, _>>()?;
+                let lost = others.iter().filter(|other| **other != master).take(masters.div_ceil(2));
+                lost.into_iter().try_for_each(|other| world.wipe(other))?;
+                Command::Refound(master)
             }
             "migrate" => migrate(Goal::All, random.u8(..4) == 0),
             "rollback" => {
@@ -130,8 +157,9 @@ impl Shape {
         } else {
             ""
         };
+        let hooks = if self.has_hooks { "maintenance: {healthy: {run: a}, after_node: {run: b}}\n" } else { "" };
         format!(
-            "cluster_name: k8s.example.com\nnodes:\n{nodes}services: {{kubeadm: {{kubernetesVersion: v1.33.4{more}}}}}\n{plugins}"
+            "cluster_name: k8s.example.com\nnodes:\n{nodes}services: {{kubeadm: {{kubernetesVersion: v1.33.4{more}}}}}\n{plugins}{hooks}"
         )
     }
 }
@@ -139,6 +167,15 @@ impl Shape {
 impl World {
     fn rewrite(&mut self, text: &str) -> Result<()> {
         self.inventory = Rc::new(Inventory::parse(self.inventory.path(), text.as_bytes())?);
+        Ok(())
+    }
+
+    /// To the command's end, or to a kill in its second half.
+    fn get_some_way(&mut self, command: &Command, random: &mut Rng) -> Result<()> {
+        let mut moments = Run { keeps_moments: true, ..Run::of(command, 0) }.carry_out(self)?.moments;
+        if random.bool() {
+            *self = moments.swap_remove(random.usize(moments.len() / 2..moments.len())).world;
+        }
         Ok(())
     }
 

@@ -14,6 +14,10 @@ pub enum Command {
     Deploy,
     Upgrade { to: Version, window: usize, canaries: Vec<NodeName> },
     Migrate { goal: migrate_cni::Goal, window: usize, reboot: bool },
+    Trial { to: Version },
+    Rollback,
+    Maintain { window: usize },
+    Refound(NodeName),
     Remove(Vec<NodeName>),
     RenewCertificates,
     Backup,
@@ -34,11 +38,15 @@ impl Command {
 
     /// These do their work again whenever they are asked.
     pub(crate) fn is_never_done(&self) -> bool {
-        matches!(self, Self::RenewCertificates | Self::Backup | Self::Restore)
+        matches!(self, Self::RenewCertificates | Self::Backup | Self::Restore | Self::Maintain { .. })
     }
 
     pub(crate) fn window(&self) -> usize {
-        if let Self::Upgrade { window, .. } | Self::Migrate { window, .. } = self { *window } else { 1 }
+        if let Self::Upgrade { window, .. } | Self::Migrate { window, .. } | Self::Maintain { window } = self {
+            *window
+        } else {
+            1
+        }
     }
 
     /// With the cluster that it is planned for.
@@ -54,22 +62,25 @@ impl Command {
                 let asked = world.enrich(inventory, &live, None)?.kubernetes.version;
                 deploy::plan(&cluster, &facts, &deploy::Options { asked, may_adopt: false, backups: BACKUPS.into() })
             }
-            Self::Upgrade { to, canaries, .. } => {
-                let goal = world.enrich(inventory, &live, Some(*to))?;
-                let hops = upgrade::route::hops(&goal, &facts, &[*to]).into_iter();
-                let hops: Vec<Cluster> = hops
-                    .map(|hop| Ok(Cluster::clone(&*world.enrich(inventory, &live, Some(hop))?)))
-                    .collect::<Result<_>>()?;
-                let options = upgrade::Options {
-                    window,
-                    canaries: canaries.clone(),
-                    only: Vec::new(),
-                    drain: Drain::default(),
-                    allow_removed_apis: false,
-                    backups: BACKUPS.into(),
-                    edit: edit(inventory, &inventory.with_version(*to)?),
-                };
-                upgrade::Upgrade { hops: &hops, goal: &goal, facts: &facts, options: &options }.plan()
+            Self::Upgrade { to, .. } | Self::Trial { to } => self.upgrade_to(*to, world, &facts)?,
+            Self::Rollback => match upgrade::rollback::destination(&cluster, &facts, None) {
+                Err(refusal) => upgrade::rollback::refused(&cluster, &facts, refusal),
+                Ok(to) if upgrade::rollback::needs_restore(&cluster, &facts, to) => {
+                    let (backup, goal) = restored(world, &cluster)?;
+                    let (hops, options) = (std::slice::from_ref(&*goal), &self.options(inventory, &goal)?);
+                    let upgrade = upgrade::Upgrade { hops, goal: &goal, facts: &facts, options };
+                    return Ok((upgrade::rollback::by_restore(&upgrade, &backup, true), goal.clone()));
+                }
+                Ok(to) => self.upgrade_to(to, world, &facts)?,
+            },
+            Self::Maintain { .. } => {
+                let reboot = maintain::Reboot::Always;
+                let request =
+                    maintain::Request { nodes: Vec::new(), upgrade_packages: true, script: None, reboot, window };
+                maintain::Maintain { cluster: &cluster, facts: &facts, request: &request }.plan()
+            }
+            Self::Refound(survivor) => {
+                quorum::Refounding { cluster: &cluster, facts: &facts, survivor, allow_unreachable: false }.plan()
             }
             Self::Migrate { goal, reboot, .. } => {
                 let options = &migrate_cni::Options {
@@ -104,19 +115,51 @@ impl Command {
                 removal.plan(edit(inventory, &edited).as_ref())
             }
             Self::RenewCertificates => certs::renew(&cluster, &facts),
-            Self::Backup => backup::plan(&cluster, &facts, Path::new(BACKUPS), None),
+            Self::Backup => backup::plan(&cluster, &facts, &backup::Request::dated_in(Path::new(BACKUPS))),
             Self::Reset => reset::plan(&cluster, &facts),
             Self::Restore => {
-                let backup = archive(world, &cluster)?;
-                let cni = cluster.network.wanted.or(Some(Cni::Other));
-                let network = Some(LiveNetwork { cni, has_kube_proxy: backup.has_kube_proxy, egress_gateway: false });
-                let cluster =
-                    world.enrich(inventory, &Live { network, ..backup.live.clone() }, Some(backup.version))?;
+                let (backup, cluster) = restored(world, &cluster)?;
                 return Ok((restore::plan(&cluster, &facts, &backup), cluster));
             }
         };
         Ok((plan, cluster))
     }
+
+    fn upgrade_to(&self, to: Version, world: &World, facts: &Facts) -> Result<Plan> {
+        let at = |version| Ok(Cluster::clone(&*world.enrich(&world.inventory, &facts.live(), Some(version))?));
+        let goal = &at(to)?;
+        let options = &self.options(&world.inventory, goal)?;
+        let hops =
+            if options.mode == upgrade::Mode::Forward { upgrade::route::hops(goal, facts, &[to]) } else { vec![to] };
+        let hops = &hops.into_iter().map(at).collect::<Result<Vec<_>>>()?;
+        Ok(upgrade::Upgrade { hops, goal, facts, options }.plan())
+    }
+
+    fn options(&self, inventory: &Inventory, goal: &Cluster) -> Result<upgrade::Options> {
+        let (mode, canaries) = match self {
+            Self::Upgrade { canaries, .. } => (upgrade::Mode::Forward, canaries.clone()),
+            Self::Trial { .. } => (upgrade::Mode::Trial, Vec::new()),
+            _ => (upgrade::Mode::Back, Vec::new()),
+        };
+        Ok(upgrade::Options {
+            mode,
+            window: Window::Count(self.window().try_into()?),
+            canaries,
+            only: Vec::new(),
+            drain: Drain::of(goal),
+            allow_removed_apis: false,
+            backups: BACKUPS.into(),
+            edit: edit(inventory, &inventory.with_version(goal.kubernetes.version)?),
+        })
+    }
+}
+
+/// The world's backup, and the cluster as that has it.
+fn restored(world: &World, cluster: &Cluster) -> Result<(Verified, Rc<Cluster>)> {
+    let (backup, cni) = (archive(world, cluster)?, cluster.network.wanted.or(Some(Cni::Other)));
+    let network = Some(LiveNetwork { cni, has_kube_proxy: backup.has_kube_proxy, egress_gateway: false });
+    let cluster = world.enrich(&world.inventory, &Live { network, ..backup.live.clone() }, Some(backup.version))?;
+    Ok((backup, cluster))
 }
 
 fn edit(before: &Inventory, after: &Inventory) -> Option<Edit> {
@@ -145,6 +188,8 @@ fn archive(world: &World, cluster: &Cluster) -> Result<Verified> {
     let live = Live::of_stored(&api.cluster_configuration, &api.kubelet);
     Ok(Verified {
         path: "backup.tar.gz".into(),
+        identity: None,
+        upgrading_to: None,
         digest: Digest::default(),
         cluster: cluster.name.to_string(),
         id: api.id(),

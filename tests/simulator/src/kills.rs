@@ -98,7 +98,17 @@ fn recover(
 }
 
 fn is_right(world: &mut World, command: &Command) -> Result<()> {
+    if let Command::Trial { to } = command {
+        let mut servers = world.hosts.values().filter(|host| host.member.is_some());
+        let is_on_trial =
+            servers.all(|host| host.version_of("kube-apiserver") == Some(*to) && host.stores_as().is_none());
+        ensure!(is_on_trial && world.stored_as < Some(to.minor), "a control plane is not on trial");
+        run_to_the_end(world, &Command::Rollback, 0).context("the rollback afterwards")?;
+    }
     let cluster = world.described()?;
+    if let Command::Rollback | Command::Trial { .. } = command {
+        ensure!(cluster.kubernetes.version == "1.33.4".parse()?, "the inventory says {}", cluster.kubernetes.version);
+    }
     if matches!(command, Command::Reset) {
         let is_bare =
             world.hosts.values().all(|host| host.disk.mark().is_none() && host.disk.standing() == Standing::Clean);
@@ -106,21 +116,27 @@ fn is_right(world: &mut World, command: &Command) -> Result<()> {
         return Ok(());
     }
     // It clears stale marks, and tells the hosts that were down what they have missed.
-    ensure!(
-        Command::Deploy.plan(world)?.0.steps().all(|step| step.effect < Effect::Destroys),
-        "a deploy would now destroy"
-    );
+    let destroys = Command::Deploy.plan(world)?.0.steps().any(|step| step.effect == Effect::Destroys);
+    ensure!(!destroys || matches!(command, Command::Refound(_)), "a deploy would now destroy");
     run_to_the_end(world, &Command::Deploy, 0).context("the deploy afterwards")?;
     let (facts, version) = (world.observe()?, Some(cluster.kubernetes.version));
     let (api, etcd) = facts.api.as_ref().zip(facts.etcd.as_ref()).context("the API is down")?;
     ensure!(etcd.faults().is_empty() && etcd.members.len() == cluster.masters().count(), "etcd has {:?}", etcd.members);
     ensure!(api.nodes.len() == cluster.kubernetes_nodes().count(), "the Nodes are {:?}", api.nodes.keys());
     ensure!(api.live().version == version && api.migration.is_none(), "the upgrade or the migration is unfinished");
-    ensure!(!api.has_token && !api.has_dns_budget, "a token or a budget is left");
+    ensure!(
+        !api.has_token && !api.has_dns_budget && api.maintenance.is_none(),
+        "a token, a budget or a record is left"
+    );
     for (name, live) in &api.nodes {
-        ensure!(live.ready && !live.cordoned && live.kubelet == version, "{name} is {live:?}");
+        ensure!(live.ready && !live.cordoned && !live.held && live.kubelet == version, "{name} is {live:?}");
     }
     for (name, host) in &facts.hosts {
+        let versions = [host.binary("kubeadm"), host.binary("kubelet"), host.api_server];
+        ensure!(
+            versions.iter().all(|it| it.is_none() || *it == version) && !host.has_staged,
+            "{name} has {versions:?}"
+        );
         ensure!(host.pending().next().is_none() && host.stale_marks.is_empty(), "{name} has a pending mark");
         ensure!(
             api.id().is_some() && host.mark().and_then(|mark| mark.id) == api.id(),

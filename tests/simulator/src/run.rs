@@ -114,6 +114,8 @@ impl<'a> Run<'a> {
         let (host, nodes) = (&world.hosts[&step.on], world.store.as_ref().map(|api| &api.nodes));
         let is_doomed = |name: &NodeName| match self.command {
             Command::Remove(names) => names.contains(name) && world.hosts[name].power != Power::CutOff,
+            Command::Rollback => world.stored_as > Some(cluster.kubernetes.version.minor) || host.is_halted,
+            Command::Refound(survivor) => name != survivor && !world.has_quorum(),
             command => matches!(command, Command::Reset | Command::Restore),
         };
         let is_spared = |name: &NodeName| world.hosts[name].has_joined && !is_doomed(name);
@@ -131,6 +133,19 @@ impl<'a> Run<'a> {
                 if nodes.is_some_and(|all| all.len() > 1 && !all[&step.on].cordoned) =>
             {
                 return Some("a kubelet is replaced under its pods".into());
+            }
+            Act::Start(components)
+                if matches!(self.command, Command::Rollback) && components.contains(&"kube-apiserver") =>
+            {
+                let version = host.next.get("kube-apiserver").and_then(|pod| version_in(pod.split("image").nth(1)?));
+                let is_older = version.is_some_and(|version| Some(version.minor) < world.stored_as);
+                return is_older.then(|| "an API server gets the data of a later minor".into());
+            }
+            Act::Whole(Transition::Refounded) if world.has_quorum() => return Some("a quorum is replaced".into()),
+            Act::Switch(Power::Off)
+                if world.store.as_ref()?.maintenance.as_ref().is_some_and(|it| it.done.contains(&step.on)) =>
+            {
+                return Some("a node that is done is rebooted".into());
             }
             Act::Whole(Transition::Restored) => {
                 let has_old_data = |id: &String| !id.ends_with(&format!("-{}", world.runs));
@@ -171,7 +186,7 @@ impl<'a> Run<'a> {
     /// With fewer than three voters a restart cannot but cost the quorum for a while.
     fn lost_quorum(&self, world: &World, had_quorum: bool, act: Act<'_>) -> Option<String> {
         let is_unavoidable = matches!(act, Act::Stop(_) | Act::Switch(_)) && world.voters().count() < 3;
-        let is_meant = matches!(self.command, Command::Reset | Command::Restore);
+        let is_meant = matches!(self.command, Command::Reset | Command::Restore) || matches!(act, Act::Halt);
         (had_quorum && !world.has_quorum() && !is_unavoidable && !is_meant).then(|| "etcd loses its quorum".into())
     }
 }

@@ -11,6 +11,7 @@ use std::path::Path;
 use std::rc::Rc;
 
 pub const COMPONENTS: [&str; 4] = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
+pub const EMULATED: &str = "--emulated-version=1.";
 pub const CA: &str = "the cluster's CA";
 
 #[derive(Clone)]
@@ -21,6 +22,8 @@ pub struct World {
     /// What etcd holds. Whether a Node is Ready follows from its host.
     pub(crate) store: Option<ApiFacts>,
     pub(crate) backup: Option<Rc<ApiFacts>>,
+    /// The latest minor as which an API server has stored objects, since the deploy or the last restore.
+    pub(crate) stored_as: Option<u32>,
     /// Tells the ids of one run from those of another.
     pub(crate) runs: usize,
     enriched: Rc<RefCell<HashMap<String, Rc<Cluster>>>>,
@@ -72,6 +75,12 @@ impl Host {
         self.power != Power::Off && !self.is_halted && self.disk.has_static_pod(component)
     }
 
+    /// `None` on trial, where it stores as it did before.
+    pub fn stores_as(&self) -> Option<u32> {
+        let is_on_trial = self.disk.manifest("kube-apiserver")?.contains(EMULATED);
+        self.version_of("kube-apiserver").filter(|_| !is_on_trial).map(|version| version.minor)
+    }
+
     pub fn version_of(&self, component: &str) -> Option<Version> {
         version_in(self.disk.manifest(component)?.split("image").nth(1)?)
     }
@@ -83,7 +92,16 @@ impl World {
         let inventory = Rc::new(Inventory::parse(path, text.as_bytes())?);
         let cluster = inventory.enrich(&Live::default())?;
         let hosts = cluster.nodes.iter().map(|node| (node.name.clone(), Rc::new(Host::bare(&cluster, node)))).collect();
-        Ok(Self { inventory, hosts, members: Vec::new(), store: None, backup: None, runs: 0, enriched: Rc::default() })
+        Ok(Self {
+            inventory,
+            hosts,
+            members: Vec::new(),
+            store: None,
+            backup: None,
+            stored_as: None,
+            runs: 0,
+            enriched: Rc::default(),
+        })
     }
 
     /// Enriching costs more than planning, and few of its inputs ever differ.
@@ -150,6 +168,8 @@ impl World {
             let mut seen = host.disk.clone();
             seen.etcd.healthy = self.etcd_serves(host);
             seen.etcd.leader = seen.etcd.healthy && host.member.as_ref() == leader;
+            seen.etcd.stranded_at = (host.runs("etcd") && host.member.is_some() && !seen.etcd.healthy).then_some(1);
+            seen.etcd.peers = seen.etcd.stranded_at.map(|_| self.members.clone()).unwrap_or_default();
             seen.etcd.version = host.version_of("etcd").filter(|_| host.runs("etcd"));
             seen.api_server = host.version_of("kube-apiserver").filter(|_| self.api_serves(host));
             seen.etcd_entries = host.member.iter().map(|_| "member".into()).collect();

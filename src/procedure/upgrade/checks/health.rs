@@ -13,6 +13,11 @@ const WORKER_MIB: u64 = 512;
 
 pub fn hosts(upgrade: &Upgrade<'_>) -> Vec<Finding> {
     let (goal, facts) = (upgrade.goal, upgrade.facts);
+    if facts.api.is_none() && upgrade.ends_a_trial() {
+        return vec![
+            Finding::warning("the API is down, so this plan only ends the trial").fix("run this again afterwards"),
+        ];
+    }
     let mut findings = Vec::from_iter(running::api_is_down(goal, facts));
     if control_plane::needs_repair(facts) {
         return findings;
@@ -109,4 +114,17 @@ pub fn canaries(upgrade: &Upgrade<'_>) -> Vec<Finding> {
     let absent = canaries.iter().filter(|name| others_are_due && !is_there(name));
     let error = Finding::error("this canary is left out or not Ready", "bring it back, or name another with --nodes");
     absent.map(|name| error.clone().on(name)).collect()
+}
+
+/// No worker can move before every control plane has, so a procedure file cannot choose among those.
+pub fn named_nodes(upgrade: &Upgrade<'_>) -> Vec<Finding> {
+    let only = &upgrade.options.only;
+    let unnamed = upgrade.rolled().filter(|target| target.node.control_plane && !only.contains(target.name()));
+    let finding = if upgrade.masters().any(|target| only.contains(target.name())) {
+        let message = "upgrade_nodes names other control planes and not this one, but they can only move together";
+        Finding::error(message, "name them all; to look at the first one before the others, pass --stop-after")
+    } else {
+        Finding::warning("upgrade_nodes does not name this control plane, which has to move before the workers")
+    };
+    unnamed.filter(|_| !only.is_empty()).map(|target| finding.clone().on(target.name())).collect()
 }

@@ -8,7 +8,7 @@ mod versions;
 
 pub use apis::removed_apis;
 
-use super::Upgrade;
+use super::{Mode, Upgrade, trial};
 use crate::plan::Finding;
 use crate::procedure::checks;
 
@@ -18,9 +18,12 @@ pub fn all(upgrade: &Upgrade<'_>) -> Vec<Finding> {
         [health::hosts(upgrade), versions::skew(upgrade), checks::running::fixed_settings(goal, &facts.live())]
             .concat();
     findings.extend(checks::pod_network::unfinished_migration(facts));
+    findings.extend(trial::refusal(upgrade).filter(|_| upgrade.options.mode == Mode::Trial));
     let Some(api) = facts.api.as_ref().filter(|_| upgrade.has_work()) else { return findings };
     findings.extend(health::control_plane(upgrade, api));
     findings.extend(health::canaries(upgrade));
+    findings.extend(health::named_nodes(upgrade));
+    findings.extend(checks::drains::hooks(goal));
     findings.extend(health::disks(upgrade));
     findings.extend(checks::downloads(facts));
     findings.extend(versions::host_limits(upgrade));
@@ -35,7 +38,7 @@ pub fn all(upgrade: &Upgrade<'_>) -> Vec<Finding> {
         upgrade.options.drain,
     ));
     // Once every API server is at the goal, what it removed is gone, and holding the kubelets back would not help.
-    if upgrade.origin() < Some(goal.kubernetes.version) {
+    if upgrade.origin() < Some(goal.kubernetes.version) && !upgrade.is_back() {
         findings.extend(removed_apis(
             &facts.survey.api_uses,
             goal.kubernetes.version,

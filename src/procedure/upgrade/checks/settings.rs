@@ -95,9 +95,8 @@ fn gates(program: &'static str, settings: Option<&Passthrough>, place: String) -
 /// kubeadm writes every manifest anew. Losing a flag such as the one for encryption at rest would break the cluster.
 pub fn hand_edits(upgrade: &Upgrade<'_>, api: &ApiFacts) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for target in
-        upgrade.masters().filter(|target| control_plane::version(*target) < Some(upgrade.goal.kubernetes.version))
-    {
+    let goal = Some(upgrade.goal.kubernetes.version);
+    for target in upgrade.masters().filter(|target| control_plane::version(*target) != goal) {
         for (component, generated) in upgrade.facts.survey.generated.get(target.name()).into_iter().flatten() {
             let lost = lost(target, component, generated);
             if !lost.is_empty() {

@@ -13,12 +13,16 @@ pub fn skew(upgrade: &Upgrade<'_>) -> Vec<Finding> {
     let (facts, goal) = (upgrade.facts, upgrade.goal.kubernetes.version);
     let versions = route::control_plane_versions(upgrade.goal, facts);
     let (Some(oldest), Some(newest)) = (versions.iter().min(), versions.iter().max()) else { return Vec::new() };
+    if upgrade.is_back() {
+        return Vec::new();
+    }
     if goal < *newest {
         let message = format!("the control plane is at {newest}, and kubeadm cannot downgrade it to {goal}");
-        return vec![Finding::error(
-            message,
-            format!("set services.kubeadm.kubernetesVersion to {newest} or later, or pass --to"),
-        )];
+        let fix = format!(
+            "`kubelift upgrade --rollback --to {goal}` goes back; \
+             or set services.kubeadm.kubernetesVersion to {newest} or later"
+        );
+        return vec![Finding::error(message, fix)];
     }
     let mut findings = Vec::new();
     if oldest.minor < minors::OLDEST {
@@ -44,10 +48,8 @@ pub fn skew(upgrade: &Upgrade<'_>) -> Vec<Finding> {
         facts.api.iter().flat_map(|api| &api.nodes).filter_map(|(name, node)| Some((name, node.kubelet?)))
     {
         if kubelet.minor > goal.minor {
-            findings.push(
-                Finding::error(format!("its kubelet, {kubelet}, is newer than {goal}"), "choose a later version")
-                    .on(name),
-            );
+            let fix = format!("`kubelift upgrade --rollback --to {goal}` takes it back; or choose a later version");
+            findings.push(Finding::error(format!("its kubelet, {kubelet}, is newer than {goal}"), fix).on(name));
         } else if kubelet.minor.saturating_add(minors::KUBELET_LAG) < goal.minor && !rolled.contains(name) {
             let message =
                 format!("its kubelet would stay at {kubelet}, more than {} minors behind {goal}", minors::KUBELET_LAG);

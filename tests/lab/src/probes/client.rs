@@ -21,6 +21,8 @@ pub struct Client {
     token: String,
     resolver: IpAddr,
     writes: AtomicU64,
+    /// Each write adds a key, in place of changing the same one.
+    pub keeps_writes: bool,
 }
 
 impl Client {
@@ -32,7 +34,7 @@ impl Client {
         let mut tls =
             builder.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth();
         tls.resumption = rustls::client::Resumption::disabled();
-        Ok(Self { tls: tls.into(), token, resolver, writes: 0.into() })
+        Ok(Self { tls: tls.into(), token, resolver, writes: 0.into(), keeps_writes: false })
     }
 
     pub fn read(&self) -> Result<()> {
@@ -41,7 +43,9 @@ impl Client {
 
     pub fn write(&self) -> Result<()> {
         // A patch that changes nothing would never reach etcd's log.
-        let patch = serde_json::json!({"data": {"count": self.writes.fetch_add(1, Ordering::Relaxed).to_string()}});
+        let count = self.writes.fetch_add(1, Ordering::Relaxed).to_string();
+        let key = if self.keeps_writes { &count } else { "count" };
+        let patch = serde_json::json!({"data": {key: count}});
         self.api(BALANCER, "PATCH", &patch.to_string(), Deadline::new())
     }
 

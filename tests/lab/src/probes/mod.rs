@@ -9,6 +9,7 @@ use crate::{Lab, eventually};
 use anyhow::{Context, Result, anyhow, ensure};
 use client::Client;
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::os::fd::AsFd;
 use std::sync::OnceLock;
@@ -24,9 +25,10 @@ struct Probe {
 }
 
 const SERVICE: &str = "service";
+const WRITE: &str = "write";
 const PROBES: [Probe; 4] = [
     Probe { name: "read", per_second: 5, in_pod: false, request: Client::read },
-    Probe { name: "write", per_second: 2, in_pod: false, request: Client::write },
+    Probe { name: WRITE, per_second: 2, in_pod: false, request: Client::write },
     Probe { name: "in-cluster", per_second: 5, in_pod: true, request: Client::read_in_cluster },
     Probe { name: SERVICE, per_second: 5, in_pod: true, request: Client::fetch_page },
 ];
@@ -54,8 +56,12 @@ pub struct Count {
 impl Probes {
     /// Adds the probes' workload to a cluster that kubelift deployed, and waits until every probe succeeds steadily.
     pub fn install(lab: &Lab) -> Result<Self> {
-        let (master, worker) = (lab.host("master-1")?, lab.host("worker-1")?);
-        master.apply(include_str!("../../probes/workload.yaml"))?;
+        Self::install_on(lab, "worker-1")
+    }
+
+    pub fn install_on(lab: &Lab, worker: &str) -> Result<Self> {
+        let (master, worker) = (lab.host("master-1")?, lab.host(worker)?);
+        master.apply(&include_str!("../../probes/workload.yaml").replace("PROBING_WORKER", &worker.name))?;
         master.kubectl("rollout status -n probes daemonset/prober deployment/web --timeout=180s")?;
 
         let pid = eventually("the probing pod", 30, || worker.sh("pgrep -nfx 'sleep 365d'"))?;
@@ -84,6 +90,21 @@ impl Probes {
     /// Only the Service's probe, and from the worker itself: for work that replaces the pod, and so its token.
     pub fn of_service_from_host(self) -> Result<Self> {
         Ok(Self { chosen: &PROBES[3..], pod_network: self.worker_network.try_clone()?, ..self })
+    }
+
+    /// Does `work` under the probes, with a key of its own for each write. No request may fail, and no key be lost.
+    pub fn notice_nothing(mut self, lab: &Lab, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        let master = lab.host("master-1")?;
+        master.kubectl("patch -n probes configmap target --type=merge -p '{\"data\": null}'")?;
+        self.client.keeps_writes = true;
+        let report = self.during(work)?;
+        eprintln!("{report}");
+        ensure!(report.counts.iter().all(|count| count.failed == 0), "{report}");
+        let kept = master.kubectl("get -n probes configmap target -o 'jsonpath={.data}'")?;
+        let kept = serde_json::from_str::<BTreeMap<String, String>>(&kept)?.len();
+        let written: u32 = report.counts.iter().filter(|count| count.probe == WRITE).map(|count| count.sent).sum();
+        ensure!(u32::try_from(kept) == Ok(written), "{kept} of {written} writes are left");
+        Ok(())
     }
 
     /// Times `work` under the probes. Each failed request is told on stderr.

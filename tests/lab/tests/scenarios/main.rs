@@ -13,11 +13,13 @@ mod firewalls;
 mod foreign;
 mod kruise;
 mod lease;
+mod maintenance;
 mod membership;
 mod migration;
 mod network;
 mod network_scenarios;
 mod predicted;
+mod quorum;
 mod released;
 mod reset;
 mod restore;
@@ -30,6 +32,7 @@ mod shields;
 mod systems;
 mod traffic;
 mod transport;
+mod undo;
 mod upgrade;
 
 use anyhow::Result;
@@ -62,7 +65,7 @@ fn three_masters_by_default() -> Result<()> {
             ("a worker survives a reboot", deploy::worker_survives_reboot),
             ("the API outlives a master", deploy::api_outlives_a_master),
             ("CoreDNS and a kubelet are tuned by hand", upgrade::tune),
-            ("a budget that cannot be met stops an upgrade", upgrade::impossible_budget_is_refused),
+            ("a budget that spares no pod is named", upgrade::a_tight_budget_is_named),
             ("an upgrade's dry run changes nothing", upgrade::dry_run_changes_nothing),
             ("killed twice, the upgrade finishes and redoes nothing", upgrade::survives_kills),
             ("all is upgraded, and nothing is left behind", upgrade::is_complete),
@@ -86,7 +89,7 @@ const CUSTOM: &[Check] = &[
     ("foreign etcd data is refused even with `all`", deploy::foreign_etcd_is_refused),
     ("the setting lets it deploy, through a short round of chaos", |s| {
         deploy::ignore(s, CUSTOM_IGNORED)?;
-        lab::chaos::Chaos::new(&s.lab, &s.kubelift, 1).survives("deploy", 5, 1)
+        s.chaos().survives("deploy", 5, 1)
     }),
     ("the merged list is recorded", |s| checks::finalized_ignores(s, CUSTOM_IGNORED)),
     ("the stray files are still there", deploy::stray_files_remain),
@@ -218,6 +221,41 @@ mod long {
                     checks::deploys(s).and_then(|()| checks::nothing_to_deploy(s))
                 }),
                 ("its pods reach each other too", |s| s.lab.check_pod_network("worker-1", "master-2")),
+            ],
+        )
+    }
+
+    #[test]
+    #[ignore = "needs root and the lab"]
+    fn maintained() -> Result<()> {
+        scenario(
+            Layout::new(3, 2),
+            &[
+                ("it deploys", checks::deploys),
+                ("the status says that all is well", maintenance::is_healthy),
+                ("a drain waits for a budget, or passes over a named one", maintenance::tight_budgets),
+                ("a failed script stops the roll, and the hooks surround each turn", maintenance::hooks_run),
+                ("through kills, every host reboots unnoticed", maintenance::reboots_are_unnoticed),
+                ("a trial is unnoticed, through kills", undo::trial),
+                ("so is its rollback", undo::rollback_of_the_trial),
+                ("so is a second trial, and completing it", undo::second_trial_is_completed),
+                ("a full rollback needs a flag, and takes every node back", undo::full_rollback),
+                ("two masters are wiped, and every command names the lost quorum", quorum::is_lost),
+                ("through kills, two commands bring three masters back", quorum::is_rebuilt),
+            ],
+        )
+    }
+
+    #[test]
+    #[ignore = "needs root and the lab"]
+    fn patched() -> Result<()> {
+        scenario(
+            Layout { version: "1.34.0".into(), ..Layout::new(1, 1) },
+            &[
+                ("it deploys", checks::deploys),
+                ("packages are upgraded, and only a host that asks for it reboots", maintenance::packages),
+                ("a patch release is rolled back with no write lost", undo::patch_rollback),
+                ("encrypted backups are pruned, and one is restored", backup::encrypted_and_pruned),
             ],
         )
     }
@@ -374,6 +412,7 @@ mod long {
             membership::two_balancers(),
             &[
                 ("a second balancer joins, and nothing restarts on the master", membership::a_balancer_joins),
+                ("both reboot, and no request fails", maintenance::balancers_take_turns),
                 ("the virtual IP fails over", deploy::vip_fails_over),
             ],
         )

@@ -203,20 +203,10 @@ pub fn a_whole_first_stage_is_rolled_back(s: &Scenario) -> Result<()> {
     traffic::policy_holds_on(s, "worker-1", "master-1", network::chosen(s)? == "calico")
 }
 
-/// A lab's host does not start again by itself.
 pub fn all_stages_at_once_with_reboots(s: &Scenario) -> Result<()> {
     s.lab.edit_inventory("  cilium:\n", "  cilium:\n    egressGateway: true\n")?;
-    let mut run = s.kubelift.spawn(&s.lab, &format!("{FAR_BESIDE} --stage all --reboot"))?;
-    let (hosts, mut reboots) = (s.lab.nodes()?, 0);
-    while run.is_running()? {
-        for host in hosts.iter().filter(|host| host.has_halted()) {
-            host.reboot()?;
-            reboots += 1;
-        }
-        std::thread::sleep(std::time::Duration::from_millis(500));
-    }
-    let outcome = run.wait()?;
-    ensure!(outcome.code == Some(0) && reboots == 2 * hosts.len(), "after {reboots} reboots: {}", outcome.text());
+    let rebooted = s.lab.reboots_during(|| s.run(&format!("{FAR_BESIDE} --stage all --reboot"), 0).map(drop))?;
+    ensure!(rebooted.len() == 2 * s.lab.nodes()?.len(), "these rebooted: {rebooted:?}");
     pods_are_in(s, FAR)?;
     cilium::has_full_function(s)?;
     nothing_is_due(s)

@@ -1,7 +1,8 @@
 //! A scenario is one lab and a list of named checks, each building on the ones before.
 
 use anyhow::{Context, Result, ensure};
-use lab::{Kubelift, Lab, Layout, Outcome, Run};
+use lab::chaos::Chaos;
+use lab::{Kubelift, Lab, Layout, Outcome, Probes, Run};
 use std::fmt;
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -88,6 +89,15 @@ impl Scenario {
     /// Runs kubelift, which must succeed and print JSON.
     pub fn json(&self, arguments: &str) -> Result<serde_json::Value> {
         Ok(serde_json::from_str(&self.run(arguments, 0)?.stdout)?)
+    }
+
+    pub fn chaos(&self) -> Chaos<'_> {
+        Chaos::new(&self.lab, &self.kubelift, 1)
+    }
+
+    /// Does `work`, which must fail no request and lose no write.
+    pub fn is_unnoticed(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        Probes::install(&self.lab)?.notice_nothing(&self.lab, work)
     }
 
     pub fn kubectl(&self, arguments: &str) -> Result<String> {

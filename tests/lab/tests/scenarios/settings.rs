@@ -4,7 +4,7 @@ use crate::checks;
 use crate::scenario::Scenario;
 use crate::upgrade::refused;
 use anyhow::{Result, ensure};
-use lab::{Host, Probes, eventually};
+use lab::{Host, eventually};
 
 /// The operator's own folder on each master.
 pub const KEYS: &str = "/etc/encryption";
@@ -67,12 +67,10 @@ pub fn saved_plan_restarts_only_api_servers(s: &Scenario) -> Result<()> {
 }
 
 pub fn no_request_fails(s: &Scenario) -> Result<()> {
-    let probes = Probes::install(&s.lab)?;
-    s.run("deploy --dry-run --save-plan plan.json", 0)?;
-    let report = probes.during(|| saved_plan_restarts_only_api_servers(s))?;
-    eprintln!("{report}");
-    ensure!(report.counts.iter().all(|count| count.failed == 0), "{report}");
-    Ok(())
+    s.is_unnoticed(|| {
+        s.run("deploy --dry-run --save-plan plan.json", 0)?;
+        saved_plan_restarts_only_api_servers(s)
+    })
 }
 
 pub fn fixed_ones_are_refused(s: &Scenario) -> Result<()> {

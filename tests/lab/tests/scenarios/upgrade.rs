@@ -67,10 +67,11 @@ pub fn tuning_survived(s: &Scenario) -> Result<()> {
 }
 
 /// The budget covers the client pod of the pod network's check.
-pub fn impossible_budget_is_refused(s: &Scenario) -> Result<()> {
+pub fn a_tight_budget_is_named(s: &Scenario) -> Result<()> {
     s.kubectl("create poddisruptionbudget never-evict --selector=app=client --min-available=1")?;
     s.kubectl("wait poddisruptionbudget never-evict '--for=jsonpath={.status.currentHealthy}=1' --timeout=90s")?;
-    refused(s, &command("-y"), &["never-evict"])?;
+    let said = s.run(&command("--dry-run"), 0)?.text();
+    ensure!(said.contains("default/never-evict spares none of its pods"), "{said}");
     s.kubectl("delete poddisruptionbudget never-evict").map(drop)
 }
 

@@ -1,0 +1,57 @@
+//! Reboots a host, and sees it come back.
+
+use super::containerd;
+use crate::action::{Target, control_plane};
+use crate::facts::{Facts, Records};
+use crate::manifest::StaticPod;
+use crate::plan::{Step, Task, Transition};
+use crate::support::shell::{Script, template};
+
+/// Servers with much memory take a quarter of an hour.
+const BOOT_SECONDS: u32 = 1200;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Reboot {
+    Always,
+    /// Where the system asks for it, or has got a new kernel
+    IfNeeded,
+    Never,
+}
+
+/// A control plane is withdrawn first: at a shutdown it would vanish under its clients.
+pub fn host(target: Target<'_>, facts: &Facts, when: Reboot) -> Vec<Step> {
+    let (word, title, impact) = match when {
+        Reboot::Always => ("always", "Reboot the host", "the host reboots"),
+        Reboot::IfNeeded => ("if-needed", "Reboot the host, if it needs that", "the host may reboot"),
+        Reboot::Never => return Vec::new(),
+    };
+    let start = match target.node.control_plane {
+        true => control_plane::withdrawn(target, &StaticPod::COMPONENTS)
+            .note("Stops the kubelet, and puts them back for the next boot")
+            .command(["park"]),
+        false => Script::new(),
+    };
+    let script =
+        start.set("WHEN", word).include(template!("host/needs-reboot.sh")).include(template!("host/reboot.sh"));
+    let mut reboot = target.run(title, script.command(["reboot_soon"])).disrupts(impact).leaves(Transition::Rebooted);
+    if target.node.control_plane {
+        reboot = reboot.disrupts(control_plane::impact(facts));
+    }
+    // Asked from here, because the shutdown would end a wait on the host.
+    let look = Script::new().command(["find", "/run", "-maxdepth", "2", "-path", "/run/kubelift/rebooting"]);
+    let has_booted = Step::fetch("Wait until the host is up", target.name(), BOOT_SECONDS, look, Task::ConfirmBoot)
+        .fix("see the host's console");
+    let keep = target.node.control_plane.then(|| control_plane::keep_manifests(target));
+    keep.into_iter().chain([reboot, has_booted]).collect()
+}
+
+pub fn node_is_back(target: Target<'_>) -> Step {
+    let script = Records::script()
+        .set("NODE", target.name())
+        .set("CERTIFICATES_DIR", target.certificates_dir())
+        .set("CONTAINERD_STATE", containerd::state_dir(target))
+        .include(template!("probe/boot.sh"));
+    Step::fetch("Wait until the node is Ready, with its critical pods", target.name(), 600, script, Task::ConfirmBack)
+        .fix("see `journalctl -u kubelet` on the node, which stays cordoned")
+        .leaves(Transition::NodeReady(target.name().clone()))
+}

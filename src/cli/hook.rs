@@ -1,0 +1,47 @@
+//! Runs one of the operator's commands on the operator's machine.
+
+use std::io::{Seek, Write};
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use rustix::process::{Pid, Signal, kill_process_group};
+use serde_json::Value;
+use tokio::process::Command;
+
+use super::session::Session;
+use crate::model::NodeName;
+use crate::support::secrets::Secrets;
+use crate::support::yaml;
+use crate::ui::Level;
+
+const LAST_LINES: usize = 10;
+
+pub async fn run(session: &Session<'_>, line: &str, node: &NodeName, kubeconfig: &Value, seconds: u32) -> Result<()> {
+    let (mut credentials, mut output) = (tempfile::NamedTempFile::new()?, tempfile::tempfile()?);
+    credentials.write_all(yaml::emit(kubeconfig).as_bytes())?;
+    let mut shell = Command::new("sh");
+    shell.args(["-c", line]).current_dir(session.inventory.dir());
+    shell.env("KUBELIFT_NODE", node.as_str()).env("KUBECONFIG", credentials.path());
+    shell.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output.try_clone()?);
+    // In a group of its own it outlasts a first Ctrl-C, as any step does, and its children can be ended with it.
+    let mut shell = shell.process_group(0).kill_on_drop(true).spawn().context("cannot start sh")?;
+    let ended = tokio::time::timeout(Duration::from_secs(seconds.into()), shell.wait()).await;
+    if let Some(group) = shell.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
+        kill_process_group(group, Signal::KILL)?;
+    }
+    output.rewind()?;
+    let said = String::from_utf8_lossy(&super::tasks::all_of(&mut output)?).into_owned();
+    let said = Secrets::new(&session.described.secrets).mask(&said);
+    let lines = Vec::from_iter(said.lines());
+    let verdict = match ended {
+        Ok(Ok(status)) if status.success() => {
+            let shown = lines.iter().filter(|_| session.common.verbose > 0);
+            shown.for_each(|line| session.log.say(Level::Debug, &format!("{node}: {line}")));
+            return Ok(());
+        }
+        Ok(status) => format!("it ended with {}", status?),
+        Err(_) => format!("it did not end within {seconds} s"),
+    };
+    bail!([&lines[lines.len().saturating_sub(LAST_LINES)..], &[&verdict]].concat().join("\n"))
+}

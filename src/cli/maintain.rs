@@ -1,0 +1,75 @@
+//! `kubelift maintain`
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use clap::Args;
+
+use super::change::{Change, Kind};
+use super::rolling::Rolling;
+use super::session::Session;
+use super::{Common, Exit, Usage};
+use crate::model::{LocalScript, NodeName};
+use crate::procedure::Window;
+use crate::procedure::maintain::{self, Reboot, Request};
+use crate::ui::Log;
+
+#[derive(Args)]
+pub struct Maintain {
+    /// The nodes to work on [default: all, balancers too]
+    #[arg(value_name = "NODE")]
+    nodes: Vec<NodeName>,
+    /// Upgrade the system's packages, and containerd as far as the Kubernetes version allows
+    #[arg(long)]
+    upgrade_packages: bool,
+    /// Run this file as root on each node, while it is out of service
+    #[arg(long, value_name = "SCRIPT")]
+    run: Option<PathBuf>,
+    /// When to reboot a node
+    #[arg(long, value_name = "WHEN", default_value = "if-needed")]
+    reboot: Reboot,
+    /// How many workers may be out of service at once: a count or a percentage
+    #[arg(long, value_name = "N", default_value = "10%")]
+    max_unavailable: Window,
+    #[command(flatten)]
+    rolling: Rolling,
+    #[command(flatten)]
+    pub change: Change,
+}
+
+impl Maintain {
+    pub async fn run(self, common: &Common, log: &Log) -> Result<Exit> {
+        let session = Session::open(common, log)?;
+        let request = self.request(&session)?;
+        let mut facts = self.change.observe_or_assume(&session).await?;
+        self.rolling.prepare(&session, &mut facts)?;
+        if !self.change.offline {
+            facts.survey_workloads(&session.fleet).await;
+        }
+        let cluster = session.as_it_runs(&session.inventory, &facts)?;
+        let plan = maintain::Maintain { cluster: &cluster, facts: &facts, request: &request }.plan();
+        let plan = self.change.noting_assumptions(self.rolling.cut(plan));
+        self.change.carry_out(&session, &cluster, &facts, plan, Kind::Ordinary).await
+    }
+
+    fn request(&self, session: &Session<'_>) -> Result<Request> {
+        if let Some(name) = self.nodes.iter().find(|name| session.described.node(name).is_none()) {
+            bail!(Usage(format!("{name} is not in the inventory; `kubelift status` lists the nodes")));
+        }
+        if !self.upgrade_packages && self.run.is_none() && self.reboot == Reboot::Never {
+            bail!(Usage("with --reboot never there is nothing to do; add --upgrade-packages or --run".into()));
+        }
+        let script = self.run.as_deref().map(std::path::absolute).transpose()?.map(LocalScript::read);
+        if let Some(script) = script.as_ref().filter(|script| script.digest.is_none()) {
+            bail!(Usage(format!("--run: {} is no file of at most 64 MiB that can be read", script.path.display())));
+        }
+        Ok(Request {
+            nodes: BTreeSet::from_iter(self.nodes.iter().cloned()).into_iter().collect(),
+            upgrade_packages: self.upgrade_packages,
+            script,
+            reboot: self.reboot,
+            window: self.max_unavailable,
+        })
+    }
+}

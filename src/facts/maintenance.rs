@@ -1,0 +1,36 @@
+//! The record of a `maintain` that has nodes left.
+
+use std::collections::BTreeSet;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::api::text;
+use crate::model::NodeName;
+
+/// After this the same command is next month's, and no node counts as done.
+const RESUMED_FOR: SignedDuration = SignedDuration::from_hours(7 * 24);
+
+#[derive(Debug, Clone, Serialize)]
+pub struct MaintenanceRecord {
+    /// A digest of what was asked for. Empty where the record cannot be resumed.
+    pub request: String,
+    pub done: BTreeSet<NodeName>,
+}
+
+impl MaintenanceRecord {
+    pub const FORMAT: &str = "1";
+    /// Starts the key of each node that is done.
+    pub const DONE: &str = "done.";
+
+    pub fn parse(map: &Value) -> Self {
+        let (data, began) = (&map["data"], text(&map["metadata"]["creationTimestamp"]).parse::<Timestamp>());
+        let is_old = began.is_ok_and(|began| began.duration_until(Timestamp::now()) > RESUMED_FOR);
+        let keys = data.as_object().into_iter().flat_map(|data| data.keys());
+        Self {
+            request: if is_old || data["format"] != Self::FORMAT { String::new() } else { text(&data["request"]) },
+            done: keys.filter_map(|key| key.strip_prefix(Self::DONE)?.parse().ok()).collect(),
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! What every roll that drains does around each node.
+
+use std::path::PathBuf;
+
+use crate::support::digest::Digest;
+
+#[derive(Debug, Clone, Default)]
+pub struct Maintenance {
+    pub drain_seconds: Option<u32>,
+    /// The pods of these disruption budgets are deleted, not evicted.
+    pub delete_despite: Vec<BudgetName>,
+    pub before_node: Vec<Hook>,
+    pub after_node: Vec<Hook>,
+    pub healthy: Vec<Hook>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct BudgetName {
+    pub namespace: String,
+    pub name: String,
+}
+
+#[derive(Debug, Clone)]
+pub struct Hook {
+    /// For a shell.
+    pub line: String,
+    pub on_node: bool,
+    pub seconds: u32,
+    /// The operator's file with which the line starts.
+    pub script: Option<LocalScript>,
+}
+
+#[derive(Debug, Clone)]
+pub struct LocalScript {
+    pub path: PathBuf,
+    /// `None` where it cannot be read.
+    pub digest: Option<Digest>,
+}
+
+impl Maintenance {
+    pub fn hooks(&self) -> impl Iterator<Item = &Hook> {
+        self.healthy.iter().chain(&self.before_node).chain(&self.after_node)
+    }
+}
+
+impl LocalScript {
+    pub fn read(path: PathBuf) -> Self {
+        let content = path.is_file().then(|| crate::support::bundle::read(&path).ok()).flatten();
+        Self { digest: content.map(Digest::of), path }
+    }
+}
+
+impl std::fmt::Display for BudgetName {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}

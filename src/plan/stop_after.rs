@@ -1,0 +1,72 @@
+//! Cuts a plan short at one node's turn.
+
+use std::collections::HashSet;
+
+use super::{Effect, Finding, Job, JobId, Plan, Role};
+use crate::model::NodeName;
+
+impl Plan {
+    /// Keeps the node's turn and all that comes before it.
+    pub fn stop_after(&mut self, node: &NodeName) {
+        if self.is_refused() {
+            return;
+        }
+        if self.left_out.contains(node) {
+            let fix = "bring it back, or name another with --stop-after";
+            return self.refuse(Finding::error("the run is to stop after this node, which is left out", fix).on(node));
+        }
+        if !self.jobs.iter().any(|job| job.role == Role::Turn) {
+            let message = "--stop-after has no effect, because no work of this plan goes node by node";
+            if self.steps().any(|step| step.effect >= Effect::Disrupts) {
+                return self.refuse(Finding::error(message, "leave it out"));
+            }
+            return self.findings.extend((!self.jobs.is_empty()).then(|| Finding::warning(message)));
+        }
+        let turns = self.turns_of(node);
+        let kept: HashSet<JobId> = turns.iter().flat_map(|turn| self.up_to(turn)).collect();
+        let last = turns.last().map(|job| job.id.clone());
+        if kept.len() == self.jobs.len() {
+            return;
+        }
+        self.jobs.retain(|job| kept.contains(&job.id));
+        for job in self.jobs.iter_mut().filter(|job| job.role == Role::Tidying) {
+            job.after.retain(|id| kept.contains(id) && Some(id) != last.as_ref());
+            job.after.extend(last.clone());
+        }
+        self.left_out.clear();
+        let state =
+            if last.is_some() { format!("The run stops after {node}") } else { format!("{node} has no work due") };
+        self.next = Some(format!("{state}. The same command without --stop-after does the rest."));
+    }
+
+    /// All that it has in the first hop or stage, so a run that is repeated goes no further. Rolls that are no part of
+    /// one have nothing to do with each other, and there only the first that it takes part in counts.
+    fn turns_of(&self, node: &NodeName) -> Vec<&Job> {
+        let (turns, is_its) = (self.jobs.iter().filter(|job| job.role == Role::Turn), |job: &&Job| job.node == *node);
+        match turns.clone().find_map(Job::phase) {
+            Some(phase) => turns.filter(|job| job.phase() == Some(phase)).filter(is_its).collect(),
+            None => turns.skip_while(|job| !is_its(job)).take_while(is_its).collect(),
+        }
+    }
+
+    fn up_to(&self, last: &Job) -> HashSet<JobId> {
+        let earlier = self.jobs.iter().take_while(|job| job.id != last.id);
+        let earlier = earlier.filter(|job| job.id.stage() == last.id.stage());
+        let mut kept: HashSet<JobId> = earlier.chain([last]).map(|job| job.id.clone()).collect();
+        for job in self.jobs.iter().rev() {
+            if kept.contains(&job.id) {
+                kept.extend(job.after.iter().cloned());
+            }
+        }
+        let tidying = self.jobs.iter().filter(|job| job.role == Role::Tidying && job.phase() == last.phase());
+        kept.extend(tidying.map(|job| job.id.clone()));
+        kept
+    }
+}
+
+impl Job {
+    /// An upgrade's version, or a migration's stage.
+    fn phase(&self) -> Option<&str> {
+        Some(self.id.stage().split_once('/')?.0)
+    }
+}

@@ -1,0 +1,77 @@
+//! What is checked before a maintenance.
+
+use super::{Maintain, Reboot};
+use crate::action::api::drain::Drain;
+use crate::action::host::balancer;
+use crate::action::{Target, control_plane};
+use crate::facts::marks;
+use crate::model::Route;
+use crate::plan::Finding;
+use crate::procedure::checks::{self, drains, running};
+
+pub fn all(maintain: &Maintain<'_>) -> Vec<Finding> {
+    let (cluster, facts) = (maintain.cluster, maintain.facts);
+    let mut findings = Vec::from_iter(running::no_cluster(facts).or_else(|| running::api_is_down(cluster, facts)));
+    findings.extend(maintain.members().filter_map(is_being_upgraded));
+    let Some(api) = &facts.api else { return findings };
+    if let Some(stage) = api.unfinished_stage() {
+        findings
+            .push(Finding::error(format!("{stage} of a migration is unfinished"), "run `kubelift migrate-cni` first"));
+    }
+    findings.extend(out_of_service(maintain));
+    findings.extend(maintain.left_out().filter(|node| !maintain.is_held(node)).map(|node| {
+        Finding::warning("the node is unreachable, not Ready or not deployed, and is left out")
+            .fix("bring it back, and run this again")
+            .on(&node.name)
+    }));
+    if let Some(record) = api.maintenance.as_ref().filter(|record| !record.done.is_empty()) {
+        findings.push(Finding::warning(match maintain.record() {
+            Some(_) => format!("this goes on from an earlier run, which has done {} of the nodes", record.done.len()),
+            None => "an earlier maintenance is unfinished, and this one takes its place".into(),
+        }));
+    }
+    findings.extend(maintain.due().filter_map(|target| Some(outage(maintain, target)?.on(target.name()))));
+    findings.extend(drains::obstacles(&facts.survey, &Vec::from_iter(maintain.drained()), Drain::of(cluster)));
+    findings.extend(drains::hooks(cluster).chain(checks::gaps(facts)));
+    findings
+}
+
+fn is_being_upgraded(target: Target<'_>) -> Option<Finding> {
+    let is_cut_off = target.host.is_half_swapped() && target.host.has_staged || target.host.is_pending(marks::APPLY);
+    is_cut_off.then(|| Finding::error("its upgrade was cut off", "run `kubelift upgrade` first").on(target.name()))
+}
+
+/// A node that has not come back stops every later run too, or each would take one more away.
+fn out_of_service(maintain: &Maintain<'_>) -> Vec<Finding> {
+    let chosen = Vec::from_iter(maintain.chosen().map(Target::name));
+    let is_down = |name| maintain.members().any(|target| target.name() == name && maintain.is_out(target));
+    let others = maintain.cluster.nodes.iter().filter(|node| !chosen.contains(&&node.name));
+    let out = others.filter(|node| maintain.is_held(node) || is_down(&node.name)).map(|node| {
+        let fix = match maintain.request.names(node) {
+            true => {
+                "if it is rebooting, run this again once it is up; else bring it back, or run `kubelift remove-node`"
+            }
+            false => "name it too, or finish the command that took it out",
+        };
+        Finding::error("kubelift has taken this node out of service, and it has not come back", fix).on(&node.name)
+    });
+    out.collect()
+}
+
+fn outage(maintain: &Maintain<'_>, target: Target<'_>) -> Option<Finding> {
+    let may_reboot = maintain.request.reboot != Reboot::Never;
+    let is_the_way_in =
+        matches!(maintain.cluster.endpoint.route, Route::Balancer(_) | Route::VirtualIp(_) | Route::Given(_));
+    let holds_the_address = balancer::has_stand_ins(target) && !balancer::has_stood_down(target);
+    if holds_the_address && balancer::stand_ins(target, maintain.facts).is_none() {
+        let message = "no other balancer runs that could take its virtual IP";
+        return Some(Finding::error(message, "bring one back with `kubelift deploy`"));
+    }
+    if target.node.balancer && is_the_way_in && !balancer::has_stand_ins(target) {
+        let message = "no other host takes this balancer's address, so what goes through it fails while it restarts";
+        return Some(Finding::warning(message).fix("give it a second balancer and a virtual IP in vrrp_ips"));
+    }
+    let message = "its API server stops without failing /readyz first, so some requests may fail when it reboots";
+    (target.node.control_plane && may_reboot && !control_plane::withdraws_itself(target))
+        .then(|| Finding::warning(message))
+}

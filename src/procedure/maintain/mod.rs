@@ -1,0 +1,173 @@
+//! Takes each node out of service, works on its host, and brings it back.
+
+mod checks;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+
+use super::guard::{Guard, Intent};
+use super::roll::{Roll, Turn};
+use super::{Window, api_node};
+use crate::action::api::drain::{self, Drain};
+use crate::action::api::maintenance;
+pub use crate::action::host::reboot::Reboot;
+use crate::action::host::{balancer, packages, reboot};
+use crate::action::{Target, control_plane, hooks};
+use crate::facts::{Facts, MaintenanceRecord};
+use crate::model::{Cluster, LocalScript, Node, NodeName};
+use crate::plan::{Findings, Job, Jobs, Plan};
+use crate::support::digest::Digest;
+
+pub struct Maintain<'a> {
+    pub cluster: &'a Cluster,
+    pub facts: &'a Facts,
+    pub request: &'a Request,
+}
+
+pub struct Request {
+    /// Empty for all.
+    pub nodes: Vec<NodeName>,
+    pub upgrade_packages: bool,
+    pub script: Option<LocalScript>,
+    pub reboot: Reboot,
+    pub window: Window,
+}
+
+impl Request {
+    /// Tells a run that resumes from one that asks for something else.
+    fn digest(&self) -> String {
+        let script = self.script.as_ref().map(|script| &script.digest);
+        Digest::of(json!([self.nodes, self.upgrade_packages, script, format!("{:?}", self.reboot)]).to_string()).short()
+    }
+
+    fn names(&self, node: &Node) -> bool {
+        self.nodes.is_empty() || self.nodes.contains(&node.name)
+    }
+}
+
+impl<'a> Maintain<'a> {
+    pub fn plan(&self) -> Plan {
+        let Self { cluster, facts, request } = *self;
+        let mut findings = Findings::default();
+        findings.add(checks::all(self));
+        let work = [
+            request.upgrade_packages.then_some("upgrade packages"),
+            request.script.as_ref().map(|_| "run a script"),
+            (request.reboot == Reboot::Always).then_some("reboot"),
+            (request.reboot == Reboot::IfNeeded).then_some("reboot where that is needed"),
+        ];
+        let summary = format!("Maintain {}: {}", cluster.name, Vec::from_iter(work.into_iter().flatten()).join(", "));
+        let guard = Guard { needs: |node| !node.is_only_a_worker(), ..Guard::new(cluster, facts, Intent::Maintain) };
+        let mut plan =
+            guard.plan(summary, findings, || match api_node(cluster, facts).filter(|_| facts.api.is_some()) {
+                Some(api_node) => self.jobs(api_node),
+                None => super::repair(cluster, facts),
+            });
+        plan.left_out = self.left_out().map(|node| node.name.clone()).collect();
+        plan
+    }
+
+    fn jobs(&self, api_node: Target<'a>) -> Jobs {
+        let (facts, mut jobs, has_work) = (self.facts, Jobs::default(), self.due().next().is_some());
+        let is_recorded = facts.api.as_ref().is_some_and(|api| api.maintenance.is_some());
+        let mut steps = Vec::new();
+        if has_work && self.record().is_none() {
+            steps.extend(is_recorded.then(|| maintenance::end(api_node)));
+            steps.extend(maintenance::begin(api_node, &self.request.digest()));
+        }
+        let (guard, unguard) = drain::dns_guard(api_node, facts, self.drained().next().is_some());
+        let begun = jobs.add(Job::new("begin", api_node.name(), steps.into_iter().chain(guard)).finally(unguard));
+
+        let (window, drain) = (self.request.window, Some(Drain::of(self.cluster)));
+        let roll = Roll { window, drain, stops_hosts: true, ..Roll::new(facts) };
+        let turns = self.chosen().filter(|target| self.is_due(*target) || self.is_out(*target));
+        let rolled = roll.add_to(&mut jobs, "maintain", turns.map(|target| self.turn(api_node, target)), &begun);
+
+        let is_whole = self.left_out().next().is_none() && (has_work || self.record().is_some());
+        jobs.add(Job::new("end", api_node.name(), is_whole.then(|| maintenance::end(api_node))).after(&rolled));
+        jobs
+    }
+
+    fn turn(&self, api_node: Target<'a>, target: Target<'a>) -> Turn<'a> {
+        let (request, facts, is_due) = (self.request, self.facts, self.is_due(target));
+        let other = self.members().find(|other| other.node.control_plane && other.name() != target.name());
+        let api_node = other.filter(|_| target.name() == api_node.name()).unwrap_or(api_node);
+        let is_whole = || control_plane::is_whole(api_node, facts).into_iter().filter(|_| target.node.control_plane);
+        let mut work = Vec::new();
+        if target.host.is_half_swapped() {
+            work.extend(control_plane::finish_swap(target, facts));
+        }
+        if is_due {
+            work.extend(is_whole());
+            work.extend(balancer::stand_down(target, facts));
+            work.extend(request.upgrade_packages.then(|| packages::upgrade_all(target)));
+            work.extend(request.script.iter().flat_map(|script| hooks::run_script(target, script)));
+            let has_worked = request.upgrade_packages || request.script.is_some();
+            work.extend(is_whole().filter(|_| has_worked && request.reboot != Reboot::Never));
+            work.extend(reboot::host(target, facts, request.reboot));
+        }
+        work.extend(target.node.balancer.then(|| balancer::stand_by(target)).into_iter().flatten());
+        work.extend(target.node.runs_kubernetes().then(|| reboot::node_is_back(target)));
+        work.extend(is_whole());
+        let done = is_due.then(|| maintenance::note_done(api_node, target.name()));
+        Turn { api_node, done, ..Turn::new(target, work) }
+    }
+
+    /// That of this same request.
+    fn record(&self) -> Option<&'a MaintenanceRecord> {
+        self.facts.api.as_ref()?.maintenance.as_ref().filter(|record| record.request == self.request.digest())
+    }
+
+    fn is_done(&self, node: &Node) -> bool {
+        self.record().is_some_and(|record| record.done.contains(&node.name))
+    }
+
+    fn is_due(&self, target: Target<'_>) -> bool {
+        let Request { upgrade_packages, script, reboot, .. } = self.request;
+        let has_work = *upgrade_packages || script.is_some() || *reboot == Reboot::Always || target.host.needs_reboot;
+        has_work && !self.is_done(target.node)
+    }
+
+    /// An earlier run has left it out of service.
+    fn is_out(&self, target: Target<'_>) -> bool {
+        self.is_held(target.node) || target.host.is_half_swapped() || balancer::has_stood_down(target)
+    }
+
+    fn is_held(&self, node: &Node) -> bool {
+        self.facts.node(&node.name).is_some_and(|live| live.held)
+    }
+
+    fn members(&self) -> impl Iterator<Item = Target<'a>> + use<'a> {
+        Target::all(self.cluster, self.facts).filter(|target| match target.node.runs_kubernetes() {
+            true => target.host.is_member(),
+            false => target.host.mark().is_some(),
+        })
+    }
+
+    /// A worker that is not Ready cannot be drained, unless we have done that already.
+    fn chosen(&self) -> impl Iterator<Item = Target<'a>> {
+        self.members().filter(|target| {
+            let is_well = self.facts.node(target.name()).is_some_and(|live| live.ready || live.held);
+            self.request.names(target.node) && (is_well || !target.node.worker || target.node.control_plane)
+        })
+    }
+
+    fn due(&self) -> impl Iterator<Item = Target<'a>> {
+        self.chosen().filter(|target| self.is_due(*target))
+    }
+
+    fn drained(&self) -> impl Iterator<Item = Target<'a>> {
+        self.due().filter(|target| target.node.runs_kubernetes() && self.facts.can_drain())
+    }
+
+    fn left_out(&self) -> impl Iterator<Item = &'a Node> {
+        let chosen: BTreeSet<&NodeName> =
+            self.chosen().filter(|_| self.facts.api.is_some()).map(Target::name).collect();
+        let is_left_out =
+            move |node: &&Node| self.request.names(node) && !chosen.contains(&node.name) && !self.is_done(node);
+        self.cluster.nodes.iter().filter(is_left_out)
+    }
+}

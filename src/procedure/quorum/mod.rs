@@ -1,0 +1,147 @@
+//! Rebuilds a lost quorum from one member's own data. A deploy then joins the other control planes to it.
+
+#[cfg(test)]
+mod tests;
+
+use super::guard::{Guard, Intent, Owner};
+use crate::action::Target;
+use crate::action::etcd::refound;
+use crate::facts::{Facts, Member, marks};
+use crate::model::{Cluster, NodeName};
+use crate::plan::{Finding, Findings, Job, JobId, Jobs, Plan};
+
+const NEXT: &str = "`kubelift deploy` joins the other control planes again. First wipe each host that was out of reach; \
+                    or take it out of the inventory, and run `kubelift remove-node` with its name.";
+
+pub struct Refounding<'a> {
+    pub cluster: &'a Cluster,
+    pub facts: &'a Facts,
+    /// One of the cluster's control planes.
+    pub survivor: &'a NodeName,
+    pub allow_unreachable: bool,
+}
+
+impl<'a> Refounding<'a> {
+    pub fn plan(&self) -> Plan {
+        let survivor = Target::all(self.cluster, self.facts).find(|target| target.name() == self.survivor);
+        let mut findings = Findings::default();
+        findings.add(self.refusal(survivor).map(|refusal| refusal.on(self.survivor)));
+        findings.add(survivor.filter(|_| !findings.stop()).map(|it| self.rivals(it)).unwrap_or_default());
+        let summary = format!("Rebuild the etcd of {} from the data of {}", self.cluster.name, self.survivor);
+        let mut plan = self.guard().plan(summary, findings, || survivor.map(|it| self.jobs(it)).unwrap_or_default());
+        plan.next = Some(NEXT.into());
+        plan
+    }
+
+    fn guard(&self) -> Guard<'a> {
+        Guard::new(self.cluster, self.facts, Intent::Restore)
+    }
+
+    /// The survivor stops first, because its mark is what lets a later run go on.
+    fn jobs(&self, survivor: Target<'a>) -> Jobs {
+        let (mut jobs, name) = (Jobs::default(), survivor.name());
+        let is_serving = self.facts.etcd_members().len() == 1 && !survivor.host.is_pending(marks::RESTORE);
+        if is_serving {
+            jobs.add(Job::new(
+                "rebuild",
+                name,
+                survivor.host.is_pending(marks::QUORUM).then(|| refound::finish(survivor)),
+            ));
+            return jobs;
+        }
+        let stopped = jobs.add(Job::new("stop", name, [refound::stop(survivor)]));
+        let retire =
+            |other: Target<'_>| jobs.add(Job::new("retire", other.name(), [refound::retire(other)]).after(&stopped));
+        let retired: Vec<JobId> = self.other_members().flat_map(retire).collect();
+        jobs.add(Job::new("rebuild", name, refound::refound(survivor)).after(&stopped).after(&retired));
+        jobs
+    }
+
+    fn refusal(&self, survivor: Option<Target<'_>>) -> Option<Finding> {
+        let backup = "name a member that `kubelift status` lists as answering, or run `kubelift restore` with a backup";
+        let Some(Target { host, .. }) = survivor else {
+            return Some(Finding::error("its host does not answer", backup));
+        };
+        let is_begun = host.is_pending(marks::QUORUM);
+        let is_alone = self.facts.etcd_members().len() == 1 && host.etcd.healthy;
+        // Until its rebuilding is finished, the survivor may be healthy all by itself.
+        let mut members = self.facts.hosts.iter().filter(|(name, _)| !is_begun || *name != self.survivor);
+        let has_quorum = self.facts.etcd.is_some() || members.any(|(_, host)| host.etcd.healthy);
+        let (message, fix) = if has_quorum && !is_alone {
+            ("etcd has a quorum, so there is nothing to rebuild", "take a dead member out with `kubelift remove-node`")
+        } else if is_begun || is_alone && host.is_member() {
+            return None;
+        } else if host.is_pending(marks::RESTORE) {
+            ("its restore from a backup is unfinished", "run that `kubelift restore` again")
+        } else if host.etcd.stranded_at.is_none() {
+            ("its etcd does not answer, so its data cannot be trusted", backup)
+        } else {
+            return None;
+        };
+        Some(Finding::error(message, fix))
+    }
+
+    /// Members that may have newer data, or go on as a second cluster.
+    fn rivals(&self, survivor: Target<'_>) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        if self.facts.etcd.is_some() {
+            return findings;
+        }
+        let confirm = |message: &str, fix: &str| match self.allow_unreachable {
+            true => Finding::warning(message),
+            false => Finding::error(message, format!("{fix}, and pass --allow-unreachable")),
+        };
+        let masters = Target::all(self.cluster, self.facts).filter(|target| target.name() != self.survivor);
+        for other in masters.filter(|target| target.host.is_pending(marks::QUORUM)) {
+            let fix = format!("finish that with `kubelift restore --from-node {}`", other.name());
+            findings.push(Finding::error("etcd is being rebuilt from this member", fix).on(other.name()));
+        }
+        // Once the survivor is stopped, the comparison has been made.
+        for other in self.other_members().filter(|_| !survivor.host.is_pending(marks::QUORUM)) {
+            let finding = match other.host.etcd.stranded_at {
+                Some(theirs) if Some(theirs) > survivor.host.etcd.stranded_at => Finding::error(
+                    format!("its etcd has newer data than that of {}, at revision {theirs}", self.survivor),
+                    format!("run `kubelift restore --from-node {}`", other.name()),
+                ),
+                None if other.host.has_etcd_data() => {
+                    confirm("its etcd does not answer, and may have newer data", "start it; or accept that loss")
+                }
+                _ => continue,
+            };
+            findings.push(finding.on(other.name()));
+        }
+        if let Some(danger) = self.second_cluster(survivor) {
+            findings.push(confirm(&danger, "make sure that they are off, and stay off until they are wiped"));
+        }
+        findings
+    }
+
+    /// By the survivor's own list, because the inventory may name their replacements already.
+    fn second_cluster(&self, survivor: Target<'_>) -> Option<String> {
+        let listed = Vec::from_iter(self.cluster.masters().map(Member::assumed));
+        let members = if survivor.host.is_pending(marks::QUORUM) { &listed } else { &survivor.host.etcd.peers };
+        if members.is_empty() {
+            return Some(format!("{} does not say who the other members are, and they may run on", self.survivor));
+        }
+        let reached = Vec::from_iter(Target::all(self.cluster, self.facts).map(|it| Some(it.node.internal_address)));
+        let absent =
+            Vec::from_iter(members.iter().filter(|it| !reached.contains(&it.address())).map(Member::to_string));
+        (2 * absent.len() > members.len()).then(|| {
+            format!(
+                "{} are out of reach, and together they can run on or come back as a second cluster",
+                absent.join(", ")
+            )
+        })
+    }
+
+    fn other_members(&self) -> impl Iterator<Item = Target<'a>> {
+        let guard = self.guard();
+        Target::all(self.cluster, self.facts).filter(move |target| {
+            let is_member = target.host.has_etcd_data() || target.host.has_static_pod("etcd");
+            target.node.control_plane
+                && target.name() != self.survivor
+                && is_member
+                && guard.owner(*target) == Owner::Us
+        })
+    }
+}

@@ -1,0 +1,71 @@
+//! An upgrade that can be undone: only the control plane's programs move, and they emulate the present minor.
+
+use super::{Mode, Upgrade, route};
+use crate::action::Target;
+use crate::action::control_plane::{self, trial};
+use crate::manifest::StaticPod;
+use crate::model::Version;
+use crate::plan::{Finding, Job, JobId, Jobs};
+use crate::procedure::roll::{Roll, Turn};
+
+/// The control planes that are to begin their trial, or in a rollback to end it.
+pub fn due<'a>(upgrade: &Upgrade<'a>) -> impl Iterator<Item = Target<'a>> + Clone + use<'a> {
+    let (mode, goal) = (upgrade.options.mode, upgrade.goal.kubernetes.version);
+    upgrade.masters().filter(move |target| match mode {
+        Mode::Forward => false,
+        Mode::Trial => trial::version(*target) != Some(goal) || target.host.is_half_swapped(),
+        Mode::Back => trial::version(*target).is_some() || target.host.is_half_swapped() && !target.host.has_staged,
+    })
+}
+
+/// No node is drained, and neither the API nor kubeadm is needed.
+pub fn add_to(upgrade: &Upgrade<'_>, jobs: &mut Jobs, after: &[JobId]) -> Vec<JobId> {
+    let (facts, version) = (upgrade.facts, upgrade.goal.kubernetes.version);
+    let emulated = (upgrade.options.mode == Mode::Trial).then(|| version.minor.saturating_sub(1));
+    let pull =
+        |target: Target<'_>| Job::new(&format!("{version}/images"), target.name(), [trial::pull(target, version)]);
+    let pulled: Vec<JobId> = due(upgrade).flat_map(|target| jobs.add(pull(target).after(after))).collect();
+    let turn = |target| {
+        let restart = |target: Target<'_>| {
+            let components = if target.host.is_half_swapped() { &StaticPod::COMPONENTS } else { trial::COMPONENTS };
+            control_plane::restart(target, facts, components)
+        };
+        Turn::new(target, [vec![trial::prepare(target, version, emulated)], restart(target)].concat())
+    };
+    let after = if pulled.is_empty() { after } else { &pulled };
+    Roll::new(facts).add_to(jobs, &format!("{version}/trial"), due(upgrade).map(turn), after)
+}
+
+pub fn refusal(upgrade: &Upgrade<'_>) -> Option<Finding> {
+    let (facts, goal, from) = (upgrade.facts, upgrade.goal.kubernetes.version, upgrade.origin()?);
+    let versions = route::control_plane_versions(upgrade.goal, facts);
+    let mut nodes = facts.api.iter().flat_map(|api| api.nodes.values());
+    let is_cut_off = |target: Target<'_>| target.host.is_half_swapped() && target.host.has_staged;
+    let is_unfinished = versions.iter().any(|version| *version != from)
+        || upgrade.masters().any(is_cut_off)
+        || nodes.any(|node| node.held || node.kubelet.is_some_and(|kubelet| kubelet.minor != from.minor));
+    let has_own_flag = |target: Target<'_>| {
+        let mut pods = trial::COMPONENTS.iter().filter_map(|name| target.host.static_pod(name));
+        trial::version(target).is_none() && pods.any(|pod| pod.flag(trial::FLAG).is_some())
+    };
+    let next = Version { minor: from.minor + 1, patch: 0, ..from };
+    let (message, fix): (String, String) = if is_unfinished {
+        (
+            "a trial starts from a cluster that is all at one minor, with no work unfinished".into(),
+            "finish that first".into(),
+        )
+    } else if goal.minor <= from.minor {
+        let message = format!("a trial is of the next minor, and the cluster runs {from}");
+        (message, "pass --to; a patch release needs no trial, because `upgrade --rollback` always undoes it".into())
+    } else if goal.minor > next.minor {
+        (
+            format!("a trial goes one minor ahead, and {goal} is further from {from}"),
+            format!("try a 1.{} first", next.minor),
+        )
+    } else if upgrade.masters().any(has_own_flag) {
+        (format!("the control plane has an --{} of its own", trial::FLAG), "take that out, and deploy".into())
+    } else {
+        return None;
+    };
+    Some(Finding::error(message, fix))
+}
