@@ -42,6 +42,8 @@ pub struct HostFacts {
     pub swap: bool,
     pub cgroup_v2: bool,
     #[serde(skip)]
+    pub enforces_selinux: bool,
+    #[serde(skip)]
     pub needs_reboot: bool,
     #[serde(skip)]
     pub machine_id: Option<String>,
@@ -215,6 +217,7 @@ impl HostFacts {
             cpus: records.text("cpus").parse().unwrap_or_default(),
             memory_mib: number("memory").unwrap_or_default() >> 10,
             swap: records.has("swaps"),
+            enforces_selinux: records.text("selinux") == "1",
             cgroup_v2: records.text("cgroup") == "cgroup2fs",
             needs_reboot: records.has("needs-reboot"),
             machine_id: lines("machine-id").next(),

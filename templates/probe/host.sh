@@ -33,6 +33,7 @@ record needs-reboot && needs_reboot && echo yes
 record machine-id && cat /etc/machine-id
 record product-uuid && cat /sys/class/dmi/id/product_uuid
 record cgroup && stat -f -c %T /sys/fs/cgroup
+record selinux && cat /sys/fs/selinux/enforce
 record ipv4 && grep -B1 'host LOCAL' /proc/net/fib_trie
 record ipv6 && cat /proc/net/if_inet6
 record routes && cat /proc/net/route

@@ -7,7 +7,7 @@ use super::{or_ignore, versions};
 use crate::action::Target;
 use crate::action::host::{balancer, containerd, kubelet, os};
 use crate::facts::{API_PORT, Facts, Standing};
-use crate::model::Cluster;
+use crate::model::{Cluster, OsFamily};
 use crate::plan::Finding;
 
 /// kubeadm's own minimums for a control-plane node.
@@ -25,7 +25,7 @@ pub fn machines(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
         findings.extend(balancers(target));
         if target.node.runs_kubernetes() && target.host.standing() == Standing::Clean {
             findings.extend(size(target).chain(ports(target)).chain(stray_files(target)));
-            findings.extend(versions::of_host(target).chain(second_address(target)));
+            findings.extend(versions::of_host(target).chain(second_address(target)).chain(selinux(target)));
         }
         findings.extend(imports(target));
         findings.into_iter().map(|finding| finding.on(target.name())).collect::<Vec<_>>()
@@ -60,6 +60,14 @@ fn swap(target: Target<'_>) -> Option<Finding> {
     os::turns_swap_off(target).then(|| {
         Finding::warning("it has swap, which will be turned off for good")
             .fix("to keep it, set services.kubeadm_kubelet.failSwapOn to false")
+    })
+}
+
+/// Not an error, because a module of the operator's may allow it.
+fn selinux(target: Target<'_>) -> Option<Finding> {
+    (target.host.enforces_selinux && target.host.platform.family == OsFamily::Debian).then(|| {
+        Finding::warning("it enforces SELinux, and Debian's own policy lets no kubelet start")
+            .fix("make it permissive, with `setenforce 0` and in /etc/selinux/config")
     })
 }
 

@@ -175,3 +175,12 @@ fn a_stop_keeps_a_hosts_setting_from_the_later_nodes() {
     plan.stop_after(&fixture::name("m2"));
     assert_eq!(fixture::stage(&plan, "system"), ["m1", "m2"]);
 }
+
+#[test]
+fn only_debians_enforced_selinux_is_a_warning() {
+    let warns = |os: &str, enforce: &str| {
+        let plan = onto_bare_hosts("1.33.4", "", |facts| probed(facts, os, &format!("\0selinux\0{enforce}")));
+        said(&plan, Warning).concat().contains("w1: it enforces SELinux")
+    };
+    assert_eq!([warns("ID=debian", "1"), warns("ID=debian", "0"), warns("ID=rhel", "1")], [true, false, false]);
+}
