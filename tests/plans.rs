@@ -43,6 +43,8 @@ fn upgrade_plans() {
     let text = fs::read_to_string("examples/cluster.yaml").unwrap();
     for (name, from, flags) in [
         ("canary", "v1.33.4", "1.34.3 --nodes worker-2"),
+        ("trial", "v1.33.4", "1.34.3 --trial"),
+        ("patch-rollback", "v1.34.3", "1.34.0 --rollback"),
         ("three-hops", "v1.31.4", "1.34.3"),
         ("to-1.35", "v1.34.12", "1.35.9"),
         ("to-1.36", "v1.35.9", "1.36.5"),
@@ -65,9 +67,12 @@ fn migration_plan() {
 
 #[test]
 fn plans_of_later_life() {
-    for (name, command) in
-        [("remove-node", "remove-node master-1 worker-2"), ("certs-renew", "certs renew"), ("reset", "reset")]
-    {
+    for (name, command) in [
+        ("maintain", "maintain --upgrade-packages"),
+        ("remove-node", "remove-node master-1 worker-2"),
+        ("certs-renew", "certs renew"),
+        ("reset", "reset"),
+    ] {
         let plan = stdout(&format!("{command} --dry-run --offline -c examples/cluster.yaml"));
         insta::assert_snapshot!(name, plan.replace(env!("CARGO_MANIFEST_DIR"), "."));
     }

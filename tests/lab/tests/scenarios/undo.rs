@@ -28,17 +28,23 @@ fn is_back_at(s: &Scenario, version: &str) -> Result<()> {
     maintenance::is_healthy(s)
 }
 
+/// These plans have so few steps that chance alone would miss the restarts.
+fn through_kills(s: &Scenario, command: &str) -> Result<()> {
+    s.kubelift.spawn(&s.lab, &format!("{command} -y"))?.kill_when(&s.lab.hosts("master")?, upgrade::SWAPPING)?;
+    s.chaos().finishes(command, 2, 0)
+}
+
 pub fn trial(s: &Scenario) -> Result<()> {
     let (worker, command) = (s.lab.host("worker-2")?, format!("upgrade --to {NEXT_VERSION} --trial"));
     let before = worker.sh(KUBELETS)?;
-    s.is_unnoticed(|| s.chaos().finishes(&command, 2, 0))?;
+    s.is_unnoticed(|| through_kills(s, &command))?;
     ensure!(worker.sh(KUBELETS)? == before, "a kubelet has moved");
     s.kubectl("create configmap in-the-trial")?;
     every_api_server_says(s, NEXT_VERSION, "33")
 }
 
 pub fn rollback_of_the_trial(s: &Scenario) -> Result<()> {
-    s.is_unnoticed(|| s.chaos().finishes("upgrade --rollback", 2, 0))?;
+    s.is_unnoticed(|| through_kills(s, "upgrade --rollback"))?;
     s.kubectl("get configmap in-the-trial")?;
     every_api_server_says(s, DEFAULT_VERSION, "33").and_then(|()| is_back_at(s, DEFAULT_VERSION))
 }
@@ -56,7 +62,11 @@ pub fn full_rollback(s: &Scenario) -> Result<()> {
     s.kubectl("create configmap after-the-upgrade")?;
     upgrade::refused(s, &format!("upgrade --to {DEFAULT_VERSION} -y"), &["upgrade --rollback"])?;
     upgrade::refused(s, "upgrade --rollback -y", &["loses every write since", "--allow-data-loss"])?;
-    s.chaos().finishes("upgrade --rollback --allow-data-loss", 3, 0)?;
+    let command = "upgrade --rollback --allow-data-loss";
+    let start = || s.kubelift.spawn(&s.lab, &format!("{command} -y"));
+    start()?.kill_when(&s.lab.hosts("master")?, "test -e /var/lib/kubelift/pending/restore")?;
+    start()?.kill_when(&s.lab.hosts("worker")?, &format!("kubelet --version | grep {DEFAULT_VERSION}"))?;
+    s.chaos().finishes(command, 1, 0)?;
     let maps = s.kubectl("get configmaps -o name")?;
     ensure!(maps.contains("in-the-trial") && !maps.contains("after-the-upgrade"), "{maps}");
     is_back_at(s, DEFAULT_VERSION).and_then(|()| s.lab.check_pod_network("worker-1", "master-2"))

@@ -9,7 +9,7 @@ use std::fs;
 
 /// Stands in for the whole disk, which a running cluster writes to.
 const INSTALLED: &str = include_str!("files/installed.sh");
-const SWAPPING: &str = "test -e /var/lib/kubelift/pending/control-plane";
+pub const SWAPPING: &str = "test -e /var/lib/kubelift/pending/control-plane";
 /// Without the scheduler and the controller manager, which end by themselves when they lose an election.
 const SERVERS: &str = "pgrep -x etcd && pgrep -x kube-apiserver";
 const KUBELET: &str = "systemctl show -p InvocationID kubelet";
