@@ -56,13 +56,16 @@ stop_everything() {
 # Whatever it is called and however it was started, a running etcd holds a lock on its database.
 data_is_free() { [ ! -e "$ETCD_DIR/member/snap/db" ] || flock -n "$ETCD_DIR/member/snap/db" true; }
 
+# Not with --parents, under which uutils' cp takes an absolute path for its own target.
+copy_aside() { mkdir -p "$aside/files${1%/*}" && cp -a "$1" "$aside/files${1%/*}/"; }
+
 # set_aside DIR
 set_aside() {
   data_is_free || { echo "an etcd has started on $ETCD_DIR again" && return 1; }
   aside=$1/$(date -u +%Y%m%dT%H%M%SZ)
   (umask 077 && mkdir -p "$aside/files")
-  cp -a --parents /etc/kubernetes "$aside/files"
-  [ ! -e "$CERTIFICATES_DIR" ] || cp -a --parents "$CERTIFICATES_DIR" "$aside/files"
+  copy_aside /etc/kubernetes
+  [ ! -e "$CERTIFICATES_DIR" ] || copy_aside "$CERTIFICATES_DIR"
   [ ! -e "$ETCD_DIR/member" ] || mv "$ETCD_DIR/member" "$aside/"
   sync --file-system "$aside"
   echo "what was here is in $aside"
@@ -71,7 +74,7 @@ set_aside() {
 put_files() {
   for file; do
     ! cmp -s "$backup/files$file" "$file" || continue
-    [ ! -e "$file" ] || cp -p --parents "$file" "$aside/files"
+    [ ! -e "$file" ] || copy_aside "$file"
     claim_new "$file"
     mkdir -p "${file%/*}"
     cp -p "$backup/files$file" "$file.restored" && mv -f "$file.restored" "$file"
