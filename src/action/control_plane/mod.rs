@@ -29,6 +29,11 @@ pub fn version(target: Target<'_>) -> Option<Version> {
     tags.into_iter().flatten().chain(target.host.api_server).min().filter(|_| trial::version(target).is_none())
 }
 
+/// The restart that brings another version and its kubelet was cut off.
+pub fn is_half_upgraded(target: Target<'_>) -> bool {
+    target.host.is_half_swapped() && target.host.has_staged
+}
+
 pub fn needs_repair(facts: &Facts) -> bool {
     facts.api.is_none() && facts.hosts.values().any(|host| host.is_half_swapped() && host.is_member())
 }

@@ -36,7 +36,10 @@ impl<'a> Stages<'a> {
         let (stage, range) = (self.migration.stage, self.migration.new_range);
         let (api_node, name, namespace) = (self.api_node_for(target), target.name(), &self.cilium.namespace);
         let proof = if stage == Stage::Rollback { Proof::Outside(range) } else { Proof::Within(range) };
-        let mut steps = vec![switch::label(api_node, name, stage)];
+        let is_cut_off =
+            self.options.reboot && target.host.is_half_swapped() && self.facts.node(name).is_some_and(|it| it.held);
+        let mut steps = if is_cut_off { control_plane::finish_swap(target, self.facts) } else { Vec::new() };
+        steps.push(switch::label(api_node, name, stage));
         steps.extend((stage == Stage::Ebpf).then(|| kube_proxy::has_left(api_node, name)));
         steps.push(switch::restart_agent(api_node, namespace, name));
         steps.extend((stage != Stage::Rollback).then(|| agents::are_ready(api_node, Cni::Cilium, &[name])));

@@ -50,9 +50,12 @@ impl<'a> Due<'a> {
         !self.is_first() || target.host.binary("kubeadm") != Some(self.version)
     }
 
-    /// What the upgrade that is being undone has put there for its next step.
+    /// What the upgrade that is being undone has put there for its next step, or a finished step has left.
     pub fn unstage(self, target: Target<'_>) -> bool {
-        self.is_back && (target.host.has_staged || self.has_to_move(target.host.binary("kubeadm")))
+        match self.is_back {
+            true => target.host.has_staged || self.has_to_move(target.host.binary("kubeadm")),
+            false => self.is_first() && target.host.has_staged && !self.swap(target) && !self.worker_kubelet(target),
+        }
     }
 
     pub fn swap(self, target: Target<'_>) -> bool {
@@ -84,7 +87,9 @@ impl<'a> Due<'a> {
                 minors::ETCD_MOVES.into_iter().find(|(minor, _)| is_entered(*minor)).map(|(_, latest)| latest)
             }
         };
-        latest.filter(|latest| self.swap(target) && !self.is_half_swapped(target) && present < Some(*latest))
+        // With nothing staged, a restart that was cut off is an earlier one than the hop's own, and may be this one.
+        let is_behind = |latest: &Version| present < Some(*latest) || self.is_half_swapped(target);
+        latest.filter(|latest| self.swap(target) && is_behind(latest) && !self.is_cut_off())
     }
 
     /// Only for a minor that is yet to be entered, and without those that an earlier hop has made.
@@ -103,8 +108,13 @@ impl<'a> Due<'a> {
     }
 
     fn is_half_swapped(self, target: Target<'_>) -> bool {
-        // With nothing staged, a rollback has finished it by now, as it does a trial's.
-        self.is_first() && target.host.is_half_swapped() && (!self.is_back || target.host.has_staged)
+        // Otherwise a rollback has finished it by now, as it does a trial's.
+        self.is_first() && target.host.is_half_swapped() && (!self.is_back || self.is_cut_off())
+    }
+
+    /// Nothing else may restart before that control plane is back.
+    fn is_cut_off(self) -> bool {
+        self.is_first() && self.masters().any(control_plane::is_half_upgraded)
     }
 
     pub fn is_held(self, target: Target<'_>) -> bool {

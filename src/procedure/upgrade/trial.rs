@@ -11,10 +11,11 @@ use crate::procedure::roll::{Roll, Turn};
 /// The control planes that are to begin their trial, or in a rollback to end it.
 pub fn due<'a>(upgrade: &Upgrade<'a>) -> impl Iterator<Item = Target<'a>> + Clone + use<'a> {
     let (mode, goal) = (upgrade.options.mode, upgrade.goal.kubernetes.version);
+    let is_the_hops = upgrade.masters().any(control_plane::is_half_upgraded);
     upgrade.masters().filter(move |target| match mode {
         Mode::Forward => false,
         Mode::Trial => trial::version(*target) != Some(goal) || target.host.is_half_swapped(),
-        Mode::Back => trial::version(*target).is_some() || target.host.is_half_swapped() && !target.host.has_staged,
+        Mode::Back => trial::version(*target).is_some() || target.host.is_half_swapped() && !is_the_hops,
     })
 }
 
@@ -40,9 +41,8 @@ pub fn refusal(upgrade: &Upgrade<'_>) -> Option<Finding> {
     let (facts, goal, from) = (upgrade.facts, upgrade.goal.kubernetes.version, upgrade.origin()?);
     let versions = route::control_plane_versions(upgrade.goal, facts);
     let mut nodes = facts.api.iter().flat_map(|api| api.nodes.values());
-    let is_cut_off = |target: Target<'_>| target.host.is_half_swapped() && target.host.has_staged;
     let is_unfinished = versions.iter().any(|version| *version != from)
-        || upgrade.masters().any(is_cut_off)
+        || upgrade.masters().any(control_plane::is_half_upgraded)
         || nodes.any(|node| node.held || node.kubelet.is_some_and(|kubelet| kubelet.minor != from.minor));
     let has_own_flag = |target: Target<'_>| {
         let mut pods = trial::COMPONENTS.iter().filter_map(|name| target.host.static_pod(name));

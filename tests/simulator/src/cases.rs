@@ -179,7 +179,7 @@ impl World {
         Ok(())
     }
 
-    fn wipe(&mut self, name: &NodeName) -> Result<()> {
+    pub(crate) fn wipe(&mut self, name: &NodeName) -> Result<()> {
         let cluster = self.described()?;
         for node in cluster.node(name).into_iter() {
             *self.host(name)? = Host::bare(&cluster, node);

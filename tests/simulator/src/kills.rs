@@ -94,6 +94,13 @@ fn recover(
     }
     power_on(world, None)?;
     run_to_the_end(world, command, random.u64(..))?;
+    // A rebuilt quorum asks for that where a member was out of reach.
+    if let (Command::Refound(survivor), Trouble::Power(name, _)) = (command, trouble)
+        && name != survivor
+        && world.hosts[name].member.is_some()
+    {
+        world.wipe(name)?;
+    }
     is_right(world, command)
 }
 

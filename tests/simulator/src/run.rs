@@ -194,9 +194,10 @@ impl<'a> Run<'a> {
 /// Runs the command until it has nothing left to do. With the API down, a first run only repairs that.
 pub fn run_to_the_end(world: &mut World, command: &Command, seed: u64) -> Result<()> {
     for _ in 0..4 {
+        let only_repairs = matches!(command, Command::Maintain { .. }) && world.observe()?.api.is_none();
         let Outcome { failure, had_work, .. } = Run::of(command, seed).carry_out(world)?;
         ensure!(failure.is_none(), "{}", failure.unwrap_or_default());
-        if !had_work || command.is_never_done() {
+        if !had_work || command.is_never_done() && !only_repairs {
             return Ok(());
         }
     }
