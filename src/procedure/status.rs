@@ -139,6 +139,10 @@ fn fault(node: &Node, facts: &Facts) -> Option<String> {
         Some(Unusable::Unsupported(what)) => return Some(format!("not supported: {what}")),
         None => facts.hosts.get(&node.name)?,
     };
+    // Before the first deploy, a bare host is as it should be.
+    if !facts.hosts.values().any(HostFacts::is_member) {
+        return None;
+    }
     let is_idle = |unit: &str, wanted: bool| wanted && !host.unit(unit).active;
     let fault = if node.runs_kubernetes() && host.standing() == Standing::Clean {
         "the host is not part of the cluster: it is new, or has been wiped"
