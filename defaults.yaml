@@ -125,6 +125,8 @@ when_set:
       - {level: None, verbs: [get, list, watch]}
       - {level: None, resources: [{group: coordination.k8s.io}, {group: events.k8s.io}]}
       - {level: Metadata}
+  services/encryption:
+    resources: [secrets]
   services/coredns:
     add_etc_hosts_generated: true
     configmap:

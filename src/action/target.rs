@@ -3,9 +3,8 @@
 use crate::facts::{Facts, HostFacts, marks};
 use crate::model::{Cluster, Node, NodeName};
 use crate::plan::{Step, Transition, Write};
-use crate::support::redact;
-use crate::support::secrets::Secrets;
 use crate::support::shell::{Script, template};
+use crate::support::{redact, secrets};
 
 #[derive(Clone, Copy)]
 pub struct Target<'a> {
@@ -45,7 +44,7 @@ impl<'a> Target<'a> {
     /// Nothing if the host has that file already.
     pub fn write(self, file: Write) -> Option<Step> {
         let existing = self.host.files.get(&file.path);
-        let wanted = Secrets::new(&self.cluster.secrets).fill(&file.content).ok();
+        let wanted = secrets::fill(&self.cluster.secrets, &file.content).ok();
         if existing.is_some_and(|old| Some(&old.content) == wanted.as_ref() && (old.private || !file.private)) {
             return None;
         }
@@ -91,7 +90,8 @@ impl<'a> Target<'a> {
             load = after.iter().fold(load, |load, function| load.command([function]));
         }
         let title = format!("{} {service}", if unit.active { "Load the new settings of" } else { "Start" });
-        let mut steps = self.configure(service, files, !unit.active || !unit.enabled, &title, load);
+        let is_due = !unit.active || !unit.enabled || super::host::files::is_changed_for(self, service);
+        let mut steps = self.configure(service, files, is_due, &title, load);
         if let Some(load) = steps.last_mut() {
             load.fix = Some(format!("see `journalctl -u {service}` on the node"));
         }

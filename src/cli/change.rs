@@ -13,7 +13,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::saved::Saved;
 use super::session::Session;
 use super::{Exit, Output, Usage, record, tasks};
-use crate::action::control_plane::kubeadm_config;
+use crate::action::control_plane::{encryption, kubeadm_config};
 use crate::facts::Facts;
 use crate::model::{Cluster, NodeName};
 use crate::plan::{Finding, Plan};
@@ -138,7 +138,7 @@ impl Change {
         let agreed = self.consent(session, &plan, kind).await?;
         let start = Instant::now();
         let (outcome, failures) =
-            if agreed { execute(session, cluster, &plan).await? } else { (Outcome::Refused, Vec::new()) };
+            if agreed { execute(session, cluster, facts, &plan).await? } else { (Outcome::Refused, Vec::new()) };
         failures.iter().for_each(|failure| log.say(Level::Error, &failure::describe(failure, cluster)));
         if outcome == Outcome::Incomplete {
             log.say(Level::Error, &format!("error: not done on {}", ui::node_list(&Vec::from_iter(&plan.left_out))));
@@ -196,7 +196,8 @@ impl Change {
         if let Some(dir) = &self.render_dir {
             record::render(plan, dir)?;
         }
-        Ok(if self.exit_code && !(plan.jobs.is_empty() && plan.left_out.is_empty()) {
+        let has_drifted = plan.findings.iter().any(|finding| finding.is_drift);
+        Ok(if self.exit_code && (has_drifted || !plan.jobs.is_empty() || !plan.left_out.is_empty()) {
             Exit::ChangesDue
         } else {
             Exit::Done
@@ -233,9 +234,15 @@ impl Change {
     }
 }
 
-async fn execute(session: &Session<'_>, cluster: &Cluster, plan: &Plan) -> Result<(Outcome, Vec<Failure>)> {
+async fn execute(
+    session: &Session<'_>,
+    cluster: &Cluster,
+    facts: &Facts,
+    plan: &Plan,
+) -> Result<(Outcome, Vec<Failure>)> {
     let id = record::begin(session, cluster, plan)?;
     let mut secrets = Secrets::new(&cluster.secrets);
+    encryption::keys(cluster, facts).for_each(|(placeholder, key)| secrets.set(placeholder, key));
     kubeadm_config::fresh_secrets(&mut secrets)
         .map_err(|error| anyhow::anyhow!("no random numbers for a token: {error}"))?;
     let (progress, stop) = (Progress::new(plan, session.log), Stop::default());

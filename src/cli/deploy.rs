@@ -7,7 +7,7 @@ use super::change::{Change, Kind};
 use super::rolling::Rolling;
 use super::session::Session;
 use super::{Common, Exit, Usage};
-use crate::action::addons::helm;
+use crate::action::addons::{helm, plugins};
 use crate::facts::{Blocked, Facts, Generated};
 use crate::procedure::deploy::{self, Options};
 use crate::procedure::ports;
@@ -37,14 +37,18 @@ impl Deploy {
             cluster = session.inventory.enrich_at(&live, running)?;
         }
         cluster.warnings.extend(super::end_of_life(&cluster));
+        plugins::keep_placements(&mut cluster, &facts);
         facts.read_charts(&cluster).map_err(|error| Usage(format!("{error:#}")))?;
         if !offline {
-            let addons =
-                helm::renderings(&cluster, deploy::due(&cluster, &facts).iter().filter(|_| facts.api.is_some()))?;
+            let addons = helm::renderings(
+                &cluster,
+                &facts,
+                deploy::due(&cluster, &facts).iter().filter(|_| facts.api.is_some()),
+            )?;
             let (wanted, probes) = (deploy::wanted(&cluster, &facts), deploy::probes(&cluster, &facts));
             let trials = ports::trials(&cluster, &facts);
             let look = async {
-                facts.look_for(&wanted, &session.fleet).await;
+                facts.look_for(&cluster, &wanted, &session.fleet).await;
                 facts.preview(&cluster, addons, &session.fleet).await;
             };
             let (generated, blocked) =

@@ -7,7 +7,7 @@ use clap::Args;
 use serde_json::json;
 
 use super::{Common, Exit, Output, Usage};
-use crate::inventory::{self, Inventory, Live, NGINX};
+use crate::inventory::{self, Expansion, Inventory, Live, NGINX};
 use crate::manifest::kruise::{Amount, Conversion, Rollout};
 use crate::manifest::scheduling::Policy;
 use crate::manifest::selector::Selector;
@@ -64,9 +64,9 @@ impl Manifests {
             has_inventory.then(|| Inventory::read(common.inventory())?.enrich(&Live::default())).transpose()?;
         let pipeline = self.pipeline(cluster.as_ref(), log)?;
         let (mut text, mut changes, mut errors) = (String::new(), String::new(), Vec::new());
-        let stdin = [PathBuf::from("-")];
+        let (stdin, mut expansion) = ([PathBuf::from("-")], Expansion::default());
         for file in if self.files.is_empty() { &stdin[..] } else { &self.files } {
-            let (outcome, name) = (pipeline.run(&inventory::read_text(file)?), name(file));
+            let (outcome, name) = (pipeline.run_next(&inventory::read_text(file)?, &mut expansion), name(file));
             outcome.warnings.iter().for_each(|warning| log.say(Level::Warning, &format!("warning: {name}: {warning}")));
             errors.extend(outcome.errors.iter().map(|error| format!("error: {name}: {error}")));
             if !text.is_empty() {
@@ -112,7 +112,8 @@ impl Manifests {
         }
         let version = cluster.map_or_else(inventory::default_version, |cluster| cluster.kubernetes.version);
         let (minor, assume_no_side_effects) = (self.kube_version.unwrap_or(version.minor), self.assume_no_side_effects);
-        Ok(Pipeline { minor, assume_no_side_effects, namespace, policies, daemon_sets: self.daemon_sets(cluster)? })
+        let daemon_sets = self.daemon_sets(cluster)?;
+        Ok(Pipeline { minor, assume_no_side_effects, namespace, policies, daemon_sets, placed: None })
     }
 
     /// As the flags say, else as the inventory says for ingress-nginx.

@@ -78,7 +78,7 @@ impl MigrateCni {
             Ok(Some(route)) => {
                 if !offline {
                     let wanted = Migrate { cluster, facts: &facts, options, route }.wanted();
-                    facts.look_for(&wanted, &session.fleet).await;
+                    facts.look_for(cluster, &wanted, &session.fleet).await;
                 }
                 let migrate = Migrate { cluster, facts: &facts, options, route };
                 let edited = migrate.edited(&session.inventory)?;

@@ -9,6 +9,7 @@ mod deploy;
 mod help;
 mod hook;
 mod init;
+mod keys;
 mod kubeconfig;
 mod maintain;
 mod manifests;
@@ -75,6 +76,10 @@ enum Command {
     #[command(subcommand)]
     #[command(after_help = help::examples_of(&["certs renew --dry-run", "certs renew"]))]
     Certs(certs::Certs),
+    /// Work with the key that encrypts data at rest
+    #[command(subcommand)]
+    #[command(after_help = help::examples_of(&["keys rotate --dry-run", "keys rotate"]))]
+    Keys(keys::Keys),
     /// Save etcd's data, the keys and the configuration in one file
     #[command(after_help = help::examples_of(&["backup", "backup /srv/backups/nightly.tar.gz", "backup /srv/backups/ --keep 14 --encrypt-to age1…"]))]
     // It changes nothing, so it neither asks nor takes the lease.
@@ -92,9 +97,9 @@ enum Command {
     /// Show each node's versions and health, and what a run left unfinished
     #[command(after_help = help::examples_of(&["status", "status -o json", "status --check         exit with 3 unless all is well", "status -o prometheus"]))]
     Status(status::Status),
-    /// Print an administrator's kubeconfig that works from this machine
-    #[command(after_help = help::examples_of(&["kubeconfig >shop.kubeconfig"]))]
-    Kubeconfig,
+    /// Print a kubeconfig that works from this machine: the administrator's, or one for a person
+    #[command(after_help = help::examples_of(&["kubeconfig >shop.kubeconfig", "kubeconfig --user on-call --group developers --ttl 8h >on-call.kubeconfig"]))]
+    Kubeconfig(kubeconfig::Kubeconfig),
     /// Apply scheduling policies to YAML, and convert removed APIs. Serves as a Helm post-renderer
     #[command(after_help = help::examples_of(&["manifests --kube-version 1.33 old.yaml >new.yaml", "manifests --check deploy/*.yaml"]))]
     Manifests(manifests::Manifests),
@@ -181,12 +186,13 @@ impl Command {
             Self::MigrateCni(migrate) => migrate.run(common, log).await,
             Self::RemoveNode(remove) => remove.run(common, log).await,
             Self::Certs(certs) => certs.run(common, log).await,
+            Self::Keys(keys) => keys.run(common, log).await,
             Self::Backup(backup) => backup.run(common, log).await,
             Self::Restore(restore) => restore.run(common, log).await,
             Self::Reset(reset) => reset.run(common, log).await,
             Self::Apply(apply) => Box::pin(apply.run(common, log)).await,
             Self::Status(status) => status.run(common, log).await,
-            Self::Kubeconfig => kubeconfig::run(common, log).await,
+            Self::Kubeconfig(kubeconfig) => kubeconfig.run(common, log).await,
             Self::Manifests(manifests) => manifests.run(common, log),
             Self::Config(config) => config.run(common, log),
             Self::Completions { shell } => Ok(help::completions(shell)),
@@ -202,6 +208,7 @@ impl Command {
             | Self::MigrateCni(migrate_cni::MigrateCni { change, .. })
             | Self::RemoveNode(remove_node::RemoveNode { change, .. })
             | Self::Certs(certs::Certs::Renew { change, .. })
+            | Self::Keys(keys::Keys::Rotate { change, .. })
             | Self::Backup(backup::Backup { change, .. })
             | Self::Restore(restore::Restore { change, .. })
             | Self::Reset(reset::Reset { change }) => change,
@@ -227,7 +234,7 @@ pub fn main() -> ExitCode {
         .and_then(|runtime| tokio::task::LocalSet::new().block_on(&runtime, run))
         .unwrap_or_else(|error| {
             let errors = error.is::<InventoryErrors>();
-            log.say(Level::Error, &if errors { error.to_string() } else { format!("error: {error:#}") });
+            log.say(Level::Error, &if errors { format!("{error:#}") } else { format!("error: {error:#}") });
             if errors || error.is::<Usage>() { Exit::Usage } else { Exit::Failed }
         });
     ExitCode::from(exit as u8)

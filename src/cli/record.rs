@@ -1,7 +1,8 @@
 //! The files that a run leaves on the operator's machine.
 
-use std::fs::{DirBuilder, File};
-use std::os::unix::fs::DirBuilderExt;
+use std::fs::{DirBuilder, File, Permissions};
+use std::io::Write;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -36,7 +37,11 @@ pub fn begin(session: &Session<'_>, cluster: &Cluster, plan: &Plan) -> Result<St
 
 pub async fn kubeconfig(session: &Session<'_>, cluster: &Cluster) -> Result<PathBuf> {
     let path = session.inventory.dir().join("kubeconfig");
-    files::replace(&path, yaml::emit(&super::kubeconfig::fetch(session, cluster).await?).as_bytes(), Some(0o600))?;
+    files::replace(
+        &path,
+        yaml::emit(&super::kubeconfig::fetch(session, cluster, None).await?).as_bytes(),
+        Some(0o600),
+    )?;
     Ok(path)
 }
 
@@ -44,10 +49,15 @@ pub fn render(plan: &Plan, dir: &Path) -> Result<()> {
     for step in plan.steps() {
         let Op::Write(file) = &step.op else { continue };
         let path = dir.join(step.on.as_str()).join(file.path.trim_start_matches('/'));
-        let parent = path.parent().unwrap_or(dir);
-        std::fs::create_dir_all(parent).with_context(|| format!("cannot create {}", parent.display()))?;
+        private_dir(path.parent().unwrap_or(dir))?;
         let content = kubeadm_config::with_placeholders(&file.content);
-        std::fs::write(&path, content).with_context(|| format!("cannot write {}", path.display()))?;
+        // Not synced one by one, as a user's file would be: there may be thousands.
+        let write = || {
+            let mut file = File::create(&path)?;
+            file.set_permissions(Permissions::from_mode(0o600))?;
+            file.write_all(content.as_bytes())
+        };
+        write().with_context(|| format!("cannot write {}", path.display()))?;
     }
     Ok(())
 }

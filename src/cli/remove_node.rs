@@ -1,16 +1,16 @@
 //! `kubelift remove-node`
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use clap::Args;
 use indexmap::IndexSet;
 
 use super::change::{Change, Kind};
 use super::session::Session;
 use super::{Common, Exit, Usage};
-use crate::inventory::{Inventory, Live};
+use crate::inventory::Inventory;
 use crate::model::{Node, NodeName};
 use crate::procedure::remove_node::Removal;
-use crate::ui::Log;
+use crate::ui::{self, Log};
 
 #[derive(Args)]
 pub struct RemoveNode {
@@ -65,11 +65,14 @@ fn without(session: &Session<'_>, names: &[NodeName]) -> Result<Inventory> {
     if !staying().any(|node| node.control_plane) {
         bail!("no control-plane node would stay, and etcd would lose its quorum; `kubelift reset` ends a cluster");
     }
-    let mut positions = (0..nodes.len()).rev().filter(|at| names.contains(&nodes[*at].name));
-    let edited = positions.try_fold(session.inventory.clone(), |inventory, at| inventory.without_node(at))?;
-    let after = edited
-        .enrich(&Live::default())
-        .context("the inventory would be wrong without them; fix this first, at lines that count without theirs")?;
+    let positions = Vec::from_iter((0..nodes.len()).rev().filter(|at| names.contains(&nodes[*at].name)));
+    let edited = positions.iter().try_fold(session.inventory.clone(), |inventory, at| inventory.without_node(*at))?;
+    let after = session.inventory.enrich_without(&positions).map_err(|errors| {
+        let names = ui::node_list(&Vec::from_iter(names));
+        Usage(format!(
+            "without {names} the inventory would be wrong. Change this, then run the command again:\n{errors}"
+        ))
+    })?;
     let identity = |node: &Node| (node.name.clone(), node.internal_address);
     if let Some((node, _)) = staying().zip(&after.nodes).find(|(before, after)| identity(before) != identity(after)) {
         let fix = format!("first write `name: {}` into its entry, and likewise for the nodes after it", node.name);

@@ -81,6 +81,6 @@ pub fn cluster_of(session: &Session<'_>, backup: &Verified) -> Result<Cluster> {
 
 /// At what a restore needs of the hosts.
 pub async fn look(session: &Session<'_>, cluster: &Cluster, facts: &mut Facts) {
-    facts.look_for(&restore::wanted(cluster, facts), &session.fleet).await;
+    facts.look_for(cluster, &restore::wanted(cluster, facts), &session.fleet).await;
     facts.blocked = Blocked::find(&ports::trials(cluster, facts), &session.fleet).await;
 }

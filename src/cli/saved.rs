@@ -14,6 +14,7 @@ use crate::manifest::each;
 use crate::model::Cluster;
 use crate::plan::{FORMAT, Plan};
 use crate::support::digest::Digest;
+use crate::support::secrets::OF_A_FILE;
 
 const LARGEST: u64 = 1 << 30;
 const SETTING: &str = "the inventory's ";
@@ -49,7 +50,7 @@ impl Saved {
         };
         let mut whole = json!(plan);
         whole["saved"] = serde_json::to_value(saved)?;
-        crate::support::files::replace(path, format!("{whole:#}\n").as_bytes(), None)
+        crate::support::files::replace(path, format!("{whole:#}\n").as_bytes(), Some(0o600))
     }
 
     pub fn read(path: &Path) -> Result<Self> {
@@ -59,7 +60,7 @@ impl Saved {
             each(&plan["assumptions"]).next().is_none(),
             "it was made with --offline, from assumptions; make it again without"
         );
-        let saved = Self::deserialize(&plan["saved"]).ok().context("it was not written by --save-plan")?;
+        let saved = Self::deserialize(&plan["saved"]).context("it was not written by --save-plan")?;
         Ok(Self { jobs: plan["jobs"].take(), ..saved })
     }
 
@@ -133,6 +134,10 @@ fn state(plan: &Plan, cluster: &Cluster, facts: &Facts) -> BTreeMap<String, Stri
     }
     let mut state = BTreeMap::new();
     digest(&mut state, SETTING.into(), &cluster.finalized, DEPTH);
+    // The steps hold only their placeholders. A file is seldom short enough for its digest to give it away.
+    let files = cluster.secrets.iter().filter(|(name, _)| name.starts_with(OF_A_FILE));
+    let files = Vec::from_iter(files.map(|(_, content)| content));
+    digest(&mut state, "a file that the inventory names".into(), &json!(files), 0);
     let stored = facts.api.as_ref().map(|api| (&api.cluster_configuration, &api.kubelet));
     digest(&mut state, "kubeadm's stored configuration".into(), &json!(stored), 0);
     let used: BTreeSet<_> = plan.steps().map(|step| &step.on).collect();

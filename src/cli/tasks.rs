@@ -8,11 +8,12 @@ use serde_json::Value;
 use super::record::private_dir;
 use super::session::Session;
 use super::{hook, kubeconfig};
+use crate::action::control_plane::kubeconfig::ADMINISTRATOR;
 use crate::backup::{Backup, Shelf};
-use crate::facts::api_uses::ApiUse;
-use crate::facts::{Boot, Membership, Records};
+use crate::facts::api_uses::ApiUses;
+use crate::facts::{Boot, KeyRing, Membership, Records};
 use crate::manifest::settings::lacking;
-use crate::plan::{Op, Step, Task};
+use crate::plan::{Op, Severity, Step, Task};
 use crate::procedure::restore;
 use crate::procedure::upgrade::removed_apis;
 use crate::support::secrets::Secrets;
@@ -36,7 +37,7 @@ pub async fn perform(session: &Session<'_>, step: &Step, task: &Task, fetched: &
             }
         }
         Task::Hook { line, node, seconds } => {
-            let kubeconfig = kubeconfig::of(&all_of(fetched)?, &session.described, &step.on)?;
+            let kubeconfig = kubeconfig::of(&all_of(fetched)?, &session.described, &step.on, ADMINISTRATOR)?;
             hook::run(session, line, node, &kubeconfig, *seconds).await?
         }
         Task::ConfirmBoot => ensure!(all_of(fetched)?.is_empty(), "it has not gone down yet"),
@@ -54,11 +55,11 @@ pub async fn perform(session: &Session<'_>, step: &Step, task: &Task, fetched: &
             let lacking = lacking(settings, &answer["kubeletconfig"]);
             ensure!(lacking.is_empty(), "it runs without the new {}", lacking.join(", "));
         }
+        Task::ConfirmKey { key } => KeyRing::confirm(&Records::parse(&all_of(fetched)?), key)?,
         Task::RefuseRemovedApis { version } => {
-            let found: Vec<String> = removed_apis(&ApiUse::parse(&all_of(fetched)?)?, *version, false)
-                .into_iter()
-                .map(|finding| finding.message)
-                .collect();
+            let minors = (version.minor.saturating_sub(1), version.minor);
+            let findings = removed_apis(&ApiUses::parse(&all_of(fetched)?)?, minors, false).into_iter();
+            let found = Vec::from_iter(findings.filter(|it| it.severity == Severity::Error).map(|it| it.message));
             ensure!(found.is_empty(), found.join("\n"));
         }
     }

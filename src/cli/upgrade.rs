@@ -92,14 +92,14 @@ impl Upgrade {
         if !self.change.offline {
             // An add-on that is installed as the inventory says shows in its release.
             let changed = goal.releases().filter(|addon| !helm::is_current(&goal, facts, addon));
-            let addons = helm::renderings(&goal, changed)?;
+            let addons = helm::renderings(&goal, facts, changed)?;
             facts.take_survey(&goal, goal.kubernetes.version, &addons, &session.fleet).await;
         }
         let hops = if options.mode == Mode::Forward { route::hops(&goal, facts, &stops) } else { stops };
         let hops: Vec<Cluster> = hops.into_iter().map(|it| inventory.enrich_at(&live, it)).collect::<Result<_, _>>()?;
         if !self.change.offline {
             let wanted = upgrade::Upgrade { hops: &hops, goal: &goal, facts, options }.wanted();
-            facts.look_for(&wanted, &session.fleet).await;
+            facts.look_for(&goal, &wanted, &session.fleet).await;
         }
         let plan = upgrade::Upgrade { hops: &hops, goal: &goal, facts, options }.plan();
         Ok((goal, plan))
@@ -133,7 +133,7 @@ impl Upgrade {
             restore::look(session, &goal, facts).await;
             let restored = &rollback::as_restored(&goal, facts);
             let wanted = upgrade::Upgrade { hops: from_ref(&goal), goal: &goal, facts: restored, options }.wanted();
-            facts.look_for(&wanted, &session.fleet).await;
+            facts.look_for(&goal, &wanted, &session.fleet).await;
         }
         let upgrade = upgrade::Upgrade { hops: from_ref(&goal), goal: &goal, facts, options };
         let plan = rollback::by_restore(&upgrade, &backup, self.allow_data_loss);

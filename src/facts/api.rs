@@ -1,6 +1,6 @@
 //! The cluster, as its API describes it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use anyhow::{Context, Result};
@@ -58,6 +58,9 @@ pub struct NodeFacts {
     pub held: bool,
     pub proved: Option<String>,
     pub taints: Vec<LiveTaint>,
+    /// Its kubelet has asked for a serving certificate, and nobody has answered.
+    #[serde(skip)]
+    pub awaits_approval: bool,
     /// Which labels and taints came from the inventory.
     pub owned: String,
 }
@@ -103,10 +106,13 @@ impl ApiFacts {
             let text = items.first().and_then(|map| map["data"][key].as_str());
             text.map(serde_yaml::from_str).transpose().with_context(|| format!("cannot read {key} in {name}"))
         };
+        let pending = items("requests")?.iter().filter(|request| request["status"]["conditions"].is_null());
+        let waiting =
+            pending.filter_map(|request| request["spec"]["username"].as_str()?.strip_prefix("system:node:")).collect();
         let description = BASE64_STANDARD.encode(TOKEN_DESCRIPTION);
         Ok(Self {
             via: via.clone(),
-            nodes: items("nodes")?.iter().filter_map(node).collect(),
+            nodes: items("nodes")?.iter().filter_map(|object| node(object, &waiting)).collect(),
             cluster_configuration: stored("kubeadm-config", "ClusterConfiguration")?.unwrap_or_default(),
             kubelet: stored("kubelet-config", "kubelet")?.unwrap_or_default(),
             kube_proxy: stored("kube-proxy-config", "config.conf")?,
@@ -155,7 +161,7 @@ pub fn text(value: &Value) -> String {
     value.as_str().unwrap_or_default().to_owned()
 }
 
-fn node(object: &Value) -> Option<(NodeName, NodeFacts)> {
+fn node(object: &Value, waiting: &BTreeSet<&str>) -> Option<(NodeName, NodeFacts)> {
     let (metadata, spec, status) = (&object["metadata"], &object["spec"], &object["status"]);
     let facts = NodeFacts {
         ready: each(&status["conditions"])
@@ -167,6 +173,7 @@ fn node(object: &Value) -> Option<(NodeName, NodeFacts)> {
         held: metadata["annotations"][CORDON_ANNOTATION].is_string(),
         proved: metadata["annotations"][PROVED_ANNOTATION].as_str().map(str::to_owned),
         owned: text(&metadata["annotations"][OWNED_ANNOTATION]),
+        awaits_approval: metadata["name"].as_str().is_some_and(|name| waiting.contains(name)),
         taints: Vec::deserialize(&spec["taints"]).unwrap_or_default(),
     };
     Some((metadata["name"].as_str()?.parse().ok()?, facts))

@@ -28,6 +28,13 @@ pub struct ApiUse {
     pub replacement: Option<&'static str>,
 }
 
+#[derive(Debug, Clone, Default)]
+pub struct ApiUses {
+    pub found: BTreeSet<ApiUse>,
+    /// What could not be read, and so may hide one.
+    pub unread: BTreeSet<String>,
+}
+
 pub fn probe(servers: &[SocketAddr], target: Version) -> Script {
     let removals = removed_apis::REMOVALS.iter().filter(|removal| removal.minor <= target.minor);
     let resources = removals.flat_map(|removal| {
@@ -41,32 +48,38 @@ pub fn probe(servers: &[SocketAddr], target: Version) -> Script {
         .include(template!("probe/api-uses.sh"))
 }
 
-impl ApiUse {
+impl ApiUses {
     /// Reads what `probe` printed.
-    pub fn parse(output: &[u8]) -> Result<BTreeSet<Self>> {
+    pub fn parse(output: &[u8]) -> Result<Self> {
         let records = Records::parse(output);
-        let mut uses: BTreeSet<Self> = records.text("objects").split('\u{1e}').flat_map(of_object).collect();
+        let mut uses = Self::default();
+        uses.found.extend(records.text("objects").split('\u{1e}').flat_map(of_object));
         for release in
             Release::latest(&records.json::<List>("releases")?.items).iter().filter(|r| r.status != "uninstalled")
         {
-            uses.extend(Self::in_manifest(
-                &release.manifest,
-                &format!("the Helm release {}/{}", release.namespace, release.name),
-            ));
+            let source = format!("the Helm release {}/{}", release.namespace, release.name);
+            uses.add_manifest(&release.manifest, &source);
+            uses.unread.extend(release.is_damaged.then(|| format!("{source}: its Secret holds no release")));
         }
         for (server, metrics) in records.under("metrics ") {
-            uses.extend(metrics.lines().filter_map(|line| of_request(line, server)));
+            uses.found.extend(metrics.lines().filter_map(|line| of_request(line, server)));
         }
         Ok(uses)
     }
 
-    pub fn in_manifest(manifest: &str, source: &str) -> Vec<Self> {
-        manifest::identities(manifest)
-            .iter()
-            .filter_map(|(api, kind, name)| Self::of(api, kind, name, source))
-            .collect()
+    pub fn add_manifest(&mut self, manifest: &str, source: &str) {
+        for object in manifest::each_object(manifest) {
+            match object.map(|object| manifest::identity(&object)) {
+                Ok(named) => {
+                    self.found.extend(named.and_then(|(api, kind, name)| ApiUse::of(&api, &kind, &name, source)))
+                }
+                Err(error) => drop(self.unread.insert(format!("{source}, {error}"))),
+            }
+        }
     }
+}
 
+impl ApiUse {
     fn of(api: &str, kind: &str, name: &str, source: &str) -> Option<Self> {
         let removal = removed_apis::find(api, kind)?;
         let (object, source) = (format!("{kind} {name}"), source.to_owned());
@@ -117,8 +130,7 @@ mod tests {
     #[test]
     fn finds_each_kind_of_use() {
         let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-        let stored =
-            json!({ "manifest": "---\napiVersion: batch/v1beta1\nkind: CronJob\nmetadata: {name: nightly}\n" });
+        let stored = json!({ "manifest": "---\napiVersion: batch/v1beta1\nkind: CronJob\nmetadata: {name: nightly}\n---\n{ broken\n" });
         gzip.write_all(stored.to_string().as_bytes()).unwrap();
         let releases = json!({ "items": [{
             "metadata": { "namespace": "shop", "labels": { "name": "web", "version": "3", "status": "deployed" } },
@@ -132,9 +144,13 @@ mod tests {
              apiserver_requested_deprecated_apis{{group=\"\",removed_release=\"\",resource=\"endpoints\",subresource=\"\",version=\"v1\"}} 1\n",
             F = "flowcontrol.apiserver.k8s.io/v1beta3",
         );
-        let uses = ApiUse::parse(output.as_bytes()).unwrap();
+        let uses = ApiUses::parse(output.as_bytes()).unwrap();
+        assert!(
+            uses.unread.len() == 1 && uses.unread.iter().all(|it| it.starts_with("the Helm release shop/web, line "))
+        );
         assert_eq!(
-            uses.iter()
+            uses.found
+                .iter()
                 .map(|found| format!("{} {} in {}", found.removed_in, found.object, found.source))
                 .collect::<Vec<_>>(),
             [

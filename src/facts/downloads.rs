@@ -1,7 +1,8 @@
 //! Whether hosts can get what a plan will have them download.
 
 use super::records::Records;
-use crate::model::NodeName;
+use crate::model::{Cluster, NodeName};
+use crate::support::secrets;
 use crate::support::shell::{Script, template};
 
 /// Something that a node needs, from any one of `urls`.
@@ -38,12 +39,16 @@ impl Wanted {
             let mut lines = answers.text(url).lines();
             let status = lines.clone().rev().find_map(|line| line.strip_prefix("status ")?.parse::<u16>().ok());
             match (self.kind, status.unwrap_or_default()) {
+                _ if answers.text(url) == "not asked" => None,
                 (Kind::Image, 0) if !has_curl && url.starts_with("https:") => None, // apt may just distrust it
                 (_, 0) if !has_authorities && answers.text(url).contains("ertificate") => None, // they come first
                 (_, 0) => Some(lines.next().unwrap_or("no answer").to_owned()),
                 (_, 200..300) | (Kind::Server, _) => None,
                 // A registry may want credentials first, and apt cannot ask it for the right media types.
                 (Kind::Image, status) if status != 404 || !has_curl => None,
+                (_, status @ (401 | 403)) => {
+                    Some(format!("HTTP {status}; it may want another `username` and `password`"))
+                }
                 (_, status) => Some(format!("HTTP {status}")),
             }
         };
@@ -51,13 +56,23 @@ impl Wanted {
     }
 }
 
-pub fn probe(wanted: &[Wanted]) -> Script {
+pub fn probe(cluster: &Cluster, wanted: &[Wanted]) -> Script {
     let urls = wanted.iter().flat_map(|wanted| &wanted.urls);
-    Script::new()
-        .include(template!("probe/records.sh"))
+    with_logins(Script::new().include(template!("probe/records.sh")), cluster, urls.clone())
         .set_lines("URLS", urls)
         .include(template!("host/proxy.sh"))
         .include(template!("probe/downloads.sh"))
+}
+
+/// For a probe, which no plan shows. `login_of N` then names curl's settings for that one of `urls`, from 1.
+pub fn with_logins<'a>(script: Script, cluster: &Cluster, urls: impl IntoIterator<Item = &'a String>) -> Script {
+    let logins = (1..).zip(urls).filter_map(|(number, url)| Some((format!("login-{number}"), cluster.access_to(url)?)));
+    logins.fold(script.include(template!("probe/logins.sh")), |script, (dir, access)| {
+        let script = script.set("DIR", &dir).include("mkdir \"$DIR\"\n");
+        access.files(&dir).iter().fold(script, |script, (path, content)| {
+            script.file(path, secrets::fill(&cluster.secrets, content).unwrap_or_default().as_bytes())
+        })
+    })
 }
 
 #[cfg(test)]
@@ -74,7 +89,7 @@ mod tests {
                 .refusal(&answers, true, true)
         };
         assert_eq!(refusal(Kind::File, &["ok"]), None);
-        assert_eq!(refusal(Kind::File, &["login"]).unwrap(), "HTTP 401");
+        assert_eq!(refusal(Kind::File, &["login"]).unwrap(), "HTTP 401; it may want another `username` and `password`");
         assert_eq!(refusal(Kind::Image, &["login"]), None);
         assert_eq!(refusal(Kind::Image, &["gone", "ok"]), None);
         assert_eq!(refusal(Kind::Image, &["gone", "down"]).unwrap(), "HTTP 404");

@@ -12,6 +12,7 @@ use super::marks::{self, LastUpgrade, Mark, SWAP_DIR};
 use super::network::Network;
 use super::records::Records;
 use crate::manifest::StaticPod;
+pub use crate::model::kubeadm_files::manifest_path;
 use crate::model::{Cluster, Cni, Node, OsFamily, Version};
 use crate::support::shell::{Script, template};
 
@@ -71,6 +72,12 @@ pub struct HostFacts {
     pub bin_dir: String,
     #[serde(skip)]
     pub files: BTreeMap<String, File>,
+    /// Of the files that the inventory delivers or names, by path. `None` for one that is absent.
+    #[serde(skip)]
+    pub stamps: BTreeMap<String, Option<Stamp>>,
+    /// The kubelet has one that the cluster's CA has signed.
+    #[serde(skip)]
+    pub has_serving_certificate: bool,
     /// Which of the inventory's third-party files exist.
     pub present: BTreeSet<String>,
     /// The digest of the cluster's CA certificate.
@@ -126,6 +133,13 @@ pub struct File {
     pub private: bool,
 }
 
+/// What is known of a file that is not read.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Stamp {
+    pub mode: u32,
+    pub digest: String,
+}
+
 #[derive(Debug, Clone, Copy, Default, Serialize)]
 pub struct Unit {
     pub active: bool,
@@ -133,7 +147,9 @@ pub struct Unit {
 }
 
 pub fn probe(cluster: &Cluster, node: &Node) -> Script {
+    let named = node.select(&cluster.kubernetes.named_files).map(|file| &file.path);
     Records::script()
+        .set_lines("STAMPED", node.select(&cluster.files).map(|file| &file.path).chain(named))
         .set_lines("SYSCTLS", node.select(&cluster.sysctls).map(|sysctl| sysctl_path(&sysctl.name)))
         .set_lines("PATHS", node.select(&cluster.downloads.files).map(|file| &file.destination))
         .set("ETCD_DIR", cluster.kubernetes.etcd_dir())
@@ -236,6 +252,8 @@ impl HostFacts {
                 .collect(),
             bin_dir: records.text("kubelet-path").strip_suffix("/kubelet").unwrap_or("/usr/bin").into(),
             files: records.under("file ").filter_map(|(name, content)| file(name, content)).collect(),
+            stamps: records.under("stamp ").map(|(path, said)| (path.into(), stamp(said))).collect(),
+            has_serving_certificate: records.has("serving-certificate"),
             present: lines("present").collect(),
             ca: records.text("ca").split_whitespace().next().map(str::to_owned),
             has_staged: records.has("staged"),
@@ -296,6 +314,11 @@ impl HostFacts {
         self.is_pending(marks::SWAP)
     }
 
+    /// The restart that brings another version and its kubelet was cut off.
+    pub fn is_half_upgraded(&self) -> bool {
+        self.is_half_swapped() && self.has_staged
+    }
+
     pub fn unit(&self, service: &str) -> Unit {
         self.units.get(service).copied().unwrap_or_default()
     }
@@ -345,10 +368,6 @@ impl HostFacts {
     }
 }
 
-pub fn manifest_path(component: &str) -> String {
-    format!("/etc/kubernetes/manifests/{component}.yaml")
-}
-
 /// The first `1.2.3` in a program's words about itself, without a suffix such as `+g1234` or `~ds1`.
 pub fn version_in(text: &str) -> Option<Version> {
     text.split(|c: char| !c.is_ascii_digit() && c != '.').find_map(|word| word.trim_matches('.').parse().ok())
@@ -364,6 +383,11 @@ fn file(name: &str, content: &str) -> Option<(String, File)> {
     let (mode, path) = name.split_once(' ')?;
     let private = u32::from_str_radix(mode, 8).ok()? & 0o004 == 0;
     Some((path.into(), File { content: content.into(), private }))
+}
+
+fn stamp(said: &str) -> Option<Stamp> {
+    let mut words = said.split_whitespace();
+    Some(Stamp { mode: u32::from_str_radix(words.next()?, 8).ok()?, digest: words.next()?.into() })
 }
 
 fn certified_name(entry: &str) -> Option<String> {

@@ -44,6 +44,8 @@ pub const RESTORE: &str = "restore";
 pub const CERTIFICATES: &str = "certificates";
 pub const POLICIES: &str = "policies";
 pub const KUBELET: &str = "kubelet";
+/// On every control plane while data is being encrypted anew. It holds the number of the key.
+pub const ENCRYPTION: &str = "encryption";
 /// Beside `RESTORE`, on the member from whose data etcd is being rebuilt.
 pub const QUORUM: &str = "quorum";
 /// On a control plane's host, because a rollback may have to do without the API.

@@ -9,6 +9,7 @@ mod etcd;
 mod firewall;
 mod generated;
 mod host;
+mod key_ring;
 mod maintenance;
 pub mod marks;
 mod migration;
@@ -38,7 +39,8 @@ pub use etcd::{Member, Membership, pinned_etcd};
 pub use firewall::Ufw;
 pub use firewall::{Blocked, Trial, UfwRule};
 pub use generated::{Generated, Shared};
-pub use host::{API_PORT, Arch, File, HostFacts, Platform, Unit, manifest_path, sysctl_path, version_in};
+pub use host::{API_PORT, Arch, File, HostFacts, Platform, Stamp, Unit, manifest_path, sysctl_path, version_in};
+pub use key_ring::KeyRing;
 pub use maintenance::MaintenanceRecord;
 pub use migration::{Migration, Stage};
 #[cfg(test)]
@@ -153,9 +155,10 @@ impl Facts {
     }
 
     /// Asks each host whether it can get what it will need.
-    pub async fn look_for(&mut self, wanted: &BTreeMap<NodeName, Vec<Wanted>>, fleet: &Fleet) {
+    pub async fn look_for(&mut self, cluster: &Cluster, wanted: &BTreeMap<NodeName, Vec<Wanted>>, fleet: &Fleet) {
         let wanting = || wanted.iter().filter(|(_, wanted)| !wanted.is_empty());
-        let answers = join_all(wanting().map(|(node, wanted)| ask(fleet, node, downloads::probe(wanted)))).await;
+        let answers =
+            join_all(wanting().map(|(node, wanted)| ask(fleet, node, downloads::probe(cluster, wanted)))).await;
         for ((node, wanted), answers) in wanting().zip(answers) {
             let has_curl = self.hosts.get(node).is_some_and(|host| host.has_curl);
             let has_authorities = self.hosts.get(node).is_some_and(|host| host.packages.contains("ca-certificates"));

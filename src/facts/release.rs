@@ -31,14 +31,26 @@ pub struct Release {
     pub values: Value,
     #[serde(skip)]
     pub manifest: String,
+    /// That of an earlier revision that is still the deployed one.
+    #[serde(skip)]
+    pub deployed_manifest: Option<String>,
+    /// Its Secret could not be decoded.
+    #[serde(skip)]
+    pub is_damaged: bool,
 }
 
 impl Release {
     pub fn latest(secrets: &[Value]) -> Vec<Self> {
         let mut releases: Vec<_> = secrets.iter().map(Self::parse).collect();
         releases.sort_by_key(|release| release.revision);
-        let by_name: BTreeMap<_, _> =
-            releases.into_iter().map(|r| ((r.namespace.clone(), r.name.clone()), r)).collect();
+        let mut by_name = BTreeMap::<_, Self>::new();
+        for release in releases {
+            let name = (release.namespace.clone(), release.name.clone());
+            let earlier = by_name.remove(&name).filter(|_| !release.is_deployed());
+            let deployed_manifest =
+                earlier.and_then(|it| if it.is_deployed() { Some(it.manifest) } else { it.deployed_manifest });
+            by_name.insert(name, Self { deployed_manifest, ..release });
+        }
         by_name.into_values().collect()
     }
 
@@ -58,6 +70,8 @@ impl Release {
             kube_version: text(&chart["kubeVersion"]),
             values: stored["config"].clone(),
             manifest: text(&stored["manifest"]),
+            deployed_manifest: None,
+            is_damaged: stored.is_null(),
         }
     }
 

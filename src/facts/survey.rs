@@ -1,16 +1,16 @@
 //! The deeper look that an upgrade takes, and the part of it that any drain needs.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use anyhow::{Context, Result};
 use futures_util::future::join_all;
 
 use super::api::List;
-use super::api_uses::{self, ApiUse};
+use super::api_uses::{self, ApiUses};
 use super::records::Records;
 use super::workloads::{DisruptionBudget, Pod};
-use super::{Facts, ask, host};
+use super::{Facts, ask, downloads, host};
 use crate::manifest::{Pipeline, StaticPod};
 use crate::model::{Cluster, NodeName, Version};
 use crate::ssh::Fleet;
@@ -20,7 +20,7 @@ use crate::support::shell::{Script, template};
 pub struct Survey {
     pub pods: Vec<Pod>,
     pub budgets: Vec<DisruptionBudget>,
-    pub api_uses: BTreeSet<ApiUse>,
+    pub api_uses: ApiUses,
     /// The latest patch of each minor on the way, as the mirror has it.
     pub stable: BTreeMap<u32, Version>,
     /// What kubeadm would write today for each control-plane node. A hand edit shows against it.
@@ -68,23 +68,20 @@ impl Facts {
         let from = api.live().version.unwrap_or(target);
         let (via, servers) = (&api.via, self.api_servers(cluster, true));
 
-        let on_the_way = Records::script()
+        let on_the_way = downloads::with_logins(Records::script(), cluster, [&cluster.downloads.kubernetes])
             .set("DOWNLOADS", &cluster.downloads.kubernetes)
             .set_lines("MINORS", from.minor + 1..target.minor.min(from.minor + 20));
         let workloads = workloads(fleet, via, on_the_way);
-        let uses = async { ApiUse::parse(&fleet.read(via, &api_uses::probe(&servers, target).to_string()).await?) };
+        let uses = async { ApiUses::parse(&fleet.read(via, &api_uses::probe(&servers, target).to_string()).await?) };
         let helm = self.with_helm(cluster);
         let rendered = join_all(addons.iter().filter_map(|addon| Some((helm?, addon))).map(
-            async |(via, (name, script, pipeline))| -> Result<Vec<ApiUse>> {
+            async |(via, (name, script, pipeline))| -> Result<(String, String)> {
                 let objects = fleet
                     .read(via, &script.to_string())
                     .await
                     .with_context(|| format!("the add-on {name} for {target}"))?;
                 // What the pipeline converts is no obstacle.
-                Ok(ApiUse::in_manifest(
-                    &pipeline.run(&String::from_utf8_lossy(&objects)).text,
-                    &format!("plugins.{name}"),
-                ))
+                Ok((pipeline.run(&String::from_utf8_lossy(&objects)).text, format!("plugins.{name}")))
             },
         ));
         // Once programs are staged, an upgrade has begun and had passed this check.
@@ -108,7 +105,9 @@ impl Facts {
         let mut gaps = Vec::new();
         let mut survey = noting(workloads.context("pods and disruption budgets"), &mut gaps).unwrap_or_default();
         survey.api_uses = noting(uses.context("the use of removed APIs"), &mut gaps).unwrap_or_default();
-        survey.api_uses.extend(rendered.into_iter().filter_map(|uses| noting(uses, &mut gaps)).flatten());
+        for (manifest, source) in rendered.into_iter().filter_map(|addon| noting(addon, &mut gaps)) {
+            survey.api_uses.add_manifest(&manifest, &source);
+        }
         survey.generated = generated.into_iter().filter_map(|pods| noting(pods, &mut gaps)).collect();
         self.survey = Survey { gaps, ..survey };
     }

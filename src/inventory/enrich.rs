@@ -6,7 +6,7 @@ use super::sections::files::Files;
 use super::sections::registry::Registry;
 use super::sections::scope::Roster;
 use super::sections::{
-    accounts, addons, balancing, containerd, coredns, downloads, endpoint, hosts, ingress, kernel, kubeadm,
+    accounts, addons, balancing, containerd, coredns, downloads, endpoint, host_files, hosts, ingress, kernel, kubeadm,
     maintenance, network, nodes, packages, policies, scheduling, steps,
 };
 use super::yaml::error::InventoryError;
@@ -41,7 +41,7 @@ const SECTIONS: [&str; 16] = [
     "plugins",
 ];
 const UNAPPLIED_SECTIONS: [&str; 4] = ["plugin_defaults", "patches", "globals", "procedure_history"];
-const SERVICES: [&str; 19] = [
+const SERVICES: [&str; 21] = [
     "kubeadm",
     "kubeadm_kubelet",
     "kubeadm_kube-proxy",
@@ -51,6 +51,7 @@ const SERVICES: [&str; 19] = [
     "downloads",
     "helm",
     "thirdparties",
+    "files",
     "packages",
     "sysctl",
     "modprobe",
@@ -60,6 +61,7 @@ const SERVICES: [&str; 19] = [
     "firewall",
     "loadbalancer",
     "audit",
+    "encryption",
     "coredns",
 ];
 const UNAPPLIED_SERVICES: [&str; 3] = ["etc_hosts_generated", "kernel_security", "zram"];
@@ -84,6 +86,7 @@ pub fn cluster(inventory: &Inventory, user: Tree, live: &Live, notes: &Notes) ->
     }
     let mut cluster = notes.verdict(inventory.path(), cluster)?;
     cluster.warnings = notes.warnings.take().into_iter().collect();
+    cluster.unfit = notes.unfit.take().iter().map(|error| format!("{}{error}", inventory.path().display())).collect();
     cluster.finalized = notes.finalized.take();
     template::escape(&mut cluster.finalized);
     Ok(cluster)
@@ -105,8 +108,8 @@ pub fn merged(inventory: &Inventory, user: Tree, live: &Live) -> Result<Merged, 
     let (mut errors, in_defaults): (Vec<_>, Vec<_>) =
         templates.render_all(&mut tree).into_iter().partition(|error| error.line.is_some());
     nodes::generate_names(&mut tree);
-    steps::take_in_values_files(&mut tree, inventory.dir(), &mut errors);
-    let secrets = secrets::extract(&mut tree, &mut errors);
+    let from_files = steps::take_in_values_files(&mut tree, inventory.dir(), &mut errors);
+    let secrets = secrets::extract(&mut tree, &from_files, &mut errors);
     let files = Files::new(inventory.dir(), templates, secrets);
     Ok(Merged { tree, files, default_checks, errors, in_defaults })
 }
@@ -155,25 +158,28 @@ fn read(root: Field, default_checks: &str, mut files: Files, live: &Live) -> Opt
     let name = endpoint::cluster_name(&root);
     let nodes = nodes::read(&root, dir);
     let roster = Roster::new(&root.get("nodes"));
-    let registry = Registry::read(root.get("registry"));
+    let registry = Registry::read(root.get("registry"), dir);
     let (endpoint, endpoint_names) = endpoint::read(&root, name.as_ref(), &nodes, &roster, &files.secrets);
     let network = network::read(&root, dir, &nodes, live.network.as_ref());
     let rbac = root
         .get("rbac")
         .keys(&["accounts", "account_defaults", "admission", "pss"], &["authenticated-issuer-discovery"]);
-    let policies = policies::read(services.get("audit"), &rbac, &services.get("kubeadm").get("apiServer"));
+    let policies = policies::read(&services, &rbac);
+    let host_files = host_files::read(&services, &roster, &mut files);
     let hosts = hosts::read(&services);
     let context = kubeadm::Context {
         policies: &policies,
-        cilium: network.as_ref().filter(|network| network.cni == Some(Cni::Cilium)).map(|network| &network.cilium),
+        network: network.as_ref(),
+        files: &host_files,
+        secrets: &files.secrets,
         nodes: &nodes,
         roster: &roster,
-        route: endpoint.as_ref().map(|endpoint| endpoint.route),
+        endpoint: endpoint.as_ref(),
         endpoint_names,
         mirror: registry.name.as_deref(),
         ignored_checks: IgnoredChecks::read(services.get("kubeadm_flags"), default_checks),
     };
-    let kubernetes = kubeadm::read(&services, context);
+    let kubernetes = kubeadm::read(&root, context);
     if let Some((network, kubernetes)) = network.as_ref().zip(kubernetes.as_ref())
         && root.is_strict()
         && !kubernetes.pod_subnets.is_empty()
@@ -206,6 +212,8 @@ fn read(root: Field, default_checks: &str, mut files: Files, live: &Live) -> Opt
         policies,
         network: network?,
         mirror: registry.name,
+        mirror_access: registry.access,
+        files: host_files,
         name: name?,
         endpoint: endpoint?,
         kubernetes: kubernetes?,
@@ -214,6 +222,7 @@ fn read(root: Field, default_checks: &str, mut files: Files, live: &Live) -> Opt
         nodes,
         secrets: files.secrets,
         warnings: Vec::new(),
+        unfit: Vec::new(),
         finalized: serde_json::Value::Null,
     })
 }

@@ -1,5 +1,6 @@
 //! Reads an inventory and enriches it into a typed [`Cluster`]. Nothing here connects anywhere.
 
+mod components;
 mod enrich;
 mod live;
 mod procedure;
@@ -9,6 +10,7 @@ mod yaml;
 
 use std::path::{Path, PathBuf};
 
+pub use components::STATIC_PODS;
 pub use enrich::default_version;
 pub use live::{FIXED, Live, fixed_values};
 pub use procedure::UpgradeProcedure;
@@ -19,7 +21,7 @@ pub use sections::ingress::NGINX;
 pub use sections::packages::matches as package_matches;
 pub use yaml::error::InventoryErrors;
 pub use yaml::origins::{Origin, Source};
-pub use yaml::parse::object as read_object;
+pub use yaml::parse::{Expansion, object as read_object};
 pub use yaml::template::escape as escape_templates;
 
 use yaml::encoding::{self, Encoding};
@@ -111,6 +113,18 @@ impl Inventory {
         let mut tree = self.tree.clone();
         tree.set(&VERSION_PATH, Tree::text(version));
         enrich::cluster(self, tree, live, &Notes::default())
+    }
+
+    /// Enriches as if the nodes at these places were not listed. Errors have the lines that the file has now.
+    pub fn enrich_without(&self, positions: &[usize]) -> Result<Cluster, InventoryErrors> {
+        let mut tree = self.tree.clone();
+        if let Some(Tree { kind: tree::Kind::List(nodes), .. }) =
+            tree.entries_mut(&[]).and_then(|it| it.get_mut("nodes"))
+        {
+            let listed = std::mem::take(nodes).into_iter().filter(|node| !node.is_null()).enumerate();
+            nodes.extend(listed.filter(|(at, _)| !positions.contains(at)).map(|(_, node)| node));
+        }
+        enrich::cluster(self, tree, &Live::default(), &Notes::default())
     }
 
     /// The same file, in which nothing but the Kubernetes version differs.

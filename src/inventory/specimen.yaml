@@ -31,7 +31,7 @@ vrrp_ips:
   - 203.0.113.251
   - {ip: 203.0.113.250, id: api, interface: eth0, hosts: [b]}
   - {ip: 203.0.113.252, hosts: [{name: b, priority: 9, interface: eth1}]}
-registry: {endpoints: [https://mirror.example.com], mirror_registry: mirror.example.com, thirdparties: https://files.example.com}
+registry: {endpoints: [https://mirror.example.com], mirror_registry: mirror.example.com, thirdparties: https://files.example.com, username: a, password: a}
 services:
   kubeadm:
     clusterName: example
@@ -56,6 +56,9 @@ services:
     containerdRegistriesConfig: {example: {server: https://example.com}}
   thirdparties:
     /opt/tool: {source: https://example.com/tool, owner: root, unpack: /opt/unpacked}
+  files:
+    /etc/a/b: {source: /dev/null, mode: "640", groups: [worker]}
+  encryption: {resources: [secrets]}
   packages:
     package_manager: {repositories: [deb https://example.com/debian stable main]}
     install: [jq]

@@ -14,18 +14,16 @@ use serde_json::Value;
 
 pub use pipeline::{Outcome, Pipeline};
 pub use static_pod::StaticPod;
-pub use stream::objects;
+pub use stream::{each_object, objects};
 
 /// The `apiVersion`, `kind` and name of each object in a stream of YAML documents.
 pub fn identities(stream: &str) -> Vec<(String, String, String)> {
-    // Each document is read alone, so that one which is not YAML hides no other.
-    let objects =
-        stream::documents(stream).into_iter().filter_map(|document| document.read().ok()).flat_map(stream::unlisted);
-    let identity = |object: Value| {
-        let name = object["metadata"]["name"].as_str().unwrap_or_default();
-        Some((object["apiVersion"].as_str()?.to_owned(), object["kind"].as_str()?.to_owned(), name.to_owned()))
-    };
-    objects.filter_map(identity).collect()
+    each_object(stream).iter().flatten().filter_map(identity).collect()
+}
+
+pub fn identity(object: &Value) -> Option<(String, String, String)> {
+    let name = object["metadata"]["name"].as_str().unwrap_or_default();
+    Some((object["apiVersion"].as_str()?.to_owned(), object["kind"].as_str()?.to_owned(), name.to_owned()))
 }
 
 /// The items of what should be a list.

@@ -7,9 +7,10 @@ use serde_json::Value;
 use similar::TextDiff;
 
 use super::kruise::Conversion;
-use super::scheduling::{Policy, Surroundings};
+use super::scheduling::{Placements, Policy, Surroundings};
 use super::selector::Labels;
 use super::{convert, each_mut, stream};
+use crate::inventory::Expansion;
 use crate::support::yaml;
 
 /// What is removed up to this minor has its replacement in the oldest that kubelift runs. So add-ons are converted
@@ -25,6 +26,9 @@ pub struct Pipeline {
     pub namespace: String,
     pub policies: Vec<Policy>,
     pub daemon_sets: Option<Conversion>,
+    /// Of what has been applied before. `None` where that is not known.
+    #[serde(skip)]
+    pub placed: Option<Placements>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -43,15 +47,21 @@ impl Pipeline {
             minor: minor.max(CONVERTED_AHEAD),
             namespace: namespace.into(),
             policies: policies.into(),
+            placed: Some(Placements::default()),
             ..Self::default()
         }
     }
 
     pub fn run(&self, input: &str) -> Outcome {
+        self.run_next(input, &mut Expansion::default())
+    }
+
+    /// For one of several inputs, whose aliases have one limit.
+    pub fn run_next(&self, input: &str, expansion: &mut Expansion) -> Outcome {
         let (documents, mut outcome) = (stream::documents(input), Outcome::default());
         let read: Vec<Value> = documents
             .iter()
-            .map(|document| document.read().map_err(|error| outcome.errors.push(error)).unwrap_or_default())
+            .map(|document| document.read(expansion).map_err(|error| outcome.errors.push(error)).unwrap_or_default())
             .collect();
         let is_namespace = |object: &&Value| object["apiVersion"] == "v1" && object["kind"] == "Namespace";
         let labelled = |object: &Value| {
@@ -84,6 +94,10 @@ impl Pipeline {
         let done = convert::to(self.minor, object, self.assume_no_side_effects, &mut warnings)
             .and_then(|()| self.daemon_sets.iter().try_for_each(|conversion| conversion.apply(object)))
             .and_then(|()| policies.iter().try_for_each(|policy| policy.apply(object, surroundings, &mut warnings)));
+        match &self.placed {
+            Some(placed) => warnings.extend(placed.keep(object)),
+            None => warnings.extend(Placements::caution(&before, object)),
+        }
         outcome.errors.extend(done.err().map(|error| format!("{name}: {error}")));
         outcome.warnings.extend(warnings.iter().map(|warning| format!("{name}: {warning}")));
         if *object != before {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::inventory::read_object;
+use crate::inventory::{Expansion, read_object};
 use crate::support::yaml;
 
 pub struct Document<'a> {
@@ -25,21 +25,30 @@ pub fn documents(stream: &str) -> Vec<Document<'_>> {
 
 /// Every object, with lists opened.
 pub fn objects(stream: &str) -> Result<Vec<Value>, String> {
-    let read = documents(stream).iter().map(Document::read).collect::<Result<Vec<_>, _>>()?;
-    Ok(read.into_iter().flat_map(unlisted).filter(|object| !object.is_null()).collect())
+    each_object(stream).into_iter().collect()
+}
+
+/// Each document is read alone, so that one which is not YAML hides no other.
+pub fn each_object(stream: &str) -> Vec<Result<Value, String>> {
+    let mut expansion = Expansion::default();
+    let opened = |document: Document<'_>| match document.read(&mut expansion) {
+        Ok(object) => unlisted(object).into_iter().filter(|object| !object.is_null()).map(Ok).collect(),
+        Err(error) => vec![Err(error)],
+    };
+    documents(stream).into_iter().flat_map(opened).collect()
 }
 
 pub fn is_list(object: &Value) -> bool {
     object["kind"].as_str().is_some_and(|kind| kind.ends_with("List")) && object["items"].is_array()
 }
 
-pub fn unlisted(mut object: Value) -> Vec<Value> {
+fn unlisted(mut object: Value) -> Vec<Value> {
     if is_list(&object) { super::each_mut(object.get_mut("items")).map(Value::take).collect() } else { vec![object] }
 }
 
 impl Document<'_> {
-    pub fn read(&self) -> Result<Value, String> {
-        read_object(self.text, self.line)
+    pub fn read(&self, expansion: &mut Expansion) -> Result<Value, String> {
+        read_object(self.text, self.line, expansion)
     }
 
     /// The comments above the object stay, such as Helm's `# Source:`.

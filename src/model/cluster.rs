@@ -9,8 +9,8 @@ use ipnet::IpNet;
 use serde_json::{Map, Value};
 
 use super::{
-    Balancing, Dns, Host, HostPort, HostSettings, IgnoredChecks, Maintenance, Network, NodeName, Plugin, PluginStep,
-    Policies, Taint, Version,
+    Access, Balancing, Dns, Host, HostFile, HostPort, HostSettings, IgnoredChecks, Maintenance, NamedFile, Network,
+    NodeName, Plugin, PluginStep, Policies, Taint, Version,
 };
 use crate::manifest::kruise::Conversion;
 use crate::manifest::scheduling::Policy;
@@ -42,6 +42,8 @@ pub struct Cluster {
     pub network: Network,
     /// What image names start with, where `registry` stands in for the public ones.
     pub mirror: Option<String>,
+    pub mirror_access: Access,
+    pub files: Vec<Scoped<HostFile>>,
     /// Those with `install: true`, by priority and then name. Cilium, Calico and Flannel are in `network`.
     pub addons: Vec<Addon>,
     /// Those that are a list of steps, in the same order.
@@ -61,6 +63,8 @@ pub struct Cluster {
     pub secrets: BTreeMap<String, String>,
     /// What is legal but probably not meant, or accepted but not applied.
     pub warnings: Vec<String>,
+    /// Settings that cannot work, each with its line. They stop a deploy, and no backup or reset.
+    pub unfit: Vec<String>,
     /// The whole enriched inventory, secrets masked.
     pub finalized: Value,
 }
@@ -155,6 +159,7 @@ pub struct Kubernetes {
     pub ignored_checks: IgnoredChecks,
     /// `kubeadm_patches`, in file order.
     pub patches: Vec<Scoped<Patch>>,
+    pub named_files: Vec<Scoped<NamedFile>>,
 }
 
 #[derive(Debug, Clone)]
@@ -178,6 +183,8 @@ pub struct Containerd {
 
 #[derive(Debug, Clone)]
 pub struct Downloads {
+    /// `registry.thirdparties`. No trailing slash.
+    pub mirror: Option<String>,
     /// Holds `VERSION/bin/linux/ARCH/kubeadm` and so on. No trailing slash.
     pub kubernetes: String,
     /// Holds `helm-VERSION-linux-ARCH.tar.gz`. No trailing slash.
@@ -253,6 +260,7 @@ pub struct Addon {
     /// The key under `plugins`, valid as a Helm release's name.
     pub name: String,
     pub chart: Chart,
+    pub access: Access,
     pub version: Option<String>,
     pub namespace: String,
     pub values: Passthrough,
@@ -302,7 +310,7 @@ impl Cluster {
         steps.filter_map(|step| if let PluginStep::Helm(addon) = step { Some(addon) } else { None })
     }
 
-    pub fn masters(&self) -> impl Iterator<Item = &Node> {
+    pub fn masters(&self) -> impl Iterator<Item = &Node> + Clone {
         self.masters.iter()
     }
 
@@ -337,6 +345,7 @@ impl Addon {
         Self {
             name: name.into(),
             chart,
+            access: Access::default(),
             version: None,
             namespace: namespace.into(),
             values: Passthrough::new(),

@@ -5,7 +5,7 @@ use std::fmt;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-use super::{Addon, Chart, Passthrough, Version};
+use super::{Access, Addon, Chart, Passthrough, Version};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -32,6 +32,7 @@ pub struct Network {
 #[derive(Debug, Clone)]
 pub struct CniChart {
     pub chart: Chart,
+    pub access: Access,
     /// `None` leaves it to kubelift.
     pub version: Option<Version>,
     pub namespace: String,
@@ -79,6 +80,15 @@ impl Cni {
     pub fn chart_name(self) -> &'static str {
         if self == Self::Calico { "tigera-operator" } else { self.key() }
     }
+}
+
+/// Unless told otherwise, each node gets an IPv4 range of this length.
+pub const NODE_PREFIX: u8 = 24;
+
+/// How many ranges of the length `prefix` a pool holds.
+pub fn room_for_nodes(pool: &[IpNet], prefix: u8) -> usize {
+    let room = |range: &IpNet| prefix.checked_sub(range.prefix_len()).map_or(0, |bits| 1 << bits.min(32));
+    pool.iter().map(room).sum()
 }
 
 impl fmt::Display for Cni {

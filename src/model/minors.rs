@@ -1,5 +1,5 @@
-//! What differs between Kubernetes minors. Supporting a new one is a new entry here, and its lines in
-//! `manifest/removed_apis.rs`.
+//! What differs between Kubernetes minors. Supporting a new one is a new entry here, its lines in
+//! `manifest/removed_apis.rs`, and a new `known.txt`.
 
 use jiff::civil::{Date, date};
 
@@ -11,7 +11,7 @@ pub struct Minor {
     pub end_of_life: Date,
     /// The tag of the pause image that this kubeadm pulls.
     pub pause: &'static str,
-    /// Flags that this minor no longer takes, by component.
+    /// Flags that this minor no longer takes, by component. Only for the minors past those in `known.txt`.
     pub removed_flags: &'static [(&'static str, &'static [&'static str])],
     /// Of Kubernetes, or of kubeadm.
     pub removed_gates: &'static [&'static str],
@@ -21,6 +21,8 @@ pub struct Minor {
 pub const OLDEST: u32 = 31;
 /// `kubeadm upgrade apply` has phases that can be skipped.
 pub const UPGRADE_PHASES_FROM: u32 = 32;
+/// kubeadm waits for every static pod that it makes.
+pub const AWAITS_ALL_PODS_FROM: u32 = 33;
 /// What `config init` names: in support, and with a Cilium that is tested on it.
 pub const RECOMMENDED: Version = Version::new(1, 36, 5);
 /// Its kubeadm fails at the end of an upgrade on a node whose kubelet has no flags left.
@@ -98,49 +100,21 @@ const OLDER: [Minor; 6] = [
         end_of_life: date(2026, 2, 28),
         pause: "3.10",
         removed_flags: &[],
-        removed_gates: &[
-            "AllowServiceLBStatusOnNonLB",
-            "CloudDualStackNodeIPs",
-            "DRAControlPlaneController",
-            "HPAContainerMetrics",
-            "KMSv2",
-            "KMSv2KDF",
-            "LegacyServiceAccountTokenCleanUp",
-            "MinDomainsInPodTopologySpread",
-            "NewVolumeManagerReconstruction",
-            "NodeOutOfServiceVolumeDetach",
-            "ServerSideApply",
-            "ServerSideFieldValidation",
-            "StableLoadBalancerNodeSet",
-            "ValidatingAdmissionPolicy",
-            "ZeroLimitedNominalConcurrencyShares",
-        ],
+        removed_gates: &[],
     },
     Minor {
         patch: Version::new(1, 33, 13),
         end_of_life: date(2026, 6, 28),
         pause: "3.10",
-        removed_flags: &[("kube-apiserver", &["cloud-config", "cloud-provider"])],
-        removed_gates: &[
-            "AppArmor",
-            "AppArmorFields",
-            "CPUManager",
-            "DisableCloudProviders",
-            "DisableKubeletCloudCredentialProviders",
-            "EtcdLearnerMode",
-            "JobPodFailurePolicy",
-            "KubeProxyDrainingTerminatingNodes",
-            "PDBUnhealthyPodEvictionPolicy",
-            "PersistentVolumeLastPhaseTransitionTime",
-            "VolumeCapacityPriority",
-        ],
+        removed_flags: &[],
+        removed_gates: &[],
     },
     Minor {
         patch: Version::new(1, 34, 12),
         end_of_life: date(2026, 10, 27),
         pause: "3.10.1",
-        removed_flags: &[("kubelet", &["cloud-config", "register-schedulable"])],
-        removed_gates: &["DevicePluginCDIDevices", "LegacySidecarContainers", "PodDisruptionConditions"],
+        removed_flags: &[],
+        removed_gates: &[],
     },
     Minor {
         patch: Version::new(1, 35, 9),
@@ -230,9 +204,14 @@ pub fn is_known(version: Version) -> bool {
     version.minor <= NEWEST.patch.minor
 }
 
-/// The minors that an upgrade from `from` to `to` enters.
-pub fn entered(from: Version, to: Version) -> impl Iterator<Item = &'static Minor> {
-    OLDER.iter().chain([&NEWEST]).filter(move |known| from.minor < known.patch.minor && known.patch.minor <= to.minor)
+pub fn up_to(minor: u32) -> impl Iterator<Item = &'static Minor> {
+    OLDER.iter().chain([&NEWEST]).filter(move |known| known.patch.minor <= minor)
+}
+
+/// The minor of the etcd 3 that kubeadm of this version brings.
+pub fn etcd_series(kubernetes: Version) -> u32 {
+    let moves = ETCD_MOVES.into_iter().rfind(|(from, _)| *from <= kubernetes.minor);
+    moves.map_or(5, |(_, before)| before.minor + 1)
 }
 
 /// A warning, if its makers no longer fix it.

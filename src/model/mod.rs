@@ -2,6 +2,9 @@
 
 mod cluster;
 mod cni;
+mod files;
+pub mod known;
+pub mod kubeadm_files;
 mod maintenance;
 pub mod minors;
 mod names;
@@ -12,6 +15,7 @@ mod version;
 
 pub use cluster::*;
 pub use cni::*;
+pub use files::*;
 pub use maintenance::*;
 pub use names::*;
 pub use plugin::*;

@@ -1,6 +1,6 @@
 //! The smaller parts of a cluster: its balancers, DNS, host settings, API policies and taints.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::net::IpAddr;
 
@@ -61,11 +61,15 @@ pub enum Clock {
 }
 
 pub const POLICY_DIR: &str = "/etc/kubelift/api-server";
+pub const ENCRYPTION_FLAG: &str = "encryption-provider-config";
+pub const ENCRYPTION_FILE: &str = "/etc/kubelift/api-server/encryption.yaml";
 
 #[derive(Debug, Clone, Default)]
 pub struct Policies {
     /// By their names in [`POLICY_DIR`].
     pub files: Vec<(&'static str, Passthrough)>,
+    /// The resources that are encrypted at rest with a key of ours.
+    pub encrypted: BTreeSet<String>,
     /// Defaults for the API server's flags.
     pub(crate) flags: Vec<(&'static str, String)>,
 }

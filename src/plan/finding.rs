@@ -20,6 +20,9 @@ pub struct Finding {
     pub nodes: Vec<NodeName>,
     pub message: String,
     pub fix: Option<String>,
+    /// The cluster is not as it should be, and no step can change that.
+    #[serde(skip)]
+    pub is_drift: bool,
 }
 
 #[derive(Debug, Default)]
@@ -31,7 +34,7 @@ impl Finding {
     }
 
     pub fn warning(message: impl Into<String>) -> Self {
-        Self { severity: Severity::Warning, nodes: Vec::new(), message: message.into(), fix: None }
+        Self { severity: Severity::Warning, nodes: Vec::new(), message: message.into(), fix: None, is_drift: false }
     }
 
     pub fn fix(self, fix: impl Into<String>) -> Self {

@@ -128,6 +128,8 @@ pub enum Task {
     ConfirmRestore { members: usize },
     /// Fails unless the running kubelet of `node` has these settings.
     ConfirmKubelet { node: NodeName, settings: Passthrough },
+    /// Fails if etcd holds anything that is encrypted with another key of ours.
+    ConfirmKey { key: String },
     /// Fails if anything uses an API that `version` does not serve.
     RefuseRemovedApis { version: Version },
 }
@@ -150,6 +152,12 @@ pub struct Write {
     pub content: String,
     /// Readable by root alone.
     pub private: bool,
+    /// In the place of 600 or 644.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mode: Option<String>,
+    /// The content is decoded on its way.
+    #[serde(rename = "base64", skip_serializing_if = "std::ops::Not::not")]
+    pub is_base64: bool,
     /// What it replaces, unless that may hold a secret.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub previous: Option<String>,
@@ -244,7 +252,8 @@ impl Step {
 impl Write {
     pub fn new(path: impl Into<String>, content: impl Into<String>) -> Self {
         let content = content.into();
-        Self { path: path.into(), private: content.contains("<secret:"), content, previous: None, marker: None }
+        let (mode, is_base64, previous, marker) = Default::default();
+        Self { path: path.into(), private: content.contains("<secret:"), content, mode, is_base64, previous, marker }
     }
 
     pub fn private(self) -> Self {

@@ -14,7 +14,7 @@ pub fn renew(cluster: &Cluster, facts: &Facts) -> Plan {
     let mut findings = Findings::default();
     findings.add(checks::running::no_cluster(facts));
     findings.add(checks::running::lost_quorum(cluster, facts));
-    let swapping = Target::all(cluster, facts).filter(|target| target.host.is_half_swapped() && target.host.has_staged);
+    let swapping = Target::all(cluster, facts).filter(|target| target.host.is_half_upgraded());
     findings.add(
         swapping
             .map(|target| Finding::error("its upgrade was cut off", "run `kubelift upgrade` first").on(target.name())),

@@ -7,6 +7,7 @@ pub mod deploy;
 #[cfg(test)]
 mod fixture;
 mod guard;
+pub mod keys;
 #[cfg(test)]
 mod later_life_tests;
 pub mod maintain;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::action::Target;
 use crate::action::api::settings;
 use crate::action::host::firewall::{self, Trusted};
-use crate::action::host::{balancer, binaries, containerd, hosts, images, kubelet, os, packages};
+use crate::action::host::{balancer, binaries, containerd, files, hosts, images, kubelet, os, packages};
 use crate::facts::{Facts, Wanted};
 use crate::model::{ClusterId, NodeName};
 use crate::plan::{ConcurrencyLimit, Job, JobId, Jobs, Role, Step};
@@ -83,6 +83,7 @@ impl Prepare<'_> {
                 .collect(),
             names,
             firewall::open(target, trusted),
+            files::deliver(target),
             packages::install(target),
             hosts::clock(target),
             os::modules(target),

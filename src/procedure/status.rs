@@ -187,6 +187,7 @@ fn unfinished(host: &HostFacts) -> impl Iterator<Item = String> {
         marks::SWAP => "the restart of its control plane".to_owned(),
         marks::RESET | marks::RESTORE => format!("its {work}"),
         marks::CERTIFICATES | marks::POLICIES => format!("loading its new {work}"),
+        marks::ENCRYPTION => "encrypting the data anew: run `kubelift deploy`".to_owned(),
         marks::QUORUM => "rebuilding etcd from its data".to_owned(),
         marks::APPLY => "kubeadm upgrade apply".to_owned(),
         other => format!("loading the new settings of {other}"),

@@ -170,7 +170,7 @@ impl<P: AsyncFn(&Step, &Task, &mut dyn Read) -> Result<()>> Runner<'_, P> {
                 if let Err(unmet) = (self.perform)(step, task, &mut stdout).await {
                     return Ok(Output {
                         status: 1,
-                        last_lines: unmet.to_string().lines().map(str::to_owned).collect(),
+                        last_lines: format!("{unmet:#}").lines().map(str::to_owned).collect(),
                     });
                 }
             }

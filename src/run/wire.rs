@@ -1,6 +1,7 @@
 //! Turns a step into the script that is sent to its host.
 
 use anyhow::{Result, bail, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::plan::{HOPELESS, Op, Step};
 use crate::support::digest::Digest;
@@ -8,10 +9,10 @@ use crate::support::secrets::Secrets;
 use crate::support::shell::{Script, template};
 
 pub fn encode(step: &Step, run: &str, number: usize, secrets: &Secrets) -> Result<String> {
-    let write = |path: &str, private: bool, marker: Option<&str>| {
+    let write = |path: &str, mode: &str, marker: Option<&str>| {
         Script::new()
             .set("FILE", path)
-            .set("MODE", if private { "600" } else { "644" })
+            .set("MODE", mode)
             .set("MARKER", marker.unwrap_or_default())
             .include(template!("host/claim.sh"))
             .include(template!("run/write.sh"))
@@ -33,12 +34,15 @@ pub fn encode(step: &Step, run: &str, number: usize, secrets: &Secrets) -> Resul
                 .include(template!("run/wait.sh")),
         ),
         Op::Write(file) => {
-            (secrets.fill(&file.content)?.into_bytes(), write(&file.path, file.private, file.marker.as_deref()))
+            let content = secrets.fill(&file.content)?;
+            let bytes = if file.is_base64 { BASE64_STANDARD.decode(content)? } else { content.into_bytes() };
+            let mode = file.mode.as_deref().unwrap_or(if file.private { "600" } else { "644" });
+            (bytes, write(&file.path, mode, file.marker.as_deref()))
         }
         Op::Upload { source, digest, path, .. } => {
             let bytes = crate::support::bundle::read(source)?;
             ensure!(Digest::of(&bytes) == *digest, "{} has changed since the plan was made", source.display());
-            (bytes, write(path, true, None))
+            (bytes, write(path, "600", None))
         }
         Op::Fetch { script, .. } => return Ok(script.to_string()),
         Op::Edit(edit) => bail!("{} is not on a host", edit.path.display()),

@@ -49,7 +49,7 @@ fn within(old: &Value, shown: &Value, public: &str, is_secret: bool) -> Value {
     }
 }
 
-fn is_sensitive(text: &str) -> bool {
+pub(super) fn is_sensitive(text: &str) -> bool {
     let text = text.to_lowercase();
     SENSITIVE.iter().any(|word| text.contains(word))
 }

@@ -7,7 +7,11 @@ use crate::ssh::{SshError, login_line};
 use crate::support::shell::Script;
 
 /// Words in a step's output that give the cause away, whatever the step.
-const CAUSES: [(&str, &str); 7] = [
+const CAUSES: [(&str, &str); 8] = [
+    (
+        "keeps crashing",
+        "correct the setting or the file that its last words name; its whole log is under /var/log/pods",
+    ),
     ("No space left on device", "free some disk space on the node"),
     ("no space left on device", "free some disk space on the node"),
     ("the host rebooted during", "nothing needs fixing; the next run goes on from what it finds"),

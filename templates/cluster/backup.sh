@@ -1,5 +1,7 @@
 #!/bin/sh
 # Prints etcd's snapshot as its gateway sends it, a line that says FILES, and a tar archive of those of PATHS that exist.
+encryption_keys() { cat /etc/kubelift/api-server/encryption.yaml 2>/dev/null || true; }
+keys=$(encryption_keys)
 etcd /v3/maintenance/snapshot '{}' '' 3600
 printf '\nFILES\n'
 stored=$(mktemp -d /run/kubelift-XXXXXX)
@@ -10,3 +12,4 @@ for name in kubeadm-config kubelet-config; do
 done
 printf '%s\n' "$PATHS" | while IFS= read -r path; do [ ! -e "$path" ] || printf '.%s\n' "$path"; done |
   tar -c --dereference --hard-dereference --exclude ./etc/kubernetes/tmp -C / -T - -C "$stored" stored
+[ "$keys" = "$(encryption_keys)" ] || { echo "the encryption keys have changed during the backup; take it again" >&2 && exit 1; }

@@ -4,9 +4,22 @@ rm -rf "$CHART"
 mkdir -p "$CHART"
 
 helm() (
-  [ "$1" != pull ] || use_proxy
+  case $1 in pull | repo | registry) use_proxy ;; esac
   command helm "$@"
 )
+
+# log_in HELM-COMMAND...: it reads the password, and what it keeps of that stays beside the password.
+log_in() {
+  export HELM_REPOSITORY_CONFIG="$CHART.login/repositories.yaml" HELM_REGISTRY_CONFIG="$CHART.login/registries.json"
+  export HELM_REPOSITORY_CACHE="$CHART.login/cache"
+  "$@" <"$CHART.login/password"
+}
+
+# fetch_chart URL. Helm would take its password only as an argument.
+fetch_chart() {
+  (use_proxy && curl -fsSLg --retry 4 --config "$CHART.login/curlrc" -o "$CHART.login/chart.tgz" "$1")
+  unpack_chart "$CHART.login/chart.tgz"
+}
 
 unpack_chart() {
   tar --no-same-owner -xf "$1" -C "$CHART"

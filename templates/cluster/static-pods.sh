@@ -48,20 +48,53 @@ stop() {
   echo "stopped: $*"
 }
 
-# comes_up COMPONENT. Each start has a log of its own, and after three the component will not do better.
+# logs_of COMPONENT: those that it has written to since `since`, the latest last. Each start has its own.
+logs_of() {
+  find /var/log/pods -path "*/kube-system_$1-*" -name '*.log' -size +0 -newermt "@$since" -printf '%T@ %p\n' 2>/dev/null |
+    sort -n | cut -d' ' -f2-
+}
+
+last_words() { logs_of "$1" | tail -n 1 | xargs -r tail -n 8 | cut -d' ' -f4- | cut -c1-600; }
+
+# crash_loops COMPONENT: it has ended within ten seconds of a third start. One that waits for another lasts longer.
+# The kubelet deletes older logs, so they are remembered in `starts`.
+crash_loops() {
+  logs=$(logs_of "$1")
+  starts=$(printf '%s\n' "$starts" "$logs" | sort -u)
+  [ "$(starts_of "$1")" -ge 3 ] || return 1
+  ! bundles_of "$1" | sed 's|$|/config.json|' | xargs -r grep -lF "container-name\":\"$1\"" | grep -q . || return 1
+  log=$(printf '%s\n' "$logs" | tail -n 1)
+  [ $(($(stat -c %Y "$log") - $(date -d "$(head -n 1 "$log" | cut -d' ' -f1)" +%s))) -lt 10 ]
+}
+starts_of() { printf '%s\n' "$starts" | grep -cF "/kube-system_$1-" || true; }
+
 comes_up() {
   since=$(date +%s) starts=
   until is_up "$1" >/dev/null 2>&1; do
-    starts=$({ echo "$starts" && find /var/log/pods -path "*/kube-system_$1-*" -name '*.log' -newermt "@$since"; } 2>/dev/null | sort -u)
-    if [ "$(date +%s)" -ge $((since + 240)) ] || [ "$(echo "$starts" | grep -c .)" -gt 3 ]; then
+    if crash_loops "$1" || [ "$(starts_of "$1")" -gt 3 ] || [ "$(date +%s)" -ge $((since + 240)) ]; then
       echo "$1 does not come up. Its last words:"
-      find /var/log/pods -path "*/kube-system_$1-*" -name '*.log' -size +0 -printf '%T@ %p\n' | sort -n | tail -n 1 | cut -d' ' -f2- |
-        xargs -r tail -n 8 | cut -c1-400
+      last_words "$1"
       return 1
     fi
     sleep 0.3
   done
   echo "up: $1"
+}
+
+# unless_a_pod_crashes COMMAND...: ends it as soon as one does.
+unless_a_pod_crashes() {
+  since=$(date +%s) starts=
+  "$@" &
+  command=$!
+  while sleep 2 && kill -0 $command 2>/dev/null; do
+    for component in etcd kube-apiserver kube-controller-manager kube-scheduler; do
+      crash_loops $component || continue
+      echo "$component keeps crashing. Its last words:" && last_words $component
+      kill $command
+      exit
+    done
+  done &
+  wait $command
 }
 
 # has_its_flags COMPONENT: the process that runs has those of its manifest. Flags that YAML or the kubelet rewrite are passed over.

@@ -1,7 +1,12 @@
 #!/bin/sh
 # Downloads, each checked before it is moved into place.
 use_proxy
-fetch() { curl -fsSLg --retry 4 --retry-connrefused --connect-timeout 15 --speed-limit 1024 --speed-time 60 "$@"; }
+
+# fetch URL [OPTION...]. Only the MIRROR gets the LOGIN.
+fetch() {
+  case $1 in "${MIRROR:-none}"/*) set -- "$@" --config "$LOGIN/curlrc" ;; esac
+  curl -fsSLg --retry 4 --retry-connrefused --connect-timeout 15 --speed-limit 1024 --speed-time 60 "$@"
+}
 
 # download FILE URL MODE OWNER CHECK, where CHECK is sha1:HEX, sha256:HEX, the URL of a SHA-256 file, or `none`.
 download() {
@@ -14,7 +19,7 @@ download() {
     *) check=$(fetch "$5") && check=sha256:${check%%[!0-9a-f]*} ;;
   esac
   for attempt in 1 2 3; do
-    if ! fetch -o "$part" "$2"; then
+    if ! fetch "$2" -o "$part"; then
       problem="cannot download $2"
     elif [ "$check" = none ] || [ "$("${check%:*}sum" <"$part" | cut -d' ' -f1)" = "${check#*:}" ]; then
       chown "$4" "$part"

@@ -19,7 +19,8 @@ kubelet_serves() {
   answers=0
   for _ in $(seq 90); do
     [ "$(systemctl show --value -p NRestarts kubelet)" = 0 ] || break
-    if curl -sgk --noproxy '*' --max-time 2 -o /dev/null "https://$1/healthz"; then answers=$((answers + 1)); else answers=0; fi
+    # With 35 the handshake has failed, as it does until a serving certificate is approved.
+    if curl -sgk --noproxy '*' --max-time 2 -o /dev/null "https://$1/healthz" || [ $? = 35 ]; then answers=$((answers + 1)); else answers=0; fi
     [ $answers -lt 3 ] || return 0
     sleep 1
   done

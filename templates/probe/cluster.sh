@@ -15,6 +15,7 @@ named coredns /apis/apps/v1 deployments coredns
 named dns-budget /apis/policy/v1 poddisruptionbudgets "$DNS_BUDGET"
 named migration /api/v1 configmaps "$MIGRATION"
 named maintenance /api/v1 configmaps "$MAINTENANCE"
+ask requests '/apis/certificates.k8s.io/v1/certificatesigningrequests?fieldSelector=spec.signerName=kubernetes.io/kubelet-serving'
 ask system /api/v1/namespaces/kube-system
 ask tokens '/api/v1/namespaces/kube-system/secrets?fieldSelector=type=bootstrap.kubernetes.io/token'
 ask releases '/api/v1/secrets?labelSelector=owner%3Dhelm,status!%3Dsuperseded'

@@ -3,8 +3,6 @@
 set +e
 set -f
 use_proxy
-scratch=$(mktemp -d /run/kubelift-XXXXXX)
-trap 'rm -rf "$scratch"' EXIT
 
 with_curl() {
   # An image is asked for as containerd would. Its certificate is containerd's business: nothing is sent or trusted here.
@@ -13,7 +11,7 @@ with_curl() {
     set -- "$1" --insecure -H 'Accept: application/vnd.oci.image.index.v1+json,application/vnd.oci.image.manifest.v1+json,application/vnd.docker.distribution.manifest.list.v2+json,application/vnd.docker.distribution.manifest.v2+json'
     ;;
   esac
-  curl -sSLg --retry 2 --retry-delay 1 --range 0-0 --max-filesize 1048576 --connect-timeout 10 --max-time 30 -o /dev/null -w 'status %{http_code}\n' "$@"
+  curl -sSLg --config "$(login_of "$number")" --retry 2 --retry-delay 1 --range 0-0 --max-filesize 1048576 --connect-timeout 10 --max-time 30 -o /dev/null -w 'status %{http_code}\n' "$@"
 }
 
 # apt cannot ask for headers alone, so a file size limit ends the download.
@@ -30,8 +28,14 @@ for url in $URLS; do
   number=$((number + 1))
   {
     record "$url"
-    if command -v curl >/dev/null; then with_curl "$url"; else with_apt "$url" "$scratch/$number.part"; fi
-  } >"$scratch/$number" 2>&1 &
+    if command -v curl >/dev/null; then
+      with_curl "$url"
+    elif [ -e "login-$number" ]; then
+      echo 'not asked'
+    else
+      with_apt "$url" "$PWD/$number.part"
+    fi
+  } >"$number" 2>&1 &
 done
 wait
-for each in $(seq "$number"); do cat "$scratch/$each"; done
+for each in $(seq "$number"); do cat "$each"; done

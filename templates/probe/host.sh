@@ -107,7 +107,11 @@ find -L /etc/hosts /etc/kubelift/* /etc/kubelift/*/* /var/lib/kubelift/*/* /etc/
   /etc/kubernetes/manifests/* /etc/kubernetes/patches/* /var/lib/kubelift/swap/old/* \
   -maxdepth 0 -type f -size -4097k -printf '\0file %m %p\0' -exec sed 's/\x00//g' {} ';'
 record present && printf '%s\n' "$PATHS" | while read -r path; do [ -e "$path" ] && printf '%s\n' "$path"; done
+printf '%s\n' "$STAMPED" | while IFS= read -r path; do
+  [ -n "$path" ] && record "stamp $path" && [ -f "$path" ] && stat -Lc %a "$path" && sha256sum <"$path"
+done
 
+record serving-certificate && ls /var/lib/kubelet/pki/kubelet-server-current.pem
 record ca && sha256sum <"$PKI/ca.crt"
 record kubelet-expiry && openssl x509 -noout -enddate -in /var/lib/kubelet/pki/kubelet-client-current.pem
 record kubelet-conf && ls /etc/kubernetes/kubelet.conf

@@ -7,5 +7,5 @@ kubectl get pods --all-namespaces --field-selector status.phase!=Succeeded,statu
   'jsonpath={range .items[*]}{.metadata.namespace}{"\t"}{.metadata.name}{"\t"}{.spec.nodeName}{"\t"}{.metadata.ownerReferences[?(@.controller==true)].kind}{"\t"}{.metadata.ownerReferences[?(@.controller==true)].name}{"\t"}{.metadata.labels}{"\t"}{.spec.tolerations}{"\n"}{end}'
 for minor in ${MINORS:-}; do
   record "stable $minor"
-  (use_proxy && curl -fsSL --max-time 15 "$DOWNLOADS/stable-1.$minor.txt" 2>/dev/null) || true
+  (use_proxy && curl -fsSL --max-time 15 --config "$(login_of 1)" "$DOWNLOADS/stable-1.$minor.txt" 2>/dev/null) || true
 done

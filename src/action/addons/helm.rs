@@ -2,19 +2,19 @@
 
 use serde_json::{Value, json};
 
-use super::daemon_sets;
+use super::{charts, daemon_sets};
 use crate::action::api::{node, objects};
-use crate::action::host::containerd;
 use crate::action::network::{agents, cilium};
 use crate::action::{Target, with_clients};
 use crate::facts::marks::{CNI_LABEL, DIGEST_LABEL};
-use crate::facts::{Facts, Kind, Release, Wanted};
+use crate::facts::{Facts, Release};
 use crate::inventory::NGINX;
 use crate::manifest::Pipeline;
+use crate::manifest::scheduling::Placements;
 use crate::model::{Addon, Chart, Cluster, Cni};
 use crate::plan::{Op, Step, Transition, Write};
 use crate::support::digest::Digest;
-use crate::support::secrets::Secrets;
+use crate::support::secrets::{self, Secrets};
 use crate::support::shell::{Script, template};
 use crate::support::{bundle, redact, yaml};
 
@@ -62,7 +62,10 @@ fn upgrade(api_node: Target<'_>, facts: &Facts, addon: &Addon) -> Vec<Step> {
                 Op::Upload { source: source.clone(), digest, path, identity: None },
             ));
         }
-        remote => script = script.command(pull(api_node.cluster, addon, remote, &chart)).command(["lift_chart"]),
+        remote => {
+            steps.extend(charts::login(addon, &chart).map(|file| Step::write(api_node.name(), file)));
+            script = charts::pull(script, api_node.cluster, addon, remote, &chart);
+        }
     }
     script = script.command(["convert_crds"]);
     let timeout = format!("{}m", node::rollout_seconds(api_node.cluster) / 60);
@@ -143,8 +146,11 @@ fn upgrade(api_node: Target<'_>, facts: &Facts, addon: &Addon) -> Vec<Step> {
         if preview.is_some() { "" } else { " (its chart is rendered at run time)" }
     );
     let fix = format!("check plugins.{} and `kubectl -n {} get pods`", addon.name, addon.namespace);
-    let install =
-        Step::new(title, api_node.name(), Op::Release { script, dir, pipeline: pipeline(api_node.cluster, addon) });
+    let install = Step::new(
+        title,
+        api_node.name(),
+        Op::Release { script, dir, pipeline: pipeline(api_node.cluster, facts, addon) },
+    );
     let released = [addon.namespace.clone(), addon.name.clone(), addon.version.clone().unwrap_or_default(), digest];
     let install = daemon_sets::impact(facts, addon).into_iter().fold(install, Step::disrupts);
     let install = install.leaves(Transition::Released(released));
@@ -173,11 +179,13 @@ pub fn retired<'a>(cluster: &'a Cluster, facts: &'a Facts) -> impl Iterator<Item
     cluster.retired.iter().flat_map(move |name| ours().filter(move |release| release.name == *name))
 }
 
-pub fn pipeline(cluster: &Cluster, addon: &Addon) -> Pipeline {
+pub fn pipeline(cluster: &Cluster, facts: &Facts, addon: &Addon) -> Pipeline {
     let pipeline = Pipeline::for_addons(cluster.kubernetes.version.minor, &addon.namespace, &cluster.scheduling);
+    let applied = release(facts, addon).map(|release| release.deployed_manifest.as_ref().unwrap_or(&release.manifest));
     Pipeline {
         assume_no_side_effects: addon.assume_no_side_effects,
         daemon_sets: addon.daemon_sets.clone(),
+        placed: Some(Placements::in_manifest(applied.map_or("", String::as_str))),
         ..pipeline
     }
 }
@@ -212,16 +220,17 @@ pub fn projected(cluster: &Cluster, facts: &Facts, addon: &Addon, chart: &str) -
 
 pub fn renderings<'a>(
     cluster: &Cluster,
+    facts: &Facts,
     addons: impl Iterator<Item = &'a Addon>,
 ) -> anyhow::Result<Vec<(String, Script, Pipeline)>> {
-    addons.map(|addon| Ok((addon.name.clone(), render(cluster, addon)?, pipeline(cluster, addon)))).collect()
+    addons.map(|addon| Ok((addon.name.clone(), render(cluster, addon)?, pipeline(cluster, facts, addon)))).collect()
 }
 
 /// A script that prints the add-on's objects for the cluster's version, and keeps nothing.
 fn render(cluster: &Cluster, addon: &Addon) -> anyhow::Result<Script> {
     let dir = format!("/run/kubelift/render/{}", addon.name);
     let (values, chart, upload) = (format!("{dir}/values.yaml"), format!("{dir}/chart"), format!("{dir}/upload"));
-    let filled = Secrets::new(&cluster.secrets).fill(&yaml::emit(&addon.values.clone().into()))?;
+    let filled = secrets::fill(&cluster.secrets, &yaml::emit(&addon.values.clone().into()))?;
     let script = with_clients().set("DIR", &dir).include("umask 077\ntrap 'rm -rf \"$DIR\"' EXIT\n");
     let script = script
         .set("CHART", &chart)
@@ -230,7 +239,13 @@ fn render(cluster: &Cluster, addon: &Addon) -> anyhow::Result<Script> {
         .file(&values, filled.as_bytes());
     let script = match &addon.chart {
         Chart::Local(source) => script.file(&upload, &bundle::read(source)?).command(["unpack_chart", &upload]),
-        remote => script.command(pull(cluster, addon, remote, &chart)).command(["lift_chart"]),
+        remote => {
+            let mut script = script.include("mkdir -p \"$CHART.login\"\n");
+            for file in charts::login(addon, &chart) {
+                script = script.file(&file.path, secrets::fill(&cluster.secrets, &file.content)?.as_bytes());
+            }
+            charts::pull(script, cluster, addon, remote, &chart)
+        }
     };
     let version = cluster.kubernetes.version.to_string();
     Ok(script.command(template_command(addon, &chart, &values, &version).into_iter().chain(["--include-crds"])))
@@ -239,46 +254,6 @@ fn render(cluster: &Cluster, addon: &Addon) -> anyhow::Result<Script> {
 fn template_command<'a>(addon: &'a Addon, chart: &'a str, values: &'a str, kubernetes: &'a str) -> [&'a str; 10] {
     let Addon { name, namespace, .. } = addon;
     ["helm", "template", name, chart, "--namespace", namespace, "--values", values, "--kube-version", kubernetes]
-}
-
-pub fn wanted(cluster: &Cluster, addon: &Addon) -> Option<Wanted> {
-    match &addon.chart {
-        Chart::Repository { url, .. } => Some(Wanted::file(&format!("{url}/index.yaml"))),
-        Chart::Address(address) => match address.strip_prefix("oci://").and_then(|rest| rest.split_once('/')) {
-            Some((registry, _)) => {
-                let scheme = if is_plain_http(cluster, registry) { "http" } else { "https" };
-                Some(Wanted {
-                    what: address.clone(),
-                    urls: vec![format!("{scheme}://{registry}/v2/")],
-                    kind: Kind::Server,
-                })
-            }
-            None => Some(Wanted::file(address)),
-        },
-        Chart::Local(_) => None,
-    }
-}
-
-pub fn pull<'a>(cluster: &Cluster, addon: &'a Addon, chart: &'a Chart, dir: &'a str) -> Vec<&'a str> {
-    let mut words = vec!["helm", "pull"];
-    match chart {
-        Chart::Repository { url, name } => words.extend([name, "--repo", url]),
-        Chart::Address(address) => {
-            let registry = address.strip_prefix("oci://").and_then(|rest| rest.split('/').next());
-            words.push(address);
-            words.extend(registry.filter(|registry| is_plain_http(cluster, registry)).map(|_| "--plain-http"));
-        }
-        Chart::Local(_) => {}
-    }
-    words.extend(addon.version.iter().flat_map(|version| ["--version", version]));
-    words.extend(["--untar", "--untardir", dir]);
-    words
-}
-
-/// Whether the inventory already reaches that registry without TLS.
-fn is_plain_http(cluster: &Cluster, registry: &str) -> bool {
-    let mut servers = cluster.containerd.registries.keys().flat_map(|name| containerd::servers(cluster, name));
-    servers.any(|server| server.starts_with(&format!("http://{registry}/")))
 }
 
 /// Of the chart, the values and what the pipeline is asked for. Secrets count by name only, so the digest gives none of them away.

@@ -5,6 +5,8 @@ use serde_json::json;
 use super::helm;
 use crate::action::{Target, with_clients};
 use crate::facts::{Facts, Release};
+use crate::manifest::Pipeline;
+use crate::manifest::scheduling::Placements;
 use crate::model::{Cluster, Plugin, PluginFile, PluginStep, Scope};
 use crate::plan::{Step, Write};
 use crate::support::digest::Digest;
@@ -29,6 +31,28 @@ pub fn install(api_node: Target<'_>, facts: &Facts, plugin: &Plugin) -> Vec<Step
         PluginStep::File(file) => put_and_apply(api_node, facts, plugin, file),
     };
     plugin.steps.iter().flat_map(of_step).collect()
+}
+
+/// Has the Jobs and Pods in the plugins' files keep the placement with which they were last applied.
+pub fn keep_placements(cluster: &mut Cluster, facts: &Facts) {
+    for plugin in &mut cluster.plugins {
+        let receipts = Vec::from_iter(plugin.files().map(|file| receipt(plugin, file).path));
+        let files = plugin
+            .steps
+            .iter_mut()
+            .filter_map(|step| if let PluginStep::File(file) = step { Some(file) } else { None });
+        for (file, receipt) in files.zip(receipts) {
+            let applied = facts.hosts.values().find_map(|host| host.content(&receipt));
+            let Some(applied) = applied.filter(|_| file.apply.as_ref().is_some_and(|it| it.command.is_none())) else {
+                continue;
+            };
+            let name = file.content.strip_prefix("<secret:").and_then(|rest| rest.strip_suffix('>'));
+            let content = name.and_then(|name| cluster.secrets.get_mut(name)).unwrap_or(&mut file.content);
+            let kept = Pipeline { placed: Some(Placements::in_manifest(applied)), ..Pipeline::default() }.run(content);
+            *content = kept.text;
+            file.outcome.warnings.extend(kept.warnings);
+        }
+    }
 }
 
 /// The receipts come last, so a run that ends before them does all of it again.

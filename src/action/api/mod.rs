@@ -4,5 +4,6 @@ pub mod drain;
 pub mod maintenance;
 pub mod node;
 pub mod objects;
+pub mod serving_certificates;
 pub mod settings;
 pub mod stored;

@@ -6,7 +6,7 @@ use crate::action::{Target, with_clients};
 use crate::model::Passthrough;
 use crate::plan::{Step, Transition, Write};
 use crate::support::shell::Script;
-use crate::support::{redact, yaml};
+use crate::support::{redact, secrets, yaml};
 
 pub fn apply(api_node: Target<'_>, title: &str, name: &str, manifest: String) -> [Step; 2] {
     let path = path(name);
@@ -22,9 +22,10 @@ pub fn replace_document(
     api_node: Target<'_>,
     title: &str,
     (name, key): (&str, &str),
-    (old, new): (&Passthrough, Value),
+    (old, mut new): (&Passthrough, Value),
     then: &[&[&str]],
 ) -> [Step; 2] {
+    secrets::conceal(&api_node.cluster.secrets, &mut new);
     let patch = |document: &Value| as_patch(key, document);
     let path = path(name);
     let file =

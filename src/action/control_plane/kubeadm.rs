@@ -5,13 +5,13 @@ use std::net::SocketAddr;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
+use super::files;
 use super::kubeadm_config::{self, CA_HASH, PATCHES};
-use super::policies;
 use crate::action::host::reset;
 use crate::action::{Target, with_clients};
 use crate::facts::marks::{self, TOKEN_DESCRIPTION};
-use crate::facts::{API_PORT, Standing};
-use crate::model::Cluster;
+use crate::facts::{API_PORT, Facts, Standing};
+use crate::model::{Cluster, kubeadm_files};
 use crate::plan::{Step, Transition, Write};
 use crate::support::shell::{Script, template};
 
@@ -38,27 +38,29 @@ pub fn remove_patches(target: Target<'_>) -> Option<Step> {
 }
 
 /// A new control plane also gets its policies, and CoreDNS's patch, which an upgrade never adds to a cluster that lacks it.
-fn first_files(target: Target<'_>) -> impl Iterator<Item = Step> {
+fn first_files(target: Target<'_>, facts: &Facts) -> impl Iterator<Item = Step> {
     let dns = Write::new(format!("{PATCHES}/corednsdeployment-0-kubelift.yaml"), template!("files/coredns-patch.yaml"));
-    write_patches(target).chain(target.write(dns).filter(|_| target.node.control_plane)).chain(policies::write(target))
+    write_patches(target)
+        .chain(target.write(dns).filter(|_| target.node.control_plane))
+        .chain(files::write(target, facts))
 }
 
 /// Every phase of init keeps what it finds, so an unfinished one is run again and nothing is reset.
-pub fn init(target: Target<'_>) -> Vec<Step> {
+pub fn init(target: Target<'_>, facts: &Facts) -> Vec<Step> {
     let ignore = ignore_flag(target.cluster);
     let init =
         ["kubeadm", "init", "--config", INIT_FILE, &ignore, "--skip-token-print", "--skip-certificate-key-print"];
+    let stale = kubeadm_files::kubeconfigs().chain(kubeadm_files::pairs(target.certificates_dir(), &["apiserver"]));
     let (title, script) = match target.host.standing() {
         Standing::PartialInit => (
             "Finish creating the cluster",
             // kubeadm refuses these if a corrected inventory no longer matches them. The CAs stay.
-            reset::remove(Script::new(), reset::kubeconfigs().chain(reset::pairs(target, &["apiserver"])))
-                .command(init.into_iter().chain(["--skip-phases=preflight"])),
+            watched(target, reset::remove(Script::new(), stale), &[&init[..], &["--skip-phases=preflight"]].concat()),
         ),
-        _ => ("Create the cluster", with_signing_key(target, begin(target, marks::INIT)).command(init)),
+        _ => ("Create the cluster", watched(target, with_signing_key(target, begin(target, marks::INIT)), &init)),
     };
     let run = target.finish(marks::INIT, title, script).fix(KUBELET_FIX).leaves(Transition::Initialized);
-    first_files(target).chain([init_file(target), run]).collect()
+    first_files(target, facts).chain([init_file(target), run]).chain(super::comes_up(target)).collect()
 }
 
 /// Lets nodes join a cluster that runs already. A new one has its token from init.
@@ -109,20 +111,28 @@ pub fn revoke_token(api_node: Target<'_>) -> Step {
     api_node.run("Revoke the join token and the shared CAs", script).leaves(Transition::Token(false))
 }
 
-pub fn join(target: Target<'_>) -> Vec<Step> {
+pub fn join(target: Target<'_>, facts: &Facts) -> Vec<Step> {
     let mut script = begin(target, marks::JOIN);
     if target.node.control_plane {
         let own_server = SocketAddr::new(target.node.internal_address, API_PORT);
         script = script.set("API_SERVER", own_server).include(template!("host/hasten-kubelet.sh"));
     }
-    let script = script
-        .command(["kubeadm", "join", "--config", JOIN_FILE, &ignore_flag(target.cluster)])
+    let script = watched(target, script, &["kubeadm", "join", "--config", JOIN_FILE, &ignore_flag(target.cluster)])
         .command(["rm", "-f", JOIN_FILE]);
     let title = if target.node.control_plane { "Join the control plane" } else { "Join the cluster" };
     let file = Step::write(target.name(), Write::new(JOIN_FILE, kubeadm_config::join(target)));
-    first_files(target)
+    first_files(target, facts)
         .chain([file, target.finish(marks::JOIN, title, script).fix(KUBELET_FIX).leaves(Transition::Joined)])
+        .chain(super::comes_up(target))
         .collect()
+}
+
+/// kubeadm would wait for minutes for a static pod that crashes, and then blame the kubelet.
+fn watched(target: Target<'_>, script: Script, kubeadm: &[&str]) -> Script {
+    match target.node.control_plane {
+        true => super::with_static_pods(script, target).command(["unless_a_pod_crashes"].iter().chain(kubeadm)),
+        false => script.command(kubeadm),
+    }
 }
 
 pub fn undo_partial_join(target: Target<'_>) -> Option<Step> {

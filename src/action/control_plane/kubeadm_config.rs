@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use crate::action::Target;
@@ -35,7 +36,7 @@ pub fn for_phases(target: Target<'_>, configuration: Value) -> String {
     documents([init_configuration(target), configuration])
 }
 
-/// Everything that the inventory sets, for a node that may be running. It holds no secret.
+/// Everything that the inventory sets, for a node that may be running. It holds no token.
 pub fn whole(target: Target<'_>, patches: &str) -> String {
     let (kubernetes, mut init) = (&target.cluster.kubernetes, init_configuration(target));
     init["patches"]["directory"] = patches.into();
@@ -97,13 +98,14 @@ pub fn patches(target: Target<'_>) -> Vec<Write> {
     flags.chain(kubelet).collect()
 }
 
-/// Gives one run its own token and certificate key, and an id for a cluster that needs one.
+/// Gives one run its own token and certificate key, and an id and an encryption key for a cluster that needs them.
 pub fn fresh_secrets(secrets: &mut Secrets) -> Result<(), getrandom::Error> {
-    let (mut id, mut token, mut key, mut cluster) = ([0; 3], [0; 16], [0; 32], [0; 16]);
-    [&mut id[..], &mut token, &mut key, &mut cluster].into_iter().try_for_each(getrandom::fill)?;
+    let (mut id, mut token, mut key, mut cluster, mut at_rest) = ([0; 3], [0; 16], [0; 32], [0; 16], [0; 32]);
+    [&mut id[..], &mut token, &mut key, &mut cluster, &mut at_rest].into_iter().try_for_each(getrandom::fill)?;
     let token: String = token.iter().filter_map(|byte| char::from_digit(u32::from(byte % 32), 32)).collect();
     secrets.set(secret(TOKEN), format!("{}.{token}", digest::hex(&id)));
     secrets.set(secret(CERTIFICATE_KEY), digest::hex(&key));
+    secrets.set(secret(super::encryption::NEW_KEY), BASE64_STANDARD.encode(at_rest));
     secrets.set(captured(NEW_ID), digest::hex(&cluster));
     Ok(())
 }

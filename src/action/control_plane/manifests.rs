@@ -2,15 +2,16 @@
 
 use serde_json::Value;
 
+use super::files;
 use super::kubeadm_config::{self, PATCHES};
-use super::policies;
 use crate::action::host::images;
 use crate::action::{Target, control_plane};
-use crate::facts::{Facts, Records, marks, version_in};
+use crate::facts::{Facts, Records, version_in};
 use crate::manifest::StaticPod;
 use crate::plan::{Step, Transition, Write};
+use crate::support::secrets::Secrets;
 use crate::support::shell::{Script, template};
-use crate::support::{diff, redact, yaml};
+use crate::support::{diff, redact, secrets, yaml};
 
 pub const CONFIGURATION: &str = "/run/kubelift/kubeadm.yaml";
 
@@ -21,10 +22,14 @@ pub fn probe(target: Target<'_>, shared: bool) -> Script {
     let patches = kubeadm_config::all_patches(target).into_iter();
     let patches = patches.filter(|(path, _)| !path.starts_with(&format!("{PATCHES}/kubeletconfiguration")));
     let cluster = kubeadm_config::for_phases(target, target.cluster.kubernetes.cluster_configuration.clone().into());
+    let whole =
+        [("kubeadm.yaml".to_owned(), kubeadm_config::whole(target, "patches")), ("cluster.yaml".into(), cluster)];
+    let filled = |content: String| secrets::fill(&target.cluster.secrets, &content).unwrap_or(content);
     patches
-        .fold(script, |script, (path, content)| script.file(&path.replace(PATCHES, "patches"), content.as_bytes()))
-        .file("kubeadm.yaml", kubeadm_config::whole(target, "patches").as_bytes())
-        .file("cluster.yaml", cluster.as_bytes())
+        .chain(whole)
+        .fold(script, |script, (path, content)| {
+            script.file(&path.replace(PATCHES, "patches"), filled(content).as_bytes())
+        })
         .set("MINOR", target.cluster.kubernetes.version.minor)
         .set("SHARED", if shared { "yes" } else { "" })
         .include(template!("probe/generated.sh"))
@@ -66,19 +71,16 @@ pub fn reconfigure(target: Target<'_>, facts: &Facts) -> Vec<Step> {
             },
         ]);
     }
-    steps.into_iter().chain(policies::write(target)).chain(control_plane::restart(target, facts, &restarted)).collect()
+    steps
+        .into_iter()
+        .chain(files::write(target, facts))
+        .chain(control_plane::restart(target, facts, &restarted))
+        .collect()
 }
 
 pub fn restarted(target: Target<'_>, facts: &Facts) -> Vec<&'static str> {
     let changed: Vec<&str> = changes(target, facts).into_iter().map(|(name, _)| name).collect();
-    let has_new_policies = policies::write(target).next().is_some() || target.host.is_pending(marks::POLICIES);
-    // An API server has no etcd but its own node's, so it is withdrawn while that restarts.
-    let is_due = |name: &&str| {
-        changed.contains(name)
-            || target.host.is_half_swapped()
-            || *name == "kube-apiserver" && (has_new_policies || changed.contains(&"etcd"))
-    };
-    StaticPod::COMPONENTS.into_iter().filter(is_due).collect()
+    control_plane::restarted_with(target, &[changed, files::readers(target, facts)].concat())
 }
 
 /// Each component whose manifest differs, and how.
@@ -94,7 +96,8 @@ fn changes(target: Target<'_>, facts: &Facts) -> Vec<(&'static str, String)> {
         // The operator's own patches may have put a secret on either side.
         let shown =
             |pod| yaml::emit(&redact::document(pod, &target.cluster.kubernetes.cluster_configuration.clone().into()));
-        (present != wanted).then(|| (name, diff::unified(&shown(&present), &shown(&wanted), 1)))
+        let masked = |diff: String| Secrets::new(&target.cluster.secrets).mask(&diff);
+        (present != wanted).then(|| (name, masked(diff::unified(&shown(&present), &shown(&wanted), 1))))
     };
     StaticPod::COMPONENTS.into_iter().filter_map(of_one).collect()
 }

@@ -1,12 +1,13 @@
 //! Replaces one node's control plane without an outage.
 
 pub mod certificates;
+pub mod encryption;
 pub mod endpoint;
+pub mod files;
 pub mod kubeadm;
 pub mod kubeadm_config;
 pub mod kubeconfig;
 pub mod manifests;
-pub mod policies;
 pub mod trial;
 
 use super::control_plane::kubeadm::ignore_flag;
@@ -27,11 +28,6 @@ pub fn version(target: Target<'_>) -> Option<Version> {
     let tags = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"]
         .map(|name| version_in(target.host.static_pod(name)?.tag()));
     tags.into_iter().flatten().chain(target.host.api_server).min().filter(|_| trial::version(target).is_none())
-}
-
-/// The restart that brings another version and its kubelet was cut off.
-pub fn is_half_upgraded(target: Target<'_>) -> bool {
-    target.host.is_half_swapped() && target.host.has_staged
 }
 
 pub fn needs_repair(facts: &Facts) -> bool {
@@ -94,9 +90,12 @@ pub fn prepare_etcd(target: Target<'_>, version: Version) -> Step {
 
 /// From where the node's present one came.
 pub fn etcd_image(target: Target<'_>, version: Version) -> String {
-    let name = target.host.static_pod("etcd").map(|pod| pod.image.replace(&format!(":{}", pod.tag()), ""));
-    let name = name.unwrap_or_else(|| format!("{}/etcd", target.cluster.kubernetes.image_repository));
-    format!("{name}:{}", etcd_tag(version))
+    image(target, "etcd", &etcd_tag(version))
+}
+
+fn image(target: Target<'_>, component: &str, tag: &str) -> String {
+    let name = target.host.static_pod(component).map(|pod| pod.image.replace(&format!(":{}", pod.tag()), ""));
+    format!("{}:{tag}", name.unwrap_or_else(|| format!("{}/{component}", target.cluster.kubernetes.image_repository)))
 }
 
 pub fn etcd_tag(version: Version) -> String {
@@ -168,6 +167,22 @@ pub fn swap_with_kubelet(target: Target<'_>, facts: &Facts) -> Step {
     step.leaves(Transition::KubeletReplaced(version))
 }
 
+/// Those that restart with these. An API server has no etcd but its own node's, so it is withdrawn while that restarts.
+pub fn restarted_with(target: Target<'_>, components: &[&str]) -> Vec<&'static str> {
+    let is_due = |name: &&str| {
+        components.contains(name)
+            || target.host.is_half_swapped()
+            || *name == "kube-apiserver" && components.contains(&"etcd")
+    };
+    StaticPod::COMPONENTS.into_iter().filter(is_due).collect()
+}
+
+/// For a node that an earlier part of the same run has brought back, whatever was observed of it.
+pub fn restart_api_server_again(target: Target<'_>, facts: &Facts) -> [Step; 2] {
+    let restart = swap(target, facts, &["kube-apiserver"], |script| script.command(["swap_manifests"]));
+    [servers_are_ready(target, facts), restart]
+}
+
 /// Restarts `components`, in the order of `StaticPod::COMPONENTS`, from manifests that an earlier step has readied.
 pub fn restart(target: Target<'_>, facts: &Facts, components: &[&'static str]) -> Vec<Step> {
     let restart = swap(target, facts, components, |script| script.command(["swap_manifests"]));
@@ -227,6 +242,14 @@ pub fn with_static_pods(start: Script, target: Target<'_>) -> Script {
         .set("NODE", target.name())
         .set("CONTAINERD_STATE", containerd::state_dir(target))
         .include(template!("cluster/static-pods.sh"))
+}
+
+/// Until 1.33, kubeadm ends without a look at most of the static pods that it has made.
+pub fn comes_up(target: Target<'_>) -> Option<Step> {
+    let script = with_static_pods(with_clients(), target);
+    let script = StaticPod::COMPONENTS[1..].iter().fold(script, |script, name| script.command(["comes_up", name]));
+    let is_due = target.node.control_plane && target.cluster.kubernetes.version.minor < minors::AWAITS_ALL_PODS_FROM;
+    is_due.then(|| target.run("Wait until its control plane is up", script).only_reads())
 }
 
 fn paths(components: &[&str]) -> String {

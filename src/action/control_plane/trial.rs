@@ -22,13 +22,7 @@ pub fn version(target: Target<'_>) -> Option<Version> {
 
 /// From where the present ones came.
 pub fn pull(target: Target<'_>, version: Version) -> Step {
-    let image = |name: &&str| {
-        let name = target.host.static_pod(name).map_or_else(
-            || format!("{}/{name}", target.cluster.kubernetes.image_repository),
-            |pod| pod.image.replace(&format!(":{}", pod.tag()), ""),
-        );
-        format!("{name}:{version}")
-    };
+    let image = |name: &&str| super::image(target, name, &version.to_string());
     let pull = |script: Script, image: String| script.note(&image).command(["pull", &image]).command(["sync"]);
     let script = COMPONENTS.iter().map(image).fold(images::with_pull(Script::new()), pull);
     target.run(format!("Pull the images of {version}"), script).fix("put those images in the registry")

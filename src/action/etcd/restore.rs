@@ -4,12 +4,12 @@ use std::net::SocketAddr;
 
 use crate::action::control_plane::kubeadm_config::{self, PATCHES};
 use crate::action::control_plane::{self, kubeadm};
-use crate::action::host::{images, kubelet, reset};
+use crate::action::host::{images, kubelet};
 use crate::action::{Target, with_clients};
 use crate::backup::Verified;
 use crate::facts::{Membership, marks};
 use crate::manifest::StaticPod;
-use crate::model::Node;
+use crate::model::{Node, kubeadm_files};
 use crate::plan::{Op, Step, Task, Transition, Write};
 use crate::support::secrets::captured;
 use crate::support::shell::{Script, join, template};
@@ -75,7 +75,7 @@ pub fn stop(target: Target<'_>, backup: &Verified) -> Step {
 }
 
 pub fn rebuild(target: Target<'_>, backup: &Verified) -> Vec<Step> {
-    let (own, kept) = (reset::files_of_a_node(target), kubelet::kept_file());
+    let (own, kept) = (Vec::from_iter(kubeadm_files::of_a_node(target.certificates_dir())), kubelet::kept_file());
     let is_shared = |path: &&String| {
         let is_tuning = **path == kept && backup.node != *target.name();
         !own.contains(path)
@@ -89,9 +89,17 @@ pub fn rebuild(target: Target<'_>, backup: &Verified) -> Vec<Step> {
     let call = |function: &str, arguments: &[&String]| {
         [function].into_iter().chain(arguments.iter().map(|path| path.as_str())).map(str::to_owned).collect::<Vec<_>>()
     };
-    let unfinished =
-        [marks::INIT, marks::JOIN, marks::SWAP, marks::APPLY, marks::POLICIES, marks::CERTIFICATES, marks::QUORUM]
-            .map(marks::pending);
+    let unfinished = [
+        marks::INIT,
+        marks::JOIN,
+        marks::SWAP,
+        marks::APPLY,
+        marks::POLICIES,
+        marks::CERTIFICATES,
+        marks::QUORUM,
+        marks::ENCRYPTION,
+    ]
+    .map(marks::pending);
     let mut script = tools(target, backup)
         .note(format!("Moves {}/member there, and copies /etc/kubernetes and the certificates", target.etcd_dir()))
         .command(["set_aside", ASIDE])

@@ -7,6 +7,7 @@ use crate::plan::{Step, Transition, Write};
 use crate::support::shell::{Script, template};
 
 const CNI_PLUGINS: Version = Version::new(1, 7, 1);
+const MIRROR_LOGIN: &str = "/run/kubelift/mirror";
 const KUBERNETES: [&str; 3] = ["kubeadm", "kubelet", "kubectl"];
 
 pub struct Download {
@@ -64,7 +65,7 @@ pub fn next(target: Target<'_>, kubeadm: bool, others: bool) -> Vec<Download> {
         .collect()
 }
 
-/// Of an upgrade that is being undone.
+/// What an earlier upgrade has left, or one that is being undone.
 pub fn unstage(target: Target<'_>, but: Option<Version>) -> Step {
     let spared = but.map(|version| ["!".into(), "-name".into(), version.to_string()]);
     let find = ["find", "/var/cache/kubelift", "-mindepth", "1", "-maxdepth", "1"].map(String::from);
@@ -116,7 +117,7 @@ pub fn helm(target: Target<'_>) -> Option<Download> {
 }
 
 pub fn install(target: Target<'_>, runs_helm: bool) -> Vec<Step> {
-    let mut steps: Vec<Step> = download(target, "Download binaries", binaries(target, runs_helm)).into_iter().collect();
+    let mut steps = download(target, "Download binaries", binaries(target, runs_helm));
     for file in absent_files(target) {
         // A program that a power cut truncated is seen to be broken. Of a file there is only its receipt.
         let mut durable = Download::of(file);
@@ -127,8 +128,15 @@ pub fn install(target: Target<'_>, runs_helm: bool) -> Vec<Step> {
     steps
 }
 
-pub fn download(target: Target<'_>, title: &str, downloads: Vec<Download>) -> Option<Step> {
-    let mut script = Script::new()
+pub fn download(target: Target<'_>, title: &str, downloads: Vec<Download>) -> Vec<Step> {
+    let cluster = target.cluster;
+    let is_guarded = downloads.iter().any(|download| cluster.access_to(&download.url) == Some(&cluster.mirror_access));
+    let mirror = cluster.downloads.mirror.as_ref().filter(|_| is_guarded);
+    let login = mirror.into_iter().flat_map(|_| cluster.mirror_access.files(MIRROR_LOGIN));
+    let login = login.map(|(path, content)| Step::write(target.name(), Write::new(path, content)));
+    let mut script = mirror
+        .into_iter()
+        .fold(Script::new(), |script, mirror| script.set("MIRROR", mirror).set("LOGIN", MIRROR_LOGIN))
         .include(template!("host/claim.sh"))
         .include(template!("host/proxy.sh"))
         .include(template!("host/download.sh"));
@@ -147,7 +155,7 @@ pub fn download(target: Target<'_>, title: &str, downloads: Vec<Download>) -> Op
         }
     }
     let fix = "check the mirror in registry.thirdparties or services.downloads, and the node's free space";
-    (!script.commands.is_empty()).then(|| Step { leaves, ..target.run(title, script).fix(fix) })
+    login.chain((!script.commands.is_empty()).then(|| Step { leaves, ..target.run(title, script).fix(fix) })).collect()
 }
 
 pub fn wanted(target: Target<'_>, runs_helm: bool) -> Vec<Wanted> {

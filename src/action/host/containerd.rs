@@ -7,7 +7,7 @@ use crate::action::{Target, control_plane};
 use crate::facts::marks::HEADER;
 use crate::facts::{Facts, Standing};
 use crate::manifest::StaticPod;
-use crate::model::{Cluster, minors};
+use crate::model::{Cluster, MIRROR_CA, minors};
 use crate::plan::{Step, Transition, Write};
 use crate::support::shell::{Script, template};
 
@@ -23,6 +23,8 @@ pub fn configure(target: Target<'_>, facts: &Facts) -> Vec<Step> {
     let mirrors = target.cluster.containerd.registries.iter();
     let mirrors = mirrors
         .filter_map(|(name, hosts)| target.write(file(format!("/etc/containerd/certs.d/{name}/hosts.toml"), hosts)));
+    let authority =
+        target.cluster.mirror_access.authority.as_ref().and_then(|pem| target.write(Write::new(MIRROR_CA, pem)));
     let config = changed_config(target);
     let (unit, before) = proxy(target).map_or((None, Script::new()), |(unit, before)| (Some(unit), before));
     let files = || config.iter().map(|config| file(CONFIG.into(), config)).chain(unit.clone());
@@ -47,7 +49,7 @@ pub fn configure(target: Target<'_>, facts: &Facts) -> Vec<Step> {
             false => [restart, vec![load], whole].concat(),
         };
     }
-    mirrors.chain(restart).chain(containerd_additions::note_ours(target)).collect()
+    authority.into_iter().chain(mirrors).chain(restart).chain(containerd_additions::note_ours(target)).collect()
 }
 
 /// Nothing where another tool has only written the same settings in its own way, which is not worth a restart.
@@ -98,7 +100,9 @@ fn pause_image(target: Target<'_>) -> String {
 }
 
 pub fn state_dir(target: Target<'_>) -> String {
-    on_host(target, &[STATE.0]).unwrap_or(STATE.1.into())
+    let wanted = target.cluster.containerd.config.get(STATE.0).and_then(Value::as_str).map(str::to_owned);
+    if target.host.standing() == Standing::Clean { wanted } else { on_host(target, &[STATE.0]) }
+        .unwrap_or(STATE.1.into())
 }
 
 pub fn root_dir(target: Target<'_>) -> String {
@@ -136,8 +140,14 @@ pub fn servers(cluster: &Cluster, registry: &str) -> Vec<String> {
         let server = server.trim_end_matches('/');
         if whole_path || server.ends_with("/v2") { server.to_owned() } else { format!("{server}/v2") }
     };
-    let mirrors: Vec<String> =
-        mirrors.map(|(url, options)| api(url, options.get("override_path") == Some(&Value::Boolean(true)))).collect();
+    let mirrors = mirrors.map(|(url, options)| api(url, options.get("override_path") == Some(&Value::Boolean(true))));
+    // The older form.
+    let inline = find(
+        &cluster.containerd.config,
+        &["plugins", pause_key(cluster)[1], "registry", "mirrors", registry, "endpoint"],
+    );
+    let inline = inline.and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str);
+    let mirrors: Vec<String> = mirrors.chain(inline.map(|url| api(url, false))).collect();
     let origin = hosts.and_then(|hosts| hosts.get("server")?.as_str());
     let default = if registry == "docker.io" { "registry-1.docker.io" } else { registry };
     // A name that has mirrors is often no server at all, so it is only asked where it is the only one.

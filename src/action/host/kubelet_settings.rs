@@ -4,7 +4,8 @@ use std::net::SocketAddr;
 
 use serde_json::Value;
 
-use super::kubelet;
+use super::{files, kubelet};
+use crate::action::api::serving_certificates;
 use crate::action::control_plane::kubeadm_config::{self, PATCHES};
 use crate::action::{Target, with_clients};
 use crate::facts::{Facts, marks};
@@ -12,9 +13,9 @@ use crate::manifest;
 use crate::manifest::settings::plain;
 use crate::model::Passthrough;
 use crate::plan::{Step, Task, Write};
-use crate::support::redact;
 use crate::support::shell::{Script, template};
 use crate::support::yaml::{self, overlay};
+use crate::support::{redact, secrets};
 
 /// kubeadm chooses these for each node.
 const OF_THE_NODE: [&str; 2] = ["resolvConf", "containerRuntimeEndpoint"];
@@ -51,14 +52,16 @@ pub fn wanted(target: Target<'_>, facts: &Facts) -> Option<Passthrough> {
 /// Its pods keep running.
 pub fn reconfigure(api_node: Target<'_>, target: Target<'_>, facts: &Facts) -> Vec<Step> {
     let (present, Some(wanted)) = (plain(&kubelet::settings(target)), wanted(target, facts)) else { return Vec::new() };
-    if present == wanted && !target.host.is_pending(marks::KUBELET) {
+    if present == wanted && !target.host.is_pending(marks::KUBELET) && !files::is_changed_for(target, "kubelet") {
         return Vec::new();
     }
     let port = wanted.get("port").and_then(Value::as_u64).and_then(|port| port.try_into().ok()).unwrap_or(10250);
+    let mut shown = Value::from(wanted.clone());
+    secrets::conceal(&target.cluster.secrets, &mut shown);
     let file = Write {
-        previous: Some(yaml::emit(&redact::document(&present.clone().into(), &wanted.clone().into()))),
+        previous: Some(yaml::emit(&redact::document(&present.clone().into(), &shown))),
         marker: Some(marks::pending(marks::KUBELET)),
-        ..Write::new(kubelet::SETTINGS, yaml::emit(&wanted.clone().into()))
+        ..Write::new(kubelet::SETTINGS, yaml::emit(&shown))
     };
     let restart = Script::new()
         .set("SERVICE", "kubelet")
@@ -72,14 +75,17 @@ pub fn reconfigure(api_node: Target<'_>, target: Target<'_>, facts: &Facts) -> V
     let task =
         Task::ConfirmKubelet { node: target.name().clone(), settings: wanted.into_iter().filter(is_new).collect() };
     let ask = with_clients().command(["api", &format!("/api/v1/nodes/{}/proxy/configz", target.name())]);
-    vec![
+    let restart = [
         Step::write(target.name(), file),
         target
             .finish(marks::KUBELET, "Restart the kubelet", restart)
             .disrupts(kubelet::RESTART)
             .fix("correct services.kubeadm_kubelet; the previous settings are back"),
+    ];
+    let confirm = [
         Step::wait("the kubelet answers the API server", api_node.name(), 120, ask.clone()),
         Step::fetch("Confirm that the kubelet runs with them", api_node.name(), 0, ask, task)
             .fix("a flag in its unit or in /etc/default/kubelet takes the place of a setting; remove that"),
-    ]
+    ];
+    restart.into_iter().chain(serving_certificates::approve(api_node, target, facts)).chain(confirm).collect()
 }

@@ -4,6 +4,7 @@ pub mod balancer;
 pub mod binaries;
 pub mod containerd;
 mod containerd_additions;
+pub mod files;
 pub mod firewall;
 pub mod hosts;
 pub mod images;

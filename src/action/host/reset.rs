@@ -5,33 +5,10 @@ use std::collections::BTreeSet;
 use super::{balancer, containerd, firewall};
 use crate::action::control_plane::kubeadm_config;
 use crate::action::{Target, network};
-use crate::facts::{Standing, manifest_path, marks};
-use crate::manifest::StaticPod;
-use crate::model::Cni;
+use crate::facts::{Standing, marks};
+use crate::model::{Cni, kubeadm_files};
 use crate::plan::{Step, Transition, Write};
 use crate::support::shell::{Script, join, template};
-
-const AUTHORITIES: [&str; 3] = ["etcd/ca", "front-proxy-ca", "ca"];
-const ISSUED: [&str; 7] = [
-    "apiserver",
-    "apiserver-etcd-client",
-    "apiserver-kubelet-client",
-    "front-proxy-client",
-    "etcd/healthcheck-client",
-    "etcd/peer",
-    "etcd/server",
-];
-const KUBECONFIGS: [&str; 6] =
-    ["admin", "super-admin", "controller-manager", "scheduler", "kubelet", "bootstrap-kubelet"];
-
-/// What kubeadm makes for one control-plane node alone.
-pub fn files_of_a_node(target: Target<'_>) -> Vec<String> {
-    StaticPod::COMPONENTS.map(manifest_path).into_iter().chain(kubeconfigs()).chain(pairs(target, &ISSUED)).collect()
-}
-
-pub fn kubeconfigs() -> impl Iterator<Item = String> {
-    KUBECONFIGS.into_iter().map(|name| format!("/etc/kubernetes/{name}.conf"))
-}
 
 /// Our balancers go first on a host that leaves, or it would take the virtual IP once its peers stop talking to it.
 pub fn stop_keepalived(target: Target<'_>) -> Option<Step> {
@@ -79,10 +56,12 @@ fn has_run_kubeadm(target: Target<'_>) -> bool {
 pub fn remove_kubeadms(target: Target<'_>, start: Script) -> Script {
     let dir = target.certificates_dir();
     let (files, keys): (Vec<String>, Vec<String>) = if target.node.control_plane || target.host.is_control_plane() {
-        let signing = ["key", "pub"].map(|ending| format!("{dir}/sa.{ending}"));
-        (files_of_a_node(target), signing.into_iter().chain(pairs(target, &AUTHORITIES)).collect())
+        (kubeadm_files::of_a_node(dir).collect(), kubeadm_files::of_the_cluster(dir).collect())
     } else {
-        (kubeconfigs().filter(|path| path.ends_with("kubelet.conf")).collect(), vec![format!("{dir}/ca.crt")])
+        (
+            kubeadm_files::kubeconfigs().filter(|path| path.ends_with("kubelet.conf")).collect(),
+            vec![format!("{dir}/ca.crt")],
+        )
     };
     let mut script = remove(start.include(template!("host/remove-pods.sh")), files);
     if target.host.binary("kubeadm").is_some() {
@@ -175,11 +154,6 @@ fn purge(target: Target<'_>) -> Option<Step> {
         script
     };
     (!packages.is_empty()).then(|| target.run("Remove the packages that kubelift installed", script))
-}
-
-pub fn pairs(target: Target<'_>, names: &[&str]) -> impl Iterator<Item = String> {
-    let dir = target.certificates_dir();
-    names.iter().flat_map(move |name| ["key", "crt"].map(|ending| format!("{dir}/{name}.{ending}")))
 }
 
 pub fn remove(script: Script, files: impl IntoIterator<Item = impl AsRef<str>>) -> Script {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::agents;
-use crate::action::addons::helm;
+use crate::action::addons::{charts, helm};
 use crate::action::api::{node, objects};
 use crate::action::{Target, with_clients};
 use crate::facts::{Facts, Migration, OldNetwork, Release, version_in};
@@ -45,7 +45,7 @@ fn detection_key(cluster: &Cluster) -> &'static str {
     if is_ipv6 { "nodeAddressAutodetectionV6" } else { "nodeAddressAutodetectionV4" }
 }
 
-pub(super) fn definitions(api_node: Target<'_>, addon: &Addon) -> Option<Step> {
+pub(super) fn definitions(api_node: Target<'_>, addon: &Addon) -> Option<Vec<Step>> {
     version_in(addon.version.as_ref()?).filter(|version| *version >= SEPARATE_DEFINITIONS)?;
     let chart = match &addon.chart {
         Chart::Repository { url, .. } => Chart::Repository { url: url.clone(), name: DEFINITIONS.into() },
@@ -55,8 +55,9 @@ pub(super) fn definitions(api_node: Target<'_>, addon: &Addon) -> Option<Step> {
     let dir = "/run/kubelift/addons/calico-definitions";
     let script =
         with_clients().set("CHART", dir).include(template!("host/proxy.sh")).include(template!("cluster/chart.sh"));
-    let script = script.command(helm::pull(api_node.cluster, addon, &chart, dir));
-    Some(api_node.run("Apply Calico's definitions", script.command(["lift_chart"]).command(["apply_rendered"])))
+    let script = charts::pull(script, api_node.cluster, addon, &chart, dir).command(["apply_rendered"]);
+    let login = charts::login(addon, dir).map(|file| Step::write(api_node.name(), file));
+    Some(login.chain([api_node.run("Apply Calico's definitions", script)]).collect())
 }
 
 /// How it finds its node's address, in the form that [`restore_detection`] takes.

@@ -1,6 +1,5 @@
 //! Cilium's values, and the settings that switch one node at a time.
 
-use ipnet::IpNet;
 use serde_json::{Value, json};
 
 use super::agents;
@@ -13,8 +12,6 @@ use crate::support::shell::{Script, template};
 use crate::support::yaml::{self, overlay};
 
 pub const CNI_CONFIG: &str = "05-cilium.conflist";
-/// Unless told otherwise, Cilium gives each node a range of this length.
-pub const NODE_PREFIX: u8 = 24;
 /// Cilium's usual 8472 is Flannel's too.
 const MIGRATION_PORT: u16 = 8473;
 /// kube-proxy's, which outside balancers ask.
@@ -102,12 +99,6 @@ fn kept(release: &Release, version: Option<Version>) -> impl Iterator<Item = Val
 /// Otherwise a pod's socket is given a backend's address before a mesh's sidecar sees the Service's.
 pub fn spares_sidecars(values: &Passthrough) -> bool {
     values.get("socketLB").is_some_and(|it| it["hostNamespaceOnly"] == true)
-}
-
-/// How many ranges of the length `prefix` its pool holds.
-pub fn room_for_nodes(pool: &[IpNet], prefix: u8) -> usize {
-    let room = |range: &IpNet| prefix.checked_sub(range.prefix_len()).map_or(0, |bits| 1 << bits.min(32));
-    pool.iter().map(room).sum()
 }
 
 pub fn tunnel_port(cluster: &Cluster) -> u16 {

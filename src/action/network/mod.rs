@@ -80,7 +80,14 @@ pub fn addon(cluster: &Cluster, facts: &Facts, cni: Cni, version: Option<Version
     let (name, namespace) =
         release.map_or((cni.key(), &chart.namespace), |release| (&release.name, &release.namespace));
     let addon = Addon::new(name, chart.chart.clone(), namespace);
-    Some(Addon { version: version.map(spelled), values, priority: i64::MIN, is_cni: true, ..addon })
+    Some(Addon {
+        version: version.map(spelled),
+        values,
+        priority: i64::MIN,
+        is_cni: true,
+        access: chart.access.clone(),
+        ..addon
+    })
 }
 
 /// Any add-on, with what the chart of a pod network needs before and after it.
@@ -94,6 +101,7 @@ pub fn install(api_node: Target<'_>, facts: &Facts, addon: &Addon) -> Vec<Step> 
     }
     calico::definitions(api_node, addon)
         .into_iter()
+        .flatten()
         .chain(steps)
         .chain(calico::has_followed(api_node, facts, addon))
         .collect()

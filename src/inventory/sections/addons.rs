@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::access;
 use super::ingress::{self, Context, KRUISE, NGINX};
 use crate::inventory::yaml::field::Field;
 use crate::model::{Addon, Chart, Cni, is_dns_name, is_word};
@@ -63,7 +64,10 @@ fn addon(name: &str, field: Field, by_default: bool, dir: &Path, context: &Conte
         field.fail_key("a release's name is up to 53 of a-z and 0-9, with `-` or `.` between them");
     }
     let (field, preset) = (
-        field.keys(&KEYS, if name == NGINX { &ingress::UNAPPLIED_NGINX_KEYS } else { &[] }),
+        field.keys(
+            &[&KEYS[..], &access::KEYS].concat(),
+            if name == NGINX { &ingress::UNAPPLIED_NGINX_KEYS } else { &[] },
+        ),
         ingress::preset(name, context),
     );
     let is_cni = field.get("cni").flag() == Some(true);
@@ -95,6 +99,7 @@ fn addon(name: &str, field: Field, by_default: bool, dir: &Path, context: &Conte
     field.get("namespace").finalize(namespace.as_str());
     installation.get("priority").finalize(priority);
     let addon = Addon {
+        access: access::read(&field, dir),
         version,
         values,
         priority,

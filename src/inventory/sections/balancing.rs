@@ -46,7 +46,7 @@ pub fn read(section: Field, nodes: &[Node], has_nginx: bool, files: &mut Files) 
 fn daemon(section: &Field, global: Vec<String>, files: &mut Files) -> Daemon {
     let (config, file) =
         (section.get("config").text().map(|text| format!("{}\n", text.trim_end())), section.get("config_file"));
-    let from_file = file.local_path(&files.dir).and_then(|path| files.read(&file, &path, true));
+    let from_file = file.local_path(&files.dir).and_then(|path| files.read(&file, &path));
     if config.is_some() {
         file.not_applied();
     }

@@ -7,8 +7,8 @@ use toml::{Table, Value};
 
 use super::registry::{Registry, is_registry_name};
 use crate::inventory::yaml::field::Field;
-use crate::inventory::yaml::tree::{Kind, Tree};
-use crate::model::Containerd;
+use crate::inventory::yaml::tree::{Kind, Step, Tree, dotted};
+use crate::model::{Containerd, MIRROR_CA};
 
 const MOST_KEY_PARTS: usize = 16;
 
@@ -18,6 +18,17 @@ pub fn choose_defaults(defaults: &mut Tree, user: &Tree) {
     let version_3 = cri.shift_remove("containerdConfigVersion3").unwrap_or_default();
     if user.find(&["services", "cri", "containerdConfig", "version"]).as_text() == Some("3") {
         cri.insert("containerdConfig".to_owned(), version_3);
+    }
+    // containerd takes either these or a `config_path`, which only the inventory's other mirrors need.
+    let (mut own, mut has_mirrors) = (user.find(&["services", "cri", "containerdConfig"]).clone(), false);
+    own.walk(&mut Vec::new(), &mut |path, _| has_mirrors |= dotted(path).contains("registry.mirrors"));
+    let has_others = [&["registry"][..], &["services", "cri", "containerdRegistriesConfig"]].map(|it| user.find(it));
+    if has_mirrors && has_others.iter().all(|section| section.is_null()) {
+        defaults.walk(&mut Vec::new(), &mut |path, tree| {
+            if matches!(path.last(), Some(Step::Key("config_path"))) {
+                *tree = Tree::text("");
+            }
+        });
     }
 }
 
@@ -37,6 +48,13 @@ pub fn read(section: Field, registry: &Registry) -> Containerd {
             }
             Some(_) => {}
         }
+        for (host, (username, password)) in registry.hosts().into_iter().zip(registry.access.login.iter().cycle()) {
+            let login = json!({ "configs": { host: { "auth": { "username": username, "password": password } } } });
+            overlay(
+                &mut config,
+                Table::try_from(json!({ "plugins": { plugin: { "registry": login } } })).unwrap_or_default(),
+            );
+        }
     }
 
     let hosts = section.get("containerdRegistriesConfig");
@@ -47,9 +65,10 @@ pub fn read(section: Field, registry: &Registry) -> Containerd {
         }
         registries.insert(name.to_owned(), document(&field));
     }
-    if let Some(name) = registry.name.as_ref().filter(|_| !registry.endpoints.is_empty()) {
+    let has_authority = registry.access.authority.is_some();
+    if let Some(name) = registry.name.as_ref().filter(|_| !registry.endpoints.is_empty() || has_authority) {
         registries.entry(name.clone()).or_insert_with(|| {
-            let document = of_endpoints(&registry.endpoints);
+            let document = of_endpoints(&registry.endpoints, has_authority);
             hosts.get(name).finalize(json!(document));
             document
         });
@@ -68,13 +87,15 @@ pub fn read(section: Field, registry: &Registry) -> Containerd {
 }
 
 /// containerd 1.x cannot parse a table's name that has brackets. The last endpoint can be the `server` instead.
-fn of_endpoints(endpoints: &[String]) -> Table {
-    let pull = toml::toml! { capabilities = ["pull", "resolve"] };
+fn of_endpoints(endpoints: &[String], has_authority: bool) -> Table {
+    let trust = Table::from_iter(has_authority.then(|| ("ca".to_owned(), MIRROR_CA.into())));
+    let mut pull = toml::toml! { capabilities = ["pull", "resolve"] };
+    pull.extend(trust.clone());
     let (mut document, mirrors) = match endpoints.split_last() {
         Some((last, others)) if is_ipv6_url(last) => {
             (pull.clone().into_iter().chain([("server".into(), last.as_str().into())]).collect(), others)
         }
-        _ => (Table::new(), endpoints),
+        _ => (trust, endpoints),
     };
     let mirrors: Table = mirrors.iter().map(|url| (url.clone(), pull.clone().into())).collect();
     document.insert("host".into(), mirrors.into());

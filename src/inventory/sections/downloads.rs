@@ -7,7 +7,7 @@ use crate::model::{Checksum, Downloads, Scope, Scoped, Thirdparty, is_word};
 
 const KEYS: [&str; 10] = ["source", "sha1", "sha256", "owner", "mode", "unpack", "groups", "group", "nodes", "node"];
 const BASES: [&str; 3] = ["kubernetes", "helm", "cni-plugins"];
-const PATH_RULE: &str = "an absolute path without `.`, `..` or a trailing slash";
+pub const PATH_RULE: &str = "an absolute path without `.`, `..` or a trailing slash";
 
 pub fn read(services: &Field, registry: &Registry, roster: &Roster) -> Option<Downloads> {
     let bases = services.get("downloads").keys(&BASES, &[]);
@@ -20,6 +20,7 @@ pub fn read(services: &Field, registry: &Registry, roster: &Roster) -> Option<Do
     let entries = services.get("thirdparties").entries();
     let files = entries.into_iter().filter_map(|(destination, field)| thirdparty(destination, field, roster)).collect();
     Some(Downloads {
+        mirror: registry.files.clone(),
         kubernetes: kubernetes?,
         helm: helm?,
         helm_version: helm_version?,
@@ -34,7 +35,12 @@ fn thirdparty(destination: &str, field: Field, roster: &Roster) -> Option<Scoped
     }
     let field = field.of_any_form();
     let source = if field.is_map() { field.clone().keys(&KEYS, &["binary"]).get("source") } else { field.clone() };
-    let source = source.required("give the URL to download").url();
+    let source = match source.required("give the URL to download") {
+        local if local.tree.as_text().is_some_and(|text| !text.contains("://")) => {
+            local.refuse("expected an http:// or https:// URL; for a local file, move this entry to services.files")
+        }
+        url => url.url(),
+    };
     let digest = |key, length: usize| {
         let is_digest = |text: &str| text.len() == length && text.chars().all(|c| c.is_ascii_hexdigit());
         field.get(key).text_if(is_digest, &format!("{length} hexadecimal digits")).map(str::to_lowercase)
@@ -43,8 +49,7 @@ fn thirdparty(destination: &str, field: Field, roster: &Roster) -> Option<Scoped
     if sha256.is_some() {
         field.get("sha1").not_applied();
     }
-    let octal = |text: &str| u32::from_str_radix(text.trim_start_matches("0o"), 8).ok().filter(|&mode| mode <= 0o7777);
-    let mode = field.get("mode").text_if(|text| octal(text).is_some(), "an octal mode, such as 755").and_then(octal);
+    let mode = mode(&field);
     let owner = field.get("owner").text_if(|owner| is_word(owner, "._-:"), "a user, or user:group");
     let unpack = field.get("unpack").text_if(|path| is_normal_path(path.trim_end_matches('/')), "an absolute path");
     let scope = roster.scope(&field, Scope::KUBERNETES);
@@ -59,7 +64,12 @@ fn thirdparty(destination: &str, field: Field, roster: &Roster) -> Option<Scoped
     Some(Scoped { scope, item })
 }
 
-fn is_normal_path(path: &str) -> bool {
+pub fn mode(file: &Field) -> Option<u32> {
+    let octal = |text: &str| u32::from_str_radix(text.trim_start_matches("0o"), 8).ok().filter(|&mode| mode <= 0o7777);
+    file.get("mode").text_if(|text| octal(text).is_some(), "an octal mode, such as 755").and_then(octal)
+}
+
+pub fn is_normal_path(path: &str) -> bool {
     let is_part = |part: &str| !matches!(part, "" | "." | "..") && !part.contains(char::is_control);
     path.strip_prefix('/').is_some_and(|rest| rest.split('/').all(is_part))
 }

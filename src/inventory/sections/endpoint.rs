@@ -165,7 +165,10 @@ fn virtual_ips(list: &Field, nodes: &[Node], roster: &Roster, secrets: &Secrets)
 
 fn hosts(entry: &Field, balancers: &[&Node], roster: &Roster) -> Vec<VrrpHost> {
     if balancers.is_empty() {
-        entry.fail("no node can hold this address; add `balancer` to the roles of the nodes that should");
+        entry.fail(
+            "no node can hold this address; add `balancer` to the roles of the nodes that should. \
+             Those may be the control planes: it then floats on them, as with kube-vip",
+        );
     }
     let interface = |owner: &Field| {
         let name =

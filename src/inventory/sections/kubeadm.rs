@@ -5,10 +5,12 @@ use ipnet::IpNet;
 use serde_json::{Value, json};
 
 use super::scope::Roster;
+use crate::inventory::components::{self, Ranges, STATIC_PODS};
 use crate::inventory::yaml::field::Field;
+use crate::inventory::yaml::secrets::Secrets;
 use crate::model::{
-    Cilium, Host, HostPort, IgnoredChecks, Kubernetes, Node, Patch, Policies, Route, Scope, Scoped, Version,
-    is_dns_name, is_word,
+    Cilium, Cni, Endpoint, Host, HostFile, HostPort, IgnoredChecks, Kubernetes, Network, Node, Passthrough, Patch,
+    Policies, Route, Scope, Scoped, Version, is_dns_name, is_word,
 };
 
 const API_VERSION: &str = "kubeadm.k8s.io/v1beta4";
@@ -35,29 +37,32 @@ const KEYS: [&str; 18] = [
 const COMPONENT_KEYS: [&str; 3] = ["extraArgs", "extraEnvs", "extraVolumes"];
 const ETCD_KEYS: [&str; 7] =
     ["extraArgs", "extraEnvs", "dataDir", "imageRepository", "imageTag", "serverCertSANs", "peerCertSANs"];
-const STATIC_PODS: [(&str, &str); 4] = [
-    ("apiServer", "kube-apiserver"),
-    ("controllerManager", "kube-controller-manager"),
-    ("scheduler", "kube-scheduler"),
-    ("etcd", "etcd"),
-];
 const SHUTDOWN_DELAY: &str = "shutdown-delay-duration";
 
 /// What the other sections contribute.
 pub struct Context<'a> {
-    /// Where that is the pod network.
-    pub cilium: Option<&'a Cilium>,
+    pub network: Option<&'a Network>,
+    pub files: &'a [Scoped<HostFile>],
+    pub secrets: &'a Secrets,
     pub policies: &'a Policies,
     pub nodes: &'a [Node],
     pub roster: &'a Roster<'a>,
-    pub route: Option<Route>,
+    pub endpoint: Option<&'a Endpoint>,
     pub endpoint_names: Vec<Host>,
     pub mirror: Option<&'a str>,
     pub ignored_checks: IgnoredChecks,
 }
 
+impl Context<'_> {
+    /// Where that is the pod network.
+    pub fn cilium(&self) -> Option<&Cilium> {
+        self.network.filter(|network| network.cni == Some(Cni::Cilium)).map(|network| &network.cilium)
+    }
+}
+
 /// Rewrites the section in the finalized inventory, which then is the ClusterConfiguration.
-pub fn read(services: &Field, context: Context) -> Option<Kubernetes> {
+pub fn read(root: &Field, context: Context) -> Option<Kubernetes> {
+    let services = &root.get("services");
     let section = services.get("kubeadm").keys(&KEYS, &[]);
     section.get("apiVersion").one_of(&[API_VERSION, "kubeadm.k8s.io/v1beta3"]);
     section.get("apiVersion").finalize(API_VERSION);
@@ -70,13 +75,16 @@ pub fn read(services: &Field, context: Context) -> Option<Kubernetes> {
 
     let (pod_subnets, service_subnets) = networking(section.get("networking"), &context);
     let image_repository = image_repository(&section, context.mirror);
+    let ranges = Ranges { pods: &pod_subnets, services: &service_subnets };
+    let named_files = version.map(|version| components::check(root, &context, version, ranges)).unwrap_or_default();
     api_server(section.get("apiServer"), &context);
-    let no_ranges = context.cilium.filter(|cilium| cilium.allocates_ranges()).map(|_| ("allocate-node-cidrs", "false"));
+    let no_ranges =
+        context.cilium().filter(|cilium| cilium.allocates_ranges()).map(|_| ("allocate-node-cidrs", "false"));
     for (key, derived) in [("controllerManager", no_ranges), ("scheduler", None)] {
         component(&section.get(key).keys(&COMPONENT_KEYS, &[]), derived);
     }
     let proxy_disabled = section.get("proxy").keys(&["disabled"], &[]).get("disabled");
-    if context.cilium.is_some_and(|cilium| cilium.replaces_kube_proxy) {
+    if context.cilium().is_some_and(|cilium| cilium.replaces_kube_proxy) {
         proxy_disabled.finalize(true);
     }
     let etcd = section.get("etcd").keys(&["local", "external"], &[]);
@@ -93,8 +101,9 @@ pub fn read(services: &Field, context: Context) -> Option<Kubernetes> {
     }
     services.get("kubeadm_kubelet").get("cgroupDriver").one_of(&["systemd", "cgroupfs"]);
     Some(Kubernetes {
-        kubelet: services.get("kubeadm_kubelet").passthrough(),
-        kube_proxy: services.get("kubeadm_kube-proxy").passthrough(),
+        kubelet: document(&services.get("kubeadm_kubelet")),
+        kube_proxy: document(&services.get("kubeadm_kube-proxy")),
+        named_files,
         patches: patches(services.get("kubeadm_patches"), context.roster),
         version: version?,
         image_repository: image_repository?,
@@ -103,6 +112,12 @@ pub fn read(services: &Field, context: Context) -> Option<Kubernetes> {
         cluster_configuration,
         ignored_checks: context.ignored_checks,
     })
+}
+
+/// With the types that its checks have given it.
+fn document(field: &Field) -> Passthrough {
+    field.entries();
+    field.finalized()
 }
 
 pub fn join_subnets(subnets: &[IpNet]) -> String {
@@ -115,7 +130,8 @@ fn networking(section: Field, context: &Context) -> (Vec<IpNet>, Vec<IpNet>) {
     let (pod_field, service_field) = (section.get("podSubnet"), section.get("serviceSubnet"));
     let services = subnets(&service_field, context.nodes);
     let mut pods = subnets(&pod_field, context.nodes);
-    if let Some(own) = context.cilium.map(|cilium| &cilium.pod_subnets).filter(|own| !own.is_empty() && **own != pods) {
+    if let Some(own) = context.cilium().map(|cilium| &cilium.pod_subnets).filter(|own| !own.is_empty() && **own != pods)
+    {
         if pod_field.is_written() {
             pod_field.warn("plugins.cilium.podSubnet takes its place");
         }
@@ -169,10 +185,13 @@ fn image_repository(section: &Field, mirror: Option<&str>) -> Option<String> {
 fn api_server(section: Field, context: &Context) {
     let section = section.keys(&[&COMPONENT_KEYS[..], &["certSANs"]].concat(), &["timeoutForControlPlane"]);
     // A stopping server fails /readyz this long before it stops listening. Our haproxy notices sooner than most.
-    let delay = if matches!(context.route, Some(Route::Given(_) | Route::Unmanaged)) { "15s" } else { "3s" };
+    let delay = if context.endpoint.is_some_and(|it| matches!(it.route, Route::Given(_) | Route::Unmanaged)) {
+        "15s"
+    } else {
+        "3s"
+    };
     let of_policies = context.policies.flags.iter().map(|(name, value)| (*name, value.as_str()));
     component(&section, [(SHUTDOWN_DELAY, delay)].into_iter().chain(of_policies));
-    context.policies.mount(&section);
 
     let is_name = |text: &str| text.strip_prefix("*.").unwrap_or(text).parse::<Host>().is_ok();
     let written = section.get("certSANs").items();
@@ -212,25 +231,9 @@ fn component<'a>(section: &Field, derived: impl IntoIterator<Item = (&'a str, &'
     }
 }
 
-/// A map, or a list of `name` and `value`.
 fn flags(field: &Field) -> Vec<(String, String)> {
-    let named = |item: Field<'_>| {
-        let item = item.keys(&["name", "value"], &[]);
-        flag(item.get("name").required("name the flag").text()?, &item.get("value"))
-    };
-    let field = field.clone().of_any_form();
-    if field.is_map() {
-        field.entries().iter().filter_map(|(name, value)| flag(name, value)).collect()
-    } else {
-        field.items().into_iter().filter_map(named).collect()
-    }
-}
-
-fn flag(name: &str, value: &Field) -> Option<(String, String)> {
-    if !is_word(name, "._-") {
-        value.fail_key(format!("`{name}` is not a flag's name; write it without leading dashes"));
-    }
-    Some((name.to_owned(), value.clone().required("give the flag a value, or '' for none").text()?.to_owned()))
+    let with_text = |(name, value): (&str, Field)| Some((name.to_owned(), value.text()?.to_owned()));
+    components::flags(field).into_iter().filter_map(with_text).collect()
 }
 
 fn patches(section: Field, roster: &Roster) -> Vec<Scoped<Patch>> {
@@ -242,7 +245,7 @@ fn patches(section: Field, roster: &Roster) -> Vec<Scoped<Patch>> {
             let patch = entry.get("patch").required("give the flags or settings to change");
             let (default, item) = match STATIC_PODS.iter().find(|(name, _)| *name == key) {
                 Some((_, component)) => (Scope::CONTROL_PLANES, Patch::Flags { component, flags: flags(&patch) }),
-                None => (Scope::KUBERNETES, Patch::Kubelet(patch.passthrough())),
+                None => (Scope::KUBERNETES, Patch::Kubelet(document(&patch))),
             };
             patches.push(Scoped { scope: roster.scope(&entry, default), item });
         }

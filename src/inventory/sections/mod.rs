@@ -1,5 +1,6 @@
 //! One reader for each section of the inventory.
 
+pub mod access;
 pub mod accounts;
 pub mod addons;
 pub mod balancing;
@@ -9,6 +10,7 @@ pub mod coredns;
 pub mod downloads;
 pub mod endpoint;
 pub mod files;
+pub mod host_files;
 pub mod hosts;
 pub mod ingress;
 pub mod kernel;

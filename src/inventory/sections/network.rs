@@ -5,7 +5,7 @@ use std::path::Path;
 use ipnet::IpNet;
 use serde_json::Value;
 
-use super::{addons, kubeadm};
+use super::{access, addons, kubeadm};
 use crate::inventory::yaml::field::Field;
 use crate::model::{Cilium, Cni, CniChart, LiveNetwork, Network, Node};
 
@@ -59,7 +59,7 @@ pub fn read(root: &Field, dir: &Path, nodes: &[Node], live: Option<&LiveNetwork>
         ("flannel", "https://flannel-io.github.io/flannel", "flannel", "kube-flannel", &[], &[]),
     ]
     .map(|(key, url, name, namespace, own, unapplied)| {
-        let field = plugins.get(key).keys(&[&KEYS, own].concat(), unapplied);
+        let field = plugins.get(key).keys(&[&KEYS, own, &access::KEYS].concat(), unapplied);
         let upstream = crate::model::Chart::Repository { url: url.into(), name: name.into() };
         chart(&field, dir, upstream, namespace)
     });
@@ -104,9 +104,9 @@ fn chart(field: &Field, dir: &Path, upstream: crate::model::Chart, namespace: &s
     addons::priority(&installation, true);
     let version = field.get("version").parse();
     let namespace = addons::namespace(field).unwrap_or(namespace).to_owned();
-    let values = field.get("values").passthrough();
+    let (values, access) = (field.get("values").passthrough(), access::read(field, dir));
     let chart = if field.get("chart").is_set() { addons::chart(&field.get("chart"), dir)? } else { upstream };
-    Some(CniChart { chart, version, namespace, values })
+    Some(CniChart { chart, access, version, namespace, values })
 }
 
 /// On a running cluster kube-proxy's presence decides, because only `migrate-cni` changes that.

@@ -84,7 +84,7 @@ fn check_associations(section: &Field, families: &[&str]) {
         if families.contains(&key) {
             check_associations(&field, &[]);
         } else if known.contains(&key) {
-            field.keys(&["package_name"], &["executable_name", "service_name", "config_location"]);
+            field.keys(&["package_name"], &["executable_name", "service_name", "config_location", "cache_versions"]);
         }
     }
 }

@@ -1,10 +1,13 @@
-//! The API server's own files: `services.audit.cluster_policy` and `rbac.pss`.
+//! The API server's own files: `services.audit.cluster_policy`, `rbac.pss` and `services.encryption`.
+
+use std::collections::BTreeSet;
 
 use indexmap::IndexSet;
 use serde_json::{Value, json};
 
+use crate::inventory::components::Volume;
 use crate::inventory::yaml::field::Field;
-use crate::model::{POLICY_DIR, Passthrough, Policies, is_dns_name, is_word};
+use crate::model::{ENCRYPTION_FILE, ENCRYPTION_FLAG, POLICY_DIR, Passthrough, Policies, is_dns_name, is_word};
 
 const AUDIT: (&str, &str) = ("audit-policy-file", "audit-policy.yaml");
 const ADMISSION: (&str, &str) = ("admission-control-config-file", "admission.yaml");
@@ -28,7 +31,8 @@ const RULE_KEYS: [&str; 9] = [
 const MODES: [&str; 6] = ["enforce", "enforce-version", "audit", "audit-version", "warn", "warn-version"];
 const EXEMPTIONS: [&str; 3] = ["usernames", "runtimeClasses", "namespaces"];
 
-pub fn read(audit: Field, rbac: &Field, api_server: &Field) -> Policies {
+pub fn read(services: &Field, rbac: &Field) -> Policies {
+    let (audit, api_server) = (services.get("audit"), &services.get("kubeadm").get("apiServer"));
     rbac.get("admission").one_of(&["pss"]);
     let (audit, pss) = (audit.keys(&["cluster_policy"], &["rules"]).get("cluster_policy"), rbac.get("pss"));
     let mut policies = Policies::default();
@@ -44,27 +48,41 @@ pub fn read(audit: Field, rbac: &Field, api_server: &Field) -> Policies {
             .flags
             .extend(AUDIT_LOG.into_iter().filter(|_| flag == AUDIT.0).map(|(flag, value)| (flag, value.to_owned())));
     }
+    policies.encrypted = encryption(services.get("encryption"), api_server);
+    policies.flags.extend((!policies.encrypted.is_empty()).then(|| (ENCRYPTION_FLAG, ENCRYPTION_FILE.to_owned())));
     policies
 }
 
+fn encryption(section: Field, api_server: &Field) -> BTreeSet<String> {
+    let resources = section.clone().keys(&["resources"], &[]).get("resources");
+    if !section.is_map() {
+        return BTreeSet::new();
+    }
+    if argument(&api_server.get("extraArgs"), ENCRYPTION_FLAG).is_some_and(|own| own != ENCRYPTION_FILE) {
+        section.fail_key(format!("the API server's `{ENCRYPTION_FLAG}` names a file of your own; keep one of the two"));
+    }
+    if resources.items().is_empty() {
+        resources.fail("name at least one resource, such as `secrets`");
+    }
+    // The API server refuses these.
+    let is_stored = |name: &str| {
+        !["apiserveripinfo", "serviceipallocations", "servicenodeportallocations"].contains(&name)
+            && ![".extensions", ".events.k8s.io"].iter().any(|group| name.ends_with(group))
+    };
+    let expected = "a resource in the plural, with its group: `secrets`, or `widgets.example.com`";
+    let name = |item: &Field| item.text_if(|name| is_dns_name(name) && is_stored(name), expected).map(str::to_owned);
+    resources.items().iter().filter_map(name).collect()
+}
+
 impl Policies {
-    /// Mounts what the flags name, unless one of the user's volumes has it.
-    pub(crate) fn mount(&self, api_server: &Field) {
+    /// The directories that its flags name.
+    pub(crate) fn volumes(&self, api_server: &Field) -> Vec<Volume> {
         let log = self.flags.iter().find(|(flag, _)| *flag == AUDIT_LOG[0].0);
         let log = log.map(|(flag, default)| argument(&api_server.get("extraArgs"), flag).unwrap_or(default));
-        let log = log.and_then(|path| path.rsplit_once('/')).map(|(dir, _)| ("kubelift-audit-log", dir, false));
-        let own = (!self.files.is_empty()).then_some(("kubelift-policies", POLICY_DIR, true));
-        let mut volumes: Vec<Value> =
-            api_server.get("extraVolumes").items().iter().map(|volume| volume.tree.to_json()).collect();
-        for (name, path, read_only) in own.into_iter().chain(log).filter(|(_, path, _)| !path.is_empty()) {
-            let mut mounted = volumes.iter().filter_map(|volume| volume["mountPath"].as_str());
-            if !mounted.any(|mount| std::path::Path::new(path).starts_with(mount)) {
-                volumes.push(json!({ "name": name, "hostPath": path, "mountPath": path, "readOnly": read_only, "pathType": "DirectoryOrCreate" }));
-            }
-        }
-        if !volumes.is_empty() {
-            api_server.get("extraVolumes").finalize(volumes);
-        }
+        let log = log.and_then(|path| path.rsplit_once('/')).filter(|(dir, _)| !dir.is_empty());
+        let log = log.map(|(dir, _)| Volume { read_only: false, ..Volume::dir("kubelift-audit-log", dir) });
+        let own = (!self.flags.is_empty()).then(|| Volume::dir("kubelift-policies", POLICY_DIR));
+        own.into_iter().chain(log).collect()
     }
 }
 
@@ -85,17 +103,17 @@ fn audit_policy(policy: &Field) -> Option<Passthrough> {
         stages(rule);
         ["users", "userGroups", "verbs", "namespaces", "nonResourceURLs"]
             .iter()
-            .for_each(|key| as_list(&rule.get(key)));
+            .for_each(|key| rule.get(key).finalize_as_list());
         for group in rule.get("resources").items() {
             let group = group.keys(&["group", "resources", "resourceNames"], &[]);
-            ["resources", "resourceNames"].iter().for_each(|key| as_list(&group.get(key)));
+            ["resources", "resourceNames"].iter().for_each(|key| group.get(key).finalize_as_list());
         }
-        as_list(&rule.get("resources"));
+        rule.get("resources").finalize_as_list();
         let level =
             rule.clone().keys(&RULE_KEYS, &[]).get("level").required("say how much of such a request is logged");
         level.one_of(&["None", "Metadata", "Request", "RequestResponse"]);
     }
-    as_list(&policy.get("rules"));
+    policy.get("rules").finalize_as_list();
     if policy.is_map() && rules.is_empty() {
         policy.get("rules").fail("the API server needs at least one rule");
     }
@@ -106,16 +124,7 @@ fn stages(parent: &Field) {
     for stage in parent.get("omitStages").items() {
         stage.one_of(&["RequestReceived", "ResponseStarted", "ResponseComplete", "Panic"]);
     }
-    as_list(&parent.get("omitStages"));
-}
-
-/// Kubernetes takes no single value for a list.
-fn as_list(field: &Field) {
-    if field.is_map() {
-        field.finalize(vec![Value::from(field.finalized())]);
-    } else if let Some(text) = field.tree.as_text() {
-        field.finalize(vec![text]);
-    }
+    parent.get("omitStages").finalize_as_list();
 }
 
 fn admission(section: &Field) -> Option<Passthrough> {

@@ -1,7 +1,10 @@
 //! `registry`: one place that stands in for the public registry and downloads.
 
+use std::path::Path;
+
+use super::access;
 use crate::inventory::yaml::field::Field;
-use crate::model::{Host, HostPort, is_word};
+use crate::model::{Access, Host, HostPort, is_word};
 
 const MIRROR_NAME: &str = "registry.cluster.local";
 
@@ -13,15 +16,28 @@ pub struct Registry {
     pub endpoints: Vec<String>,
     /// The URL that holds `kubernetes/` and `helm/`.
     pub files: Option<String>,
+    pub access: Access,
 }
 
 impl Registry {
-    pub fn read(section: Field) -> Registry {
-        if section.get("address").is_set() { Registry::by_address(section) } else { Registry::by_endpoints(section) }
+    pub fn read(section: Field, dir: &Path) -> Registry {
+        let read = if section.get("address").is_set() { Registry::by_address } else { Registry::by_endpoints };
+        let registry = Registry { access: access::read(&section, dir), ..read(section.clone()) };
+        if registry.access.is_needed() && registry.name.is_none() && registry.files.is_none() {
+            section.fail_key("name the mirror too, in `endpoints`, `mirror_registry` or `thirdparties`");
+        }
+        registry
+    }
+
+    /// Where containerd asks for its images: each server's host, with the port.
+    pub fn hosts(&self) -> Vec<&str> {
+        let of_endpoints = self.endpoints.iter().filter_map(|url| url.split('/').nth(2));
+        of_endpoints.chain(self.name.as_deref().filter(|_| self.endpoints.is_empty())).collect()
     }
 
     fn by_endpoints(section: Field) -> Registry {
-        let section = section.keys(&["endpoints", "mirror_registry", "thirdparties", "address"], &[]);
+        let section = section
+            .keys(&[&["endpoints", "mirror_registry", "thirdparties", "address"][..], &access::KEYS].concat(), &[]);
         let endpoints: Vec<_> =
             section.get("endpoints").items().iter().filter_map(Field::url).map(Into::into).collect();
         let name = section.get("mirror_registry").text_if(is_registry_name, "a host, with or without a port");
@@ -29,11 +45,12 @@ impl Registry {
             name: name.or((!endpoints.is_empty()).then_some(MIRROR_NAME)).map(str::to_owned),
             endpoints,
             files: section.get("thirdparties").url().map(str::to_owned),
+            ..Registry::default()
         }
     }
 
     fn by_address(section: Field) -> Registry {
-        let section = section.keys(&["address", "docker_port", "ssl", "webserver"], &[]);
+        let section = section.keys(&[&["address", "docker_port", "ssl", "webserver"][..], &access::KEYS].concat(), &[]);
         let scheme = if section.get("ssl").flag() == Some(true) { "https" } else { "http" };
         let port = section.get("docker_port").number(1..=u16::MAX);
         let serves_files = section.get("webserver").flag() == Some(true);
@@ -44,6 +61,7 @@ impl Registry {
             endpoints: vec![format!("{scheme}://{name}")],
             name: Some(name),
             files: serves_files.then(|| format!("{scheme}://{bare}")),
+            ..Registry::default()
         }
     }
 }

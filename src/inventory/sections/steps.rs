@@ -3,17 +3,18 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::addons;
 use super::files::Files;
 use super::scope::{Roster, roles};
+use super::{access, addons};
 use crate::inventory::yaml::error::InventoryError;
 use crate::inventory::yaml::field::Field;
-use crate::inventory::yaml::tree::{Kind, Step, Tree, dotted};
+use crate::inventory::yaml::tree::{Kind, Position, Step, Tree, dotted};
 use crate::inventory::yaml::{merge, parse};
 use crate::model::{Addon, Apply, Chart, Cni, Plugin, PluginFile, PluginStep, Scope, is_word};
 
-const FILE_KEYS: [&str; 9] = [
+const FILE_KEYS: [&str; 10] = [
     "source",
+    "secret",
     "destination",
     "do_render",
     "apply_required",
@@ -94,6 +95,7 @@ fn file(step: Field, roster: &Roster, files: &mut Files) -> Vec<PluginFile> {
     };
     let destination = step.get("destination").text_if(is_path, "the absolute path of a file");
     let is_template = step.get("do_render").flag() != Some(false);
+    let is_secret = step.get("secret").flag() != Some(false);
     let sources = matching(&source.clone().required("name the file"), &files.dir);
     if sources.len() > 1 && destination.is_some() {
         step.get("destination").fail("`source` matches several files, so leave this out");
@@ -103,7 +105,8 @@ fn file(step: Field, roster: &Roster, files: &mut Files) -> Vec<PluginFile> {
         let default = format!("/etc/kubernetes/{}", name.strip_suffix(".j2").filter(|_| is_template).unwrap_or(&name));
         let destination = destination.map_or(default, str::to_owned);
         let is_manifest = apply.as_ref().is_some_and(|apply| apply.command.is_none());
-        let (content, outcome) = files.read_manifest(&source, path, is_template, is_manifest)?;
+        let mut outcome = files.read_manifest(&source, path, is_template, is_manifest)?;
+        let content = files.conceal(std::mem::take(&mut outcome.text), is_secret);
         Some(PluginFile { content, outcome, destination, on: on.clone(), apply: apply.clone() })
     };
     sources.iter().filter_map(read).collect()
@@ -122,7 +125,9 @@ fn matching(source: &Field, dir: &Path) -> Vec<PathBuf> {
 }
 
 fn helm(step: Field, priority: i64, dir: &Path) -> Option<Addon> {
-    let step = step.keys(&["chart_path", "release", "namespace", "values", "values_file"], &["take_ownership"]);
+    let own = ["chart_path", "release", "namespace", "values", "values_file"];
+    let step = step.keys(&[&own[..], &access::KEYS].concat(), &["take_ownership"]);
+    let access = access::read(&step, dir);
     let (namespace, values) =
         (addons::namespace(&step).unwrap_or("default").to_owned(), step.get("values").passthrough());
     let chart = addons::chart(&step.get("chart_path").required("name the chart's directory, archive or URL"), dir)?;
@@ -133,11 +138,12 @@ fn helm(step: Field, priority: i64, dir: &Path) -> Option<Addon> {
     let Some(name) = named.filter(|name| addons::is_release_name(name)) else {
         return step.get("release").refuse("name the release: up to 53 of a-z and 0-9, with `-` or `.` between them");
     };
-    Some(Addon { values, priority, ..Addon::new(&name, chart, &namespace) })
+    Some(Addon { values, priority, access, ..Addon::new(&name, chart, &namespace) })
 }
 
-/// Puts each `values_file` under its step's `values`, so that its secrets are found like any other.
-pub fn take_in_values_files(root: &mut Tree, dir: &Path, errors: &mut Vec<InventoryError>) {
+/// Puts each `values_file` under its step's `values`. Returns the positions that their values get.
+pub fn take_in_values_files(root: &mut Tree, dir: &Path, errors: &mut Vec<InventoryError>) -> Vec<Position> {
+    let mut positions = Vec::new();
     root.walk(&mut Vec::new(), &mut |path, step| {
         if !matches!(path, [Step::Key("plugins"), _, Step::Key("installation"), _, _, Step::Key("helm")]) {
             return;
@@ -147,6 +153,7 @@ pub fn take_in_values_files(root: &mut Tree, dir: &Path, errors: &mut Vec<Invent
         match document(&dir.join(name.as_text().unwrap_or_default())) {
             Ok(mut below) => {
                 below.walk(&mut Vec::new(), &mut |_, tree| tree.origin = name.origin);
+                positions.extend(name.origin.map(|origin| origin.value));
                 let values = entries.entry("values".into()).or_default();
                 *values = merge::merge(below, std::mem::take(values));
             }
@@ -156,6 +163,7 @@ pub fn take_in_values_files(root: &mut Tree, dir: &Path, errors: &mut Vec<Invent
             }
         }
     });
+    positions
 }
 
 fn document(path: &Path) -> Result<Tree, crate::inventory::InventoryErrors> {

@@ -20,6 +20,8 @@ use crate::model::{Passthrough, is_word};
 #[derive(Default)]
 pub struct Notes {
     pub errors: RefCell<BTreeSet<InventoryError>>,
+    /// Errors that only a deploy would trip over.
+    pub unfit: RefCell<BTreeSet<InventoryError>>,
     pub warnings: RefCell<IndexSet<String>>,
     /// The file as it was understood, with what was derived from it.
     pub finalized: RefCell<Value>,
@@ -114,10 +116,24 @@ impl<'a> Field<'a> {
         self.report(None, problem);
     }
 
+    /// For a setting that cannot work, which must not stand in the way of a backup or a reset.
+    pub fn unfit(&self, problem: impl Display) {
+        self.note(if self.is_strict() { &self.notes.errors } else { &self.notes.unfit }, self.tree.as_text(), problem);
+    }
+
+    /// For a setting that does no harm and has no effect.
+    pub fn doubt(&self, problem: impl Display) {
+        if self.is_strict() { self.fail_key(problem) } else { self.warn(problem) }
+    }
+
     fn report(&self, text: Option<&str>, problem: impl Display) {
+        self.note(&self.notes.errors, text, problem);
+    }
+
+    fn note(&self, list: &RefCell<BTreeSet<InventoryError>>, text: Option<&str>, problem: impl Display) {
         if !matches!(self.tree.kind, Kind::Broken) {
             let (text, problem) = (text.map(str::to_owned), problem.to_string());
-            self.notes.errors.borrow_mut().insert(InventoryError { line: self.line, path: self.path(), text, problem });
+            list.borrow_mut().insert(InventoryError { line: self.line, path: self.path(), text, problem });
         }
     }
 
@@ -155,6 +171,15 @@ impl<'a> Field<'a> {
             Step::Index(index) => parent.get(index),
         });
         value.and_then(Value::as_object).cloned().unwrap_or_default()
+    }
+
+    /// Kubernetes takes no single value for a list.
+    pub fn finalize_as_list(&self) {
+        if self.is_map() {
+            self.finalize(vec![Value::from(self.finalized())]);
+        } else if let Some(text) = self.tree.as_text() {
+            self.finalize(vec![text]);
+        }
     }
 
     pub fn required(self, hint: &str) -> Field<'a> {

@@ -5,6 +5,7 @@ pub mod encoding;
 pub mod error;
 pub mod field;
 pub mod merge;
+mod nesting;
 pub mod origins;
 pub mod parse;
 pub mod secrets;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use saphyr_parser::{Event, Parser, ScalarStyle, Span, StrInput, Tag};
+use granit_parser::{Event, Parser, ScalarStyle, Span, StrInput, Tag, options};
 
 use super::error::{InventoryError, InventoryErrors};
 use super::tree::{Entries, Kind, Origin, Position, Tree};
@@ -17,25 +17,32 @@ struct Builder<'a> {
     events: Parser<'a, StrInput<'a>>,
     anchors: HashMap<usize, Tree>,
     weight: usize,
+    expansion: &'a mut Expansion,
     as_kubectl: bool,
     /// Those that parsing can go on after.
     errors: Vec<InventoryError>,
 }
 
+/// How much memory the aliases in a run's objects have taken.
+#[derive(Default)]
+pub struct Expansion(usize);
+
 pub fn document(file: &Path, text: &str) -> Result<Tree, InventoryErrors> {
-    read(file, text, false)
+    read(file, text, false, &mut Expansion::default())
 }
 
 /// As kubectl and Helm read an object: with Go's types, and the last of a repeated key. It starts on `line` of its file.
-pub fn object(text: &str, line: usize) -> Result<serde_json::Value, String> {
-    read(Path::new(""), text, true).map(|tree| tree.to_json()).map_err(|errors| errors.first_from(line))
+pub fn object(text: &str, line: usize, expansion: &mut Expansion) -> Result<serde_json::Value, String> {
+    read(Path::new(""), text, true, expansion).map(|tree| tree.to_json()).map_err(|errors| errors.first_from(line))
 }
 
-fn read(file: &Path, text: &str, as_kubectl: bool) -> Result<Tree, InventoryErrors> {
+fn read(file: &Path, text: &str, as_kubectl: bool, expansion: &mut Expansion) -> Result<Tree, InventoryErrors> {
+    let options = options! { block_scalar_eof_without_line_feed: as_kubectl };
     let mut builder = Builder {
-        events: Parser::new_from_str(text),
+        events: Parser::new_from_str_with_options(text, options),
         anchors: HashMap::new(),
         weight: 0,
+        expansion,
         as_kubectl,
         errors: Vec::new(),
     };
@@ -66,8 +73,8 @@ impl<'a> Builder<'a> {
         let mut root = Tree::default();
         loop {
             match self.next()? {
-                (Event::StreamEnd, _) => return Ok(root),
-                (Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd, _) => {}
+                (Event::StreamEnd { .. }, _) => return Ok(root),
+                (Event::StreamStart { .. } | Event::DocumentStart { .. } | Event::DocumentEnd { .. }, _) => {}
                 (event, span) => match self.value(event, span, 0)? {
                     empty if empty.is_null() => {}
                     first if root.is_null() => root = first,
@@ -90,19 +97,18 @@ impl<'a> Builder<'a> {
     fn value(&mut self, event: Event<'a>, span: Span, depth: usize) -> Result<Tree, InventoryError> {
         self.spend(span, size_of::<Tree>(), depth)?;
         let (kind, anchor, tag) = match event {
-            Event::Alias(anchor) => return self.alias(anchor, span, depth),
-            Event::Scalar(text, style, anchor, tag) => {
+            Event::Alias { anchor_id, .. } => return self.alias(anchor_id, span, depth),
+            Event::Scalar { value: text, style, anchor_id: anchor, tag, .. } => {
                 self.spend(span, text.len(), depth)?;
                 (scalar(text.into_owned(), style, tag.as_deref()), anchor, tag)
             }
-            Event::SequenceStart(anchor, tag) => (self.list(depth + 1)?, anchor, tag),
-            Event::MappingStart(anchor, tag) => (self.map(depth + 1)?, anchor, tag),
+            Event::SequenceStart { anchor_id: anchor, tag, .. } => (self.list(depth + 1)?, anchor, tag),
+            Event::MappingStart { anchor_id: anchor, tag, .. } => (self.map(depth + 1)?, anchor, tag),
             _ => return Err(at(span, "not valid YAML: a value is missing")),
         };
-        if let Some(tag) = tag.filter(|tag| !self.as_kubectl && (!tag.is_yaml_core_schema() || tag.suffix == "binary"))
-        {
-            self.errors
-                .push(at(span, format!("the tag `!{}` is not supported; if it is text, put it in quotes", tag.suffix)));
+        if tag.is_some_and(|tag| !self.as_kubectl && (!tag.is_yaml_core_schema() || tag.suffix() == "binary")) {
+            // The tag is not quoted, because it may be a password.
+            self.errors.push(at(span, "a `!` starts a tag, which is not supported; if it is text, put it in quotes"));
         }
         let tree = Tree { kind, origin: Some(origin(span, anchor != 0)) };
         if anchor != 0 {
@@ -113,8 +119,13 @@ impl<'a> Builder<'a> {
     }
 
     fn alias(&mut self, anchor: usize, span: Span, depth: usize) -> Result<Tree, InventoryError> {
-        let tree = self.anchors.get(&anchor).ok_or_else(|| at(span, "this alias is inside its own anchor"))?.clone();
-        let (weight, height) = measure(&tree);
+        let tree = self.anchors.get(&anchor).ok_or_else(|| at(span, "this alias is inside its own anchor"))?;
+        let (weight, height) = measure(tree);
+        self.expansion.0 += weight;
+        if self.expansion.0 > HEAVIEST {
+            return Err(at(span, "expanded, the aliases pass the limit of 64 MiB in memory"));
+        }
+        let tree = tree.clone();
         self.spend(span, weight, depth + height)?;
         Ok(Tree { origin: Some(origin(span, true)), ..tree })
     }
@@ -123,7 +134,7 @@ impl<'a> Builder<'a> {
         let mut items = Vec::new();
         loop {
             match self.next()? {
-                (Event::SequenceEnd, _) => return Ok(Kind::List(items)),
+                (Event::SequenceEnd { .. }, _) => return Ok(Kind::List(items)),
                 (event, span) => items.push(self.value(event, span, depth)?),
             }
         }
@@ -133,10 +144,10 @@ impl<'a> Builder<'a> {
         let (mut entries, mut inherited) = (Entries::new(), Vec::new());
         loop {
             let (event, key_span) = self.next()?;
-            if event == Event::MappingEnd {
+            if matches!(event, Event::MappingEnd { .. }) {
                 break;
             }
-            let written = if let Event::Scalar(text, ..) = &event { Some(text.to_string()) } else { None };
+            let written = event.scalar().map(|(text, _)| text.to_owned());
             let key = self.value(event, key_span, depth)?;
             let (event, span) = self.next()?;
             let mut value = self.value(event, span, depth)?;
@@ -188,11 +199,11 @@ impl<'a> Builder<'a> {
 }
 
 fn scalar(text: String, style: ScalarStyle, tag: Option<&Tag>) -> Kind {
-    if tag.is_some_and(|tag| tag.suffix == "binary") {
+    if tag.is_some_and(|tag| tag.suffix() == "binary") {
         let bytes = BASE64_STANDARD.decode(text.replace(char::is_whitespace, "")).unwrap_or_default();
         return Kind::Scalar { text: String::from_utf8_lossy(&bytes).into_owned(), plain: false };
     }
-    let plain = tag.map_or(style == ScalarStyle::Plain, |tag| tag.suffix != "str");
+    let plain = tag.map_or(matches!(style, ScalarStyle::Plain { .. }), |tag| tag.suffix() != "str");
     if plain && matches!(text.as_str(), "" | "~" | "null" | "Null" | "NULL") {
         Kind::Null
     } else {

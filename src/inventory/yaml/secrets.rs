@@ -1,9 +1,11 @@
 //! Takes secrets out of the tree before anything reads it, and refuses text that cannot be passed on safely.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::error::InventoryError;
-use super::tree::{Kind, Step, Tree, dotted};
+use super::tree::{Kind, Position, Step, Tree, dotted};
+use crate::support::secrets::OF_A_FILE;
+pub use crate::support::secrets::reveal;
 
 pub type Secrets = BTreeMap<String, String>;
 
@@ -21,26 +23,25 @@ const SECRET_ENDINGS: [&str; 11] = [
     "encryptionkey",
 ];
 
-const SECRET_PARENTS: [&str; 2] = ["secretContents", "stringData"];
-
-/// Leaves a `<secret:NAME>` marker in the place of each secret.
-pub fn extract(tree: &mut Tree, errors: &mut Vec<InventoryError>) -> Secrets {
+/// Leaves a `<secret:NAME>` marker in the place of each secret. So it does for all text that came from another file,
+/// which stands at one of the positions `from_files`.
+pub fn extract(tree: &mut Tree, from_files: &[Position], errors: &mut Vec<InventoryError>) -> Secrets {
     let mut secrets = Secrets::new();
-    // Where the value of a variable such as `{name: DB_PASSWORD, value: …}` is next.
-    let mut named = None;
+    // The places that their parent shows to be secret, with all that is below them.
+    let mut implied = HashSet::new();
     tree.walk(&mut Vec::new(), &mut |path, tree| {
-        if matches!(path.first(), Some(Step::Key("plugins"))) && tree.get("name").as_text().is_some_and(names_a_secret)
-        {
-            named = Some(format!("{}.value", dotted(path)));
-        }
-        let is_secret = |path: &[Step], text: &str| {
-            is_secret(path, text) || named.as_ref().is_some_and(|named| *named == dotted(path))
-        };
-        if let Some(problem) = objection(path, tree) {
+        implied.extend(secret_keys(path, tree).iter().map(|key| format!("{}.{key}", dotted(path))));
+        let is_implied = !implied.is_empty() && (1..=path.len()).any(|end| implied.contains(&dotted(&path[..end])));
+        let is_of_a_file = tree.origin.is_some_and(|origin| from_files.contains(&origin.value));
+        let is_known = is_implied || tree.as_text().is_some_and(|text| is_secret(path, text));
+        if let Some(problem) = objection(path, tree, is_known || is_of_a_file) {
             errors.push(InventoryError { line: tree.line(), path: dotted(path), text: None, problem: problem.into() });
             tree.kind = Kind::Broken;
-        } else if let Some(text) = tree.as_text().filter(|text| is_secret(path, text) && is_maskable(path, tree)) {
-            let name = unused_name(path, &secrets);
+        } else if let Some(text) = tree.as_text()
+            && (is_known || is_of_a_file)
+            && is_maskable(path, tree, is_implied)
+        {
+            let name = unused_name(if is_known { "" } else { OF_A_FILE }, path, &secrets);
             secrets.insert(name.clone(), text.to_owned());
             tree.kind = marker(&name);
         }
@@ -49,20 +50,36 @@ pub fn extract(tree: &mut Tree, errors: &mut Vec<InventoryError>) -> Secrets {
     secrets
 }
 
-/// The value behind a marker.
-pub fn reveal<'a>(secrets: &'a Secrets, marker: &str) -> Option<&'a str> {
-    secrets.get(marker.strip_prefix("<secret:")?.strip_suffix('>')?).map(String::as_str)
+/// Those of a Secret, of a variable such as `{name: DB_PASSWORD, value: …}`, and those that always hold secrets.
+fn secret_keys(path: &[Step], map: &Tree) -> Vec<&'static str> {
+    let is_passed_on = matches!(
+        path,
+        [Step::Key("plugins" | "values"), ..] | [Step::Key("services"), Step::Key("kubeadm" | "kubeadm_patches"), ..]
+    );
+    let is_variable = matches!(path, [Step::Key("services"), .., Step::Key("extraEnvs"), _]);
+    let is_named =
+        map.get("name").as_text().is_some_and(|name| names_a_secret(name) || is_variable && name.ends_with("_KEY"));
+    let keys = [
+        ("value", is_named || is_variable && map.get("value").as_text().is_some_and(has_credentials)),
+        ("data", map.get("kind").as_text() == Some("Secret")),
+        ("stringData", true),
+        ("secretContents", true),
+    ];
+    let held = keys.into_iter().filter(|(key, is_secret)| is_passed_on && *is_secret && !map.get(key).is_null());
+    held.map(|(key, _)| key).collect()
 }
 
 /// Whether a message may quote this text.
 pub fn may_show(path: &[Step], text: &str) -> bool {
     let is_one_expression = text.starts_with("{{ ") && text.ends_with(" }}") && !text.contains(['"', '\'']);
-    is_one_expression || !(is_secret(path, text) || has_credentials(text))
+    let may_be_implied = |step: &Step| matches!(step, Step::Key("value" | "data" | "stringData" | "secretContents"));
+    is_one_expression || !(is_secret(path, text) || has_credentials(text) || path.iter().any(may_be_implied))
 }
 
 /// A template may have copied a secret from `values`, under whatever name it has there.
 fn mask_sources(tree: &mut Tree, secrets: &Secrets) {
-    let names: HashMap<&str, &str> = secrets.iter().map(|(name, value)| (value.as_str(), name.as_str())).collect();
+    let known = secrets.iter().filter(|(name, _)| !name.starts_with(OF_A_FILE));
+    let names: HashMap<&str, &str> = known.map(|(name, value)| (value.as_str(), name.as_str())).collect();
     let Some(values) = tree.entries_mut(&[]).and_then(|root| root.get_mut("values")) else { return };
     values.walk(&mut Vec::new(), &mut |_, tree| {
         if let Some(name) = tree.as_text().and_then(|text| names.get(text)) {
@@ -75,7 +92,7 @@ fn marker(name: &str) -> Kind {
     Tree::text(format!("<secret:{name}>")).kind
 }
 
-fn objection(path: &[Step], tree: &Tree) -> Option<&'static str> {
+fn objection(path: &[Step], tree: &Tree, is_secret: bool) -> Option<&'static str> {
     let key = if let Some(Step::Key(key)) = path.last() { key } else { "" };
     let text = tree.as_text().unwrap_or_default();
     let holds = |part: &str| key.contains(part) || text.contains(part);
@@ -85,7 +102,7 @@ fn objection(path: &[Step], tree: &Tree) -> Option<&'static str> {
         Some("looks like a masked value, copied from a plan or a finalized inventory; write the real one")
     } else if !tree.get("<<").is_null() {
         Some("a list takes one marker, `'<<': merge` or `'<<': replace`, as an item of its own")
-    } else if key_has_credentials(tree) || (has_credentials(text) && !is_secret(path, text)) {
+    } else if key_has_credentials(tree) || (has_credentials(text) && !is_secret) {
         Some("a URL with credentials would leak them into plans and logs; take them out of the URL")
     } else {
         None
@@ -113,12 +130,16 @@ fn is_secret(path: &[Step], text: &str) -> bool {
         path.iter().filter_map(|step| if let Step::Key(key) = step { Some(*key) } else { None }).collect();
     let word = || keys.last().unwrap_or(&"").to_lowercase().replace(['-', '_'], "");
     match keys.as_slice() {
-        ["node_defaults" | "nodes" | "gateway_nodes" | "vrrp_ips", "password"] => true,
+        ["node_defaults" | "nodes" | "gateway_nodes" | "vrrp_ips" | "registry", "password"] => true,
+        ["services", "kubeadm", .., "extraArgs", flag] | ["services", "kubeadm_patches", _, "patch", flag] => {
+            names_a_secret(flag)
+        }
+        ["services", "kubeadm_kubelet", "staticPodURLHeader", ..] => true,
         ["services", "packages", "package_manager", "repositories", _, "password" | "proxy_password"] => true,
         ["services", "cri", ..] => ["auth", "password", "identitytoken", "authorization"].contains(&word().as_str()),
         ["plugins", _, inner @ ..] | ["values", inner @ ..] if !inner.is_empty() => {
             inner.last().is_some_and(|key| names_a_secret(key))
-                || inner.iter().any(|key| SECRET_PARENTS.contains(key))
+                || text.lines().any(|line| line.trim_start_matches([' ', '-']).trim_end() == "kind: Secret")
                 || text.contains("PRIVATE KEY-----")
         }
         _ => false,
@@ -131,17 +152,17 @@ fn names_a_secret(key: &str) -> bool {
 }
 
 /// A marker is text, so a chart's switches and numbers, such as `mountToken: false`, must stay as they are.
-fn is_maskable(path: &[Step], tree: &Tree) -> bool {
+fn is_maskable(path: &[Step], tree: &Tree, must_be_text: bool) -> bool {
     let in_chart = matches!(path.first(), Some(Step::Key("plugins")));
     match tree.to_json() {
         serde_json::Value::String(text) => !text.is_empty(),
-        serde_json::Value::Number(_) => !in_chart || dotted(path).to_lowercase().ends_with("password"),
+        serde_json::Value::Number(_) => !in_chart || must_be_text || dotted(path).to_lowercase().ends_with("password"),
         _ => !in_chart,
     }
 }
 
-fn unused_name(path: &[Step], secrets: &Secrets) -> String {
-    let path = dotted(path).replace(['"', ']'], "").replace('[', ".");
+fn unused_name(start: &str, path: &[Step], secrets: &Secrets) -> String {
+    let path = start.to_owned() + &dotted(path).replace(['"', ']'], "").replace('[', ".");
     let name = path.replace(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c), "_");
     let mut unique = name.clone();
     for number in secrets.len().. {

@@ -13,8 +13,8 @@ use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior, Value};
 
 use super::encoding::LARGEST_FILE;
 use super::error::InventoryError;
-use super::secrets;
 use super::tree::{Kind, NULL, Step, Tree, dotted, is_template, truth};
+use super::{nesting, secrets};
 use crate::model::Version;
 
 const LONGEST_CHAIN: usize = 16;
@@ -41,7 +41,8 @@ impl Templates {
     /// For a file that the inventory names.
     pub fn render(&self, text: &str) -> Result<String, String> {
         let with_line = |error: Error| format!("line {}: {}", error.line().unwrap_or(1), explain(error));
-        self.0.jinja.render_str(text, Value::from_object(Place::root(&self.0))).map_err(with_line)
+        nesting::guard(text, || self.0.jinja.render_str(text, Value::from_object(Place::root(&self.0))))
+            .map_err(with_line)
     }
 
     /// Leaves each template's result in its place, or [`Kind::Broken`]. InventoryErrors in the defaults have no line.
@@ -140,15 +141,18 @@ impl Place {
         progress.chain.push(self.indices.clone());
         drop(progress);
 
-        let context = Value::from_object(Place::root(&self.renderer));
-        let template = self.renderer.jinja.template_from_str(self.tree().as_text().unwrap_or_default());
-        let done = template.and_then(|template| template.render_captured(context));
+        let text = self.tree().as_text().unwrap_or_default();
+        let done = nesting::guard(text, || {
+            let context = Value::from_object(Place::root(&self.renderer));
+            let done = self.renderer.jinja.template_from_str(text)?.render_captured(context)?;
+            Ok((done.state().fuel_levels().map_or(0, |(used, _)| used), done.into_output()))
+        });
         let steps = match &done {
-            Ok(done) => done.state().fuel_levels().map_or(0, |(used, _)| used),
+            Ok((steps, _)) => *steps,
             Err(error) if error.kind() == ErrorKind::OutOfFuel => FUEL,
             Err(_) => FUEL / 10,
         };
-        let mut result = done.map(|done| done.into_output()).map_err(explain);
+        let mut result = done.map(|(_, text)| text).map_err(explain);
 
         let mut progress = self.progress();
         progress.chain.pop();
@@ -237,6 +241,7 @@ fn environment() -> Environment<'static> {
     jinja.set_debug(false);
     jinja.set_fuel(Some(FUEL));
     jinja.set_recursion_limit(64);
+    jinja.set_formatter(nesting::print);
     jinja.set_undefined_behavior(UndefinedBehavior::Strict);
     jinja.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
 
@@ -257,6 +262,7 @@ fn environment() -> Environment<'static> {
     });
     jinja.add_filter("url_quote", minijinja::filters::urlencode);
     jinja.add_filter("toyaml", |value: Value| {
+        nesting::check(&value)?;
         serde_json::to_value(&value).map(|json| crate::support::yaml::emit(&json)).map_err(failure)
     });
     jinja.add_filter("is_true", is_true);

@@ -38,7 +38,7 @@ pub struct Origin {
 }
 
 /// Lines count from 1; columns count characters from 0.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Position {
     pub line: u32,
     pub column: u32,

@@ -36,6 +36,12 @@ pub fn to(
         replacement = "flowcontrol.apiserver.k8s.io/v1beta3";
     }
     match kind.as_str() {
+        _ if is_reshaped(&api, &kind) => {
+            return Err(gone(&format!("{replacement} has another shape; rewrite it by hand")));
+        }
+        "RoleBinding" | "ClusterRoleBinding" => {
+            each_mut(object.get_mut("subjects")).for_each(|subject| drop(take(subject, "apiVersion")))
+        }
         "CustomResourceDefinition" => definition::convert(object, warnings)?,
         "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration" => {
             webhooks::convert(object, assume_no_side_effects)?
@@ -48,13 +54,20 @@ pub fn to(
         "EndpointSlice" => each_mut(object.get_mut("endpoints")).for_each(|endpoint| topology(endpoint, warnings)),
         "CertificateSigningRequest" => signing_request(object).map_err(gone)?,
         "SubjectAccessReview" | "LocalSubjectAccessReview" => rename(at(object, &["spec"]), "group", &["groups"]),
-        "ResourceClaim" | "ResourceClaimTemplate" | "ResourceSlice" if api.ends_with("v1beta1") => {
-            return Err(gone(&format!("{replacement} has another shape; rewrite it by hand")));
-        }
         _ => {}
     }
     object["apiVersion"] = replacement.into();
     Ok(())
+}
+
+/// Whether its replacement is too different to be converted to.
+fn is_reshaped(api: &str, kind: &str) -> bool {
+    const ALIKE: [&str; 6] =
+        ["batch/", "rbac.", "storage.k8s.io/", "flowcontrol.", "authentication.", "admissionregistration."];
+    match api.contains("alpha") {
+        true => !ALIKE.iter().any(|group| api.starts_with(group)) && kind != "PriorityClass",
+        false => api == "resource.k8s.io/v1beta1" && kind != "DeviceClass",
+    }
 }
 
 fn ingress(object: &mut Value) {

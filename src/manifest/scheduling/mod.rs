@@ -1,5 +1,6 @@
 //! Scheduling policies: where pods may run, merged into their templates.
 
+mod placements;
 mod terms;
 #[cfg(test)]
 mod tests;
@@ -11,6 +12,7 @@ use serde_json::{Map, Value};
 
 use super::selector::{Labels, Selector};
 use super::{at, each};
+pub use placements::Placements;
 use terms::Term;
 
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";

@@ -2,6 +2,7 @@
 
 mod clones;
 pub mod drains;
+pub mod files;
 mod machine;
 pub mod pod_network;
 pub mod ports;
@@ -11,10 +12,12 @@ pub mod versions;
 pub use machine::machines;
 pub use running::running_cluster;
 
+use crate::action::Target;
+use crate::action::api::serving_certificates;
 use crate::facts::{Facts, Kind};
 use crate::manifest::Outcome;
 use crate::model::{Cluster, minors};
-use crate::plan::Finding;
+use crate::plan::{Finding, Severity};
 
 pub fn inventory(cluster: &Cluster) -> impl Iterator<Item = Finding> {
     let version = cluster.kubernetes.version;
@@ -25,6 +28,19 @@ pub fn inventory(cluster: &Cluster) -> impl Iterator<Item = Finding> {
         .fix("read its release notes, or use a newer kubelift")
     });
     cluster.warnings.iter().map(Finding::warning).chain(unknown)
+}
+
+pub fn settings(cluster: &Cluster, facts: &Facts) -> impl Iterator<Item = Finding> {
+    let unfit = cluster.unfit.iter().map(|error| Finding { severity: Severity::Error, ..Finding::warning(error) });
+    let renewals = Target::all(cluster, facts)
+        .any(|it| serving_certificates::are_asked_for(it) && !it.host.has_serving_certificate);
+    let renewals = renewals.then(|| {
+        Finding::warning(
+            "with serverTLSBootstrap, each kubelet asks for a new certificate before its own ends, in about a year",
+        )
+        .fix("run `kubelift deploy` now and then, which approves those; or install an approver")
+    });
+    unfit.chain(renewals)
 }
 
 pub fn downloads(facts: &Facts) -> impl Iterator<Item = Finding> {

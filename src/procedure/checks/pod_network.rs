@@ -1,11 +1,8 @@
 //! The inventory's pod network against the hosts, and against the one that runs.
 
-use ipnet::IpNet;
-use serde::Deserialize;
-
 use crate::action::Target;
 use crate::action::addons::{helm, plugins};
-use crate::action::network::{self, cilium};
+use crate::action::network;
 use crate::facts::{Facts, Stage, version_in};
 use crate::model::{Addon, Cilium, Cluster, Cni, OsFamily};
 use crate::plan::Finding;
@@ -55,7 +52,7 @@ pub fn for_deploy(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
     if network::managed(cluster, facts) == Some(Cni::Cilium)
         && let Some(addon) = network::addon(cluster, facts, Cni::Cilium, None)
     {
-        findings.extend(small_pool(cluster, &addon).into_iter().chain(version_jump(cluster, facts)));
+        findings.extend(version_jump(cluster, facts));
         if !helm::is_current(cluster, facts, &addon) {
             findings.extend(conflicts(&addon));
         }
@@ -82,20 +79,6 @@ pub fn conflicts(cilium: &Addon) -> Vec<Finding> {
             Finding::error(format!("Cilium would not start: plugins.cilium.values.{} {}", it.key, it.problem), fix)
         })
         .collect()
-}
-
-/// A node that gets no range of its own never becomes Ready.
-fn small_pool(cluster: &Cluster, addon: &Addon) -> Option<Finding> {
-    let pool = &addon.values.get("ipam").filter(|_| cluster.network.cilium.allocates_ranges())?["operator"];
-    let ranges = Vec::<IpNet>::deserialize(&pool["clusterPoolIPv4PodCIDRList"]).ok()?;
-    let prefix = u8::deserialize(&pool["clusterPoolIPv4MaskSize"]).unwrap_or(cilium::NODE_PREFIX);
-    let nodes = cluster.kubernetes_nodes().count();
-    (cilium::room_for_nodes(&ranges, prefix) < nodes).then(|| {
-        Finding::error(
-            format!("Cilium's pod range has no room for a /{prefix} on each of {nodes} nodes"),
-            "on a new cluster, use a wider podSubnet; on a running one, add a range to plugins.cilium.values.ipam.operator.clusterPoolIPv4PodCIDRList",
-        )
-    })
 }
 
 /// Its makers test upgrades and rollbacks only between neighbouring series.

@@ -39,7 +39,7 @@ pub fn running_cluster(cluster: &Cluster, facts: &Facts, asked: Version) -> Vec<
     let is_upgrading = |host: &HostFacts| {
         host.api_server.is_some_and(|running| running != version)
             || host.is_pending(marks::APPLY)
-            || host.is_pending(marks::SWAP) && host.has_staged
+            || host.is_half_upgraded()
     };
     if facts.hosts.values().any(is_upgrading) {
         let fix = "run `kubelift upgrade` first, or `kubelift upgrade --rollback`";

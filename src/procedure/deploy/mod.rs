@@ -17,10 +17,10 @@ use std::path::{Path, PathBuf};
 use super::guard::{Guard, Intent};
 use super::prepare::{self, Prepare, is_new};
 use super::roll::ONE_CONTROL_PLANE;
-use super::{api_node, checks};
-use crate::action::addons::{helm, plugins};
+use super::{api_node, checks, keys};
+use crate::action::addons::{charts, helm, plugins};
 use crate::action::api::drain::Drain;
-use crate::action::api::{node, settings};
+use crate::action::api::{node, serving_certificates, settings};
 use crate::action::control_plane::{self, endpoint, kubeadm, kubeadm_config, manifests};
 use crate::action::etcd::{self, backup};
 use crate::action::host::{hosts, images};
@@ -44,7 +44,10 @@ pub struct Options {
 pub fn plan(cluster: &Cluster, facts: &Facts, options: &Options) -> Plan {
     let mut findings = Findings::default();
     findings.add(checks::inventory(cluster));
+    findings.add(checks::settings(cluster, facts));
     findings.add(checks::machines(cluster, facts));
+    findings.add(checks::files::named(cluster, facts));
+    findings.add(keys::refusals(cluster, facts));
     findings.add(checks::versions::of_etcd(&cluster.kubernetes.cluster_configuration, cluster.kubernetes.version));
     findings.add(checks::running_cluster(cluster, facts, options.asked));
     findings.add(refusals::settings(cluster, facts));
@@ -78,7 +81,7 @@ pub fn wanted(cluster: &Cluster, facts: &Facts) -> BTreeMap<NodeName, Vec<Wanted
         let runs_helm = api_node == Some(target.name());
         let mut wanted = prepare::wanted(target, runs_helm);
         if runs_helm && !hosts::names_will_change(target) {
-            wanted.extend(due(cluster, facts).iter().filter_map(|addon| helm::wanted(cluster, addon)));
+            wanted.extend(due(cluster, facts).iter().filter_map(|addon| charts::wanted(cluster, addon)));
         }
         if moves && target.host.is_member() {
             wanted.extend(images::wanted(target, configuration));
@@ -168,10 +171,11 @@ impl<'a> Deploy<'a> {
         let (api_node, anyone_joins) = (self.api_node, self.joiners().next().is_some());
         let (mut steps, has_token) = (Vec::new(), self.facts.api.as_ref().is_some_and(|api| api.has_token));
         if is_new(api_node) {
-            steps.extend(kubeadm::init(api_node));
+            steps.extend(kubeadm::init(api_node, self.facts));
             steps.push(endpoint::answers(api_node));
             steps.extend(settings::cluster_id(api_node, self.facts, self.id));
             steps.extend(node::label_and_taint(api_node, api_node.node, None));
+            steps.extend(serving_certificates::approve(api_node, api_node, self.facts));
         } else if anyone_joins {
             // A second upload of the CAs would leave the token that kubeadm made for the first with nothing to find it by.
             steps.extend(has_token.then(|| kubeadm::revoke_token(api_node)));
@@ -201,8 +205,9 @@ impl<'a> Deploy<'a> {
         steps.extend(kubeadm::undo_partial_join(target));
         steps.extend(live.map(|_| node::delete(api_node, name)));
         steps.extend(master.then(|| etcd::is_healthy(api_node)));
-        steps.extend(kubeadm::join(target));
+        steps.extend(kubeadm::join(target, self.facts));
         steps.extend(node::label_and_taint(api_node, target.node, None));
+        steps.extend(serving_certificates::approve(api_node, target, self.facts));
         let job = Job::new(if master { "join-control-plane" } else { "join" }, name, steps);
         self.jobs.add(job.within(master.then_some(ONE_CONTROL_PLANE)).after(after))
     }
@@ -216,6 +221,7 @@ impl<'a> Deploy<'a> {
                 steps.push(node::mark_control_plane(self.api_node, target.name()));
             }
             steps.extend(kubeadm::clear_stale_marks(target));
+            steps.extend(serving_certificates::approve(self.api_node, target, self.facts));
             self.jobs.add(Job::new("label", target.name(), steps).after(after));
         }
     }

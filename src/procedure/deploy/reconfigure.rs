@@ -4,10 +4,12 @@
 use super::Deploy;
 use crate::action::Target;
 use crate::action::api::stored;
+use crate::action::control_plane::encryption::Encryption;
 use crate::action::control_plane::{certificates, kubeadm, manifests};
 use crate::action::host::kubelet_settings;
 use crate::action::network::kube_proxy;
 use crate::plan::{Job, JobId};
+use crate::procedure::keys;
 use crate::procedure::prepare::Prepared;
 use crate::procedure::roll::{Roll, Turn};
 
@@ -32,15 +34,21 @@ impl Deploy<'_> {
         let proxy = Job::new("kube-proxy", api_node.name(), kube_proxy::reconfigure(api_node, facts));
         let after = self.jobs.add(proxy.after(&after));
         let stored = self.jobs.add(Job::new("store", api_node.name(), stored::update(api_node, facts)).after(&after));
-        if self.jobs.0.len() == count { Vec::new() } else { stored }
+        let encryption = Encryption::of(api_node.cluster, facts).filter(Encryption::is_due);
+        let last = encryption
+            .into_iter()
+            .fold(stored, |after, it| keys::complete(&mut self.jobs, &it, api_node, facts, &after));
+        if self.jobs.0.len() == count { Vec::new() } else { last }
     }
 
     /// These restart nothing, so all nodes go at once.
     fn write_files(&mut self, prepared: &Prepared) -> Prepared {
         let members = self.targets().filter(|target| target.host.is_member());
+        let encryption = Encryption::of(self.api_node.cluster, self.facts);
         let write = |target: Target<'_>| {
             let mut steps: Vec<_> = kubeadm::write_patches(target).chain(kubeadm::remove_patches(target)).collect();
             steps.extend(certificates::rename(target));
+            steps.extend(encryption.as_ref().filter(|_| target.node.control_plane).and_then(|it| it.begin(target)));
             (
                 target.name().clone(),
                 self.jobs.add(Job::new("settings", target.name(), steps).after(&prepared.of([target]))),

@@ -8,7 +8,7 @@ use crate::action::host::{containerd, kubelet, kubelet_settings};
 use crate::facts::{ApiFacts, Facts, pinned_etcd, version_in};
 use crate::manifest::StaticPod;
 use crate::manifest::settings::lacking;
-use crate::model::{Cluster, Passthrough, minors};
+use crate::model::{Cluster, ENCRYPTION_FILE, ENCRYPTION_FLAG, Passthrough, minors};
 use crate::plan::Finding;
 use crate::procedure::checks::running;
 
@@ -23,7 +23,6 @@ const FIXED_FLAGS: [(&str, &str, &str); 8] = [
     ("etcd", "name", "the other members know it so"),
     ("etcd", "initial-advertise-peer-urls", "the other members know it so"),
 ];
-const ENCRYPTION: &str = "encryption-provider-config";
 /// The kubelet does not start once these differ from what its state files say.
 const POLICIES: [&str; 2] = ["cpuManagerPolicy", "memoryManagerPolicy"];
 
@@ -33,7 +32,8 @@ pub fn settings(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
     let refusals = facts.generated.refusals.iter().map(|(node, said)| {
         Finding::error(format!("kubeadm does not take the settings: {said}"), "correct that under `services`").on(node)
     });
-    let unknown = facts.generated.unknown.iter().map(|name| {
+    let is_news = |name: &&String| !cluster.warnings.iter().any(|warning| warning.contains(&format!(".{name}: ")));
+    let unknown = facts.generated.unknown.iter().filter(is_news).map(|name| {
         Finding::warning(format!("kubeadm does not know the setting {name}, and leaves it out"))
             .fix("check its spelling")
     });
@@ -104,12 +104,15 @@ fn of_control_plane(target: Target<'_>, facts: &Facts, api: &ApiFacts) -> Vec<Fi
         findings.extend((!is_kept).then(|| refusal(&format!("{component}'s --{name} cannot change"), reason)));
     }
     if let Some((present, wanted)) = pods("kube-apiserver") {
-        let is_dropped = present.flag(ENCRYPTION).is_some() && wanted.flag(ENCRYPTION).is_none();
-        findings.extend(
-            is_dropped.then(|| {
-                refusal(&format!("--{ENCRYPTION} cannot be dropped"), "what it has encrypted could not be read")
-            }),
-        );
+        let loss = match (present.flag(ENCRYPTION_FLAG), wanted.flag(ENCRYPTION_FLAG)) {
+            (Some(ENCRYPTION_FILE), Some(ENCRYPTION_FILE)) | (None, _) => None,
+            (Some(ENCRYPTION_FILE), _) => Some("services.encryption cannot be dropped".to_owned()),
+            (_, Some(ENCRYPTION_FILE)) => {
+                Some(format!("services.encryption cannot replace your own --{ENCRYPTION_FLAG}"))
+            }
+            (_, wanted) => wanted.is_none().then(|| format!("--{ENCRYPTION_FLAG} cannot be dropped")),
+        };
+        findings.extend(loss.map(|what| refusal(&what, "what it has encrypted could not be read")));
         if manifests::restarted(target, facts).contains(&"kube-apiserver") && !control_plane::withdraws_itself(target) {
             findings.push(Finding::warning(
                 "its API server stops without failing /readyz first, so some requests may fail this once",

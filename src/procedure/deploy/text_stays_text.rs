@@ -62,7 +62,11 @@ fn in_every_field() {
             *inventory.pointer_mut(place).unwrap() = text.clone().into();
             let inventory =
                 Inventory::parse(Path::new("cluster.yaml"), crate::support::yaml::emit(&inventory).as_bytes());
-            let Ok(cluster) = inventory.and_then(|inventory| inventory.enrich(&Live::default())) else { return Ok(()) };
+            let Ok(mut cluster) = inventory.and_then(|inventory| inventory.enrich(&Live::default())) else {
+                return Ok(());
+            };
+            // The specimen's flags are made up.
+            cluster.unfit.clear();
             let plan = crate::procedure::fixture::deploy(&cluster, &Facts::of_bare_hosts(&cluster));
             for found in plan.steps().flat_map(strings).filter(|found| found.contains(START)) {
                 prop_assert!(

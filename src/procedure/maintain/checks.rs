@@ -37,7 +37,7 @@ pub fn all(maintain: &Maintain<'_>) -> Vec<Finding> {
 }
 
 fn is_being_upgraded(target: Target<'_>) -> Option<Finding> {
-    let is_cut_off = control_plane::is_half_upgraded(target) || target.host.is_pending(marks::APPLY);
+    let is_cut_off = target.host.is_half_upgraded() || target.host.is_pending(marks::APPLY);
     is_cut_off.then(|| Finding::error("its upgrade was cut off", "run `kubelift upgrade` first").on(target.name()))
 }
 

@@ -19,7 +19,7 @@ use stages::Stages;
 use super::guard::{Guard, Intent};
 use super::{Window, api_node};
 use crate::action::Target;
-use crate::action::addons::helm;
+use crate::action::addons::charts;
 use crate::action::host::binaries::{self, Download};
 use crate::action::host::images;
 use crate::action::network::{self, cilium};
@@ -108,7 +108,7 @@ impl Migrate<'_> {
         let addon =
             cilium::after(cluster, self.facts, &route.migration, Stage::Beside).filter(|_| !route.has(Stage::Rollback));
         let of_node = |target: Target<'_>| {
-            let chart = addon.iter().filter(|_| self.drives(target)).filter_map(|addon| helm::wanted(cluster, addon));
+            let chart = addon.iter().filter(|_| self.drives(target)).filter_map(|addon| charts::wanted(cluster, addon));
             let probe = images::image(cluster, &self.options.probe_image).filter(|_| route.stages != [Stage::Finish]);
             let files = self.downloads(target).into_iter().flat_map(Download::wanted);
             (target.name().clone(), files.chain(chart).chain(probe).collect())

@@ -4,9 +4,9 @@ use std::net::Ipv4Addr;
 
 use ipnet::{IpNet, Ipv4Net};
 
-use crate::action::network::cilium::{NODE_PREFIX, room_for_nodes};
 use crate::facts::{ApiFacts, Facts, Stage};
 use crate::model::{Cluster, Cni};
+use crate::model::{NODE_PREFIX, room_for_nodes};
 use crate::plan::Finding;
 
 const PRIVATE: [Ipv4Net; 3] = [

@@ -114,7 +114,7 @@ impl<'a> Due<'a> {
 
     /// Nothing else may restart before that control plane is back.
     fn is_cut_off(self) -> bool {
-        self.is_first() && self.masters().any(control_plane::is_half_upgraded)
+        self.is_first() && self.masters().any(|target| target.host.is_half_upgraded())
     }
 
     pub fn is_held(self, target: Target<'_>) -> bool {

@@ -3,7 +3,7 @@
 use super::Upgrade;
 use super::due::Due;
 use crate::action::Target;
-use crate::action::addons::helm;
+use crate::action::addons::charts;
 use crate::action::api::node;
 use crate::action::control_plane::{self, kubeadm};
 use crate::action::host::{binaries, images, kubelet};
@@ -62,7 +62,7 @@ impl<'a> Hop<'a> {
     fn chart(&self, target: Target<'_>) -> Option<Wanted> {
         let version = self.due.network_moves().pop().filter(|_| target.name() == self.due.api_node.name())?;
         let addon = network::addon(target.cluster, self.due.facts, target.cluster.network.cni?, Some(version))?;
-        helm::wanted(target.cluster, &addon)
+        charts::wanted(target.cluster, &addon)
     }
 
     /// The checks before the plan are the first hop's gate. By a later hop, time has passed.
@@ -81,7 +81,7 @@ impl<'a> Hop<'a> {
         let (api_node, mut facts) = (self.due.api_node, self.due.facts.clone());
         let (Some(network), moves) = (api_node.cluster.network.cni, self.due.network_moves()) else { return after };
         let helm = binaries::helm(api_node).filter(|_| !moves.is_empty());
-        let mut steps = Vec::from_iter(binaries::download(api_node, "Download Helm", Vec::from_iter(helm)));
+        let mut steps = binaries::download(api_node, "Download Helm", Vec::from_iter(helm));
         steps.extend(network::calico::is_awaited(api_node, &facts).filter(|_| self.due.is_first() && moves.is_empty()));
         for version in network::moves(api_node.cluster, self.due.facts) {
             let Some(addon) = network::addon(api_node.cluster, &facts, network, Some(version)) else { continue };
@@ -109,7 +109,7 @@ impl<'a> Hop<'a> {
     }
 
     fn stage(&self, target: Target<'a>) -> Vec<Step> {
-        let mut steps = Vec::from_iter(binaries::download(target, "Download binaries", self.downloads(target)));
+        let mut steps = binaries::download(target, "Download binaries", self.downloads(target));
         if self.due.unstage(target) {
             let is_moving = self.due.swap(target) || self.due.worker_kubelet(target);
             steps.push(binaries::unstage(target, is_moving.then_some(self.due.version)));

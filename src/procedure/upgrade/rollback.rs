@@ -2,7 +2,7 @@
 
 use super::{Upgrade, route};
 use crate::action::Target;
-use crate::action::control_plane::{self, trial};
+use crate::action::control_plane::trial;
 use crate::backup::Verified;
 use crate::facts::{Facts, marks};
 use crate::model::{Cluster, Version};
@@ -27,7 +27,7 @@ pub fn destination(cluster: &Cluster, facts: &Facts, asked: Option<Version>) -> 
 pub fn needs_restore(cluster: &Cluster, facts: &Facts, version: Version) -> bool {
     let is_later = |other: Version| other.minor > version.minor;
     let may_have_run = |target: Target<'_>| {
-        control_plane::is_half_upgraded(target) && target.host.binary("kubeadm").is_some_and(is_later)
+        target.host.is_half_upgraded() && target.host.binary("kubeadm").is_some_and(is_later)
             || target.host.is_pending(marks::RESTORE) && !target.host.is_pending(marks::QUORUM)
             || trial::version(target).is_some_and(|tried| tried.minor > version.minor + 1)
     };

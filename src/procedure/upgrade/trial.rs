@@ -11,7 +11,7 @@ use crate::procedure::roll::{Roll, Turn};
 /// The control planes that are to begin their trial, or in a rollback to end it.
 pub fn due<'a>(upgrade: &Upgrade<'a>) -> impl Iterator<Item = Target<'a>> + Clone + use<'a> {
     let (mode, goal) = (upgrade.options.mode, upgrade.goal.kubernetes.version);
-    let is_the_hops = upgrade.masters().any(control_plane::is_half_upgraded);
+    let is_the_hops = upgrade.masters().any(|target| target.host.is_half_upgraded());
     upgrade.masters().filter(move |target| match mode {
         Mode::Forward => false,
         Mode::Trial => trial::version(*target) != Some(goal) || target.host.is_half_swapped(),
@@ -42,7 +42,7 @@ pub fn refusal(upgrade: &Upgrade<'_>) -> Option<Finding> {
     let versions = route::control_plane_versions(upgrade.goal, facts);
     let mut nodes = facts.api.iter().flat_map(|api| api.nodes.values());
     let is_unfinished = versions.iter().any(|version| *version != from)
-        || upgrade.masters().any(control_plane::is_half_upgraded)
+        || upgrade.masters().any(|target| target.host.is_half_upgraded())
         || nodes.any(|node| node.held || node.kubelet.is_some_and(|kubelet| kubelet.minor != from.minor));
     let has_own_flag = |target: Target<'_>| {
         let mut pods = trial::COMPONENTS.iter().filter_map(|name| target.host.static_pod(name));

@@ -32,10 +32,7 @@ pub struct Artifacts {
 
 /// Builds whatever is missing. No lab may be running: outdated entries are removed.
 pub fn build(folder: &Path, layout: &Layout) -> Result<Artifacts> {
-    fs::create_dir_all(folder)?;
-    let cache = Cache { folder, lock: File::create(folder.join("lock"))? };
-    cache.lock.lock()?;
-
+    let cache = Cache::open(folder)?;
     let system = |os: Os| cache.entry(os.suite(), DEBIAN, &[os.suite().into()]);
     let (debian, hosts) = (system(Os::Debian13)?, system(layout.os)?);
     let suite = layout.os.suite();
@@ -44,7 +41,7 @@ pub fn build(folder: &Path, layout: &Layout) -> Result<Artifacts> {
     let addons = cache.entry("addons", ADDONS, &[HELM_VERSION.into()])?;
     let mut inputs = vec![debian, addons.clone(), HELM_VERSION.into(), ETCD_TAG.into()];
     for version in VERSIONS {
-        let binaries = cache.entry(&format!("kubernetes-{version}"), KUBERNETES, &[version.into()])?;
+        let binaries = cache.kubernetes(version)?;
         inputs.push(format!("{version}={binaries}"));
     }
     let mut served = Vec::from_iter([&hosts].into_iter().chain(&vm).map(|entry| format!("{entry}/served")));
@@ -60,12 +57,28 @@ pub fn build(folder: &Path, layout: &Layout) -> Result<Artifacts> {
     })
 }
 
+/// The folder of one version's binaries.
+pub fn kubernetes(folder: &Path, version: &str) -> Result<PathBuf> {
+    Ok(Cache::open(folder)?.kubernetes(version)?.into())
+}
+
 struct Cache<'a> {
     folder: &'a Path,
     lock: File,
 }
 
-impl Cache<'_> {
+impl<'a> Cache<'a> {
+    fn open(folder: &'a Path) -> Result<Self> {
+        fs::create_dir_all(folder)?;
+        let cache = Self { folder, lock: File::create(folder.join("lock"))? };
+        cache.lock.lock()?;
+        Ok(cache)
+    }
+
+    fn kubernetes(&self, version: &str) -> Result<String> {
+        self.entry(&format!("kubernetes-{version}"), KUBERNETES, &[version.into()])
+    }
+
     /// The entry's path, after running its recipe if need be. It appears only when complete.
     fn entry(&self, name: &str, recipe: Recipe, arguments: &[String]) -> Result<String> {
         let digest = Sha256::digest(format!("{recipe:?}{arguments:?}"));

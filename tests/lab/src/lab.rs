@@ -175,6 +175,11 @@ impl Lab {
         self.state().join(format!("www/files/kubernetes/v{version}/bin/linux/amd64/{name}"))
     }
 
+    /// The folder of all of that version's binaries.
+    pub fn binaries(&self, version: &str) -> Result<PathBuf> {
+        cache::kubernetes(&self.home.join("cache"), version)
+    }
+
     /// Everything that `down` removes.
     pub(crate) fn state(&self) -> PathBuf {
         self.home.join("run")

@@ -10,6 +10,7 @@ mod container;
 pub mod fleet;
 mod host;
 mod inventory;
+pub mod known;
 mod lab;
 mod layout;
 pub mod machine;

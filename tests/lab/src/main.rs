@@ -49,6 +49,8 @@ enum Action {
         #[arg(long, default_value_t = 10_000)]
         kills: usize,
     },
+    /// Print src/model/known.txt: the settings that each version of Kubernetes and etcd takes
+    Known(lab::known::Sources),
     /// Time kubelift against the serial procedure, in place of any earlier lab
     #[command(subcommand)]
     Bench(Bench),
@@ -96,6 +98,7 @@ fn main() -> Result<()> {
                 .current_dir(env!("CARGO_MANIFEST_DIR"));
             Err(cargo.args([format!("--seed={seed}"), format!("--kills={kills}")]).exec().into())
         }
+        Action::Known(sources) => sources.list(&Lab::locate()?).map(|text| print!("{text}")),
         Action::Bench(Bench::Fleet) => lab::fleet::bench(&Lab::locate()?),
         Action::Bench(Bench::Deploy) => lab::bench::deploy(&Lab::locate()?),
         Action::Bench(Bench::Inventory(oracle)) => oracle.bench(),

@@ -39,11 +39,8 @@ pub fn all(upgrade: &Upgrade<'_>) -> Vec<Finding> {
     ));
     // Once every API server is at the goal, what it removed is gone, and holding the kubelets back would not help.
     if upgrade.origin() < Some(goal.kubernetes.version) && !upgrade.is_back() {
-        findings.extend(removed_apis(
-            &facts.survey.api_uses,
-            goal.kubernetes.version,
-            upgrade.options.allow_removed_apis,
-        ));
+        let minors = (upgrade.origin().map_or(0, |origin| origin.minor), goal.kubernetes.version.minor);
+        findings.extend(removed_apis(&facts.survey.api_uses, minors, upgrade.options.allow_removed_apis));
     }
     findings.extend(checks::gaps(facts));
     findings

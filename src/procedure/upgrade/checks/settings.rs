@@ -1,12 +1,11 @@
 //! Settings that an upgrade would trip over, or lose.
 
-use serde_json::Value;
-
 use crate::action::control_plane::kubeadm_config::PATCHES;
 use crate::action::host::kubelet;
 use crate::action::{Target, control_plane};
 use crate::facts::ApiFacts;
 use crate::manifest::StaticPod;
+use crate::model::known::{Kind, Known, Verdict};
 use crate::model::{Passthrough, Patch, minors};
 use crate::plan::Finding;
 use crate::procedure::upgrade::Upgrade;
@@ -15,7 +14,7 @@ use crate::procedure::upgrade::Upgrade;
 struct Setting {
     program: &'static str,
     flag: String,
-    gate: Option<String>,
+    gate: Option<(String, Option<bool>)>,
     place: String,
 }
 
@@ -33,15 +32,18 @@ pub fn removed(upgrade: &Upgrade<'_>, api: &ApiFacts) -> Vec<Finding> {
         upgrade.rolled().flat_map(|target| of_node(target).into_iter().map(move |setting| (Some(target), setting)));
     let finding = |(target, Setting { program, flag, gate, place }): (Option<Target<'_>>, Setting)| {
         let from = target.and_then(|target| target.host.binary("kubelet")).or(upgrade.origin())?;
-        let minor = minors::entered(from, goal).find(|minor| match &gate {
-            Some(gate) => minor.removed_gates.contains(&gate.as_str()),
-            None => minor.removed_flags.iter().any(|(of, flags)| *of == program && flags.contains(&flag.as_str())),
-        })?;
-        let what = gate.map_or(format!("the flag --{flag}"), |gate| format!("the feature gate {gate}"));
-        let finding = Finding::error(
-            format!("{program} 1.{} no longer takes {what}", minor.patch.minor),
-            format!("remove it from {place}"),
-        );
+        let (kind, name) = gate.as_ref().map_or((Kind::Flag, &flag), |(name, _)| (Kind::Gate, name));
+        let [before, after] = [from, goal].map(|version| Known::of(program, kind, version.minor));
+        let what = if kind == Kind::Flag { format!("the flag --{name}") } else { format!("the feature gate {name}") };
+        let message = match (after.verdict(name), gate.as_ref().and_then(|(_, value)| *value)) {
+            _ if program == "etcd" => return None,
+            (Verdict::Removed(minor), _) if minor > from.minor => format!("{program} 1.{minor} no longer takes {what}"),
+            (_, Some(value)) if after.locked(name) == Some(!value) && before.locked(name).is_none() => {
+                format!("{program} 1.{} no longer lets {what} be {value}", goal.minor)
+            }
+            _ => return None,
+        };
+        let finding = Finding::error(message, format!("remove it from {place}"));
         Some(if let Some(target) = target { finding.on(target.name()) } else { finding })
     };
     stored.map(|setting| (None, setting)).chain(of_nodes).filter_map(finding).collect()
@@ -72,24 +74,20 @@ fn of_node(target: Target<'_>) -> Vec<Setting> {
 }
 
 fn flag(program: &'static str, name: &str, value: &str, place: &str) -> Vec<Setting> {
-    let setting =
-        |gate: Option<&str>| Setting { program, flag: name.into(), gate: gate.map(String::from), place: place.into() };
+    let setting = |gate| Setting { program, flag: name.into(), gate, place: place.into() };
     if name != "feature-gates" {
         return vec![setting(None)];
     }
-    value
-        .split(',')
-        .map(|gate| setting(gate.split('=').next().map(|name| name.rsplit(':').next().unwrap_or(name).trim())))
-        .collect()
+    let gate = |pair: &str| {
+        let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
+        Some((name.rsplit(':').next().unwrap_or(name).trim().to_owned(), value.trim().parse().ok()))
+    };
+    value.split(',').map(gate).map(setting).collect()
 }
 
 fn gates(program: &'static str, settings: Option<&Passthrough>, place: String) -> Vec<Setting> {
-    let names = settings
-        .and_then(|settings| settings.get("featureGates"))
-        .and_then(Value::as_object)
-        .into_iter()
-        .flat_map(Passthrough::keys);
-    names.flat_map(|name| flag(program, "feature-gates", name, &place)).collect()
+    let gates = settings.and_then(|settings| settings.get("featureGates")?.as_object()).into_iter().flatten();
+    gates.flat_map(|(name, value)| flag(program, "feature-gates", &format!("{name}={value}"), &place)).collect()
 }
 
 /// kubeadm writes every manifest anew. Losing a flag such as the one for encryption at rest would break the cluster.

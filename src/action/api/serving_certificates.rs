@@ -1,0 +1,45 @@
+//! Approves the serving certificates that kubelets ask for with `serverTLSBootstrap`. Kubernetes itself never does.
+
+use std::net::IpAddr;
+
+use crate::action::host::kubelet;
+use crate::action::{Target, with_clients};
+use crate::facts::Facts;
+use crate::model::Patch;
+use crate::plan::Step;
+use crate::support::digest::hex;
+use crate::support::shell::template;
+
+const SETTING: &str = "serverTLSBootstrap";
+
+pub fn are_asked_for(target: Target<'_>) -> bool {
+    let kubernetes = &target.cluster.kubernetes;
+    let patches = target.node.select(&kubernetes.patches);
+    let patched = patches.filter_map(|patch| if let Patch::Kubelet(it) = patch { it.get(SETTING) } else { None });
+    target.node.runs_kubernetes() && patched.last().or(kubernetes.kubelet.get(SETTING)).is_some_and(|on| *on == true)
+}
+
+/// A node gets none for a name or an address that is not its own.
+pub fn approve(api_node: Target<'_>, target: Target<'_>, facts: &Facts) -> Option<Step> {
+    let has_one = target.host.is_member() && target.host.has_serving_certificate;
+    if !are_asked_for(target) || has_one && !facts.node(target.name()).is_some_and(|live| live.awaits_approval) {
+        return None;
+    }
+    let (name, node) = (target.name().as_str(), target.node);
+    let addresses = [Some(node.internal_address), node.address.ip(), kubelet::second_address(target)];
+    let addresses = Vec::from_iter(indexmap::IndexSet::<IpAddr>::from_iter(addresses.into_iter().flatten()));
+    let octets = |address: &IpAddr| match address {
+        IpAddr::V4(address) => address.octets().to_vec(),
+        IpAddr::V6(address) => address.octets().to_vec(),
+    };
+    // As DER has a dNSName and an iPAddress.
+    let entries = [("82", name.as_bytes().to_vec())].into_iter().chain(addresses.iter().map(|it| ("87", octets(it))));
+    let entries = entries.map(|(tag, bytes)| format!("{tag}{:02x}{}", bytes.len(), hex(&bytes)).to_uppercase());
+    let shown = Vec::from_iter(addresses.iter().map(IpAddr::to_string)).join(", ");
+    let script = with_clients()
+        .include(template!("cluster/approve.sh"))
+        .note(format!("Approves that kubelet's own requests, if they name nothing but {name}, {shown}"))
+        .command(["approve_until_served".to_owned(), name.into()].into_iter().chain(entries));
+    let fix = "see `kubectl get csr`; approve a request with other names yourself, if they are the node's";
+    Some(api_node.run("Approve the kubelet's serving certificate", script).fix(fix))
+}

@@ -1,0 +1,40 @@
+//! The files that the static pods read when they start: policies, encryption keys, and the user's own.
+
+use super::encryption::Encryption;
+use crate::action::Target;
+use crate::action::host::files;
+use crate::facts::{Facts, marks};
+use crate::manifest::StaticPod;
+use crate::model::POLICY_DIR;
+use crate::plan::{Step, Write};
+use crate::support::yaml;
+
+/// Those that differ. On a member, a restart has to follow.
+pub fn write(target: Target<'_>, facts: &Facts) -> Vec<Step> {
+    [of_the_api_server(target, facts), files::for_static_pods(target)].concat()
+}
+
+/// The components that have to start again in order to read theirs.
+pub fn readers(target: Target<'_>, facts: &Facts) -> Vec<&'static str> {
+    let has_new = !of_the_api_server(target, facts).is_empty();
+    let is_due = |name: &&str| *name == "kube-apiserver" && has_new || files::is_changed_for(target, name);
+    let unloaded = unloaded(target);
+    StaticPod::COMPONENTS.into_iter().filter(|name| is_due(name) || unloaded.contains(name)).collect()
+}
+
+/// Those for which an earlier run may have written one. Any restart removes the mark that says so.
+pub fn unloaded(target: Target<'_>) -> Vec<&'static str> {
+    let may_read = |name: &&str| *name == "kube-apiserver" || files::is_any_for(target, name);
+    StaticPod::COMPONENTS.into_iter().filter(|name| target.host.is_pending(marks::POLICIES) && may_read(name)).collect()
+}
+
+fn of_the_api_server(target: Target<'_>, facts: &Facts) -> Vec<Step> {
+    if !target.node.control_plane {
+        return Vec::new();
+    }
+    let policies = target.cluster.policies.files.iter().filter_map(|(name, content)| {
+        let file = Write::new(format!("{POLICY_DIR}/{name}"), yaml::emit(&content.clone().into()));
+        target.write(Write { marker: target.host.is_member().then(|| marks::pending(marks::POLICIES)), ..file })
+    });
+    policies.chain(Encryption::of(target.cluster, facts).and_then(|it| it.first_file(target))).collect()
+}

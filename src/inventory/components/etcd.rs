@@ -1,0 +1,49 @@
+//! etcd's flags.
+
+use super::settings::{POSITIVE, Settings};
+use super::values;
+use crate::inventory::yaml::field::Field;
+use crate::model::known::{Kind, Known};
+use crate::model::{HostPort, Version, minors};
+
+/// The minor of the etcd 3 that the control planes will run.
+pub fn series(kubeadm: &Field, version: Version) -> u32 {
+    let tag = kubeadm.tree.find(&["etcd", "local", "imageTag"]).as_text();
+    tag.and_then(|tag| tag.split('.').nth(1)?.parse().ok()).unwrap_or(minors::etcd_series(version))
+}
+
+pub fn check(flags: &Settings) {
+    flags.within(&["heartbeat-interval"], POSITIVE);
+    flags.within(&["election-timeout"], 1.0..=50_000.0);
+    flags.compare(("election-timeout", 1000.0), |a, b| a >= 5.0 * b, ("heartbeat-interval", 100.0), "at least 5 times");
+    flags.one_of("auto-compaction-mode", &["periodic", "revision"]);
+    let is_retention = |text: &str| text.parse::<u32>().is_ok() || values::seconds(text).is_some();
+    flags.expect("auto-compaction-retention", is_retention, "a number, or a duration such as 8h");
+    for (name, _) in flags.all().filter(|(name, _)| name.ends_with("-urls")) {
+        let is_url = |url: &str| match url.split_once("://") {
+            Some(("unix" | "unixs", _)) => true,
+            Some(("http" | "https", address)) => address.parse::<HostPort>().is_ok_and(|it| {
+                let may_bind = it.host.ip().is_some() || it.host.to_string() == "localhost";
+                address.ends_with(&format!(":{}", it.port)) && (may_bind || !name.starts_with("listen-"))
+            }),
+            _ => false,
+        };
+        flags.expect_each(name, is_url, "a URL with an address and a port, such as http://0.0.0.0:2381");
+    }
+    for name in ["tls-min-version", "tls-max-version"] {
+        flags.one_of(name, &["TLS1.2", "TLS1.3"]);
+    }
+    if flags.text("tls-min-version") == Some("TLS1.3") {
+        flags.excludes("cipher-suites", "tls-min-version");
+        flags.expect("tls-max-version", |text| text == "TLS1.3", "no less than tls-min-version");
+    }
+    let ciphers = Vec::from_iter(Known::of("etcd", Kind::Cipher, u32::MAX).names());
+    flags.each_one_of("cipher-suites", &ciphers);
+    flags.one_of("logger", &["zap"]);
+    flags.one_of("log-level", &["debug", "info", "warn", "error", "dpanic", "panic", "fatal"]);
+    flags.one_of("log-format", &["json", "console"]);
+    flags.one_of("initial-cluster-state", &["new", "existing"]);
+    for name in ["discovery", "discovery-srv", "discovery-endpoints"] {
+        flags.refuse_if(flags.has(name), name, "kubeadm names the members itself; remove this flag");
+    }
+}

@@ -1,0 +1,91 @@
+//! Checks what the inventory passes on to Kubernetes' components: against what the chosen version takes, against each
+//! other, and against what kubelift sets up. The lab's scenario `compared` holds these rules against the real programs.
+
+mod api_server;
+mod controllers;
+mod etcd;
+mod kube_proxy;
+mod kubeadm;
+mod kubelet;
+mod ranges;
+mod settings;
+mod types;
+mod values;
+mod volumes;
+
+use indexmap::IndexMap;
+
+pub use ranges::Ranges;
+use settings::Settings;
+pub use settings::flags;
+pub use volumes::Volume;
+
+use super::sections::kubeadm::Context;
+use super::yaml::field::Field;
+use crate::model::{NamedFile, Node, Scope, Scoped, Version};
+
+/// Each one's key in the inventory, and its program.
+pub const STATIC_PODS: [(&str, &str); 4] = [
+    ("apiServer", "kube-apiserver"),
+    ("controllerManager", "kube-controller-manager"),
+    ("scheduler", "kube-scheduler"),
+    ("etcd", "etcd"),
+];
+
+/// Also gives values their types and the static pods their volumes, in the finalized inventory. Returns the files that
+/// the settings name.
+pub fn check(root: &Field, context: &Context, version: Version, ranges: Ranges) -> Vec<Scoped<NamedFile>> {
+    let (services, minor, mut named) = (root.get("services"), version.minor, Vec::new());
+    let section = services.get("kubeadm");
+    kubeadm::check(&section, minor);
+    for (key, program) in STATIC_PODS {
+        let (own, minor) = match program {
+            "etcd" => (section.get(key).get("local"), etcd::series(&section, version)),
+            _ => (section.get(key), minor),
+        };
+        let mut mounts = volumes::Mounts::of(program, &own, &section, context);
+        for (nodes, patches) in patched(&services, key, context, Scope::CONTROL_PLANES) {
+            let flags = Settings::of_flags(program, minor, [own.get("extraArgs")].into_iter().chain(patches));
+            match program {
+                "kube-apiserver" => api_server::check(&flags, &nodes, &services, context),
+                "kube-controller-manager" => {
+                    controllers::check_manager(&flags);
+                    ranges::check(root, ranges, &flags, context);
+                }
+                "kube-scheduler" => controllers::check_scheduler(&flags),
+                _ => etcd::check(&flags),
+            }
+            named.extend(scoped(&nodes, mounts.named_files(&flags, context)));
+        }
+        mounts.finalize();
+    }
+    for (nodes, patches) in patched(&services, "kubelet", context, Scope::KUBERNETES) {
+        let settings =
+            Settings::of_keys("kubelet", minor, [services.get("kubeadm_kubelet")].into_iter().chain(patches));
+        kubelet::check(&settings);
+        named.extend(scoped(&nodes, kubelet::named_files(&settings)));
+    }
+    kube_proxy::check(&services, minor, context);
+    named
+}
+
+/// The nodes that have the same patches, with those patches.
+fn patched<'a, 'c>(
+    services: &Field<'a>,
+    key: &'a str,
+    context: &Context<'c>,
+    default: Scope,
+) -> Vec<(Vec<&'c Node>, Vec<Field<'a>>)> {
+    let entries = services.get("kubeadm_patches").get(key).items();
+    let scopes = Vec::from_iter(entries.iter().map(|entry| context.roster.scope(entry, default.clone())));
+    let mut groups = IndexMap::<Vec<usize>, Vec<&Node>>::new();
+    for node in context.nodes.iter().filter(|node| default.holds(node)) {
+        groups.entry((0..scopes.len()).filter(|at| scopes[*at].holds(node)).collect()).or_default().push(node);
+    }
+    groups.into_iter().map(|(held, nodes)| (nodes, held.iter().map(|at| entries[*at].get("patch")).collect())).collect()
+}
+
+fn scoped(nodes: &[&Node], files: Vec<NamedFile>) -> impl Iterator<Item = Scoped<NamedFile>> {
+    let scope = || Scope { nodes: nodes.iter().map(|node| node.name.clone()).collect(), ..Scope::default() };
+    files.into_iter().map(move |item| Scoped { scope: scope(), item })
+}

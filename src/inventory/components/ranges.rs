@@ -1,0 +1,114 @@
+//! The sizes of the ranges for pods and Services.
+
+use ipnet::IpNet;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::settings::Settings;
+use crate::inventory::sections::kubeadm::Context;
+use crate::inventory::yaml::field::Field;
+use crate::model::{Cilium, Cni, NODE_PREFIX, room_for_nodes};
+use crate::support::yaml::overlay;
+
+const MASK: &str = "node-cidr-mask-size";
+/// The most by which a node's range may be longer than that of all pods.
+const MOST_BITS: u8 = 16;
+
+#[derive(Clone, Copy)]
+pub struct Ranges<'a> {
+    pub pods: &'a [IpNet],
+    pub services: &'a [IpNet],
+}
+
+/// `flags` are the controller manager's.
+pub fn check(root: &Field, ranges: Ranges, flags: &Settings, context: &Context) {
+    let networking = root.get("services").get("kubeadm").get("networking");
+    services(&networking.get("serviceSubnet"), ranges.services, context);
+    let own = root.get("plugins").get("cilium").get("podSubnet");
+    let field = if own.is_set() && context.cilium().is_some() { own } else { networking.get("podSubnet") };
+    if ranges.pods.iter().any(|range| host_bits(range) < 4) {
+        field.unfit("kubeadm needs at least 14 addresses here; use a wider range");
+    }
+    let cilium = context.cilium().filter(|cilium| cilium.allocates_ranges());
+    cilium.into_iter().for_each(|cilium| ciliums_pool(&field, ranges.pods, cilium, context));
+    if flags.is_on("allocate-node-cidrs").unwrap_or(cilium.is_none()) {
+        ranges.pods.iter().for_each(|range| node_ranges(&field, *range, ranges.pods.len() > 1, flags, context));
+    }
+}
+
+fn services(field: &Field, ranges: &[IpNet], context: &Context) {
+    for range in ranges.iter().filter(|range| !(4..=20).contains(&host_bits(range))) {
+        let longest = range.max_prefix_len();
+        field.unfit(format!(
+            "kubeadm takes a /{} to a /{} here, and no /{}",
+            longest - 20,
+            longest - 4,
+            range.prefix_len()
+        ));
+    }
+    let mut masters = context.nodes.iter().filter(|node| node.control_plane);
+    if ranges.first().is_some_and(|first| masters.any(|node| node.internal_address.is_ipv4() != first.addr().is_ipv4()))
+    {
+        field.unfit("the first range has to be of the address family of the control planes' internal_address");
+    }
+}
+
+fn ciliums_pool(field: &Field, ranges: &[IpNet], cilium: &Cilium, context: &Context) {
+    let mut values = cilium.datapath(ranges);
+    overlay(&mut values, cilium.chart.values.clone().into());
+    let pool = &Value::from(values)["ipam"]["operator"];
+    for (family, default) in [("IPv4", NODE_PREFIX), ("IPv6", 120)] {
+        let Ok(ranges) = Vec::<IpNet>::deserialize(&pool[format!("clusterPool{family}PodCIDRList")]) else { continue };
+        let prefix = u8::deserialize(&pool[format!("clusterPool{family}MaskSize")]).unwrap_or(default);
+        let fix = format!(
+            "on a running cluster, add a range to plugins.cilium.values.ipam.operator.clusterPool{family}PodCIDRList"
+        );
+        lack_of_room(&ranges, prefix, context).into_iter().for_each(|lack| field.unfit(format!("{lack}; {fix}")));
+    }
+}
+
+fn node_ranges(field: &Field, range: IpNet, is_dual_stack: bool, flags: &Settings, context: &Context) {
+    let (own, other, default) =
+        if range.addr().is_ipv4() { ("ipv4", "ipv6", NODE_PREFIX) } else { ("ipv6", "ipv4", 64) };
+    let (own, other) = (format!("{MASK}-{own}"), format!("{MASK}-{other}"));
+    flags.refuse_if(is_dual_stack, MASK, format!("with two address families, use {MASK}-ipv4 and {MASK}-ipv6"));
+    flags.refuse_if(!is_dual_stack, &other, "the pods have no range of this family");
+    flags.excludes(MASK, &own);
+    let given = |name: &str| flags.text(name).and_then(|text| text.parse::<u8>().ok());
+    // kubeadm looks only at the flag of the family, and the controller manager lets an IPv4 range be cut finer.
+    let (for_kubeadm, prefix) = (given(&own).unwrap_or(default), given(&own).or(given(MASK)).unwrap_or(default));
+    let fits = |prefix: u8| (range.prefix_len()..=range.prefix_len() + MOST_BITS).contains(&prefix);
+    let is_unfit =
+        prefix < range.prefix_len() || prefix > range.max_prefix_len() || range.addr().is_ipv6() && !fits(prefix);
+    if is_unfit || !fits(for_kubeadm) {
+        let prefix = if is_unfit { prefix } else { for_kubeadm };
+        return field.unfit(format!(
+            "{range} cannot be cut into a /{prefix} for each node, which may be up to {MOST_BITS} bits longer; \
+             change the range, or the controller manager's {own}"
+        ));
+    }
+    match (context.network.and_then(|network| network.cni), lack_of_room(&[range], prefix, context)) {
+        // Calico cuts the range into blocks of its own.
+        (Some(Cni::Calico), _) | (_, None) => {}
+        (Some(Cni::Flannel), Some(lack)) => field.unfit(lack),
+        (_, Some(lack)) if context.cilium().is_some_and(uses_node_ranges) => field.unfit(lack),
+        (_, Some(lack)) => field.warn(format!("{lack}, unless the pod network has ranges of its own")),
+    }
+}
+
+fn uses_node_ranges(cilium: &Cilium) -> bool {
+    cilium.chart.values.get("ipam").is_some_and(|ipam| ipam["mode"] == "kubernetes")
+}
+
+/// A node that gets no range of its own never becomes Ready.
+fn lack_of_room(ranges: &[IpNet], prefix: u8, context: &Context) -> Option<String> {
+    let (room, nodes) =
+        (room_for_nodes(ranges, prefix), context.nodes.iter().filter(|it| it.runs_kubernetes()).count());
+    let fit = if room == 1 { "1 node fits".to_owned() } else { format!("{room} nodes fit") };
+    (room < nodes)
+        .then(|| format!("with a /{prefix} each, only {fit} in this range, and there are {nodes}; use a wider one"))
+}
+
+fn host_bits(range: &IpNet) -> u8 {
+    range.max_prefix_len() - range.prefix_len()
+}

@@ -1,0 +1,139 @@
+//! Names and types, against those that the chosen version takes.
+
+use serde_json::Value;
+
+use super::values;
+use crate::inventory::yaml::error::suggest;
+use crate::inventory::yaml::field::Field;
+use crate::inventory::yaml::tree::{Kind as Form, truth};
+use crate::model::known::{Kind, Known, Verdict};
+
+/// One program at one of its minors.
+#[derive(Clone, Copy)]
+pub struct Program {
+    pub name: &'static str,
+    pub minor: u32,
+}
+
+impl Program {
+    pub fn known(self, kind: Kind) -> Known {
+        Known::of(self.name, kind, self.minor)
+    }
+
+    /// The type of a name that it takes. Any other is reported at `field`.
+    pub fn takes(self, kind: Kind, name: &str, field: &Field) -> Option<&'static str> {
+        let known = self.known(kind);
+        let (parent, own) =
+            name.rsplit_once('.').filter(|_| kind == Kind::Key).map_or(("", name), |(it, own)| (it, own));
+        let siblings = known.names().filter_map(|other| match kind {
+            Kind::Key if parent.is_empty() => Some(other).filter(|key| !key.contains(['.', '['])),
+            Kind::Key => other.strip_prefix(parent)?.strip_prefix('.').filter(|key| !key.contains(['.', '['])),
+            _ => Some(other),
+        });
+        let nearest = || suggest(own, &Vec::from_iter(siblings));
+        let what = match kind {
+            Kind::Flag => "flag",
+            Kind::Key => "key",
+            Kind::Gate => "feature gate",
+            Kind::AdmissionPlugin => "admission plugin",
+            Kind::Controller => "controller",
+            Kind::Cipher => "cipher suite",
+            Kind::Api => "API",
+        };
+        let problem = match known.verdict(name) {
+            Verdict::Taken(of_type) => return Some(of_type),
+            Verdict::Removed(minor) => format!("{} no longer takes the {what} {own}; remove it", self.at(minor)),
+            Verdict::Later(minor) => format!("the {what} {own} needs {} or later", self.at(minor)),
+            Verdict::Unknown => format!("{} has no {what} {own}; {}", self.at(self.minor), nearest()),
+            Verdict::Unchecked => {
+                let newest = self.at(known.newest());
+                field.warn(format!(
+                    "{newest}, the newest that kubelift knows, has no {what} {own}; unless it is new, {}",
+                    nearest()
+                ));
+                return None;
+            }
+        };
+        // kubeadm leaves such a key out.
+        if kind == Kind::Key {
+            field.doubt(problem)
+        } else {
+            field.unfit(problem)
+        }
+        None
+    }
+
+    pub fn check_flag(self, name: &str, field: &Field) {
+        let (Some(of_type), Some(text)) = (self.takes(Kind::Flag, name, field), literal(field)) else { return };
+        let fits = match of_type {
+            "bool" => values::boolean(text).is_some(),
+            "pairs" => text.split(',').all(|pair| pair.is_empty() || pair.contains('=')),
+            _ => fits(of_type, text),
+        };
+        if !fits {
+            field.unfit(format!("expected {}", describe(of_type)));
+        }
+    }
+
+    /// A template gives text, and YAML takes `1` for a number, so each value is also given its type.
+    pub fn check_key(self, path: &str, field: &Field) {
+        let Some(of_type) = self.takes(Kind::Key, path, field).filter(|_| field.is_set()) else { return };
+        let (read, written) = (field.tree.to_json(), field.tree.as_text());
+        let number = read.as_number().map(ToString::to_string).or(written.map(str::to_owned)).unwrap_or_default();
+        match (of_type, &field.tree.kind, written) {
+            ("any", ..) => {}
+            ("list", ..) => {
+                field.items().iter().for_each(|item| self.check_key(&format!("{path}[]"), item));
+                field.finalize_as_list();
+            }
+            ("map", Form::Map(_), _) => {
+                field.entries().iter().for_each(|(_, value)| self.check_key(&format!("{path}.*"), value))
+            }
+            ("object", Form::Map(_), _) => {
+                field.entries().iter().for_each(|(key, value)| self.check_key(&format!("{path}.{key}"), value))
+            }
+            ("bool", _, Some(text)) if truth(text).is_some() => field.finalize(truth(text)),
+            ("int" | "int32" | "uint" | "float", _, Some(_)) if fits(of_type, &number) => field
+                .finalize(number.parse::<i64>().map_or_else(|_| Value::from(number.parse::<f64>().ok()), Value::from)),
+            ("string" | "duration" | "quantity", _, Some(text)) if fits(of_type, text) => field.finalize(text),
+            _ => field.unfit(format!("expected {}", describe(of_type))),
+        }
+    }
+
+    fn at(self, minor: u32) -> String {
+        format!("{} {}.{minor}", self.name, if self.name == "etcd" { 3 } else { 1 })
+    }
+}
+
+/// Its text, unless that is known only on the host.
+pub fn literal<'a>(field: &Field<'a>) -> Option<&'a str> {
+    field.tree.as_text().filter(|text| !text.contains("$(") && !text.contains("<secret:"))
+}
+
+fn fits(of_type: &str, text: &str) -> bool {
+    match of_type {
+        "int" => text.parse::<i64>().is_ok(),
+        "int32" => text.parse::<i32>().is_ok(),
+        "uint" => text.parse::<u32>().is_ok(),
+        "float" => text.parse().is_ok_and(f64::is_finite),
+        "duration" => values::seconds(text).is_some(),
+        "quantity" => values::quantity(text).is_some(),
+        "ip" => text.is_empty() || values::is_ip(text),
+        _ => true,
+    }
+}
+
+fn describe(of_type: &str) -> &'static str {
+    match of_type {
+        "bool" => "true or false",
+        "int" | "int32" => "a whole number",
+        "uint" => "a whole number that is not negative",
+        "float" => "a number",
+        "duration" => "a duration with a unit from ms to h, such as 90s or 1h30m",
+        "quantity" => "a quantity, such as 100Mi",
+        "ip" => "an IP address",
+        "pairs" => "KEY=VALUE, with commas between several",
+        "map" | "object" => "`key: value` pairs here",
+        _ => "a single value here, not a list or a map",
+    }
+}

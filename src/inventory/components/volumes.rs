@@ -1,0 +1,169 @@
+//! What a static pod sees of its host, against the files that its flags name.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::settings::Settings;
+use super::types::literal;
+use crate::inventory::sections::kubeadm::Context;
+use crate::inventory::yaml::field::Field;
+use crate::inventory::yaml::tree::truth;
+use crate::model::{CERTIFICATES_DIR, NamedFile};
+use crate::support::digest::Digest;
+
+/// kubeadm mounts these into the API server and the controller manager.
+const AUTHORITIES: [&str; 6] = [
+    "/etc/ssl/certs",
+    "/etc/pki/ca-trust",
+    "/etc/pki/tls/certs",
+    "/etc/ca-certificates",
+    "/usr/share/ca-certificates",
+    "/usr/local/share/ca-certificates",
+];
+/// How the flags end that name a file to read: one that all control planes share, or a node's own.
+const SHARED: [&str; 9] = [
+    "-config",
+    "-config-file",
+    "-policy-file",
+    "ca-file",
+    "-cafile",
+    "-authority",
+    "-auth-file",
+    "-manifest",
+    "service-account-key-file",
+];
+const OWN: [&str; 8] =
+    ["-file", "kubeconfig", "-certfile", "-keyfile", "-certificate", "-client-key", "-nfs", "-hostpath"];
+const LOG: &str = "audit-log-path";
+
+#[derive(Clone)]
+pub struct Volume {
+    pub name: String,
+    pub on_host: String,
+    pub in_pod: String,
+    pub read_only: bool,
+    pub path_type: &'static str,
+}
+
+pub struct Mounts<'a> {
+    list: Field<'a>,
+    program: &'static str,
+    /// kubeadm's, and the user's.
+    given: Vec<Volume>,
+    ours: Vec<Volume>,
+}
+
+impl Volume {
+    pub fn dir(name: &str, path: &str) -> Self {
+        Self {
+            name: name.into(),
+            on_host: path.into(),
+            in_pod: path.into(),
+            read_only: true,
+            path_type: "DirectoryOrCreate",
+        }
+    }
+}
+
+impl<'a> Mounts<'a> {
+    pub fn of(program: &'static str, section: &Field<'a>, kubeadm: &Field, context: &Context) -> Self {
+        let pki = kubeadm.tree.get("certificatesDir").as_text().unwrap_or(CERTIFICATES_DIR);
+        let (etcds, data) = (format!("{pki}/etcd"), section.tree.get("dataDir").as_text().unwrap_or("/var/lib/etcd"));
+        let kubeadms = match program {
+            "kube-apiserver" => [&[pki][..], &AUTHORITIES].concat(),
+            "kube-controller-manager" => [&[pki, "/etc/kubernetes/controller-manager.conf"][..], &AUTHORITIES].concat(),
+            "kube-scheduler" => vec!["/etc/kubernetes/scheduler.conf"],
+            _ => vec![&etcds, data],
+        };
+        let (list, mut given) =
+            (section.get("extraVolumes"), Vec::from_iter(kubeadms.iter().map(|it| Volume::dir("", it))));
+        for volume in if list.is_set() { list.items() } else { Vec::new() } {
+            let text = |key| volume.tree.get(key).as_text().unwrap_or_default();
+            let is_replaced = ["k8s-certs", "ca-certs", "kubeconfig"].contains(&text("name"));
+            if !is_replaced && kubeadms.iter().take(2).any(|path| Path::new(path) == text("mountPath")) {
+                volume.get("mountPath").unfit("kubeadm mounts this itself; remove the volume");
+            }
+            let read_only = truth(text("readOnly")) == Some(true);
+            given.push(Volume { on_host: text("hostPath").into(), read_only, ..Volume::dir("", text("mountPath")) });
+        }
+        let mut mounts = Self { list, program, given, ours: Vec::new() };
+        for volume in context.policies.volumes(section).into_iter().filter(|_| program == "kube-apiserver") {
+            mounts.ours.extend(mounts.holding(&volume.in_pod).is_none().then_some(volume));
+        }
+        mounts
+    }
+
+    /// Mounts those that `services.files` delivers, and refuses any other that the pod would not see.
+    pub fn named_files(&mut self, flags: &Settings, context: &Context) -> Vec<NamedFile> {
+        let mut named = Vec::new();
+        for (name, field) in flags.all().filter(|(name, _)| *name != "runtime-config") {
+            let is_shared = name == "config" || SHARED.iter().any(|ending| name.ends_with(ending));
+            let paths = match literal(field).filter(|text| !text.is_empty()) {
+                Some(pair) if name == "tls-sni-cert-key" => {
+                    pair.split(':').take(1).flat_map(|it| it.split(',')).collect()
+                }
+                Some(path) if is_shared || OWN.iter().any(|ending| name.ends_with(ending)) => vec![path],
+                _ => Vec::new(),
+            };
+            let on_host = paths.into_iter().filter_map(|path| self.reach(path, field, context));
+            let file = |path| NamedFile { program: flags.program.name, setting: format!("--{name}"), path, is_shared };
+            named.extend(Vec::from_iter(on_host).into_iter().map(file));
+        }
+        match flags.text(LOG).filter(|path| path.starts_with('/')).map(|path| self.holding(path)) {
+            Some(Some(volume)) => {
+                flags.refuse_if(volume.read_only, LOG, "its volume is read-only; write the log elsewhere")
+            }
+            Some(None) => flags.get(LOG).into_iter().for_each(|field| {
+                field
+                    .warn("no volume holds this file, so it goes with the container; add its directory to extraVolumes")
+            }),
+            None => {}
+        }
+        named
+    }
+
+    /// Where a path in the pod is on the host.
+    fn reach(&mut self, path: &str, field: &Field, context: &Context) -> Option<String> {
+        let is_delivered = context.files.iter().any(|file| file.item.path == path);
+        if self.holding(path).is_none() && is_delivered && self.program != "etcd" {
+            self.ours.push(around(path));
+        }
+        let Some(volume) = self.holding(path) else {
+            field.unfit(match self.program {
+                "etcd" => "etcd sees only its data and the etcd directory among the certificates; put the file there".into(),
+                program => format!(
+                    "{program} would not see this file; deliver it with services.files, which also mounts it, or add its \
+                     directory to extraVolumes"
+                ),
+            });
+            return None;
+        };
+        let rest = Path::new(path).strip_prefix(&volume.in_pod).ok()?;
+        Some(Path::new(&volume.on_host).join(rest).components().collect::<std::path::PathBuf>().display().to_string())
+    }
+
+    fn holding(&self, path: &str) -> Option<&Volume> {
+        let all = self.given.iter().chain(&self.ours).filter(|volume| volume.in_pod.starts_with('/'));
+        all.filter(|volume| Path::new(path).starts_with(&volume.in_pod)).max_by_key(|volume| volume.in_pod.len())
+    }
+
+    pub fn finalize(self) {
+        let as_value = |Volume { name, on_host, in_pod, read_only, path_type }| json!({ "name": name, "hostPath": on_host, "mountPath": in_pod, "readOnly": read_only, "pathType": path_type });
+        if !self.ours.is_empty() {
+            let given = self.list.items().into_iter().map(|volume| Value::from(volume.finalized()));
+            self.list.finalize(Vec::from_iter(given.chain(self.ours.into_iter().map(as_value))));
+        }
+    }
+}
+
+/// The directory, because the file may name its neighbours. Not one that holds much else, such as admin.conf.
+fn around(path: &str) -> Volume {
+    let dir = path.rsplit_once('/').map(|(dir, _)| dir).filter(|dir| {
+        dir.matches('/').count() > 1
+            && !["/etc/kubernetes", "/var/lib", "/usr/local", "/usr/share", "/usr/lib"].contains(dir)
+    });
+    let mounted = dir.unwrap_or(path);
+    let volume = Volume::dir(&format!("kubelift-file-{:.8}", Digest::of(mounted).short()), mounted);
+    if dir.is_some() { volume } else { Volume { path_type: "File", ..volume } }
+}

@@ -1,0 +1,58 @@
+//! Where Jobs and bare Pods were placed when they were made. The API lets neither change that.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use crate::manifest::{each_object, take};
+
+const FIELDS: [&str; 5] = ["affinity", "nodeSelector", "tolerations", "schedulerName", "nodeName"];
+
+/// By kind, namespace and name.
+#[derive(Debug, Clone, Default)]
+pub struct Placements(BTreeMap<[String; 3], Placement>);
+
+type Placement = [Value; FIELDS.len()];
+
+impl Placements {
+    pub fn in_manifest(manifest: &str) -> Self {
+        let objects = each_object(manifest).into_iter().flatten();
+        Self(objects.filter_map(|object| Some((key(&object), placement(&object)?))).collect())
+    }
+
+    /// Gives an object that exists its placement back, and then returns a warning.
+    pub fn keep(&self, object: &mut Value) -> Option<String> {
+        let wanted = placement(object)?;
+        let present = self.0.get(&key(object)).filter(|present| **present != wanted)?;
+        let pod = object.pointer_mut(pod_spec(object)?)?;
+        for (field, value) in FIELDS.into_iter().zip(present) {
+            if value.is_null() { drop(take(pod, field)) } else { pod[field] = value.clone() }
+        }
+        Some("it keeps the placement with which it was made, because that cannot change".into())
+    }
+
+    /// A warning, for an object of which nobody knows whether it exists.
+    pub fn caution(before: &Value, after: &Value) -> Option<String> {
+        (placement(before) != placement(after))
+            .then(|| "its placement cannot change once it is made; if it exists, delete it before applying this".into())
+    }
+}
+
+fn key(object: &Value) -> [String; 3] {
+    [&object["kind"], &object["metadata"]["namespace"], &object["metadata"]["name"]].map(Value::to_string)
+}
+
+fn placement(object: &Value) -> Option<Placement> {
+    let pod = object.pointer(pod_spec(object)?).filter(|pod| pod.is_object())?;
+    Some(FIELDS.map(|field| pod[field].clone()))
+}
+
+/// Helm makes its hooks anew each time.
+fn pod_spec(object: &Value) -> Option<&'static str> {
+    match (object["apiVersion"].as_str()?, object["kind"].as_str()?) {
+        _ if object["metadata"]["annotations"]["helm.sh/hook"].is_string() => None,
+        ("batch/v1", "Job") => Some("/spec/template/spec"),
+        ("v1", "Pod") => Some("/spec"),
+        _ => None,
+    }
+}

@@ -1,0 +1,73 @@
+//! Files on the hosts that are the user's, and what a server wants before it gives any.
+
+use super::{Chart, Cluster};
+use crate::support::digest::Digest;
+
+/// Where containerd finds the CA of the inventory's mirror.
+pub const MIRROR_CA: &str = "/etc/kubelift/mirror-ca.pem";
+
+/// One of `services.files`.
+#[derive(Debug, Clone)]
+pub struct HostFile {
+    pub path: String,
+    /// A secret's placeholder, unless the inventory says that it is none.
+    pub content: String,
+    /// The file is no text, and the secret has it in base64.
+    pub is_base64: bool,
+    pub mode: u32,
+    pub digest: Digest,
+}
+
+/// A file without which a program does not start.
+#[derive(Debug, Clone)]
+pub struct NamedFile {
+    pub program: &'static str,
+    /// The flag or key that names it.
+    pub setting: String,
+    /// On the host.
+    pub path: String,
+    /// Every control plane has to have the same content.
+    pub is_shared: bool,
+}
+
+/// A server's login, and the CA that has signed its certificate.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Access {
+    /// A user's name, and a secret's placeholder.
+    pub login: Option<(String, String)>,
+    pub authority: Option<String>,
+}
+
+impl Access {
+    pub fn is_needed(&self) -> bool {
+        *self != Self::default()
+    }
+
+    /// Paths and contents of files in `dir`: `curlrc` for curl, and `password` and `ca.pem` for others.
+    pub fn files(&self, dir: &str) -> Vec<(String, String)> {
+        let user = self.login.iter().map(|(name, password)| format!("user = \"{name}:{password}\"\n"));
+        let trust = self.authority.iter().map(|_| format!("cacert = \"{dir}/ca.pem\"\n"));
+        let files = [
+            ("curlrc", self.is_needed().then(|| user.chain(trust).collect())),
+            ("password", self.login.clone().map(|(_, password)| password)),
+            ("ca.pem", self.authority.clone()),
+        ];
+        files.into_iter().filter_map(|(name, content)| Some((format!("{dir}/{name}"), content?))).collect()
+    }
+}
+
+impl Cluster {
+    /// What the mirror's files or a chart at this URL need, if anything.
+    pub fn access_to(&self, url: &str) -> Option<&Access> {
+        let network = &self.network;
+        let of_network = [&network.cilium.chart, &network.calico, &network.flannel].map(|it| (&it.chart, &it.access));
+        let charts = self.releases().map(|addon| (&addon.chart, &addon.access)).chain(of_network);
+        let charts = charts.filter_map(|(chart, access)| match chart {
+            Chart::Repository { url, .. } | Chart::Address(url) => Some((url.replace("oci://", "https://"), access)),
+            Chart::Local(_) => None,
+        });
+        let mirror = self.downloads.mirror.clone().map(|base| (base, &self.mirror_access));
+        let is_below = |base: &str| url.strip_prefix(base).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
+        charts.chain(mirror).find(|(base, access)| access.is_needed() && is_below(base)).map(|(_, access)| access)
+    }
+}

@@ -1,0 +1,58 @@
+//! The files that the components' settings name, against those on the hosts.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use crate::action::Target;
+use crate::facts::Facts;
+use crate::model::{Cluster, NamedFile, POLICY_DIR, kubeadm_files};
+use crate::plan::{Finding, Severity};
+
+pub fn named(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
+    let (mut findings, mut copies) = (Vec::new(), BTreeMap::<&str, Vec<(Target<'_>, &str)>>::new());
+    for target in Target::all(cluster, facts) {
+        for file in target.node.select(&cluster.kubernetes.named_files).filter(|file| !is_provided(target, &file.path))
+        {
+            match target.host.stamps.get(&file.path) {
+                Some(None) => findings.push(absent(file).on(target.name())),
+                Some(Some(stamp)) if file.is_shared => {
+                    copies.entry(&file.path).or_default().push((target, &stamp.digest))
+                }
+                _ => {}
+            }
+        }
+    }
+    findings.into_iter().chain(copies.into_iter().flat_map(|(path, copies)| differing(path, copies))).collect()
+}
+
+fn absent(NamedFile { program, setting, path, .. }: &NamedFile) -> Finding {
+    Finding::error(
+        format!("{path} is missing, and {program} would not start without it: its {setting} names it"),
+        "deliver it to this node with services.files, or put it there yourself",
+    )
+}
+
+/// Against the copy of the first node that serves. A node that joined with another would act otherwise than the rest.
+fn differing(path: &str, mut copies: Vec<(Target<'_>, &str)>) -> Vec<Finding> {
+    copies.sort_by_key(|(target, _)| !target.host.is_member());
+    let Some(&(first, digest)) = copies.first() else { return Vec::new() };
+    let finding = |(target, _): &(Target<'_>, &str)| {
+        let message = format!("its {path} differs from that of {}", first.name());
+        let severity = if target.host.is_member() { Severity::Warning } else { Severity::Error };
+        let fix = "make the copies the same, or deliver the right one with services.files";
+        Finding { severity, is_drift: true, ..Finding::error(message, fix) }.on(target.name())
+    };
+    copies.iter().filter(|(_, own)| *own != digest).map(finding).collect()
+}
+
+/// By this plan, if it is not there yet.
+fn is_provided(target: Target<'_>, path: &str) -> bool {
+    let (cluster, node, is_in) = (target.cluster, target.node, |dir: &str| Path::new(path).starts_with(dir));
+    let mut downloads = node.select(&cluster.downloads.files);
+    let comes_with_the_node = is_in("/etc/ssl/certs") && !target.host.packages.contains("ca-certificates")
+        || kubeadm_files::all(target.certificates_dir()).any(|made| made == path);
+    node.select(&cluster.files).any(|file| file.path == path)
+        || downloads.any(|file| file.destination == path || file.unpack.as_deref().is_some_and(is_in))
+        || is_in(POLICY_DIR)
+        || comes_with_the_node && !target.host.is_member()
+}

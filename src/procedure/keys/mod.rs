@@ -1,0 +1,130 @@
+//! Replaces the key that encrypts data at rest. A deploy that turns encryption on goes the same way.
+
+#[cfg(test)]
+mod tests;
+
+use super::guard::{Guard, Intent};
+use super::roll::{Roll, Turn};
+use super::{api_node, checks};
+use crate::action::Target;
+use crate::action::control_plane::encryption::{self, Encryption};
+use crate::action::control_plane::{self, files};
+use crate::facts::{Facts, KeyRing};
+use crate::model::{CONTROL_PLANE_LABEL, Cluster, ENCRYPTION_FILE};
+use crate::plan::{Finding, Findings, Job, JobId, Jobs, Plan};
+
+pub fn rotate(cluster: &Cluster, facts: &Facts) -> Plan {
+    let (encryption, mut findings) = (Encryption::of(cluster, facts).map(Encryption::rotated), Findings::default());
+    let needs_repair = control_plane::needs_repair(facts);
+    findings.add(checks::running::no_cluster(facts).or_else(|| checks::running::api_is_down(cluster, facts)));
+    findings.add(encryption.iter().flat_map(|encryption| damage(encryption, cluster, facts)));
+    findings.add(unreadiness(encryption.as_ref()));
+    let key = encryption.as_ref().map_or("a new key".into(), Encryption::key_name);
+    let guard = Guard { needs: |node| node.control_plane, ..Guard::new(cluster, facts, Intent::Maintain) };
+    let summary = format!("Encrypt the data of {} with {key}, and remove the keys before it", cluster.name);
+    let mut plan = guard.plan(summary, findings, || match encryption.as_ref().zip(api_node(cluster, facts)) {
+        Some((encryption, api_node)) if !needs_repair => jobs(encryption, api_node, facts),
+        _ => super::repair(cluster, facts),
+    });
+    plan.left_out = cluster.masters().filter(|_| needs_repair).map(|node| node.name.clone()).collect();
+    plan.next = Some("Earlier backups hold the old key, with the data that it encrypted. Take a new one.".into());
+    plan
+}
+
+fn jobs<'a>(encryption: &Encryption<'a>, api_node: Target<'a>, facts: &'a Facts) -> Jobs {
+    let (mut jobs, masters) = (Jobs::default(), encryption.masters.iter().copied());
+    let begin = |target: Target<'_>| jobs.add(Job::new("begin", target.name(), encryption.begin(target)));
+    let begun = Vec::from_iter(masters.clone().flat_map(begin));
+    let spread = |target: Target<'a>| {
+        let file = encryption.first_file(target);
+        let readers = [files::unloaded(target), Vec::from_iter(file.as_ref().map(|_| "kube-apiserver"))].concat();
+        let restarted = control_plane::restarted_with(target, &readers);
+        let steps = [control_plane::keep_manifests(target)].into_iter().chain(file);
+        Turn::new(
+            target,
+            steps.chain(control_plane::restart(target, facts, &restarted)).filter(|_| !restarted.is_empty()),
+        )
+    };
+    let spread = Roll::new(facts).add_to(&mut jobs, "read-new-key", masters.map(spread), &begun);
+    complete(&mut jobs, encryption, api_node, facts, &spread);
+    jobs
+}
+
+/// Once every API server reads what is to be written.
+pub(super) fn complete<'a>(
+    jobs: &mut Jobs,
+    encryption: &Encryption<'a>,
+    api_node: Target<'a>,
+    facts: &'a Facts,
+    after: &[JobId],
+) -> Vec<JobId> {
+    let (masters, roll) =
+        (encryption.masters.iter().copied(), Roll { finds_nodes_as_observed: false, ..Roll::new(facts) });
+    let change = |target: Target<'a>, from: KeyRing, to: KeyRing| {
+        let steps = [control_plane::keep_manifests(target), encryption.write(target, &to)].into_iter();
+        Turn::new(target, steps.chain(control_plane::restart_api_server_again(target, facts)).filter(|_| from != to))
+    };
+    let switch = masters.clone().map(|target| change(target, encryption.spread(target), encryption.switched(target)));
+    let switched = roll.add_to(jobs, "write-new-key", switch, after);
+    let rewritten = jobs.add(Job::new("rewrite", api_node.name(), encryption.rewrite(api_node)).after(&switched));
+    let settle = masters.clone().map(|target| change(target, encryption.switched(target), encryption.settled()));
+    let settled = roll.add_to(jobs, "drop-old-key", settle, &rewritten);
+    masters.flat_map(|it| jobs.add(Job::new("encrypted", it.name(), [encryption.end(it)]).after(&settled))).collect()
+}
+
+/// For a deploy.
+pub(super) fn refusals(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
+    let Some(encryption) = Encryption::of(cluster, facts) else { return Vec::new() };
+    let joins = Target::all(cluster, facts).any(|target| target.node.control_plane && !target.host.is_member());
+    let is_stuck = encryption.is_due() && joins && facts.api.is_some() && facts.generated.shared.is_none();
+    let stuck = is_stuck.then(|| {
+        let message = "no control plane can join while the encryption is being changed, and that cannot go on now";
+        Finding::error(message, "first finish the upgrade or the migration")
+    });
+    damage(&encryption, cluster, facts).into_iter().chain(stuck).collect()
+}
+
+fn unreadiness(encryption: Option<&Encryption<'_>>) -> Vec<Finding> {
+    let Some(encryption) = encryption else {
+        return vec![Finding::error("the inventory has no services.encryption", "add that, and run `kubelift deploy`")];
+    };
+    let of_one = |target: &Target<'_>| match encryption::is_turned_on(*target) {
+        false => Some(Finding::error("its API server does not encrypt yet", "run `kubelift deploy`")),
+        true => target
+            .host
+            .is_half_upgraded()
+            .then(|| Finding::error("its upgrade was cut off", "run `kubelift upgrade` first")),
+    };
+    encryption.masters.iter().filter_map(|target| Some(of_one(target)?.on(target.name()))).collect()
+}
+
+/// What would lose a key that data may need, or leave an API server without one.
+fn damage(encryption: &Encryption<'_>, cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
+    let of_one = |target: &Target<'_>| match (target.host.content(ENCRYPTION_FILE), target.host.key_ring()) {
+        (Some(_), None) => Some(format!("its {ENCRYPTION_FILE} is not as kubelift writes it")),
+        (None, _) if encryption::is_turned_on(*target) && encryption.secrets.is_empty() => {
+            Some(format!("its {ENCRYPTION_FILE} has gone, and no control plane has the key"))
+        }
+        _ => None,
+    };
+    let fix = "put that file back from another control plane or from a backup, before any API server restarts";
+    let mut findings =
+        Vec::from_iter(encryption.masters.iter().filter_map(|it| Some(Finding::error(of_one(it)?, fix).on(it.name()))));
+    for (key, _) in encryption.secrets.iter().filter(|(_, secrets)| secrets.len() > 1) {
+        let message = format!("the control planes have different keys by the name {}", KeyRing::key_name(*key));
+        findings.push(Finding::error(
+            message,
+            format!("give all of them the {ENCRYPTION_FILE} of one that can read every Secret"),
+        ));
+    }
+    let unlisted = facts
+        .api
+        .iter()
+        .flat_map(|api| &api.nodes)
+        .filter(|(name, live)| live.labels.contains_key(CONTROL_PLANE_LABEL) && cluster.node(name).is_none());
+    findings.extend(unlisted.filter(|_| encryption.is_due()).map(|(name, _)| {
+        let fix = "list it, or take it out with `kubelift remove-node`";
+        Finding::error("this control plane is not in the inventory, and would not get the key", fix).on(name)
+    }));
+    findings
+}
