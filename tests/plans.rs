@@ -221,3 +221,54 @@ fn a_low_limit_of_open_files_is_raised() {
         Command::new("sh").args(["-c", script, env!("CARGO_BIN_EXE_kubelift")]).arg(dir.path()).output().unwrap();
     assert!(String::from_utf8_lossy(&said.stderr).contains("files: 1024"), "{said:?}");
 }
+
+/// The example, with `services` added to that section, in a folder of its own.
+fn example_with(services: &str) -> (tempfile::TempDir, String) {
+    let (folder, text) = (tempfile::tempdir().unwrap(), fs::read_to_string("examples/cluster.yaml").unwrap());
+    let path = folder.path().join("cluster.yaml");
+    fs::write(&path, text.replace("\nservices:\n", &format!("\nservices:\n  {services}\n"))).unwrap();
+    (folder, format!("-c {}", path.display()))
+}
+
+#[test]
+fn key_rotation_plan() {
+    let (_folder, inventory) = example_with("encryption: {}");
+    insta::assert_snapshot!("keys-rotate", stdout(&format!("keys rotate --dry-run --offline {inventory}")));
+}
+
+#[test]
+fn settings_that_cannot_work_are_refused_and_a_strange_key_is_named() {
+    for (kubelet, plan, naming) in [("maxPods: lots", 1, "a whole number"), ("maxPod: 9", 0, "did you mean `maxPods`?")]
+    {
+        let (_folder, inventory) = example_with(&format!("kubeadm_kubelet: {{{kubelet}}}"));
+        for (command, code) in [("config validate", 2), ("deploy --dry-run --offline", plan)] {
+            let output = kubelift(&format!("{command} {inventory}")).assert().code(code).get_output().clone();
+            assert!(String::from_utf8([output.stdout, output.stderr].concat()).unwrap().contains(naming), "{command}");
+        }
+    }
+}
+
+#[test]
+fn serving_certificates_are_approved() {
+    let (_folder, inventory) = example_with("kubeadm_kubelet: {serverTLSBootstrap: true}");
+    let plan = stdout(&format!("deploy --dry-run --offline -v {inventory}"));
+    assert!(plan.contains("approve_until_served worker-2 "), "{plan}");
+}
+
+#[test]
+fn an_error_in_what_remove_node_would_leave_is_whole() {
+    let (_folder, inventory) = example_with("kubeadm_patches: {kubelet: [{nodes: [worker-2], patch: {maxPods: 9}}]}");
+    let output = kubelift(&format!("remove-node worker-2 --dry-run --offline {inventory}")).assert().failure();
+    let said = String::from_utf8_lossy(&output.get_output().stderr).into_owned();
+    assert!(said.contains("cluster.yaml:") && said.contains("services.kubeadm_patches.kubelet[0].nodes[0]"), "{said}");
+}
+
+#[test]
+fn rendered_files_are_their_owners_alone() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let (folder, inventory) = example_with("");
+    stdout(&format!("deploy --dry-run --offline --render-dir {}/out {inventory}", folder.path().display()));
+    let file = folder.path().join("out/master-1/run/kubelift/kubeadm-init.yaml");
+    assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+}

@@ -132,7 +132,7 @@ fn ciliums_pool_needs_a_range_for_each_node() {
         let cluster = with(&format!("cilium: {{{section}}}"));
         said(&deploy(&cluster, &Facts::of_bare_hosts(&cluster)), Error)
     };
-    assert_eq!(errors("podSubnet: 10.0.0.0/23"), [": Cilium's pod range has no room for a /24 on each of 4 nodes"]);
+    assert!(matches!(&errors("podSubnet: 10.0.0.0/23")[..], [one] if one.contains("only 2 nodes fit")));
     assert_eq!(errors("podSubnet: 10.0.0.0/22"), [""; 0]);
     assert_eq!(errors("podSubnet: 10.0.0.0/23, values: {ipam: {operator: {clusterPoolIPv4MaskSize: 25}}}"), [""; 0]);
 }

@@ -75,7 +75,7 @@ fn a_plugins_files_are_rendered_and_their_secrets_kept() {
     let helm = "helm: {chart_path: 'oci://example.com/a', release: a, values_file: values.yaml, values: {b: 2}}";
     let text = format!(
         "{BASE}values: {{db_password: planted}}\nplugins:\n  own:\n    install: true\n    greeting: hello\n    \
-         installation: {{procedures: [template: '*.j2', shell: date, {helm}]}}"
+         installation: {{procedures: [template: {{source: a.yaml.j2, secret: false}}, template: 'b*.j2', shell: date, {helm}]}}"
     );
     let cluster = Inventory::parse(&folder.path().join("cluster.yaml"), text.as_bytes())
         .unwrap()
@@ -87,7 +87,7 @@ fn a_plugins_files_are_rendered_and_their_secrets_kept() {
     assert_eq!((a.content.as_str(), a.destination.as_str()), ("name: hello\n", "/etc/kubernetes/a.yaml"));
     assert!(b.content.starts_with("<secret:") && !cluster.finalized.to_string().contains("planted"));
     assert_eq!([&release.values["a"], &release.values["b"]], [1, 2]);
-    assert_eq!(cluster.warnings, ["plugins.own.installation.procedures[1].shell: accepted, but not applied"]);
+    assert_eq!(cluster.warnings, ["plugins.own.installation.procedures[2].shell: accepted, but not applied"]);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The inventory, through the API that the rest of kubelift uses.
 
 mod applied;
+mod components;
 mod editing;
 mod endpoint;
 mod examples;
@@ -36,6 +37,9 @@ fn whole(text: &str) -> Cluster {
         let (network, cilium) = (&cluster.network, &cluster.network.cilium);
         (again.network.is_named, again.network.cilium.asked_egress) = (network.is_named, cilium.asked_egress);
         again.network.cilium.asked_replacement = cilium.asked_replacement;
+        // These hold the lines of their own file.
+        assert_eq!(again.unfit.len(), cluster.unfit.len());
+        again.unfit.clone_from(&cluster.unfit);
         let (first, second) = (format!("{cluster:#?}"), format!("{again:#?}"));
         assert!(first == second, "{}", similar::TextDiff::from_lines(&first, &second).unified_diff());
     }

@@ -30,7 +30,7 @@ fn each_mistake_names_its_cause() {
         ("values: [", "not valid YAML"),
         ("---\nvalues: 1", "second YAML document"),
         ("values:\n  a: {{ b }}", "needs quotes"),
-        ("values: !vault x", "tag `!vault`"),
+        ("values: !vault x", "a `!` starts a tag"),
         ("values: \0", "NUL"),
         ("values: \"\\0\"", "NUL"),
         ("values: <secret:a>", "masked value"),
@@ -203,4 +203,14 @@ fn many_templates_share_one_limit() {
     let work =
         |n| format!("  a{n}: '{{% for a in range(300) %}}{{% for b in range(300) %}}{{% endfor %}}{{% endfor %}}'\n");
     refused(&format!("values:\n{}", (0..100).map(work).collect::<String>()), "steps in all");
+}
+
+#[test]
+fn a_template_cannot_overflow_the_stack() {
+    refused(&format!("values: '{{{{ 1{} }}}}'", "+1".repeat(100_000)), ":4: values");
+    let nested = "{% set n = namespace(a=[]) %}{% for _ in range(40000) %}{% set n.a = [n.a] %}{% endfor %}";
+    for printed in ["n.a", "n.a | string", "n.a | tojson", "n.a ~ 1", "n.a == n.a[0] and nope"] {
+        let _ = enrich(format!("{BASE}values: '{nested}{{{{ {printed} }}}}'"));
+    }
+    refused(&format!("values: '{nested}{{{{ n.a }}}}'"), ":4: values");
 }

@@ -99,3 +99,38 @@ fn a_rollout_is_validated() {
         assert_eq!(manifests(&format!("--workload {wrong}"), DAEMON_SET, &[]).0, 2, "{wrong}");
     }
 }
+
+#[test]
+fn what_kubectl_reads_is_read() {
+    for rest in ["args: [\n    \"a\"\n  ]", "args: [\n  a,\n  b\n]", "note: \"one\n  two\"", "note: 'one\ntwo'"] {
+        let (code, printed, said) =
+            manifests("", &format!("apiVersion: batch/v1beta1\nkind: CronJob\nx:\n  {rest}\n"), &[]);
+        assert!(code == 0 && printed.starts_with("apiVersion: batch/v1\n"), "{rest}: {said}");
+    }
+}
+
+#[test]
+fn removed_alpha_apis_are_named() {
+    for object in ["batch/v2alpha1, kind: CronJob", "rbac.authorization.k8s.io/v1alpha1, kind: ClusterRole"] {
+        let (code, _, said) = manifests("--check", &format!("{{apiVersion: {object}}}"), &[]);
+        assert!(code != 0 && said.contains("alpha1"), "{object}: {said}");
+    }
+}
+
+#[test]
+fn aliases_have_one_limit_for_the_whole_run() {
+    let level = |n: u32| format!("a{n}: &a{n} [{}]\n", vec![format!("*a{}", n - 1); 9].join(","));
+    let document = format!("a0: &a0 x\n{}---\n", (1..=5).map(level).collect::<String>());
+    assert_eq!(manifests("", &document, &[]).0, 0);
+    let (code, _, said) = manifests(&"a.yaml ".repeat(100), "", &[("a.yaml", &document)]);
+    assert!(code == 1 && said.contains("alias"), "{said}");
+}
+
+#[test]
+fn a_job_that_may_exist_gets_a_warning() {
+    let kupid = "kind: ClusterPodSchedulingPolicy\nmetadata: {name: a}\n\
+                 spec: {podSelector: {}, namespaceSelector: {}, nodeSelector: {pool: a}}";
+    let job = "{apiVersion: batch/v1, kind: Job, spec: {template: {spec: {containers: []}}}}";
+    let (_, printed, said) = manifests("--policy kupid.yaml", job, &[("kupid.yaml", kupid)]);
+    assert!(printed.contains("pool: a") && said.contains("if it exists, delete it"), "{said}");
+}

@@ -9,7 +9,7 @@ use super::types::literal;
 use crate::inventory::sections::kubeadm::Context;
 use crate::inventory::yaml::field::Field;
 use crate::inventory::yaml::tree::truth;
-use crate::model::{CERTIFICATES_DIR, NamedFile};
+use crate::model::{CERTIFICATES_DIR, NamedFile, POLICY_DIR};
 use crate::support::digest::Digest;
 
 /// kubeadm mounts these into the API server and the controller manager.
@@ -106,7 +106,10 @@ impl<'a> Mounts<'a> {
                 Some(path) if is_shared || OWN.iter().any(|ending| name.ends_with(ending)) => vec![path],
                 _ => Vec::new(),
             };
-            let on_host = paths.into_iter().filter_map(|path| self.reach(path, field, context));
+            let on_host = paths
+                .into_iter()
+                .filter(|path| !Path::new(path).starts_with(POLICY_DIR))
+                .filter_map(|path| self.reach(path, field, context));
             let file = |path| NamedFile { program: flags.program.name, setting: format!("--{name}"), path, is_shared };
             named.extend(Vec::from_iter(on_host).into_iter().map(file));
         }

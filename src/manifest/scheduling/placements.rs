@@ -56,3 +56,20 @@ fn pod_spec(object: &Value) -> Option<&'static str> {
         _ => None,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_a_job_that_exists_keeps_its_placement() {
+        let job = |name: &str, pod: Value| json!({ "apiVersion": "batch/v1", "kind": "Job", "metadata": { "name": name }, "spec": { "template": { "spec": pod } } });
+        let (old, new) = (json!({ "schedulerName": "own" }), json!({ "nodeSelector": { "pool": "a" } }));
+        let placed = Placements::in_manifest(&job("made", old.clone()).to_string());
+        let (mut made, mut fresh) = (job("made", new.clone()), job("fresh", new.clone()));
+        assert!(placed.keep(&mut made).is_some() && placed.keep(&mut fresh).is_none());
+        assert_eq!((made, fresh), (job("made", old), job("fresh", new)));
+    }
+}

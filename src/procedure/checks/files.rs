@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::action::Target;
 use crate::facts::Facts;
-use crate::model::{Cluster, NamedFile, POLICY_DIR, kubeadm_files};
+use crate::model::{Cluster, NamedFile, kubeadm_files};
 use crate::plan::{Finding, Severity};
 
 pub fn named(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
@@ -53,6 +53,26 @@ fn is_provided(target: Target<'_>, path: &str) -> bool {
         || kubeadm_files::all(target.certificates_dir()).any(|made| made == path);
     node.select(&cluster.files).any(|file| file.path == path)
         || downloads.any(|file| file.destination == path || file.unpack.as_deref().is_some_and(is_in))
-        || is_in(POLICY_DIR)
         || comes_with_the_node && !target.host.is_member()
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::facts::Stamp;
+    use crate::plan::Severity::{Error, Warning};
+    use crate::procedure::fixture::{deploy, healthy, host, said};
+
+    #[test]
+    fn a_named_file_is_on_every_master_and_the_same() {
+        const PATH: &str = "/etc/kubernetes/pki/tokens.csv";
+        let (cluster, mut facts) =
+            healthy(&format!("kubeadm: {{apiServer: {{extraArgs: {{token-auth-file: {PATH}}}}}}}"));
+        for (master, digest) in [("m1", Some("a")), ("m2", Some("b")), ("m3", None)] {
+            let stamp = digest.map(|digest| Stamp { digest: digest.into(), mode: 0o600 });
+            host(&mut facts, master).stamps.insert(PATH.into(), stamp);
+        }
+        let plan = deploy(&cluster, &facts);
+        assert!(matches!(&said(&plan, Error)[..], [one] if one.starts_with(&format!("m3: {PATH} is missing"))));
+        assert!(said(&plan, Warning).contains(&format!("m2: its {PATH} differs from that of m1")));
+    }
 }

@@ -53,6 +53,18 @@ impl Lab {
         Ok(tags)
     }
 
+    /// Serves the same on ports 5001 and 8081, to the user `reader` with the password `planted-mirror`.
+    pub fn serve_with_a_login(&self, certificate: &Path) -> Result<()> {
+        let mut bash = self.command("bash");
+        bash.args(["-c", include_str!("../host/locked.sh"), "locked"]).arg(self.mirror()).arg(GATEWAY).arg(certificate);
+        bash.current_dir(self.state()).run().map(drop)
+    }
+
+    /// Under its own name, on the file server.
+    pub fn serve_folder(&self, folder: &Path) -> Result<()> {
+        copy(folder, &self.mirror().join("www"))
+    }
+
     /// The root folder of the two servers: the cache's, under a layer of this lab's own.
     pub(crate) fn mirror(&self) -> PathBuf {
         self.state().join("mirror/root")

@@ -6,11 +6,13 @@ mod backup;
 mod certificates;
 mod checks;
 mod cilium;
+mod compared;
 mod deploy;
 mod etcd;
 mod faults;
 mod firewalls;
 mod foreign;
+mod keys;
 mod kruise;
 mod lease;
 mod maintenance;
@@ -279,6 +281,44 @@ mod long {
                 ("a reboot is named, and the next run finishes", faults::reboot_in_mid_run),
                 ("every command runs at the highest verbosity", secrets::every_command_runs),
                 ("no secret is in any output, log, plan or process list", secrets::none_is_found),
+            ],
+        )
+    }
+
+    #[test]
+    #[ignore = "needs root and the lab"]
+    fn locked_up() -> Result<()> {
+        scenario(
+            keys::layout(),
+            &[
+                ("the mirror wants a login, and the inventory has files and encryption", keys::set_up),
+                ("the watch for secrets starts", secrets::watch),
+                ("a missing file is refused", keys::a_missing_file_is_refused),
+                ("it deploys, encrypted and with that file in force", keys::deploys),
+                ("the kubelets serve the cluster's certificates", keys::kubelets_have_the_clusters_certificates),
+                ("unnoticed, it gains a master and rotates its key through kills", keys::gains_a_master_and_rotates),
+                ("a hand edit of the file is undone, and restarts its user", keys::a_changed_file_restarts_its_users),
+                ("a file that crashes the API server is named by its log", keys::a_crash_is_named),
+                ("a person has the rights of their groups", keys::a_person_has_the_rights_of_their_groups),
+                ("charts are pulled with a login", keys::charts_want_a_login),
+                ("a backup from before the rotation is restored", keys::an_older_backup_brings_its_key),
+                ("no secret is in any output, log, plan or process list", secrets::none_is_found),
+            ],
+        )
+    }
+
+    #[test]
+    #[ignore = "needs root and the lab"]
+    fn compared() -> Result<()> {
+        use compared::{VERSIONS, what_we_accept_starts, what_we_refuse_does_not};
+        scenario(
+            Layout { version: VERSIONS[0].into(), ..Layout::new(1, 0) },
+            &[
+                ("it deploys", checks::deploys),
+                ("what kubelift accepts starts", |s| compared::on_each(s, &VERSIONS, what_we_accept_starts)),
+                ("what it refuses does not", |s| {
+                    compared::on_each(s, &[VERSIONS[0], VERSIONS[3]], what_we_refuse_does_not)
+                }),
             ],
         )
     }

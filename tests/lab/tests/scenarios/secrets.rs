@@ -46,6 +46,11 @@ pub fn watch(s: &Scenario) -> Result<()> {
     Ok(())
 }
 
+/// One more to look for.
+pub fn add(secret: &str) {
+    SEEN.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert_default().secrets.insert(secret.into());
+}
+
 pub fn every_command_runs(s: &Scenario) -> Result<()> {
     s.lab.edit_inventory("planted-registry", "planted-anew")?;
     let upgrade = format!("upgrade --to {NEXT_VERSION} -y");

@@ -142,13 +142,18 @@ pub fn every_kind_is_taken_back(s: &Scenario) -> Result<()> {
 
 pub fn bad_ones_are_undone(s: &Scenario) -> Result<()> {
     let bad = [
-        (SETTING, "  kubeadm:\n    apiServer: {extraArgs: {no-such-flag: 'true'}}\n", "unknown flag"),
+        // Only the host can show that these are wrong.
         (
-            "  kubeadm_kubelet:\n",
-            "  kubeadm_kubelet:\n    imageGCLowThresholdPercent: 101\n",
-            "the kubelet does not come up",
+            SETTING,
+            "  kubeadm:\n    apiServer: {extraArgs: {audit-policy-file: /etc/kubernetes/pki/ca.crt, audit-log-path: '-'}}\n",
+            "loading audit policy file",
         ),
-        ("      maxPerCore: 0\n", "      maxPerCore: 0\n    mode: nonsense\n", "kube-proxy does not come up"),
+        ("  kubeadm_kubelet:\n", "  kubeadm_kubelet:\n    reservedSystemCPUs: '999'\n", "the kubelet does not come up"),
+        (
+            "      maxPerCore: 0\n",
+            "      maxPerCore: 0\n    clientConnection: {contentType: nonsense}\n",
+            "kube-proxy does not come up",
+        ),
         (
             "adj: true\n",
             "adj: true\n        drain_exec_sync_io_timeout: nonsense\n",
