@@ -68,6 +68,7 @@ impl Cluster {
         });
         let mirror = self.downloads.mirror.clone().map(|base| (base, &self.mirror_access));
         let is_below = |base: &str| url.strip_prefix(base).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
-        charts.chain(mirror).find(|(base, access)| access.is_needed() && is_below(base)).map(|(_, access)| access)
+        let guarding = charts.chain(mirror).filter(|(base, access)| access.is_needed() && is_below(base));
+        guarding.max_by_key(|(base, _)| base.len()).map(|(_, access)| access)
     }
 }

@@ -3,8 +3,9 @@
 rm -rf "$CHART"
 mkdir -p "$CHART"
 
+# What it says while it fetches is no part of a chart that is printed.
 helm() (
-  case $1 in pull | repo | registry) use_proxy ;; esac
+  case $1 in pull | repo | registry) use_proxy; exec >&2 ;; esac
   command helm "$@"
 )
 

@@ -143,7 +143,7 @@ pub fn a_crash_is_named(s: &Scenario) -> Result<()> {
 pub fn a_person_has_the_rights_of_their_groups(s: &Scenario) -> Result<()> {
     s.kubectl("create clusterrolebinding readers --clusterrole=view --group=readers")?;
     let master = s.lab.host("master-1")?;
-    for (groups, answers) in [("", "no\nno\n"), ("--group readers", "yes\nno\n")] {
+    for (groups, answers) in [("", "no\nno"), ("--group readers", "yes\nno")] {
         master.write("/root/person", &s.run(&format!("kubeconfig --user ada --ttl 2h {groups}"), 0)?.stdout)?;
         let said = master.sh(&format!(
             "for verb in list delete; do kubectl --kubeconfig /root/person --server https://{}:6443 auth can-i $verb pods; done; true",
@@ -171,9 +171,10 @@ pub fn charts_want_a_login(s: &Scenario) -> Result<()> {
     );
     master.ssh(&publish).run_with(PASSWORD.as_bytes())?;
     s.lab.serve_folder(&master.path("/root/packed")?)?;
+    let by_url = format!("http://{GATEWAY}:8081/packed/own-1.0.0.tgz");
     let sources = [
         ("by-repository", format!("http://{GATEWAY}:8081/packed/own")),
-        ("by-url", format!("http://{GATEWAY}:8081/packed/own-1.0.0.tgz")),
+        ("by-url", by_url.clone()),
         ("by-registry", format!("oci://{GATEWAY}:5001/charts/own, version: 1.0.0, ca_file: mirror.pem")),
     ];
     for (name, chart) in sources {
@@ -182,7 +183,7 @@ pub fn charts_want_a_login(s: &Scenario) -> Result<()> {
         );
         s.lab.edit_inventory("\nplugins:\n", &format!("\nplugins:\n  {plugin}\n"))?;
     }
-    let (right, wrong) = (format!("{PASSWORD}, chart"), "planted-wrong, chart");
+    let (right, wrong) = (format!("{PASSWORD}, chart: {by_url}"), &format!("planted-wrong, chart: {by_url}"));
     s.lab.edit_inventory(&right, wrong)?;
     s.refused("deploy -y -vv", ALL_FILES, &["HTTP 401"])?;
     s.lab.edit_inventory(wrong, &right)?;
