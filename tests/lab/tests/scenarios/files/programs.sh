@@ -9,7 +9,7 @@ clear() {
   cp "/proc/$(pgrep -x etcd)/exe" /opt/programs/etcd
   systemctl stop kubelet
   rm /etc/kubernetes/manifests/*
-  ctr -n k8s.io tasks ls -q | xargs -n1 ctr -n k8s.io tasks rm -f >/dev/null
+  pkill -KILL -x 'etcd|kube-.*|coredns'
 }
 
 stop() {
