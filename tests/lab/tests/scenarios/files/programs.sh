@@ -31,8 +31,9 @@ prepare() {
     KUBEADM_INIT_DRYRUN_DIR=$PWD kubeadm init phase "${words[@]}" --config kubeadm.yaml --dry-run >/dev/null
   done
   mv config.yaml kubelet.yaml
-  # A dry run names its own folder for the certificates.
-  sed -i 's|/run/programs|/etc/kubernetes/pki|' ./{etcd,kube-*,kubelet}.yaml
+  # A dry run names its own folder for the certificates, and the kubelet would fill in the variable.
+  # shellcheck disable=SC2016
+  sed -i -e 's|/run/programs|/etc/kubernetes/pki|' -e 's|$(NODE_IP)|192.0.2.11|' ./{etcd,kube-*,kubelet}.yaml
 }
 
 is_up() {
