@@ -98,7 +98,7 @@ services:
     net.ipv6.conf.all.forwarding:
       value: 1
       groups: *kubernetes
-      install: &ipv6 '{{ ":" in (services.kubeadm.networking.podSubnet ~ nodes[0].internal_address) }}'
+      install: &ipv6 '{{ ":" in (services.kubeadm.networking.podSubnet | default("") ~ nodes[0].internal_address) }}'
     net.bridge.bridge-nf-call-ip6tables: {value: 1, groups: *kubernetes, install: *ipv6}
     net.ipv6.ip_nonlocal_bind: {value: 1, groups: [balancer], install: *ipv6}
 

@@ -24,6 +24,7 @@ pub mod planning {
 }
 
 mod action;
+mod artifacts;
 mod backup;
 mod facts;
 mod manifest;

@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::{FORMAT, SNAPSHOT};
 use crate::inventory::Live;
 use crate::manifest::StaticPod;
-use crate::model::{ClusterId, NodeName, Passthrough, Version, certificates_dir};
+use crate::model::{ClusterId, ExternalEtcd, NodeName, Passthrough, Version, certificates_dir};
 use crate::support::digest::{Digest, hex};
 use crate::support::encryption;
 
@@ -43,6 +43,7 @@ pub struct Verified {
     /// By their paths on a host.
     pub files: Vec<String>,
     pub ca: Digest,
+    /// Empty for an external one.
     pub etcd_image: String,
     pub live: Live,
     pub has_kube_proxy: bool,
@@ -117,13 +118,16 @@ impl Members {
         let cluster = self.stored(CLUSTER, "ClusterConfiguration")?;
         let key = |name: &str| format!("files{}/{name}", certificates_dir(&cluster));
         let sum = |name: &str| self.sums.get(name).with_context(|| format!("it lacks {name}"));
-        KEYS.map(key).iter().map(String::as_str).chain([SNAPSHOT]).try_for_each(|name| sum(name).map(drop))?;
+        let is_stacked = ExternalEtcd::of(&cluster).is_none();
+        let keys = KEYS.into_iter().filter(|name| is_stacked || !name.starts_with("etcd/")).map(key);
+        keys.chain([SNAPSHOT.into()]).try_for_each(|name| sum(&name).map(drop))?;
+        let etcd = is_stacked.then(|| StaticPod::parse(self.text(ETCD)?).context("etcd's manifest names no image"));
         let live = Live::of_stored(&cluster, &self.stored(KUBELET, "kubelet")?);
         Ok(Verified {
             version: live.version.context("it names no version of Kubernetes")?,
             files: self.sums.keys().filter_map(|name| Some(format!("/{}", name.strip_prefix("files/")?))).collect(),
             ca: sum(&key("ca.crt"))?.clone(),
-            etcd_image: StaticPod::parse(self.text(ETCD)?).context("etcd's manifest names no image")?.image,
+            etcd_image: etcd.transpose()?.unwrap_or_default().image,
             has_kube_proxy: cluster.get("proxy").is_none_or(|proxy| proxy["disabled"] != true),
             cluster: index.cluster,
             id: index.id,

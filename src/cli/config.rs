@@ -4,6 +4,7 @@ use anyhow::Result;
 use clap::Subcommand;
 use serde_json::json;
 
+use super::import::Import;
 use super::init::Init;
 use super::{Common, Exit, Output, help};
 use crate::inventory::{self, Inventory, Live, Source};
@@ -16,6 +17,9 @@ pub enum Config {
     /// Write a new inventory, from a few questions or from flags
     #[command(after_help = help::examples_of(&["config init", "config init --control-planes 203.0.113.11 --workers 203.0.113.21 --user ubuntu"]))]
     Init(Init),
+    /// Write the inventory of a running kubeadm cluster, and change nothing there
+    #[command(after_help = help::examples_of(&["config import 203.0.113.11 --user ubuntu"]))]
+    Import(Import),
     /// Check the inventory, and report every error
     #[command(after_help = help::examples_of(&["config validate -c staging.yaml"]))]
     Validate,
@@ -32,7 +36,7 @@ pub enum Config {
 }
 
 impl Config {
-    pub fn run(self, common: &Common, log: &Log) -> Result<Exit> {
+    pub async fn run(self, common: &Common, log: &Log) -> Result<Exit> {
         let is_strict = matches!(self, Self::Validate);
         let read = || -> Result<(Inventory, Cluster)> {
             let inventory = Inventory::read(common.inventory())?;
@@ -43,6 +47,7 @@ impl Config {
         };
         match (self, common.output) {
             (Self::Init(init), _) => init.run(common.inventory(), log)?,
+            (Self::Import(import), _) => import.run(common, log).await?,
             (Self::Schema, _) => ui::print_json(&inventory::schema()?)?,
             (Self::Show { origin: true }, output) => {
                 read().and_then(|(inventory, cluster)| origins(&inventory, &cluster, output))?

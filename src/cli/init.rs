@@ -38,12 +38,7 @@ pub struct Init {
 
 impl Init {
     pub fn run(mut self, path: &Path, log: &Log) -> Result<()> {
-        if path.symlink_metadata().is_ok() {
-            bail!(Usage(format!(
-                "{} is there already, and is left as it is; name another file with -c",
-                path.display()
-            )));
-        }
+        check_is_new(path)?;
         if self.control_planes.is_empty() {
             if !terminal::can_ask() {
                 bail!(Usage(
@@ -54,14 +49,7 @@ impl Init {
         }
         self.kubernetes_version.get_or_insert(minors::RECOMMENDED);
         let cluster = Inventory::parse(path, self.text().as_bytes())?.enrich(&Live::default())?;
-        let dir = path.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let write = || -> Result<()> {
-            let mut file = tempfile::NamedTempFile::new_in(dir)?;
-            file.write_all(self.text().as_bytes())?;
-            file.persist_noclobber(path)?;
-            Ok(())
-        };
-        write().with_context(|| format!("cannot write {}", path.display()))?;
+        create(path, &self.text())?;
         cluster.warnings.iter().for_each(|warning| log.info(&format!("warning: {warning}")));
         log.info(&format!("Wrote {0}. Next: kubelift deploy --dry-run -c {0}", path.display()));
         Ok(())
@@ -136,6 +124,25 @@ impl Init {
         ]
         .concat()
     }
+}
+
+pub fn check_is_new(path: &Path) -> Result<()> {
+    if path.symlink_metadata().is_ok() {
+        bail!(Usage(format!("{} is there already, and is left as it is; name another file with -c", path.display())));
+    }
+    Ok(())
+}
+
+/// It appears whole, and replaces nothing.
+pub fn create(path: &Path, text: &str) -> Result<()> {
+    let dir = path.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let write = || -> Result<()> {
+        let mut file = tempfile::NamedTempFile::new_in(dir)?;
+        file.write_all(text.as_bytes())?;
+        file.persist_noclobber(path)?;
+        Ok(())
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
 }
 
 fn addresses(question: &str, may_be_none: bool) -> Result<Vec<IpAddr>> {

@@ -1,6 +1,7 @@
 //! The command line: one file a command.
 
 mod apply;
+mod artifacts;
 mod backup;
 mod certs;
 mod change;
@@ -8,6 +9,7 @@ mod config;
 mod deploy;
 mod help;
 mod hook;
+mod import;
 mod init;
 mod keys;
 mod kubeconfig;
@@ -103,7 +105,10 @@ enum Command {
     /// Apply scheduling policies to YAML, and convert removed APIs. Serves as a Helm post-renderer
     #[command(after_help = help::examples_of(&["manifests --kube-version 1.33 old.yaml >new.yaml", "manifests --check deploy/*.yaml"]))]
     Manifests(manifests::Manifests),
-    /// Write, check or print the inventory, without connecting
+    /// List all that a deploy or an upgrade downloads, or save it for a mirror
+    #[command(after_help = help::examples_of(&["artifacts", "artifacts --to 1.34.3 --save mirror"]))]
+    Artifacts(artifacts::Artifacts),
+    /// Write, import, check or print the inventory
     #[command(subcommand)]
     #[command(after_help = help::examples_of(&["config init", "config show --origin"]))]
     Config(config::Config),
@@ -193,8 +198,9 @@ impl Command {
             Self::Apply(apply) => Box::pin(apply.run(common, log)).await,
             Self::Status(status) => status.run(common, log).await,
             Self::Kubeconfig(kubeconfig) => kubeconfig.run(common, log).await,
+            Self::Artifacts(artifacts) => artifacts.run(common, log),
             Self::Manifests(manifests) => manifests.run(common, log),
-            Self::Config(config) => config.run(common, log),
+            Self::Config(config) => config.run(common, log).await,
             Self::Completions { shell } => Ok(help::completions(shell)),
             Self::Man => help::man(),
         }

@@ -35,7 +35,10 @@ pub struct Session<'a> {
 
 impl<'a> Session<'a> {
     pub fn open(common: &'a Common, log: &'a Log) -> Result<Self> {
-        let inventory = Inventory::read(common.inventory())?;
+        Self::of(Inventory::read(common.inventory())?, common, log)
+    }
+
+    pub fn of(inventory: Inventory, common: &'a Common, log: &'a Log) -> Result<Self> {
         let described = inventory.enrich(&Live::default())?;
         let host_keys = if common.accept_new_host_keys { HostKeys::AcceptNew } else { HostKeys::Verify };
         let fleet = Rc::new(Fleet::new(&described, host_keys, common.parallel)?);

@@ -20,7 +20,7 @@ use super::records::Records;
 use super::release::Release;
 use crate::inventory::Live;
 pub(super) use crate::manifest::each;
-use crate::model::{ClusterId, Cni, LiveNetwork, NodeName, Passthrough, Version};
+use crate::model::{ClusterId, Cni, HostPort, LiveNetwork, NodeName, Passthrough, Version};
 use crate::support::shell::{Script, template};
 
 #[derive(Debug, Clone, Serialize)]
@@ -33,6 +33,9 @@ pub struct ApiFacts {
     pub cluster_configuration: Passthrough,
     pub kubelet: Passthrough,
     pub kube_proxy: Option<Passthrough>,
+    /// Where kube-proxy reaches the API.
+    #[serde(skip)]
+    pub kube_proxy_server: Option<HostPort>,
     pub daemon_sets: Vec<Workload>,
     pub coredns: Option<Workload>,
     /// Whether a bootstrap token of ours is still there.
@@ -116,6 +119,9 @@ impl ApiFacts {
             cluster_configuration: stored("kubeadm-config", "ClusterConfiguration")?.unwrap_or_default(),
             kubelet: stored("kubelet-config", "kubelet")?.unwrap_or_default(),
             kube_proxy: stored("kube-proxy-config", "config.conf")?,
+            kube_proxy_server: stored("kube-proxy-config", "kubeconfig.conf")?.and_then(|kubeconfig| {
+                kubeconfig.get("clusters")?[0]["cluster"]["server"].as_str()?.strip_prefix("https://")?.parse().ok()
+            }),
             daemon_sets: items("daemonsets")?.iter().map(workload).collect(),
             coredns: items("coredns")?.first().map(workload),
             has_token: items("tokens")?.iter().any(|token| token["data"]["description"] == *description),
@@ -142,6 +148,12 @@ impl ApiFacts {
             }),
             ..Live::of_stored(&self.cluster_configuration, &self.kubelet)
         }
+    }
+
+    /// Where that is not the cluster's endpoint, as with a proxy on every node.
+    pub fn kube_proxys_own_server(&self) -> Option<&HostPort> {
+        let endpoint = self.live().endpoint?;
+        self.kube_proxy_server.as_ref().filter(|server| **server != endpoint && self.daemon_set("kube-proxy").is_some())
     }
 
     pub fn id(&self) -> Option<ClusterId> {

@@ -70,6 +70,7 @@ impl Facts {
                 .into_iter()
                 .chain((!cluster.network.cilium.replaces_kube_proxy).then(|| workload("kube-proxy")))
                 .collect(),
+            kube_proxy_server: None,
             migration: None,
             maintenance: None,
             applied: [(marks::ID_ANNOTATION.into(), ID.into())].into(),
@@ -98,7 +99,15 @@ fn member(cluster: &Cluster, node: &Node) -> HostFacts {
     if node.control_plane {
         host.etcd.healthy = true;
         host.binaries.insert("helm".into(), cluster.downloads.helm_version);
-        (host.api_server, host.etcd_entries) = (Some(version), vec!["member".into()]);
+        (host.api_server, host.has_external_etcd) = (Some(version), cluster.kubernetes.external_etcd().is_some());
+        match host.has_external_etcd {
+            true => {
+                _ = host
+                    .files
+                    .insert(host::manifest_path("kube-apiserver"), host::File { content: String::new(), private: true })
+            }
+            false => host.etcd_entries = vec!["member".into()],
+        }
     }
     host
 }

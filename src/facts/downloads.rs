@@ -11,12 +11,15 @@ pub struct Wanted {
     pub what: String,
     pub urls: Vec<String>,
     pub kind: Kind,
+    /// Of a file: `sha256:HEX`, `sha1:HEX`, or the URL of its SHA-256.
+    pub checksum: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
     File,
-    Image,
+    /// With the setting that decides its path.
+    Image(&'static str),
     /// Any answer from its server will do.
     Server,
 }
@@ -30,7 +33,7 @@ pub struct Missing {
 
 impl Wanted {
     pub fn file(url: &str) -> Self {
-        Self { what: url.to_owned(), urls: vec![url.to_owned()], kind: Kind::File }
+        Self { what: url.to_owned(), urls: vec![url.to_owned()], kind: Kind::File, checksum: None }
     }
 
     /// Why it cannot be had, if that is certain.
@@ -40,12 +43,12 @@ impl Wanted {
             let status = lines.clone().rev().find_map(|line| line.strip_prefix("status ")?.parse::<u16>().ok());
             match (self.kind, status.unwrap_or_default()) {
                 _ if answers.text(url) == "not asked" => None,
-                (Kind::Image, 0) if !has_curl && url.starts_with("https:") => None, // apt may just distrust it
+                (Kind::Image(_), 0) if !has_curl && url.starts_with("https:") => None, // apt may just distrust it
                 (_, 0) if !has_authorities && answers.text(url).contains("ertificate") => None, // they come first
                 (_, 0) => Some(lines.next().unwrap_or("no answer").to_owned()),
                 (_, 200..300) | (Kind::Server, _) => None,
                 // A registry may want credentials first, and apt cannot ask it for the right media types.
-                (Kind::Image, status) if status != 404 || !has_curl => None,
+                (Kind::Image(_), status) if status != 404 || !has_curl => None,
                 (_, status @ (401 | 403)) => {
                     Some(format!("HTTP {status}; it may want another `username` and `password`"))
                 }
@@ -85,14 +88,14 @@ mod tests {
             b"\0ok\0status 206\0gone\0status 404\0login\0status 401\0down\0curl: (7) refused\nstatus 000",
         );
         let refusal = |kind, urls: &[&str]| {
-            Wanted { what: String::new(), urls: urls.iter().map(|url| url.to_string()).collect(), kind }
+            Wanted { what: String::new(), urls: urls.iter().map(|url| url.to_string()).collect(), kind, checksum: None }
                 .refusal(&answers, true, true)
         };
         assert_eq!(refusal(Kind::File, &["ok"]), None);
         assert_eq!(refusal(Kind::File, &["login"]).unwrap(), "HTTP 401; it may want another `username` and `password`");
-        assert_eq!(refusal(Kind::Image, &["login"]), None);
-        assert_eq!(refusal(Kind::Image, &["gone", "ok"]), None);
-        assert_eq!(refusal(Kind::Image, &["gone", "down"]).unwrap(), "HTTP 404");
+        assert_eq!(refusal(Kind::Image(""), &["login"]), None);
+        assert_eq!(refusal(Kind::Image(""), &["gone", "ok"]), None);
+        assert_eq!(refusal(Kind::Image(""), &["gone", "down"]).unwrap(), "HTTP 404");
         assert_eq!(refusal(Kind::Server, &["gone"]), None);
         assert_eq!(refusal(Kind::Server, &["down"]).unwrap(), "curl: (7) refused");
     }

@@ -19,7 +19,7 @@ use crate::support::shell::{Script, template};
 pub const API_PORT: u16 = 6443;
 const KUBELET_MARGIN: SignedDuration = SignedDuration::from_hours(7 * 24);
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Arch {
     Amd64,
@@ -95,6 +95,12 @@ pub struct HostFacts {
     pub etcd_dir: Option<String>,
     /// What is in that directory, or else in the inventory's.
     pub etcd_entries: Vec<String>,
+    /// Its API server uses an etcd that is not a static pod beside it. `etcd` then tells of the first member that serves.
+    #[serde(skip)]
+    pub has_external_etcd: bool,
+    /// What `containerd config default` prints, where the configuration is someone else's.
+    #[serde(skip)]
+    pub containerd_defaults: toml::Table,
     /// Pending work that the API and etcd show to be done. Its marks are not among `files`.
     pub stale_marks: Vec<&'static str>,
     /// The version of its API server, if that is ready.
@@ -153,6 +159,7 @@ pub fn probe(cluster: &Cluster, node: &Node) -> Script {
         .set_lines("SYSCTLS", node.select(&cluster.sysctls).map(|sysctl| sysctl_path(&sysctl.name)))
         .set_lines("PATHS", node.select(&cluster.downloads.files).map(|file| &file.destination))
         .set("ETCD_DIR", cluster.kubernetes.etcd_dir())
+        .set("WANTS_EXTERNAL_ETCD", cluster.kubernetes.external_etcd().map_or("", |_| "yes"))
         .set("CERTIFICATES_DIR", cluster.kubernetes.certificates_dir())
         .include(template!("host/needs-reboot.sh"))
         .include(template!("probe/host.sh"))
@@ -266,6 +273,8 @@ impl HostFacts {
             certificates_dir: lines("pki-dir").next(),
             etcd_dir: lines("etcd-dir").next(),
             etcd_entries: lines("etcd-entries").collect(),
+            has_external_etcd: records.has("external-etcd"),
+            containerd_defaults: records.text("containerd-defaults").parse().unwrap_or_default(),
             stale_marks: Vec::new(),
             api_server: records
                 .json::<serde_json::Value>("api-version")
@@ -331,6 +340,11 @@ impl HostFacts {
     pub fn cni(&self) -> Option<Cni> {
         let file = self.cni_configs.first()?;
         Some(Cni::KNOWN.into_iter().find(|cni| file.contains(cni.key())).unwrap_or(Cni::Other))
+    }
+
+    /// Those of `components` that a control plane has here.
+    pub fn among<'a>(&self, components: &[&'a str]) -> Vec<&'a str> {
+        components.iter().copied().filter(|name| !self.has_external_etcd || *name != "etcd").collect()
     }
 
     pub fn has_etcd_data(&self) -> bool {

@@ -9,6 +9,7 @@ mod etcd;
 mod firewall;
 mod generated;
 mod host;
+mod installation;
 mod key_ring;
 mod maintenance;
 pub mod marks;
@@ -40,6 +41,7 @@ pub use firewall::Ufw;
 pub use firewall::{Blocked, Trial, UfwRule};
 pub use generated::{Generated, Shared};
 pub use host::{API_PORT, Arch, File, HostFacts, Platform, Stamp, Unit, manifest_path, sysctl_path, version_in};
+pub use installation::Installation;
 pub use key_ring::KeyRing;
 pub use maintenance::MaintenanceRecord;
 pub use migration::{Migration, Stage};
@@ -54,7 +56,7 @@ pub use workloads::{DisruptionBudget, Pod};
 
 use crate::inventory::Live;
 use crate::manifest::Outcome;
-use crate::model::{Chart, Cluster, Cni, Node, NodeName};
+use crate::model::{Chart, Cluster, Cni, ExternalEtcd, Node, NodeName};
 use crate::ssh::{Fleet, SshError};
 use crate::support::digest::Digest;
 use crate::support::shell::Script;
@@ -200,6 +202,7 @@ impl Facts {
         // Without a shared endpoint, every node's credentials name the one API server.
         let server = self.api.as_ref().and_then(|api| self.hosts.get(&api.via)?.static_pod("kube-apiserver"));
         live.endpoint = live.endpoint.or_else(|| server?.address()?.to_string().parse().ok());
+        live.has_external_etcd = live.has_external_etcd.or(self.has_external_etcd().then_some(true));
         // A pod network whose nodes are all NotReady just now is still there.
         let is_configured = self.hosts.values().any(|host| host.is_member() && !host.cni_configs.is_empty());
         if let Some(network) = live.network.as_mut().filter(|network| network.cni.is_none() && is_configured) {
@@ -221,9 +224,17 @@ impl Facts {
         self.api.as_ref()?.nodes.get(name)
     }
 
-    /// Those that are known. The guard refuses what would rest on an empty answer.
+    /// Those that are known, and belong to control planes. The guard refuses what would rest on an empty answer.
     pub fn etcd_members(&self) -> &[Member] {
-        self.etcd.as_ref().map_or(&[], |etcd| &etcd.members)
+        self.etcd.as_ref().filter(|_| !self.has_external_etcd()).map_or(&[], |etcd| &etcd.members)
+    }
+
+    /// As kubeadm has stored it, or else as the control planes have it.
+    pub fn has_external_etcd(&self) -> bool {
+        match &self.api {
+            Some(api) => ExternalEtcd::of(&api.cluster_configuration).is_some(),
+            None => self.hosts.values().any(|host| host.has_external_etcd && host.is_member()),
+        }
     }
 
     pub fn busy(&self) -> impl Iterator<Item = (&NodeName, &String)> {

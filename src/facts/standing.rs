@@ -83,7 +83,10 @@ impl Facts {
     pub fn has_joined(&self, node: &Node) -> bool {
         let is_registered = self.node(&node.name).is_some();
         let votes = self.etcd_members().iter().any(|it| it.is_on(node) && !it.learner && !it.name.is_empty());
-        let has_its_files = |host: &HostFacts| host.has_kubelet_conf && (host.has_etcd_data() || !node.control_plane);
-        self.hosts.get(&node.name).is_some_and(has_its_files) && is_registered && (votes || !node.control_plane)
+        let is_whole = |host: &HostFacts| {
+            !node.control_plane
+                || if self.has_external_etcd() { host.has_external_etcd } else { host.has_etcd_data() && votes }
+        };
+        self.hosts.get(&node.name).is_some_and(|host| host.has_kubelet_conf && is_whole(host)) && is_registered
     }
 }

@@ -14,7 +14,7 @@ use super::yaml::field::{Field, Notes};
 use super::yaml::template::{self, Templates};
 use super::yaml::tree::{Kind, Tree};
 use super::yaml::{merge, parse, secrets};
-use super::{Inventory, InventoryErrors, Live, VERSION_PATH};
+use super::{Inventory, InventoryErrors, Live, VERSION_PATH, replaced};
 use crate::manifest::Pipeline;
 use crate::model::{Cluster, Cni, IgnoredChecks, Version};
 
@@ -71,14 +71,16 @@ pub struct Merged {
     pub tree: Tree,
     files: Files,
     default_checks: String,
+    replaced: Vec<&'static [&'static str]>,
     errors: Vec<InventoryError>,
     in_defaults: Vec<InventoryError>,
 }
 
 pub fn cluster(inventory: &Inventory, user: Tree, live: &Live, notes: &Notes) -> Result<Cluster, InventoryErrors> {
-    let Merged { tree, files, default_checks, errors, in_defaults } = merged(inventory, user, live)?;
+    let Merged { tree, files, default_checks, replaced, errors, in_defaults } = merged(inventory, user, live)?;
     notes.errors.borrow_mut().extend(errors);
     notes.finalized.replace(tree.to_json());
+    notes.replaced.replace(replaced.iter().map(|path| path.join(".")).collect());
     let cluster = read(Field::root(&tree, notes), &default_checks, files, live);
     // A default's template fails because of an error in the file, which says it better.
     if notes.errors.borrow().is_empty() {
@@ -89,12 +91,14 @@ pub fn cluster(inventory: &Inventory, user: Tree, live: &Live, notes: &Notes) ->
     cluster.unfit = notes.unfit.take().iter().map(|error| format!("{}{error}", inventory.path().display())).collect();
     cluster.finalized = notes.finalized.take();
     template::escape(&mut cluster.finalized);
+    replaced.iter().for_each(|path| replaced::mark(&mut cluster.finalized, path));
     Ok(cluster)
 }
 
-pub fn merged(inventory: &Inventory, user: Tree, live: &Live) -> Result<Merged, InventoryErrors> {
+pub fn merged(inventory: &Inventory, mut user: Tree, live: &Live) -> Result<Merged, InventoryErrors> {
     check_format(inventory.path(), &user)?;
-    let defaults = defaults(&user, live)?;
+    let mut defaults = defaults(&user, live)?;
+    let replaced = replaced::apply(&mut user, &mut defaults);
     let default_checks = defaults.find(&["services", "kubeadm_flags", "ignorePreflightErrors"]);
     let default_checks = default_checks.as_text().unwrap_or_default().to_owned();
     let mut tree = merge::merge(defaults, user);
@@ -111,7 +115,13 @@ pub fn merged(inventory: &Inventory, user: Tree, live: &Live) -> Result<Merged, 
     let from_files = steps::take_in_values_files(&mut tree, inventory.dir(), &mut errors);
     let secrets = secrets::extract(&mut tree, &from_files, &mut errors);
     let files = Files::new(inventory.dir(), templates, secrets);
-    Ok(Merged { tree, files, default_checks, errors, in_defaults })
+    Ok(Merged { tree, files, default_checks, replaced, errors, in_defaults })
+}
+
+/// The base URL of `kubernetes`, `helm` or `cni-plugins`.
+pub fn official_downloads(name: &str) -> String {
+    let defaults = parse::document(Path::new("defaults.yaml"), DEFAULTS).unwrap_or_default();
+    defaults.find(&["services", "downloads", name]).as_text().unwrap_or_default().to_owned()
 }
 
 pub fn default_version() -> Version {

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::VERSION_PATH;
 use super::sections::kubeadm::join_subnets;
 use super::yaml::tree::Tree;
-use crate::model::{HostPort, LiveNetwork, Passthrough, Version};
+use crate::model::{ExternalEtcd, HostPort, LiveNetwork, Passthrough, Version};
 
 /// Settings that are fixed once a cluster runs: their path under `services`, kubeadm's own default, and why.
 pub const FIXED: [(&str, &str, &str); 7] = [
@@ -30,6 +30,8 @@ pub struct Live {
     pub fixed: Vec<String>,
     /// Its API servers listen on every address, and something may depend on that.
     pub binds_all: bool,
+    /// `None` where no cluster runs.
+    pub has_external_etcd: Option<bool>,
 }
 
 /// The value of each of `FIXED` in these documents.
@@ -62,6 +64,7 @@ impl Live {
             network: None,
             fixed: fixed_values(cluster, kubelet),
             binds_all: !flags.any(|flag| flag["name"] == "bind-address"),
+            has_external_etcd: (!cluster.is_empty()).then(|| ExternalEtcd::of(cluster).is_some()),
         }
     }
 

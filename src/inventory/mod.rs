@@ -4,6 +4,7 @@ mod components;
 mod enrich;
 mod live;
 mod procedure;
+mod replaced;
 mod schema;
 mod sections;
 mod yaml;
@@ -11,13 +12,14 @@ mod yaml;
 use std::path::{Path, PathBuf};
 
 pub use components::STATIC_PODS;
-pub use enrich::default_version;
+pub use enrich::{default_version, official_downloads};
 pub use live::{FIXED, Live, fixed_values};
 pub use procedure::UpgradeProcedure;
+pub use replaced::MARKER as REPLACE;
 #[cfg(test)]
 pub use schema::SPECIMEN;
 pub use schema::schema;
-pub use sections::ingress::NGINX;
+pub use sections::ingress::{NGINX, preset_chart};
 pub use sections::packages::matches as package_matches;
 pub use yaml::error::InventoryErrors;
 pub use yaml::origins::{Origin, Source};

@@ -9,8 +9,8 @@ use ipnet::IpNet;
 use serde_json::{Map, Value};
 
 use super::{
-    Access, Balancing, Dns, Host, HostFile, HostPort, HostSettings, IgnoredChecks, Maintenance, NamedFile, Network,
-    NodeName, Plugin, PluginStep, Policies, Taint, Version,
+    Access, Balancing, Dns, ExternalEtcd, Host, HostFile, HostPort, HostSettings, IgnoredChecks, Maintenance,
+    NamedFile, Network, NodeName, Plugin, PluginStep, Policies, Taint, Version,
 };
 use crate::manifest::kruise::Conversion;
 use crate::manifest::scheduling::Policy;
@@ -326,6 +326,10 @@ impl Kubernetes {
 
     pub fn certificates_dir(&self) -> &str {
         certificates_dir(&self.cluster_configuration)
+    }
+
+    pub fn external_etcd(&self) -> Option<ExternalEtcd> {
+        ExternalEtcd::of(&self.cluster_configuration)
     }
 
     pub fn etcd_dir(&self) -> &str {

@@ -77,6 +77,16 @@ impl Cni {
         }
     }
 
+    /// Where its makers publish it.
+    pub fn official_chart(self) -> Chart {
+        let url = match self {
+            Self::Cilium => "https://helm.cilium.io",
+            Self::Calico => "https://docs.tigera.io/calico/charts",
+            Self::Flannel | Self::Other => "https://flannel-io.github.io/flannel",
+        };
+        Chart::Repository { url: url.into(), name: self.chart_name().into() }
+    }
+
     pub fn chart_name(self) -> &'static str {
         if self == Self::Calico { "tigera-operator" } else { self.key() }
     }

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod cni;
+mod external_etcd;
 mod files;
 pub mod known;
 pub mod kubeadm_files;
@@ -15,6 +16,7 @@ mod version;
 
 pub use cluster::*;
 pub use cni::*;
+pub use external_etcd::ExternalEtcd;
 pub use files::*;
 pub use maintenance::*;
 pub use names::*;

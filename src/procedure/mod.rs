@@ -1,5 +1,6 @@
 //! Procedures: pure functions from the cluster and the facts to a plan.
 
+pub mod artifacts;
 pub mod backup;
 pub mod certs;
 mod checks;
@@ -7,6 +8,7 @@ pub mod deploy;
 #[cfg(test)]
 mod fixture;
 mod guard;
+pub mod import;
 pub mod keys;
 #[cfg(test)]
 mod later_life_tests;

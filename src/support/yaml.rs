@@ -17,6 +17,19 @@ pub fn with_comments(value: &Value, comments: &mut dyn Iterator<Item = String>) 
     out
 }
 
+/// On one line.
+pub fn flow(value: &Value) -> String {
+    let word = |string: &str| if string.contains([',', ':']) { quoted(string) } else { text(string) };
+    match value {
+        Value::Object(map) => format!(
+            "{{{}}}",
+            Vec::from_iter(map.iter().map(|(key, it)| format!("{}: {}", word(key), flow(it)))).join(", ")
+        ),
+        Value::Array(items) => format!("[{}]", Vec::from_iter(items.iter().map(flow)).join(", ")),
+        single => single.as_str().map_or_else(|| single.to_string(), word),
+    }
+}
+
 pub fn documents(documents: impl IntoIterator<Item = Value>) -> String {
     documents.into_iter().map(|document| emit(&document)).collect::<Vec<_>>().join("---\n")
 }
@@ -79,9 +92,10 @@ pub fn has_children(value: &Value) -> bool {
 }
 
 fn text(string: &str) -> String {
-    if is_safe_unquoted(string) {
-        return string.to_owned();
-    }
+    if is_safe_unquoted(string) { string.to_owned() } else { quoted(string) }
+}
+
+fn quoted(string: &str) -> String {
     let mut quoted = String::from('"');
     for c in string.chars() {
         match c {

@@ -1,5 +1,6 @@
 //! What the operator sees: results on stdout, progress and logs on stderr.
 
+pub mod artifacts_text;
 pub mod failure;
 mod log;
 pub mod plan_text;

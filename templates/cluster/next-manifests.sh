@@ -6,7 +6,7 @@ is_older() { [ "$1" != "$2" ] && [ "$(printf '%s\n' "$1" "$2" | sort -V | head -
 if [ ! -e "$MARKER" ] || [ ! -d "$WORK/old" ]; then
   rm -rf "$WORK"
   (umask 077 && mkdir -p "$WORK/old")
-  for component in etcd kube-apiserver kube-controller-manager kube-scheduler; do
+  for component in $STATIC_PODS; do
     cp -p "/etc/kubernetes/manifests/$component.yaml" "$WORK/old/"
   done
 fi
@@ -25,8 +25,9 @@ set_etcd_tag() { sed -i "s|^\( *image: [^@]*:\)[^:@/]*\$|\1$1|" "$WORK/new/manif
 
 # take COMPONENT...: theirs are the ones that `generate` has made. As in kubeadm's own upgrade, etcd never moves back.
 take() {
-  present=$(tag_of "$WORK/new/manifests/etcd.yaml")
+  [ -n "$EXTERNAL_ETCD" ] || present=$(tag_of "$WORK/new/manifests/etcd.yaml")
   for component; do cp "$(generated "$component.yaml")" "$WORK/new/manifests/"; done
+  [ -z "$EXTERNAL_ETCD" ] || return 0
   if is_older "$(tag_of "$WORK/new/manifests/etcd.yaml")" "$present"; then set_etcd_tag "$present"; fi
 }
 

@@ -27,7 +27,7 @@ put_back() {
   echo "putting the previous manifests back"
   # Once the new etcd is healthy it stays: the last member's upgrade makes the data unfit for an older one.
   etcd_from=$WORK/old
-  if is_up etcd >/dev/null 2>&1 && [ "$(cat "$LIVE/etcd.yaml")" = "$(cat "$new/etcd.yaml")" ]; then etcd_from=$new; fi
+  if [ -z "$EXTERNAL_ETCD" ] && is_up etcd >/dev/null 2>&1 && [ "$(cat "$LIVE/etcd.yaml")" = "$(cat "$new/etcd.yaml")" ]; then etcd_from=$new; fi
   stop_all || true
   put_files_back "${POLICIES##*/}"
   start_all "$WORK/old" "$etcd_from" "${1:+$WORK/kubelet}" && rm -f "$MARKER" "$POLICIES"
@@ -35,13 +35,14 @@ put_back() {
 }
 
 begin_swap() {
-  for component in etcd kube-apiserver kube-controller-manager kube-scheduler; do
+  for component in $STATIC_PODS; do
     [ -s "$new/$component.yaml" ] && [ -s "$WORK/old/$component.yaml" ] && continue
     echo "$WORK lacks the manifest of $component"
     exit 1
   done
   if [ ! -e "$MARKER" ]; then
-    if is_up etcd >/dev/null 2>&1 && has_exited etcd; then echo "cannot find etcd's container under $CONTAINERD_STATE" && exit 1; fi
+    first=${STATIC_PODS%% *}
+    if is_up "$first" >/dev/null 2>&1 && has_exited "$first"; then echo "cannot find $first's container under $CONTAINERD_STATE" && exit 1; fi
     [ $# -eq 0 ] || ln -f "$KUBELET" "$WORK/kubelet" 2>/dev/null || cp -p "$KUBELET" "$WORK/kubelet"
     mkdir -p "${MARKER%/*}"
     : >"$MARKER"

@@ -15,6 +15,7 @@ cat /run/kubelift/rebooting
 found=$(sed -n 's/^ *- --data-dir=//p' /etc/kubernetes/manifests/etcd.yaml | tail -n 1)
 record etcd-dir && printf %s "$found"
 ETCD_DIR=${found:-$ETCD_DIR}
+[ -z "$found" ] || WANTS_EXTERNAL_ETCD=
 [ -e "$PKI/ca.crt" ] || PKI=$CERTIFICATES_DIR
 # A worker has no manifest.
 found=$(sed -n 's|^ *clientCAFile: *"\?\(/.*\)/ca.crt"\?$|\1|p' /var/lib/kubelet/config.yaml)
@@ -95,6 +96,9 @@ GOGC=off "${found:-containerd}" --version || {
   # Even to read, apt would write its caches.
   record offered-containerd && apt-cache -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache= policy containerd | grep Candidate
 }
+if [ -s /etc/containerd/config.toml ] && ! grep -q '^# Written by kubelift' /etc/containerd/config.toml; then
+  record containerd-defaults && GOGC=off "${found:-containerd}" config default
+fi
 record kubelet-path && command -v kubelet
 
 find -L /etc/hosts /etc/kubelift/* /etc/kubelift/*/* /var/lib/kubelift/*/* /etc/sysctl.d/*kubelift* \
@@ -104,6 +108,7 @@ find -L /etc/hosts /etc/kubelift/* /etc/kubelift/*/* /var/lib/kubelift/*/* /etc/
   /etc/systemd/system/kubelet.service /etc/systemd/system/kubelet.service.d/* /usr/lib/systemd/system/kubelet.service /usr/lib/systemd/system/kubelet.service.d/* \
   /etc/resolv.conf /etc/NetworkManager/conf.d/kubelift.conf /etc/chrony.conf /etc/chrony/chrony.conf /etc/systemd/timesyncd.conf.d/kubelift.conf \
   /etc/default/kubelet /etc/sysconfig/kubelet /var/lib/kubelet/kubeadm-flags.env /var/lib/kubelet/config.yaml \
+  /etc/kubernetes/kubelet.env /etc/kubernetes/kubelet-config.yaml \
   /etc/kubernetes/manifests/* /etc/kubernetes/patches/* /var/lib/kubelift/swap/old/* \
   -maxdepth 0 -type f -size -4097k -printf '\0file %m %p\0' -exec sed 's/\x00//g' {} ';'
 record present && printf '%s\n' "$PATHS" | while read -r path; do [ -e "$path" ] && printf '%s\n' "$path"; done
@@ -119,8 +124,12 @@ record staged && ls /var/cache/kubelift
 record cni-configs && LC_ALL=C ls /etc/cni/net.d
 record cni-plugins && ls /opt/cni/bin
 record rp-filter && cat /proc/sys/net/ipv4/conf/default/rp_filter
-record etcd-entries && ls -A "$ETCD_DIR"
-if [ -e /etc/kubernetes/manifests/etcd.yaml ]; then
+# The data of an external member that shares this host is not the node's.
+record external-etcd && printf %s "$EXTERNAL_ETCD"
+record etcd-entries && [ -z "$EXTERNAL_ETCD$WANTS_EXTERNAL_ETCD" ] && ls -A "$ETCD_DIR"
+if [ -n "$EXTERNAL_ETCD" ]; then
+  record etcd-health && etcd_health && record etcd-status && etcd /v3/maintenance/status '{}'
+elif [ -e /etc/kubernetes/manifests/etcd.yaml ]; then
   # Without a quorum a member that has just started serves nothing but its metrics.
   record etcd-health
   etcd_health || {

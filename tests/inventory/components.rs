@@ -66,6 +66,8 @@ fn settings_fit_what_kubelift_sets_up() {
     for (body, expected) in [
         (api_server("anonymous-auth: false"), "use an authentication-config"),
         (api_server("bind-address: 0.0.0.0"), "haproxy has port 6443"),
+        (api_server("authorization-mode: 'Node,RBAC,AlwaysAllow'"), "anonymous requests"),
+        (api_server("feature-gates: MutatingAdmissionPolicy=true"), "admissionregistration.k8s.io/v1beta1=true"),
         (api_server("secure-port: 8443"), "expect 6443"),
         (api_server("token-auth-file: /srv/tokens.csv"), "extraVolumes"),
         ("kubeadm: {networking: {serviceSubnet: 172.0.0.0/11}}".into(), "a /12 to a /28"),

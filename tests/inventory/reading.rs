@@ -55,7 +55,7 @@ fn each_mistake_names_its_cause() {
         ("services: {kubeadm: {kubernetesVersion: 1.30.9}}", "too old"),
         ("services: {kubeadm: {networking: {podSubnet: 172.16.0.0/12}}}", "overlaps the services' range"),
         ("services: {kubeadm: {apiserver: {}}}", "did you mean `apiServer`"),
-        ("services: {kubeadm: {etcd: {external: {}}}}", "external etcd"),
+        ("services: {kubeadm: {etcd: {external: {}}}}", "list the members"),
         ("services: {sysctl: {a.b: {value: 1, nodes: [b]}}}", "no node has this name"),
         ("services: {sysctl: {a.b: \"1\\nc.d=2\"}}", "one line"),
         ("services: {modprobe: {debian: [a b]}}", "module's name"),

@@ -16,7 +16,12 @@ pub fn wanted(cluster: &Cluster, addon: &Addon) -> Option<Wanted> {
             let scheme = if is_plain_http(cluster, registry) { "http" } else { "https" };
             // Only curl would have to be told of the CA, and Helm's own error is as clear.
             let urls = vec![format!("{scheme}://{registry}/v2/")];
-            addon.access.authority.is_none().then(|| Wanted { what: address.clone(), urls, kind: Kind::Server })
+            addon.access.authority.is_none().then(|| Wanted {
+                what: address.clone(),
+                urls,
+                kind: Kind::Server,
+                checksum: None,
+            })
         }
         (Chart::Address(address), None) => Some(Wanted::file(address)),
         (Chart::Local(_), _) => None,

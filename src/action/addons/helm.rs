@@ -223,15 +223,23 @@ pub fn renderings<'a>(
     facts: &Facts,
     addons: impl Iterator<Item = &'a Addon>,
 ) -> anyhow::Result<Vec<(String, Script, Pipeline)>> {
-    addons.map(|addon| Ok((addon.name.clone(), render(cluster, addon)?, pipeline(cluster, facts, addon)))).collect()
+    addons
+        .map(|addon| {
+            Ok((
+                addon.name.clone(),
+                render(cluster, addon, &format!("/run/kubelift/render/{}", addon.name))?,
+                pipeline(cluster, facts, addon),
+            ))
+        })
+        .collect()
 }
 
 /// A script that prints the add-on's objects for the cluster's version, and keeps nothing.
-fn render(cluster: &Cluster, addon: &Addon) -> anyhow::Result<Script> {
-    let dir = format!("/run/kubelift/render/{}", addon.name);
+pub fn render(cluster: &Cluster, addon: &Addon, dir: &str) -> anyhow::Result<Script> {
     let (values, chart, upload) = (format!("{dir}/values.yaml"), format!("{dir}/chart"), format!("{dir}/upload"));
     let filled = secrets::fill(&cluster.secrets, &yaml::emit(&addon.values.clone().into()))?;
-    let script = with_clients().set("DIR", &dir).include("umask 077\ntrap 'rm -rf \"$DIR\"' EXIT\n");
+    let script =
+        with_clients().set("DIR", dir).include("umask 077\ntrap 'rm -rf \"$DIR\"' EXIT\nHELM_CACHE_HOME=$DIR/cache\n");
     let script = script
         .set("CHART", &chart)
         .include(template!("host/proxy.sh"))

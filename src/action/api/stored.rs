@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::{node, objects};
 use crate::action::control_plane::{self, manifests};
+use crate::action::host::images;
 use crate::action::host::kubelet_settings::keeping_own;
 use crate::action::network::kube_proxy;
 use crate::action::{Target, with_clients};
@@ -84,7 +85,7 @@ pub fn with_names(stored: &Passthrough, names: &[String]) -> Passthrough {
 fn move_images(api_node: Target<'_>, facts: &Facts, old: &Passthrough, new: &Passthrough) -> Vec<Step> {
     let (Some(api), moves) = (&facts.api, |key: &str| old.get(key) != new.get(key)) else { return Vec::new() };
     let proxy = (moves("imageRepository") && api.daemon_set("kube-proxy").is_some()).then_some(node::PROXY);
-    let dns = ((moves("imageRepository") || moves("dns")) && api.coredns.is_some()).then_some(node::DNS);
+    let dns = (images::of_dns(old) != images::of_dns(new) && api.coredns.is_some()).then_some(node::DNS);
     let of_one = |workload: &str| {
         let script = with_clients().include(template!("cluster/set-image.sh"));
         let set = api_node

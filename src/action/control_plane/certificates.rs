@@ -55,6 +55,13 @@ pub fn renew(target: Target<'_>) -> [Step; 2] {
     configuration.retain(|key, _| {
         ["apiVersion", "kind", "encryptionAlgorithm", "certificateValidityPeriod"].contains(&key.as_str())
     });
+    // kubeadm then leaves that etcd's certificates alone.
+    configuration.extend(
+        target
+            .host
+            .has_external_etcd
+            .then(|| ("etcd".into(), json!({ "external": { "endpoints": ["https://localhost:2379"] } }))),
+    );
     configuration.insert("certificatesDir".into(), target.certificates_dir().into());
     // Without a version kubeadm would ask the internet for one, and with the API down the cluster's is unknown.
     configuration.insert(
@@ -72,7 +79,9 @@ pub fn are_served(target: Target<'_>, by_etcd_too: bool) -> Step {
     let server = target.host.api_address(target.node);
     let etcd = [(2379, "etcd/server.crt"), (2380, "etcd/peer.crt")]
         .map(|(port, file)| (SocketAddr::new(server.ip(), port), file));
-    let served = [(server, "apiserver.crt")].into_iter().chain(etcd.into_iter().filter(|_| by_etcd_too));
+    let served = [(server, "apiserver.crt")]
+        .into_iter()
+        .chain(etcd.into_iter().filter(|_| by_etcd_too && !target.host.has_external_etcd));
     let script = served.fold(tools(), |script, (address, file)| script.command(["serves", &address.to_string(), file]));
     Step::wait("the new certificate is the one served", target.name(), 120, script)
 }

@@ -8,7 +8,7 @@ use base64::prelude::BASE64_STANDARD;
 use super::files;
 use super::kubeadm_config::{self, CA_HASH, PATCHES};
 use crate::action::host::reset;
-use crate::action::{Target, with_clients};
+use crate::action::{Target, etcd, with_clients};
 use crate::facts::marks::{self, TOKEN_DESCRIPTION};
 use crate::facts::{API_PORT, Facts, Standing};
 use crate::model::{Cluster, kubeadm_files};
@@ -60,7 +60,8 @@ pub fn init(target: Target<'_>, facts: &Facts) -> Vec<Step> {
         _ => ("Create the cluster", watched(target, with_signing_key(target, begin(target, marks::INIT)), &init)),
     };
     let run = target.finish(marks::INIT, title, script).fix(KUBELET_FIX).leaves(Transition::Initialized);
-    first_files(target, facts).chain([init_file(target), run]).chain(super::comes_up(target)).collect()
+    let is_empty = etcd::holds_no_cluster(target).filter(|_| target.host.standing() != Standing::PartialInit);
+    first_files(target, facts).chain(is_empty).chain([init_file(target), run]).chain(super::comes_up(target)).collect()
 }
 
 /// Lets nodes join a cluster that runs already. A new one has its token from init.
@@ -156,7 +157,7 @@ fn init_file(target: Target<'_>) -> Step {
 fn begin(target: Target<'_>, work: &str) -> Script {
     Script::new()
         .set("MARKER", marks::pending(work))
-        .set("ETCD_DIR", target.etcd_dir())
+        .set("ETCD_DIR", target.cluster.kubernetes.external_etcd().map_or(target.etcd_dir(), |_| ""))
         .set("PKI", target.certificates_dir())
         .set("PATCHES", PATCHES)
         .include(template!("host/claim.sh"))

@@ -102,7 +102,8 @@ fn changes(target: Target<'_>, facts: &Facts) -> Vec<(&'static str, String)> {
     StaticPod::COMPONENTS.into_iter().filter_map(of_one).collect()
 }
 
-/// Without what makes no difference: the order of different flags, and those that etcd reads only when it joins.
+/// Without what makes no difference: what is empty, the order of different flags and of volumes, a file that a later flag
+/// replaces, and the flags that etcd reads only when it joins.
 fn comparable(manifest: &str) -> Option<Value> {
     let mut pod: Value = serde_yaml::from_str(manifest).ok()?;
     let name =
@@ -110,6 +111,30 @@ fn comparable(manifest: &str) -> Option<Value> {
     let command = pod.pointer_mut("/spec/containers/0/command")?.as_array_mut()?;
     command.retain(|word| name(word).is_none_or(|name| !StaticPod::OF_JOINING.contains(&name.as_str())));
     command.sort_by_key(name);
+    command.dedup_by(|later, earlier| {
+        let is_replaced =
+            name(later) == name(earlier) && matches!(name(later).as_deref(), Some("etcd-certfile" | "etcd-keyfile"));
+        is_replaced.then(|| std::mem::swap(later, earlier)).is_some()
+    });
+    for path in ["/spec/volumes", "/spec/containers/0/volumeMounts"] {
+        let lists = pod.pointer_mut(path).and_then(Value::as_array_mut).into_iter();
+        lists.for_each(|list| list.sort_by_key(|item| item["name"].to_string()));
+    }
+    drop_empty(&mut pod);
     pod.sort_all_objects();
     Some(pod)
+}
+
+fn drop_empty(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(drop_empty),
+        Value::Object(map) => map.retain(|key, value| {
+            drop_empty(value);
+            let is_unset = value.is_null() || key == "type" && *value == "" || key == "readOnly" && *value == false;
+            !is_unset
+                && !(["status", "resources"].contains(&key.as_str())
+                    && value.as_object().is_some_and(|it| it.is_empty()))
+        }),
+        _ => {}
+    }
 }

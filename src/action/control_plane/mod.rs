@@ -47,7 +47,7 @@ pub fn prepare(target: Target<'_>) -> Step {
     let script = with_generator(next_manifests(), target.name(), target.host.api_address(target.node))
         .note("Reads kubeadm's stored configuration into kubeadm.yaml, in a scratch directory")
         .command(["write_configuration", &version.to_string()]);
-    let script = generate(script, "kubeadm.yaml", &StaticPod::COMPONENTS).command([
+    let script = generate(script, "kubeadm.yaml", &target.host.among(&StaticPod::COMPONENTS)).command([
         "kubeadm",
         "certs",
         "renew",
@@ -174,7 +174,7 @@ pub fn restarted_with(target: Target<'_>, components: &[&str]) -> Vec<&'static s
             || target.host.is_half_swapped()
             || *name == "kube-apiserver" && components.contains(&"etcd")
     };
-    StaticPod::COMPONENTS.into_iter().filter(is_due).collect()
+    target.host.among(&StaticPod::COMPONENTS).into_iter().filter(is_due).collect()
 }
 
 /// For a node that an earlier part of the same run has brought back, whatever was observed of it.
@@ -190,6 +190,7 @@ pub fn restart(target: Target<'_>, facts: &Facts, components: &[&'static str]) -
 }
 
 fn swap(target: Target<'_>, facts: &Facts, components: &[&'static str], call: impl Fn(Script) -> Script) -> Step {
+    let components = &target.host.among(components);
     let script = swapping(target, components)
         .note(format!("Replaces {}, and goes back if that does not come up", paths(components)));
     let (script, impact) = match components.contains(&"kube-apiserver") {
@@ -210,6 +211,7 @@ pub fn keep_manifests(target: Target<'_>) -> Step {
 
 /// The start of a script that stops `components` after `keep_manifests`, and has `bring_back` for later.
 pub fn withdrawn(target: Target<'_>, components: &[&str]) -> Script {
+    let components = &target.host.among(components);
     swapping(target, components).note(format!("Takes away {}", paths(components))).command(["withdraw"])
 }
 
@@ -287,12 +289,15 @@ pub fn apply(api_node: Target<'_>, api: &ApiFacts, rollout: Option<Step>) -> Vec
     ]
     .map(String::from)
     .to_vec();
-    if version.minor >= minors::UPGRADE_PHASES_FROM {
+    let has_phases = version.minor >= minors::UPGRADE_PHASES_FROM;
+    // kubeadm would point it at the endpoint, which is then often a single control plane.
+    let keeps_proxy = api.kube_proxys_own_server().is_some() && has_phases;
+    if has_phases {
         // Its checks ran on every node before the first change, and are of no use after the last.
         // kubeadm would put CoreDNS back to its own settings, and may bring back a kube-proxy that was removed.
         words.push(format!(
             "--skip-phases=preflight,{}",
-            if api.daemon_set("kube-proxy").is_some() { "addon/coredns" } else { "addon" }
+            if api.daemon_set("kube-proxy").is_some() && !keeps_proxy { "addon/coredns" } else { "addon" }
         ));
     } else if api.coredns.is_some() {
         script = script.command(["keep_coredns"]);
@@ -303,7 +308,14 @@ pub fn apply(api_node: Target<'_>, api: &ApiFacts, rollout: Option<Step>) -> Vec
         finish = finish.command(["upgrade_coredns", &images::configuration_file(version)]);
     }
     let finish = api_node.finish(marks::APPLY, "Move CoreDNS to kubeadm's image", finish);
-    let apply = api_node.run(title, script.command(words)).leaves(Transition::Recorded(version));
+    script = script.command(words);
+    if keeps_proxy {
+        script = script
+            .include(template!("cluster/set-image.sh"))
+            .note("Gives kube-proxy its new image, and keeps its settings");
+        script = script.command(["set_image", "daemonset/kube-proxy", &images::configuration_file(version)]);
+    }
+    let apply = api_node.run(title, script).leaves(Transition::Recorded(version));
     let apply = apply.disrupts("kube-proxy's and CoreDNS's pods are replaced, one at a time");
     [Some(apply), rollout, Some(finish)].into_iter().flatten().collect()
 }

@@ -4,8 +4,11 @@ pub mod backup;
 pub mod refound;
 pub mod restore;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+
 use super::{Target, with_clients};
 use crate::facts::{Member, Membership};
+use crate::manifest::each;
 use crate::plan::{Step, Task, Transition};
 use crate::support::shell::{Script, template};
 
@@ -14,7 +17,31 @@ const FIX: &str = "see /var/log/pods/kube-system_etcd-* on that member, and that
 
 pub fn is_healthy(on: Target<'_>) -> Step {
     let title = "Wait until every etcd member votes and is healthy";
-    Step::fetch(title, on.name(), 180, Membership::probe(), Task::CheckEtcd).fix(FIX)
+    Step::fetch(title, on.name(), 180, Membership::probe(), Task::CheckEtcd).fix(if on.host.has_external_etcd {
+        "see that member's log"
+    } else {
+        FIX
+    })
+}
+
+/// Before a cluster is made on an external one. With new CAs, nothing in old data would work.
+pub fn holds_no_cluster(on: Target<'_>) -> Option<Step> {
+    let (kubernetes, etcd) = (&on.cluster.kubernetes, on.cluster.kubernetes.external_etcd()?);
+    let flags = kubernetes.cluster_configuration.get("apiServer").map(|server| &server["extraArgs"]);
+    let prefix = flags.into_iter().flat_map(each).find(|flag| flag["name"] == "etcd-prefix");
+    let prefix = prefix.and_then(|flag| flag["value"].as_str()).unwrap_or("/registry").trim_matches('/');
+    let [start, end] = ['/', '0'].map(|last| BASE64_STANDARD.encode(format!("/{prefix}{last}")));
+    let script = with_clients()
+        .set("EXTERNAL_ETCD", etcd.endpoints.join(" "))
+        .set("ETCD_CA", etcd.ca_file)
+        .set("ETCD_CERTIFICATE", etcd.cert_file)
+        .set("ETCD_KEY", etcd.key_file)
+        .include(template!("cluster/empty-etcd.sh"))
+        .command(["holds_no_cluster", &start, &end]);
+    let fix = format!(
+        "check services.kubeadm.etcd.external; if an earlier cluster's data is no longer needed, run `etcdctl del --prefix /{prefix}/`"
+    );
+    Some(on.run("Check that the external etcd answers, and holds no cluster", script).only_reads().fix(fix))
 }
 
 pub fn keeps_quorum(on: Target<'_>, without: Vec<String>) -> Step {

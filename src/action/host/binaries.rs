@@ -212,6 +212,9 @@ impl Download {
     }
 
     pub fn wanted(self) -> impl Iterator<Item = Wanted> {
-        [self.url, self.check].into_iter().filter(|url| url.starts_with("http")).map(|url| Wanted::file(&url))
+        let sums = self.check.starts_with("http").then(|| Wanted::file(&self.check));
+        [Wanted { checksum: Some(self.check).filter(|check| check != "none"), ..Wanted::file(&self.url) }]
+            .into_iter()
+            .chain(sums)
     }
 }

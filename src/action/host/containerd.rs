@@ -54,10 +54,38 @@ pub fn configure(target: Target<'_>, facts: &Facts) -> Vec<Step> {
 
 /// Nothing where another tool has only written the same settings in its own way, which is not worth a restart.
 fn changed_config(target: Target<'_>) -> Option<Table> {
-    let mut config = target.cluster.containerd.config.clone();
+    let (mut config, present) = (target.cluster.containerd.config.clone(), config_on_host(target));
+    containerd_additions::keep(target, &mut config);
+    let is_same = |config: &Table| own_settings(target, config) == own_settings(target, &present);
+    // A member that names no pause image has been doing well with containerd's.
+    if target.host.is_member() && is_same(&config) {
+        return None;
+    }
+    config.clone_from(&target.cluster.containerd.config);
     set_unless_given(&mut config, pause_key(target.cluster), pause_image(target).into());
     containerd_additions::keep(target, &mut config);
-    (config != config_on_host(target)).then_some(config)
+    (config != present && !(target.host.is_member() && is_same(&config))).then_some(config)
+}
+
+/// Without what containerd has by default, which many a file spells out in full.
+pub fn own_settings(target: Target<'_>, config: &Table) -> Table {
+    // A runtime's table replaces the default one whole.
+    const NEEDED: [&str; 2] = ["version", "runtime_type"];
+    fn without(config: &Table, defaults: Option<&Table>) -> Table {
+        let own = |(key, value): (&String, &Value)| {
+            let default = defaults.and_then(|defaults| defaults.get(key));
+            let own = match (value, default) {
+                (Value::Table(inner), Some(default)) => {
+                    Some(without(inner, default.as_table())).filter(|it| !it.is_empty())?.into()
+                }
+                _ if default == Some(value) && !NEEDED.contains(&key.as_str()) => return None,
+                _ => value.clone(),
+            };
+            Some((key.clone(), own))
+        };
+        config.iter().filter_map(own).collect()
+    }
+    without(config, Some(&target.host.containerd_defaults).filter(|it| it.get("version") == config.get("version")))
 }
 
 /// Those of others in a configuration that is about to change. They outrank it, and on containerd 1.x by whole sections.
@@ -155,7 +183,7 @@ pub fn servers(cluster: &Cluster, registry: &str) -> Vec<String> {
     mirrors.into_iter().chain(last).collect()
 }
 
-fn pause_key(cluster: &Cluster) -> &'static [&'static str] {
+pub fn pause_key(cluster: &Cluster) -> &'static [&'static str] {
     match cluster.containerd.config.get("version").and_then(Value::as_integer) {
         Some(3..) => &["plugins", "io.containerd.cri.v1.images", "pinned_images", "sandbox"],
         _ => &["plugins", "io.containerd.grpc.v1.cri", "sandbox_image"],

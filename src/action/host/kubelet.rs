@@ -18,30 +18,45 @@ use crate::support::yaml;
 pub const RESTART: &str = "the kubelet restarts; pods keep running";
 pub const SETTINGS: &str = "/var/lib/kubelet/config.yaml";
 pub const KUBEADM_FLAGS: &str = "/var/lib/kubelet/kubeadm-flags.env";
+/// Kubespray's unit takes its flags from the first, which names the second.
+const KUBESPRAYS: [&str; 2] = ["/etc/kubernetes/kubelet.env", "/etc/kubernetes/kubelet-config.yaml"];
+const UNIT: &str = "/etc/systemd/system/kubelet.service";
 /// What kubeadm itself chooses for each node.
-const RESOLVERS: [&str; 2] = ["/etc/resolv.conf", "/run/systemd/resolve/resolv.conf"];
+pub const RESOLVERS: [&str; 2] = ["/etc/resolv.conf", "/run/systemd/resolve/resolv.conf"];
 
 pub fn unit(target: Target<'_>) -> Vec<Step> {
     let values = json!({ "bin_dir": target.host.bin_dir, "tolerates_swap": tolerates_swap(target), "restores_hosts": endpoint::leads_to(target.cluster).is_some() });
-    let file = Write::new("/etc/systemd/system/kubelet.service", render(template!("files/kubelet.service"), values));
+    let file = Write::new(UNIT, render(template!("files/kubelet.service"), values));
     let unit = target.host.unit("kubelet");
     let stopped = target.host.is_member() && !unit.active;
     // Enabling a unit reloads systemd too.
     let enable = ["systemctl", "enable", "--quiet"].into_iter().chain(stopped.then_some("--now")).chain(["kubelet"]);
     target.configure(
         "kubelet-unit",
-        [file],
+        (!has_foreign_unit(target)).then_some(file),
         stopped || !unit.enabled,
         "Enable the kubelet",
         Script::new().command(enable),
     )
 }
 
+/// It stays, because it may hold the node's name and address.
+pub fn has_foreign_unit(target: Target<'_>) -> bool {
+    let has_one = target.host.files.keys().any(|path| path.ends_with("/kubelet.service"));
+    target.host.is_member() && has_one && !target.host.is_our_file(UNIT)
+}
+
+/// The one that it reads. kubeadm writes only its own.
+pub fn settings_file(target: Target<'_>) -> &'static str {
+    let is_named = flags(target).any(|(_, name, value)| (name, value) == ("config", KUBESPRAYS[1]));
+    if is_named && has_foreign_unit(target) { KUBESPRAYS[1] } else { SETTINGS }
+}
+
 /// Each flag in the kubelet's units and environment files: the file, its name and its value.
 pub fn flags<'a>(target: Target<'a>) -> impl Iterator<Item = (&'a str, &'a str, &'a str)> {
     let files = target.host.files.iter().filter(|(path, _)| {
         path.contains("/kubelet.service")
-            || ["/etc/default/kubelet", "/etc/sysconfig/kubelet", KUBEADM_FLAGS].contains(&path.as_str())
+            || ["/etc/default/kubelet", "/etc/sysconfig/kubelet", KUBEADM_FLAGS, KUBESPRAYS[0]].contains(&path.as_str())
     });
     files.flat_map(|(path, file)| {
         let lines = file.content.lines().filter(|line| !line.trim_start().starts_with('#'));
@@ -68,7 +83,7 @@ pub fn second_address(target: Target<'_>) -> Option<IpAddr> {
 }
 
 pub fn settings(target: Target<'_>) -> Passthrough {
-    target.host.content(SETTINGS).and_then(|text| serde_yaml::from_str(text).ok()).unwrap_or_default()
+    target.host.content(settings_file(target)).and_then(|text| serde_yaml::from_str(text).ok()).unwrap_or_default()
 }
 
 /// What this node's kubelet has that neither the cluster's stored configuration nor a patch would give it again.
@@ -93,6 +108,7 @@ pub fn tuned(target: Target<'_>, api: &ApiFacts) -> Passthrough {
     // behind was left out of an earlier run.
     let comparable =
         target.host.binary("kubelet").map(|version| version.minor) <= api.live().version.map(|version| version.minor);
+    let comparable = comparable && settings_file(target) == SETTINGS;
     settings(target).into_iter().filter(|(key, value)| comparable && differs(key, value) && !is_patched(key)).collect()
 }
 

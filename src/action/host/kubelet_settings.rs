@@ -35,6 +35,9 @@ pub fn wanted(target: Target<'_>, facts: &Facts) -> Option<Passthrough> {
     let (present, kubernetes) = (kubelet::settings(target), &target.cluster.kubernetes);
     target.host.binary("kubelet").filter(|version| version.minor == kubernetes.version.minor)?;
     let mut wanted = keeping_own(facts.generated.shared.as_ref()?.kubelet.clone(), &present, &kubernetes.kubelet);
+    if kubelet::settings_file(target) != kubelet::SETTINGS {
+        as_by_hand(&mut wanted, &present, &kubernetes.kubelet);
+    }
     let patches = kubeadm_config::all_patches(target).into_iter();
     for (path, patch) in patches.filter(|(path, _)| path.starts_with(&format!("{PATCHES}/kubeletconfiguration"))) {
         if path.contains("+json") {
@@ -49,6 +52,14 @@ pub fn wanted(target: Target<'_>, facts: &Facts) -> Option<Passthrough> {
     Some(plain(&wanted))
 }
 
+/// For a file that kubeadm does not write: it has the node's own address, and lacks kubeadm's empty `logging`. Values stay as
+/// they are written, where kubeadm would drop a zero and respell a duration.
+fn as_by_hand(wanted: &mut Passthrough, present: &Passthrough, written: &Passthrough) {
+    wanted.shift_remove("logging");
+    wanted.extend(present.get("address").map(|address| ("address".to_owned(), address.clone())));
+    overlay(wanted, written.clone().into());
+}
+
 /// Its pods keep running.
 pub fn reconfigure(api_node: Target<'_>, target: Target<'_>, facts: &Facts) -> Vec<Step> {
     let (present, Some(wanted)) = (plain(&kubelet::settings(target)), wanted(target, facts)) else { return Vec::new() };
@@ -61,7 +72,7 @@ pub fn reconfigure(api_node: Target<'_>, target: Target<'_>, facts: &Facts) -> V
     let file = Write {
         previous: Some(yaml::emit(&redact::document(&present.clone().into(), &shown))),
         marker: Some(marks::pending(marks::KUBELET)),
-        ..Write::new(kubelet::SETTINGS, yaml::emit(&shown))
+        ..Write::new(kubelet::settings_file(target), yaml::emit(&shown))
     };
     let restart = Script::new()
         .set("SERVICE", "kubelet")

@@ -126,7 +126,7 @@ fn absent<'a>(target: Target<'a>) -> Vec<&'a str> {
     needed(target).filter(|name| !is_there(name)).collect()
 }
 
-fn needed<'a>(target: Target<'a>) -> impl Iterator<Item = &'a str> {
+pub fn needed<'a>(target: Target<'a>) -> impl Iterator<Item = &'a str> {
     let groups = target.cluster.packages.by_family.get(&target.host.platform.family).into_iter().flat_map(move |set| {
         [
             (target.node.runs_kubernetes(), &set.kubernetes),

@@ -24,8 +24,10 @@ pub fn host(target: Target<'_>) -> Vec<Step> {
     if has_run_kubeadm(target) {
         // From here on the host is known to be ours to clear, whatever is left on it.
         steps.extend(target.write(Write::new(marks::pending(marks::RESET), "")));
-        let lost = if target.node.control_plane {
+        let lost = if has_own_etcd(target) {
             "the pods, the cluster's keys and etcd's data"
+        } else if target.node.control_plane {
+            "the pods and the cluster's keys"
         } else {
             "the pods and the kubelet's keys"
         };
@@ -47,6 +49,11 @@ pub fn host(target: Target<'_>) -> Vec<Step> {
     steps
 }
 
+/// An external member may have its data in the same place.
+fn has_own_etcd(target: Target<'_>) -> bool {
+    target.node.control_plane && !target.host.has_external_etcd && target.cluster.kubernetes.external_etcd().is_none()
+}
+
 /// An init that failed before it made the CA has left a key all the same.
 fn has_run_kubeadm(target: Target<'_>) -> bool {
     target.host.standing() != Standing::Clean || target.host.is_pending(marks::INIT)
@@ -63,14 +70,19 @@ pub fn remove_kubeadms(target: Target<'_>, start: Script) -> Script {
             vec![format!("{dir}/ca.crt")],
         )
     };
-    let mut script = remove(start.include(template!("host/remove-pods.sh")), files);
+    // The operator has given these, and a member on this host may use them too.
+    let given = target.cluster.kubernetes.external_etcd().unwrap_or_default();
+    let is_kubeadms =
+        |path: &String| given.endpoints.is_empty() || !path.contains("/etcd") && given.files().all(|file| file != path);
+    let keys = keys.into_iter().filter(is_kubeadms);
+    let mut script = remove(start.include(template!("host/remove-pods.sh")), files.into_iter().filter(is_kubeadms));
     if target.host.binary("kubeadm").is_some() {
         let clean = ["remove_pods", "kubeadm", "reset", "phase", "cleanup-node", "--cri-socket", containerd::SOCKET];
         script = script.note("Empties /var/lib/kubelet; kubeadm sees neither the manifests nor the certificates");
         script = script.command(clean.into_iter().chain(["--cert-dir", "/run/kubelift/none"]));
     }
     // The data goes before the CA does, because only beside the CA is it known to be ours.
-    let data = target.node.control_plane.then(|| format!("{}/member", target.etcd_dir()));
+    let data = has_own_etcd(target).then(|| format!("{}/member", target.etcd_dir()));
     script = script.command(["rm", "-rf", "/etc/kubernetes/tmp"].into_iter().chain(data.as_deref()));
     remove(script, keys)
 }

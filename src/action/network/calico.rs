@@ -45,13 +45,34 @@ fn detection_key(cluster: &Cluster) -> &'static str {
     if is_ipv6 { "nodeAddressAutodetectionV6" } else { "nodeAddressAutodetectionV4" }
 }
 
-pub(super) fn definitions(api_node: Target<'_>, addon: &Addon) -> Option<Vec<Step>> {
+/// The images that its operator runs, which no chart names.
+pub fn images(addon: &Addon) -> Vec<String> {
+    let values = Value::from(addon.values.clone());
+    let registry = values["installation"]["registry"].as_str().unwrap_or("quay.io").trim_end_matches('/');
+    let always = ["node", "cni", "typha", "kube-controllers", "pod2daemon-flexvol", "csi", "node-driver-registrar"];
+    let optional =
+        [("apiserver", "apiServer"), ("goldmane", "goldmane"), ("whisker", "whisker"), ("whisker-backend", "whisker")];
+    let optional = optional.into_iter().filter(|(_, key)| values[key]["enabled"] != false).map(|(name, _)| name);
+    let names = always.into_iter().chain(optional);
+    addon
+        .version
+        .iter()
+        .flat_map(|tag| names.clone().map(move |name| format!("{registry}/calico/{name}:{tag}")))
+        .collect()
+}
+
+/// The chart of its definitions, beside that of its operator.
+pub fn definitions_chart(addon: &Addon) -> Option<Chart> {
     version_in(addon.version.as_ref()?).filter(|version| *version >= SEPARATE_DEFINITIONS)?;
-    let chart = match &addon.chart {
+    Some(match &addon.chart {
         Chart::Repository { url, .. } => Chart::Repository { url: url.clone(), name: DEFINITIONS.into() },
         Chart::Address(address) => Chart::Address(format!("{}/{DEFINITIONS}", address.rsplit_once('/')?.0)),
         Chart::Local(_) => return None,
-    };
+    })
+}
+
+pub(super) fn definitions(api_node: Target<'_>, addon: &Addon) -> Option<Vec<Step>> {
+    let chart = definitions_chart(addon)?;
     let dir = "/run/kubelift/addons/calico-definitions";
     let script =
         with_clients().set("CHART", dir).include(template!("host/proxy.sh")).include(template!("cluster/chart.sh"));

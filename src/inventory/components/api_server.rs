@@ -1,6 +1,7 @@
 //! The API server's flags.
 
 use std::net::IpAddr;
+use std::ops::RangeInclusive;
 
 use serde_json::Value;
 
@@ -16,6 +17,13 @@ use crate::model::{ENCRYPTION_FLAG, Node, Route};
 const PORT: u16 = 6443;
 /// What haproxy, the kubelet's probes and a joining node ask for without credentials.
 const OPEN_PATHS: [&str; 3] = ["/livez", "/readyz", "/api/v1/namespaces/kube-public/configmaps/cluster-info"];
+/// With such a gate on, the server waits for that API, and never gets ready without it.
+const GATED_APIS: [(&str, RangeInclusive<u32>, &str); 4] = [
+    ("MutatingAdmissionPolicy", 32..=33, "admissionregistration.k8s.io/v1alpha1"),
+    ("MutatingAdmissionPolicy", 34..=35, "admissionregistration.k8s.io/v1beta1"),
+    ("DynamicResourceAllocation", 31..=31, "resource.k8s.io/v1alpha3"),
+    ("DynamicResourceAllocation", 32..=33, "resource.k8s.io/v1beta1"),
+];
 const AUDIT_MODES: [&str; 3] = ["batch", "blocking", "blocking-strict"];
 
 /// `nodes` are those that have these flags.
@@ -126,7 +134,9 @@ fn authorization(flags: &Settings) {
     const MODE: &str = "authorization-mode";
     flags.each_one_of(MODE, &["Node", "RBAC", "Webhook", "ABAC", "AlwaysAllow", "AlwaysDeny"]);
     let modes = flags.items(MODE).unwrap_or(vec!["Node", "RBAC"]);
-    let is_whole = modes.contains(&"AlwaysAllow") || modes.contains(&"Node") && modes.contains(&"RBAC");
+    let problem = "AlwaysAllow turns off the anonymous requests that the kubelet's probes make";
+    flags.refuse_if(modes.contains(&"AlwaysAllow"), MODE, problem);
+    let is_whole = modes.contains(&"Node") && modes.contains(&"RBAC");
     flags.refuse_if(!is_whole, MODE, "a kubeadm cluster needs Node and RBAC among these");
     for (mode, file) in [("ABAC", "authorization-policy-file"), ("Webhook", "authorization-webhook-config-file")] {
         flags.refuse_if(modes.contains(&mode) && !flags.has(file), MODE, format!("{mode} needs {file}"));
@@ -237,6 +247,15 @@ fn apis(flags: &Settings) {
     const NAME: &str = "runtime-config";
     let pairs = flags.items(NAME).into_iter().flatten().map(|pair| pair.split_once('=').unwrap_or((pair, "")));
     let pairs = Vec::from_iter(pairs.map(|(api, value)| (api.trim(), value.trim())));
+    for (gate, _, api) in GATED_APIS.iter().filter(|(_, minors, _)| minors.contains(&flags.program.minor)) {
+        let stage = if api.contains("alpha") { "api/alpha" } else { "api/beta" };
+        let is_served = pairs.iter().any(|(name, value)| [*api, "api/all", stage].contains(name) && *value != "false");
+        flags.refuse_if(
+            flags.gate(gate) == Some(true) && !is_served,
+            "feature-gates",
+            format!("{gate} needs {api}=true in {NAME}"),
+        );
+    }
     for ((api, value), field) in pairs.iter().zip(flags.get(NAME).into_iter().cycle()) {
         match Vec::from_iter(api.split('/'))[..] {
             ["api", "all" | "ga" | "beta" | "alpha"] if !["true", "false"].contains(value) => {

@@ -4,7 +4,7 @@ use super::settings::{POSITIVE, Settings};
 use super::values;
 use crate::inventory::yaml::field::Field;
 use crate::model::known::{Kind, Known};
-use crate::model::{HostPort, Version, minors};
+use crate::model::{HostPort, NamedFile, Version, minors};
 
 /// The minor of the etcd 3 that the control planes will run.
 pub fn series(kubeadm: &Field, version: Version) -> u32 {
@@ -46,4 +46,13 @@ pub fn check(flags: &Settings) {
     for name in ["discovery", "discovery-srv", "discovery-endpoints"] {
         flags.refuse_if(flags.has(name), name, "kubeadm names the members itself; remove this flag");
     }
+}
+
+/// With which the API servers reach an external one. kubeadm mounts them.
+pub fn client_files(kubeadm: &Field) -> Vec<NamedFile> {
+    let named = |key: &str| {
+        let path = kubeadm.tree.find(&["etcd", "external", key]).as_text().filter(|path| !path.is_empty())?.into();
+        Some(NamedFile { program: "kube-apiserver", setting: format!("etcd.external.{key}"), path, is_shared: false })
+    };
+    ["caFile", "certFile", "keyFile"].into_iter().filter_map(named).collect()
 }

@@ -66,6 +66,8 @@ pub fn check(root: &Field, context: &Context, version: Version, ranges: Ranges) 
         named.extend(scoped(&nodes, kubelet::named_files(&settings)));
     }
     kube_proxy::check(&services, minor, context);
+    let masters = Vec::from_iter(context.nodes.iter().filter(|node| node.control_plane));
+    named.extend(scoped(&masters, etcd::client_files(&section)));
     named
 }
 

@@ -30,7 +30,8 @@ pub fn check(root: &Field, ranges: Ranges, flags: &Settings, context: &Context) 
         field.unfit("kubeadm needs at least 14 addresses here; use a wider range");
     }
     let cilium = context.cilium().filter(|cilium| cilium.allocates_ranges());
-    cilium.into_iter().for_each(|cilium| ciliums_pool(&field, ranges.pods, cilium, context));
+    let is_ours = context.network.is_some_and(|network| network.wanted == Some(Cni::Cilium));
+    cilium.into_iter().filter(|_| is_ours).for_each(|cilium| ciliums_pool(&field, ranges.pods, cilium, context));
     if flags.is_on("allocate-node-cidrs").unwrap_or(cilium.is_none()) {
         ranges.pods.iter().for_each(|range| node_ranges(&field, *range, ranges.pods.len() > 1, flags, context));
     }

@@ -9,7 +9,7 @@ use super::types::literal;
 use crate::inventory::sections::kubeadm::Context;
 use crate::inventory::yaml::field::Field;
 use crate::inventory::yaml::tree::truth;
-use crate::model::{CERTIFICATES_DIR, NamedFile, POLICY_DIR};
+use crate::model::{CERTIFICATES_DIR, NamedFile};
 use crate::support::digest::Digest;
 
 /// kubeadm mounts these into the API server and the controller manager.
@@ -70,8 +70,10 @@ impl<'a> Mounts<'a> {
     pub fn of(program: &'static str, section: &Field<'a>, kubeadm: &Field, context: &Context) -> Self {
         let pki = kubeadm.tree.get("certificatesDir").as_text().unwrap_or(CERTIFICATES_DIR);
         let (etcds, data) = (format!("{pki}/etcd"), section.tree.get("dataDir").as_text().unwrap_or("/var/lib/etcd"));
+        let external = ["caFile", "certFile", "keyFile"].map(|key| kubeadm.tree.find(&["etcd", "external", key]));
+        let external = Vec::from_iter(external.iter().filter_map(|file| Some(file.as_text()?.rsplit_once('/')?.0)));
         let kubeadms = match program {
-            "kube-apiserver" => [&[pki][..], &AUTHORITIES].concat(),
+            "kube-apiserver" => [&[pki][..], &AUTHORITIES, &external].concat(),
             "kube-controller-manager" => [&[pki, "/etc/kubernetes/controller-manager.conf"][..], &AUTHORITIES].concat(),
             "kube-scheduler" => vec!["/etc/kubernetes/scheduler.conf"],
             _ => vec![&etcds, data],
@@ -108,7 +110,7 @@ impl<'a> Mounts<'a> {
             };
             let on_host = paths
                 .into_iter()
-                .filter(|path| !Path::new(path).starts_with(POLICY_DIR))
+                .filter(|path| context.policies.flags.iter().all(|(_, ours)| ours != path))
                 .filter_map(|path| self.reach(path, field, context));
             let file = |path| NamedFile { program: flags.program.name, setting: format!("--{name}"), path, is_shared };
             named.extend(Vec::from_iter(on_host).into_iter().map(file));

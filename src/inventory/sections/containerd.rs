@@ -41,6 +41,7 @@ pub fn read(section: Field, registry: &Registry) -> Containerd {
         config.insert("version".to_owned(), version.into());
         let plugin = if version == 2 { "io.containerd.grpc.v1.cri" } else { "io.containerd.cri.v1.images" };
         match config.get("plugins").and_then(|plugins| plugins.get(plugin)?.get("registry")) {
+            None if field.is_replaced() => {}
             None => field.get("version").fail("write the number itself here, because the defaults depend on it"),
             Some(settings) if settings.get("mirrors").is_some() && settings.get("config_path") != Some(&"".into()) => {
                 field

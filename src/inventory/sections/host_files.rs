@@ -28,7 +28,10 @@ const OURS: [(&str, &str); 10] = [
 
 pub fn read(services: &Field, roster: &Roster, files: &mut Files) -> Vec<Scoped<HostFile>> {
     let pki = services.get("kubeadm").get("certificatesDir").tree.as_text().unwrap_or(CERTIFICATES_DIR);
-    let kubeadms = Vec::from_iter(kubeadm_files::all(pki.trim_end_matches('/')));
+    let external = services.tree.find(&["kubeadm", "etcd", "external"]);
+    let is_given =
+        |path: &String| ["caFile", "certFile", "keyFile"].iter().any(|key| external.get(key).as_text() == Some(path));
+    let kubeadms = Vec::from_iter(kubeadm_files::all(pki.trim_end_matches('/')).filter(|path| !is_given(path)));
     let file = |(path, field): (&str, Field)| {
         if !downloads::is_normal_path(path) {
             field.fail_key(format!("the destination must be {PATH_RULE}"));

@@ -110,3 +110,8 @@ impl Addon {
         self.daemon_sets.as_ref().is_some_and(|conversion| conversion.to_kruise)
     }
 }
+
+/// Where its makers publish it.
+pub fn preset_chart(name: &str) -> Option<Chart> {
+    preset(name, &Context { mirror: None, ports: &[] }).map(|preset| preset.chart)
+}

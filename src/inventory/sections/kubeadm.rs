@@ -78,8 +78,10 @@ pub fn read(root: &Field, context: Context) -> Option<Kubernetes> {
     let ranges = Ranges { pods: &pod_subnets, services: &service_subnets };
     let named_files = version.map(|version| components::check(root, &context, version, ranges)).unwrap_or_default();
     api_server(section.get("apiServer"), &context);
-    let no_ranges =
-        context.cilium().filter(|cilium| cilium.allocates_ranges()).map(|_| ("allocate-node-cidrs", "false"));
+    let no_ranges = context
+        .cilium()
+        .filter(|cilium| cilium.allocates_ranges() && !pod_subnets.is_empty())
+        .map(|_| ("allocate-node-cidrs", "false"));
     for (key, derived) in [("controllerManager", no_ranges), ("scheduler", None)] {
         component(&section.get(key).keys(&COMPONENT_KEYS, &[]), derived);
     }
@@ -88,10 +90,7 @@ pub fn read(root: &Field, context: Context) -> Option<Kubernetes> {
         proxy_disabled.finalize(true);
     }
     let etcd = section.get("etcd").keys(&["local", "external"], &[]);
-    if etcd.get("external").is_set() {
-        etcd.get("external")
-            .fail_key("external etcd is not supported yet; remove it to run etcd on the control planes");
-    }
+    external_etcd(&etcd, services);
     component(&etcd.get("local").keys(&ETCD_KEYS, &[]), None);
 
     let mut cluster_configuration = section.finalized();
@@ -112,6 +111,27 @@ pub fn read(root: &Field, context: Context) -> Option<Kubernetes> {
         cluster_configuration,
         ignored_checks: context.ignored_checks,
     })
+}
+
+fn external_etcd(etcd: &Field, services: &Field) {
+    let external = etcd.get("external").keys(&["endpoints", "caFile", "certFile", "keyFile"], &[]);
+    let endpoints = external.get("endpoints");
+    endpoints.items().iter().for_each(|endpoint| _ = endpoint.url());
+    endpoints.finalize_as_list();
+    let [_, certificate, key] = ["caFile", "certFile", "keyFile"]
+        .map(|key| external.get(key).text_if(|path| path.is_empty() || path.starts_with('/'), "an absolute path"));
+    if !external.is_set() {
+        return;
+    }
+    if endpoints.items().is_empty() {
+        endpoints.fail_key("list the members, as in https://203.0.113.5:2379");
+    }
+    if certificate.unwrap_or_default().is_empty() != key.unwrap_or_default().is_empty() {
+        external.fail_key("certFile and keyFile go together");
+    }
+    for own in [etcd.get("local"), services.get("kubeadm_patches").get("etcd")].iter().filter(|it| it.is_written()) {
+        own.fail_key("kubelift runs no etcd beside `etcd.external`; keep one of them");
+    }
 }
 
 /// With the types that its checks have given it.
@@ -191,7 +211,7 @@ fn api_server(section: Field, context: &Context) {
         "3s"
     };
     let of_policies = context.policies.flags.iter().map(|(name, value)| (*name, value.as_str()));
-    component(&section, [(SHUTDOWN_DELAY, delay)].into_iter().chain(of_policies));
+    component(&section, (!section.is_replaced()).then_some((SHUTDOWN_DELAY, delay)).into_iter().chain(of_policies));
 
     let is_name = |text: &str| text.strip_prefix("*.").unwrap_or(text).parse::<Host>().is_ok();
     let written = section.get("certSANs").items();

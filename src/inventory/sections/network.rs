@@ -47,21 +47,13 @@ pub fn read(root: &Field, dir: &Path, nodes: &[Node], live: Option<&LiveNetwork>
     let wanted = named.or((!declined).then_some(Cni::Cilium));
     let cni = live.and_then(|live| live.cni).or(wanted);
     let [cilium, calico, flannel] = [
-        ("cilium", "https://helm.cilium.io", "cilium", "kube-system", &CILIUM_KEYS[..], &[][..]),
-        (
-            "calico",
-            "https://docs.tigera.io/calico/charts",
-            "tigera-operator",
-            "tigera-operator",
-            &[],
-            &UNAPPLIED_CALICO_KEYS,
-        ),
-        ("flannel", "https://flannel-io.github.io/flannel", "flannel", "kube-flannel", &[], &[]),
+        (Cni::Cilium, "kube-system", &CILIUM_KEYS[..], &[][..]),
+        (Cni::Calico, "tigera-operator", &[], &UNAPPLIED_CALICO_KEYS),
+        (Cni::Flannel, "kube-flannel", &[], &[]),
     ]
-    .map(|(key, url, name, namespace, own, unapplied)| {
-        let field = plugins.get(key).keys(&[&KEYS, own, &access::KEYS].concat(), unapplied);
-        let upstream = crate::model::Chart::Repository { url: url.into(), name: name.into() };
-        chart(&field, dir, upstream, namespace)
+    .map(|(cni, namespace, own, unapplied)| {
+        let field = plugins.get(cni.key()).keys(&[&KEYS, own, &access::KEYS].concat(), unapplied);
+        chart(&field, dir, cni.official_chart(), namespace)
     });
     let kubeadm = root.get("services").get("kubeadm");
     let switches = switches(&plugins.get("cilium"), &kubeadm, nodes, cni == Some(Cni::Cilium), live);

@@ -25,6 +25,8 @@ pub struct Notes {
     pub warnings: RefCell<IndexSet<String>>,
     /// The file as it was understood, with what was derived from it.
     pub finalized: RefCell<Value>,
+    /// The sections that do without defaults.
+    pub replaced: RefCell<Vec<String>>,
     /// Also what only a deploy would trip over is an error.
     pub is_strict: bool,
     /// Kept only while the schema is made.
@@ -86,6 +88,10 @@ impl<'a> Field<'a> {
 
     pub fn is_strict(&self) -> bool {
         self.notes.is_strict
+    }
+
+    pub fn is_replaced(&self) -> bool {
+        self.notes.replaced.borrow().contains(&self.path())
     }
 
     pub fn is_set(&self) -> bool {

@@ -7,12 +7,20 @@ use crate::action::Target;
 use crate::facts::Facts;
 use crate::model::{Cluster, NamedFile, kubeadm_files};
 use crate::plan::{Finding, Severity};
+use crate::procedure::api_node;
 
 pub fn named(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
     let (mut findings, mut copies) = (Vec::new(), BTreeMap::<&str, Vec<(Target<'_>, &str)>>::new());
+    let (first, etcd) =
+        (api_node(cluster, facts).map(Target::name), cluster.kubernetes.external_etcd().unwrap_or_default());
     for target in Target::all(cluster, facts) {
-        for file in target.node.select(&cluster.kubernetes.named_files).filter(|file| !is_provided(target, &file.path))
-        {
+        // kubeadm brings those of an external etcd to a node that joins.
+        let joins = !target.host.is_member() && Some(target.name()) != first;
+        let comes_later = |path: &String| match etcd.files().any(|file| file == path) {
+            true => joins || target.node.select(&cluster.files).any(|file| file.path == *path),
+            false => is_provided(target, path),
+        };
+        for file in target.node.select(&cluster.kubernetes.named_files).filter(|file| !comes_later(&file.path)) {
             match target.host.stamps.get(&file.path) {
                 Some(None) => findings.push(absent(file).on(target.name())),
                 Some(Some(stamp)) if file.is_shared => {

@@ -27,7 +27,7 @@ pub fn machines(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
             findings.extend(size(target).chain(ports(target)).chain(stray_files(target)));
             findings.extend(versions::of_host(target).chain(second_address(target)).chain(selinux(target)));
         }
-        findings.extend(imports(target));
+        findings.extend(imports(target).into_iter().chain(limited_swap(target)));
         findings.into_iter().map(|finding| finding.on(target.name())).collect::<Vec<_>>()
     };
     let between = [clones(cluster, facts), super::ports::findings(cluster, facts)];
@@ -60,6 +60,17 @@ fn swap(target: Target<'_>) -> Option<Finding> {
     os::turns_swap_off(target).then(|| {
         Finding::warning("it has swap, which will be turned off for good")
             .fix("to keep it, set services.kubeadm_kubelet.failSwapOn to false")
+    })
+}
+
+fn limited_swap(target: Target<'_>) -> Option<Finding> {
+    let is_limited =
+        target.cluster.kubernetes.kubelet.get("memorySwap").is_some_and(|it| it["swapBehavior"] == "LimitedSwap");
+    (is_limited && target.node.runs_kubernetes() && !target.host.cgroup_v2).then(|| {
+        Finding::error(
+            "it uses cgroup v1, on which the kubelet does not start with LimitedSwap",
+            "move it to cgroup v2, or remove memorySwap",
+        )
     })
 }
 
@@ -106,7 +117,11 @@ fn size(target: Target<'_>) -> impl Iterator<Item = Finding> {
 fn ports(target: Target<'_>) -> impl Iterator<Item = Finding> {
     let (any, own) = (IpAddr::from(Ipv4Addr::UNSPECIFIED), target.node.internal_address);
     let control_plane = [(own, API_PORT), (any, 2379), (any, 2380), (any, 10257), (any, 10259)];
-    let needed = control_plane.into_iter().filter(move |_| target.node.control_plane).chain([(any, 10250)]);
+    let is_stacked = target.cluster.kubernetes.external_etcd().is_none();
+    let needed = control_plane
+        .into_iter()
+        .filter(move |(_, port)| target.node.control_plane && (is_stacked || *port > 2380))
+        .chain([(any, 10250)]);
     needed.filter(move |address| target.host.network.is_taken((*address).into())).filter_map(move |(_, port)| {
         let (check, fix) = (format!("Port-{port}"), "stop what listens there");
         // Port-6443 is ignored for a balancer's sake. On the node's own address nothing can share that port.

@@ -48,9 +48,10 @@ pub fn downloads(facts: &Facts) -> impl Iterator<Item = Finding> {
         let fix = match missing.wanted.kind {
             Kind::File => {
                 "check the version, and the address in registry.thirdparties, services.downloads or wherever it is set"
+                    .into()
             }
-            Kind::Image => "check the version, `registry` and services.kubeadm.imageRepository",
-            Kind::Server => "check that address in the inventory, and that the node can reach it",
+            Kind::Image(setting) => format!("put it in the registry, or check the version, `registry` and {setting}"),
+            Kind::Server => "check that address in the inventory, and that the node can reach it".into(),
         };
         Finding::error(format!("cannot get {}: {}", missing.wanted.what, missing.reason), fix).on(&missing.node)
     })

@@ -42,9 +42,10 @@ fn is_new(target: Target<'_>) -> bool {
 }
 
 fn needed(from: Target<'_>, to: Target<'_>) -> BTreeSet<u16> {
+    let is_stacked = to.cluster.kubernetes.external_etcd().is_none();
     let ports = [
         (to.node.control_plane, vec![to.host.api_address(to.node).port()]),
-        (to.node.control_plane && from.node.control_plane, ETCD.into()),
+        (to.node.control_plane && from.node.control_plane && is_stacked, ETCD.into()),
         (to.node.runs_kubernetes() && from.node.control_plane, vec![KUBELET]),
         (to.node.balancer && from.node.runs_kubernetes(), vec![to.cluster.endpoint.address.port]),
     ];

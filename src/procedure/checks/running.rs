@@ -1,11 +1,12 @@
 //! The inventory against a cluster that runs already.
 
 use std::collections::BTreeSet;
+use std::net::Ipv4Addr;
 
 use crate::action::{Target, control_plane};
-use crate::facts::{Facts, HostFacts, Standing, marks};
+use crate::facts::{API_PORT, Facts, HostFacts, Standing, marks};
 use crate::inventory::{FIXED, Live, NGINX, fixed_values};
-use crate::model::{Cluster, NodeName, Version};
+use crate::model::{Cluster, HostPort, NodeName, Version};
 use crate::plan::Finding;
 
 pub fn running_cluster(cluster: &Cluster, facts: &Facts, asked: Version) -> Vec<Finding> {
@@ -24,7 +25,7 @@ pub fn running_cluster(cluster: &Cluster, facts: &Facts, asked: Version) -> Vec<
             .fix("run `kubelift certs renew` again")
             .on(target.name())
     }));
-    findings.extend(other_ingress(cluster, facts));
+    findings.extend(other_ingress(cluster, facts).into_iter().chain(missing_proxies(cluster, facts)));
     let stale =
         Target::all(cluster, facts).flat_map(|target| target.host.stale_marks.iter().map(move |work| (target, work)));
     findings.extend(stale.map(|(target, work)| {
@@ -76,6 +77,9 @@ pub fn api_is_down(cluster: &Cluster, facts: &Facts) -> Option<Finding> {
         }
         if facts.hosts.values().any(|host| host.has_expired) {
             return Finding::error("the control plane's certificates have expired", "run `kubelift certs renew`");
+        }
+        if facts.has_external_etcd() && !facts.hosts.values().any(|host| host.etcd.healthy) {
+            return Finding::error("no member of the external etcd answers as healthy", "see its members' logs");
         }
         let reason = facts.api_error.as_deref().unwrap_or("no API server is ready");
         Finding::error(
@@ -174,5 +178,44 @@ pub fn fixed_at_init(cluster: &Cluster, live: &Live) -> Vec<Finding> {
         let message = format!("services.{path} cannot change from {live} to {wanted} on a running cluster: {reason}");
         Finding::error(message, format!("set it to {live}, or leave it out"))
     };
-    changed.map(refuse).collect()
+    changed.map(refuse).chain(moved_etcd(cluster, live)).collect()
+}
+
+pub fn moved_etcd(cluster: &Cluster, live: &Live) -> Option<Finding> {
+    let (message, fix) = match (live.has_external_etcd?, cluster.kubernetes.external_etcd().is_some()) {
+        (true, false) => (
+            "the cluster's etcd is external, and the inventory does not say so",
+            "copy etcd.external from the ConfigMap kubeadm-config to services.kubeadm, as `kubelift config import` does",
+        ),
+        (false, true) => {
+            ("the cluster's etcd runs on its control planes, and cannot move", "remove services.kubeadm.etcd.external")
+        }
+        _ => return None,
+    };
+    Some(Finding::error(message, fix))
+}
+
+/// Its kube-proxy, and often the pod network, would find no API.
+fn missing_proxies(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
+    let server = facts
+        .api
+        .as_ref()
+        .and_then(|api| api.kube_proxy_server.as_ref().filter(|_| api.daemon_set("kube-proxy").is_some()));
+    let is_loopback =
+        |server: &&HostPort| server.host.ip().map_or(server.host.to_string() == "localhost", |ip| ip.is_loopback());
+    let Some(server) = server.filter(is_loopback) else { return Vec::new() };
+    let has_one = |target: &Target<'_>| {
+        let delivered = target.node.select(&cluster.files).map(|file| &file.path);
+        let has_pod =
+            delivered.chain(target.host.files.keys()).any(|path| path.starts_with("/etc/kubernetes/manifests/"));
+        let is_own_server = target.node.control_plane && server.port == API_PORT;
+        has_pod || is_own_server || target.host.network.is_taken((Ipv4Addr::LOCALHOST, server.port).into())
+    };
+    let new = Target::all(cluster, facts).filter(|target| target.node.runs_kubernetes() && !target.host.is_member());
+    let error = Finding::error(
+        format!("the cluster's nodes reach the API through a proxy at {server}, and this one has none"),
+        "give it the same as the others; for Kubespray, deliver /etc/kubernetes/manifests/nginx-proxy.yml and \
+         /etc/nginx/nginx.conf with services.files",
+    );
+    new.filter(|target| !has_one(target)).map(|target| error.clone().on(target.name())).collect()
 }

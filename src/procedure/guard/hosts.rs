@@ -133,7 +133,7 @@ impl Guard<'_> {
                 "a node cannot gain or lose the control-plane role in place",
                 "run `kubelift remove-node` with its old roles, and deploy it again with its new ones",
             ),
-            true if node.control_plane && !has_member => (
+            true if node.control_plane && !has_member && !self.facts.has_external_etcd() => (
                 "its etcd member has been removed",
                 "run `kubelift remove-node` for it, and deploy it again if it is to stay",
             ),

@@ -1,5 +1,6 @@
 //! What every plan has to pass: are these hosts ours, and may each of its steps run?
 
+mod external_etcd;
 mod hosts;
 mod owner;
 mod steps;
@@ -53,11 +54,13 @@ impl<'a> Guard<'a> {
     pub fn plan(&self, summary: String, checks: Findings, jobs: impl FnOnce() -> Jobs) -> Plan {
         let mut findings = Findings::default();
         findings.add(self.access());
+        findings.add(self.objections_for_external_etcd());
         findings.add(checks.folded());
         findings.add(self.targets().filter_map(|target| Some(self.objection_to_host(target)?.on(target.name()))));
         let mut jobs = if findings.stop() { Vec::new() } else { jobs().0 };
         findings.add(self.etcd_faults(&jobs));
         findings.add(self.objections_to_steps(&jobs));
+        findings.add(self.reboots_of_external_members(&jobs));
         if findings.stop() {
             jobs.clear();
         }

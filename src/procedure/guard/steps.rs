@@ -138,7 +138,9 @@ impl Guard<'_> {
                 step.leaves.iter().any(|transition| match transition {
                     Transition::MemberRemoved(id) => *id == member.id,
                     Transition::Restarted(all) => {
-                        all.contains(&"etcd") && node.is_some_and(|node| node.name == step.on)
+                        all.contains(&"etcd")
+                            && !self.facts.has_external_etcd()
+                            && node.is_some_and(|node| node.name == step.on)
                     }
                     Transition::Rebooted => node.is_some_and(|node| node.name == step.on),
                     _ => false,
@@ -146,6 +148,7 @@ impl Guard<'_> {
             };
             let id = member.id.parse::<u64>().map_or(member.id.clone(), |id| format!("{id:x}"));
             let fix = match node {
+                _ if self.facts.has_external_etcd() => "see that member's log".into(),
                 Some(node) => format!("see /var/log/pods/kube-system_etcd-* on {}, or remove that node", node.name),
                 None => format!("start it, or run `etcdctl member remove {id}` in an etcd pod"),
             };

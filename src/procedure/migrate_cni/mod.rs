@@ -109,7 +109,8 @@ impl Migrate<'_> {
             cilium::after(cluster, self.facts, &route.migration, Stage::Beside).filter(|_| !route.has(Stage::Rollback));
         let of_node = |target: Target<'_>| {
             let chart = addon.iter().filter(|_| self.drives(target)).filter_map(|addon| charts::wanted(cluster, addon));
-            let probe = images::image(cluster, &self.options.probe_image).filter(|_| route.stages != [Stage::Finish]);
+            let probe = images::image(cluster, &self.options.probe_image, "--probe-image")
+                .filter(|_| route.stages != [Stage::Finish]);
             let files = self.downloads(target).into_iter().flat_map(Download::wanted);
             (target.name().clone(), files.chain(chart).chain(probe).collect())
         };

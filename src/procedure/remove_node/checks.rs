@@ -28,6 +28,9 @@ pub fn all(removal: &Removal<'_>) -> Vec<Finding> {
 }
 
 fn quorum(removal: &Removal<'_>) -> Option<Finding> {
+    if removal.facts.has_external_etcd() {
+        return None;
+    }
     let Some(etcd) = &removal.facts.etcd else {
         let unknown = Finding::error("no healthy etcd member answers", "try again when etcd is healthy");
         return removal.facts.api.as_ref().map(|_| unknown);

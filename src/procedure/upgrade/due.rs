@@ -89,7 +89,9 @@ impl<'a> Due<'a> {
         };
         // With nothing staged, a restart that was cut off is an earlier one than the hop's own, and may be this one.
         let is_behind = |latest: &Version| present < Some(*latest) || self.is_half_swapped(target);
-        latest.filter(|latest| self.swap(target) && is_behind(latest) && !self.is_cut_off())
+        latest.filter(|latest| {
+            !target.host.has_external_etcd && self.swap(target) && is_behind(latest) && !self.is_cut_off()
+        })
     }
 
     /// Only for a minor that is yet to be entered, and without those that an earlier hop has made.

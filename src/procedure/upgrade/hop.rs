@@ -10,7 +10,7 @@ use crate::action::host::{binaries, images, kubelet};
 use crate::action::network::{self, kube_proxy};
 use crate::facts::{Wanted, api_uses};
 use crate::manifest::StaticPod;
-use crate::model::NodeName;
+use crate::model::{Addon, NodeName};
 use crate::plan::{Job, JobId, Jobs, Step, Task};
 use crate::procedure::roll::{Canaries, Roll, Turn};
 
@@ -50,7 +50,7 @@ impl<'a> Hop<'a> {
         let of_node = |target: Target<'a>| {
             let files = self.downloads(target).into_iter().flat_map(binaries::Download::wanted);
             let etcd = self.due.late_etcd(target).map(|version| control_plane::etcd_image(target, version));
-            let etcd = etcd.and_then(|image| images::image(target.cluster, &image));
+            let etcd = etcd.and_then(|image| images::image(target.cluster, &image, images::ETCD));
             (
                 target.name(),
                 files.chain(images::wanted(target, configuration)).chain(etcd).chain(self.chart(target)).collect(),
@@ -59,10 +59,15 @@ impl<'a> Hop<'a> {
         self.due.nodes(self.upgrade).map(of_node).collect()
     }
 
+    /// The pod network, at each version through which this hop takes it.
+    pub fn addons(&self) -> Vec<Addon> {
+        let cluster = self.due.api_node.cluster;
+        let addon = |version| network::addon(cluster, self.due.facts, cluster.network.cni?, Some(version));
+        self.due.network_moves().into_iter().filter_map(addon).collect()
+    }
+
     fn chart(&self, target: Target<'_>) -> Option<Wanted> {
-        let version = self.due.network_moves().pop().filter(|_| target.name() == self.due.api_node.name())?;
-        let addon = network::addon(target.cluster, self.due.facts, target.cluster.network.cni?, Some(version))?;
-        charts::wanted(target.cluster, &addon)
+        charts::wanted(target.cluster, &self.addons().pop().filter(|_| target.name() == self.due.api_node.name())?)
     }
 
     /// The checks before the plan are the first hop's gate. By a later hop, time has passed.

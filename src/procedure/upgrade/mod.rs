@@ -25,7 +25,7 @@ use crate::action::etcd::backup;
 use crate::action::{Target, network};
 use crate::facts::marks::{self, LastUpgrade};
 use crate::facts::{Facts, Wanted};
-use crate::model::{Cluster, NodeName, Version};
+use crate::model::{Addon, Cluster, NodeName, Version};
 use crate::plan::{Edit, Findings, Job, JobId, Jobs, Plan, Step, Write};
 
 #[derive(Clone, Copy)]
@@ -114,6 +114,11 @@ impl<'a> Upgrade<'a> {
             wanted.entry(node.clone()).or_default().extend(more);
         }
         wanted
+    }
+
+    /// Those that each hop installs.
+    pub fn addons(&self) -> Vec<Vec<Addon>> {
+        self.each_hop(None).map(|hop| hop.addons()).collect()
     }
 
     fn jobs(&self, api_node: Target<'a>) -> Jobs {

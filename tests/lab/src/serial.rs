@@ -31,13 +31,7 @@ pub const UPGRADE_FLAGS: &str =
 pub fn deploy(lab: &Lab, version: &str) -> Result<()> {
     let (masters, workers) = (lab.hosts("master")?, lab.hosts("worker")?);
     let first = masters.first().context("the lab has no master")?;
-    let addresses = masters.iter().map(|master| &*master.address).collect::<Vec<_>>().join(" ");
-
-    let bundle = bundle(lab, version)?;
-    for host in masters.iter().chain(&workers) {
-        let line = format!("tar -x && bash prepare.sh {version} {addresses}");
-        timed(&format!("prepare {}", host.name), || host.ssh(&line).run_with(&fs::read(&bundle)?))?;
-    }
+    prepare(lab, version)?;
 
     let printed = step("init", first, "kubeadm init --config kubeadm.yaml --upload-certs")?;
     step("network", first, &format!("bash network.sh {HELM_VERSION}"))?;
@@ -57,6 +51,17 @@ pub fn deploy(lab: &Lab, version: &str) -> Result<()> {
         first.kubectl("taint nodes --all node-role.kubernetes.io/control-plane-")?;
     }
     timed("ready", || lab.wait_until_ready())
+}
+
+/// All that comes before kubeadm, with the steps' files left in root's home.
+pub fn prepare(lab: &Lab, version: &str) -> Result<()> {
+    let addresses = lab.hosts("master")?.into_iter().map(|master| master.address).collect::<Vec<_>>().join(" ");
+    let bundle = bundle(lab, version)?;
+    for host in lab.nodes()? {
+        let line = format!("tar -x && bash prepare.sh {version} {addresses}");
+        timed(&format!("prepare {}", host.name), || host.ssh(&line).run_with(&fs::read(&bundle)?))?;
+    }
+    Ok(())
 }
 
 /// Upgrades a cluster that kubelift deployed by one minor, with each step's time on stderr.

@@ -65,6 +65,22 @@ impl Lab {
         copy(folder, &self.mirror().join("www"))
     }
 
+    /// From now on it serves only the files and charts of that folder, and these images, each as `PATH:TAG`.
+    pub fn serve_only(&self, saved: &Path, images: &[&str]) -> Result<()> {
+        let www = self.mirror().join("www");
+        ["files", "charts"].iter().try_for_each(|name| fs::remove_dir_all(www.join(name)))?;
+        Command::new("cp").arg("-r").arg(saved).arg(www.join("files")).run()?;
+        copy(&saved.join("charts"), &www)?;
+        let repositories = self.mirror().join("registry/docker/registry/v2/repositories");
+        let find = ["-path", "*/_manifests/tags/*", "-prune", "-printf", "%P\\n"];
+        for tag in Command::new("find").arg(&repositories).args(find).run()?.lines() {
+            if !images.contains(&tag.replace("/_manifests/tags/", ":").as_str()) {
+                fs::remove_dir_all(repositories.join(tag))?;
+            }
+        }
+        Ok(())
+    }
+
     /// The root folder of the two servers: the cache's, under a layer of this lab's own.
     pub(crate) fn mirror(&self) -> PathBuf {
         self.state().join("mirror/root")

@@ -464,6 +464,7 @@ fn empty_api(cluster: &Cluster, via: &NodeName) -> ApiFacts {
         cluster_configuration: kubernetes.cluster_configuration.clone(),
         kubelet: kubernetes.kubelet.clone(),
         kube_proxy: Some(kubernetes.kube_proxy.clone()),
+        kube_proxy_server: None,
         daemon_sets: Vec::new(),
         coredns: None,
         has_token: false,

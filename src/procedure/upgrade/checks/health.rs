@@ -1,7 +1,7 @@
 //! Whether the cluster is well enough to spare a node.
 
 use crate::action::{Target, control_plane};
-use crate::facts::{ApiFacts, Standing};
+use crate::facts::Standing;
 use crate::model::NodeName;
 use crate::plan::{Finding, Severity};
 use crate::procedure::checks::running;
@@ -47,15 +47,9 @@ pub fn hosts(upgrade: &Upgrade<'_>) -> Vec<Finding> {
     findings
 }
 
-pub fn control_plane(upgrade: &Upgrade<'_>, api: &ApiFacts) -> Vec<Finding> {
+pub fn control_plane(upgrade: &Upgrade<'_>) -> Vec<Finding> {
     let (goal, facts) = (upgrade.goal, upgrade.facts);
     let mut findings = Vec::new();
-    if api.cluster_configuration.get("etcd").is_some_and(|etcd| etcd["external"].is_object()) {
-        return vec![Finding::error(
-            "the cluster's etcd is external, which kubelift cannot back up",
-            "upgrade it with kubeadm",
-        )];
-    }
     for target in upgrade.masters().filter(|target| target.host.is_member() && !target.host.is_half_swapped()) {
         let (host, ready) = (target.host, facts.node(target.name()).is_some_and(|node| node.ready || node.held));
         let faults = [

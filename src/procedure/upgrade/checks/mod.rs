@@ -20,7 +20,7 @@ pub fn all(upgrade: &Upgrade<'_>) -> Vec<Finding> {
     findings.extend(checks::pod_network::unfinished_migration(facts));
     findings.extend(trial::refusal(upgrade).filter(|_| upgrade.options.mode == Mode::Trial));
     let Some(api) = facts.api.as_ref().filter(|_| upgrade.has_work()) else { return findings };
-    findings.extend(health::control_plane(upgrade, api));
+    findings.extend(health::control_plane(upgrade));
     findings.extend(health::canaries(upgrade));
     findings.extend(health::named_nodes(upgrade));
     findings.extend(checks::drains::hooks(goal));

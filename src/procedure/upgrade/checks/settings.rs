@@ -50,7 +50,7 @@ pub fn removed(upgrade: &Upgrade<'_>, api: &ApiFacts) -> Vec<Finding> {
 }
 
 fn of_node(target: Target<'_>) -> Vec<Setting> {
-    let mut settings = gates("kubelet", Some(&kubelet::settings(target)), "/var/lib/kubelet/config.yaml".into());
+    let mut settings = gates("kubelet", Some(&kubelet::settings(target)), kubelet::settings_file(target).into());
     // The upgrade takes this one out of kubeadm's own file, but of no other.
     let own = kubelet::flags(target)
         .filter(|(file, name, _)| (*file, *name) != (kubelet::KUBEADM_FLAGS, "pod-infra-container-image"));

@@ -11,8 +11,6 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 const DEADLINE: Duration = Duration::from_secs(2);
-/// The haproxy that kubelift puts on every node.
-const BALANCER: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 6443);
 const API_NAME: &str = "kubernetes.default";
 const TARGET: &str = "/api/v1/namespaces/probes/configmaps/target";
 
@@ -20,13 +18,15 @@ pub struct Client {
     tls: Arc<ClientConfig>,
     token: String,
     resolver: IpAddr,
+    /// The proxy on the worker itself.
+    balancer: SocketAddr,
     writes: AtomicU64,
     /// Each write adds a key, in place of changing the same one.
     pub keeps_writes: bool,
 }
 
 impl Client {
-    pub fn new(ca: &str, token: String, resolver: IpAddr) -> Result<Self> {
+    pub fn new(ca: &str, token: String, resolver: IpAddr, port: u16) -> Result<Self> {
         let mut roots = RootCertStore::empty();
         roots.add(CertificateDer::from_pem_slice(ca.as_bytes())?)?;
         #[allow(deprecated, reason = "it lacks post-quantum key exchange, which would only cost the lab CPU")]
@@ -34,11 +34,18 @@ impl Client {
         let mut tls =
             builder.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth();
         tls.resumption = rustls::client::Resumption::disabled();
-        Ok(Self { tls: tls.into(), token, resolver, writes: 0.into(), keeps_writes: false })
+        Ok(Self {
+            tls: tls.into(),
+            token,
+            resolver,
+            balancer: (Ipv4Addr::LOCALHOST, port).into(),
+            writes: 0.into(),
+            keeps_writes: false,
+        })
     }
 
     pub fn read(&self) -> Result<()> {
-        self.api(BALANCER, "GET", "", Deadline::new())
+        self.api(self.balancer, "GET", "", Deadline::new())
     }
 
     pub fn write(&self) -> Result<()> {
@@ -46,7 +53,7 @@ impl Client {
         let count = self.writes.fetch_add(1, Ordering::Relaxed).to_string();
         let key = if self.keeps_writes { &count } else { "count" };
         let patch = serde_json::json!({"data": {key: count}});
-        self.api(BALANCER, "PATCH", &patch.to_string(), Deadline::new())
+        self.api(self.balancer, "PATCH", &patch.to_string(), Deadline::new())
     }
 
     pub fn read_in_cluster(&self) -> Result<()> {

@@ -69,9 +69,10 @@ impl Probes {
         let account = |file| read(&format!("var/run/secrets/kubernetes.io/serviceaccount/{file}"));
         let resolver = read("etc/resolv.conf")?;
         let resolver = resolver.lines().find_map(|line| line.strip_prefix("nameserver ")).context("no nameserver")?;
+        let port = worker.sh("sed -n 's/^ *server: .*://p' /etc/kubernetes/kubelet.conf")?;
         let probes = Self {
             chosen: &PROBES,
-            client: Client::new(&account("ca.crt")?, account("token")?, resolver.parse()?)?,
+            client: Client::new(&account("ca.crt")?, account("token")?, resolver.parse()?, port.parse()?)?,
             worker_network: worker.network_of("1")?,
             pod_network: worker.network_of(&pid)?,
             _visit: lab.chart("cilium")?.is_real.then(|| Visit::to(&worker.cgroup()?)).transpose()?,

@@ -9,7 +9,7 @@ use std::process::Command;
 
 pub const VERSIONS: [&str; 4] = ["1.34.3", "1.33.4", "1.32.3", "1.31.4"];
 /// How many settings each inventory of a version is offered. Few show what one needs; many, what two do to each other.
-const OFFERED: [usize; 5] = [25, 60, 150, 400, 400];
+const OFFERED: [usize; 3] = [60, 200, 500];
 const PLACES: [(&str, &[&str]); 7] = [
     ("kubeadm", &["kubeadm"]),
     ("etcd", &["kubeadm", "etcd", "local", "extraArgs"]),

@@ -31,6 +31,7 @@ mod secrets;
 mod sections;
 mod settings;
 mod shields;
+mod switching;
 mod systems;
 mod traffic;
 mod transport;
@@ -483,6 +484,77 @@ mod long {
                 ("a second upgrade plans nothing", upgrade::nothing_is_due),
                 ("pods reach each other by name", |s| s.lab.check_pod_network("worker-1", "worker-2")),
                 ("deploy takes it over only when asked", foreign::is_adopted_only_when_asked),
+            ],
+        )
+    }
+
+    #[test]
+    #[ignore = "needs root and the lab"]
+    fn from_kubeadm() -> Result<()> {
+        scenario(
+            Layout::new(3, 2),
+            &[
+                ("kubeadm alone makes a cluster", |s| lab::serial::deploy(&s.lab, lab::DEFAULT_VERSION)),
+                ("it is imported", |s| switching::is_imported(s, &["127.0.0.1:16443", "kube-system/lab-network"])),
+                ("it is adopted, and nothing restarts", switching::is_adopted_without_a_restart),
+                ("it is upgraded under the probes", switching::upgrades_under_the_probes),
+            ],
+        )
+    }
+
+    #[test]
+    #[ignore = "needs root and the lab"]
+    fn from_hand_edits() -> Result<()> {
+        scenario(
+            Layout::new(1, 1),
+            &[
+                ("kubeadm alone makes a cluster", |s| lab::serial::deploy(&s.lab, lab::DEFAULT_VERSION)),
+                ("its files are edited", switching::edit_by_hand),
+                ("it is imported", |s| {
+                    switching::is_imported(s, &["z-audit", "SSL_CERT_FILE", "maxPods: 77", "env.KUBELIFT_SECRET_1"])
+                }),
+                ("it is adopted, and nothing restarts", switching::is_adopted_without_a_restart),
+            ],
+        )
+    }
+
+    #[test]
+    #[ignore = "needs root and the lab"]
+    fn from_kubespray() -> Result<()> {
+        scenario(
+            Layout::new(3, 2),
+            &[
+                ("a cluster is laid out as Kubespray does", switching::lay_out_as_kubespray),
+                ("it is imported", |s| {
+                    switching::is_imported(s, &["Kubespray", "external:", "maxPods: 90", "node-master-2.pem"])
+                }),
+                ("it is adopted, and nothing restarts", switching::is_adopted_without_a_restart),
+                ("it is upgraded under the probes", switching::upgrades_under_the_probes),
+                (
+                    "its etcd is watched, backed up and never changed",
+                    switching::external_etcd_is_watched_and_not_changed,
+                ),
+                (
+                    "after a reset, a new cluster takes that etcd once it is empty",
+                    switching::a_new_cluster_takes_the_same_etcd,
+                ),
+            ],
+        )
+    }
+
+    #[test]
+    #[ignore = "needs root and the lab"]
+    fn air_gapped() -> Result<()> {
+        scenario(
+            Layout { cni: Cni::Cilium, ..Layout::new(1, 1) },
+            &[
+                ("the mirror keeps only what `artifacts` lists", switching::mirror_gets_only_what_is_listed),
+                ("it deploys", checks::deploys),
+                ("it upgrades", upgrade::upgrades),
+                ("it is imported", |s| {
+                    switching::is_imported(s, &["k8s.lab.test", "maxPods: 77", "cluster_policy", "encryption:"])
+                }),
+                ("with that inventory, nothing restarts", switching::is_adopted_without_a_restart),
             ],
         )
     }

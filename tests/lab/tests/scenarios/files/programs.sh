@@ -30,10 +30,12 @@ prepare() {
     read -ra words <<<"$phase"
     KUBEADM_INIT_DRYRUN_DIR=$PWD kubeadm init phase "${words[@]}" --config kubeadm.yaml --dry-run >/dev/null
   done
+  # kubeadm 1.31 makes more folders around them.
+  find . -mindepth 2 -name '*.yaml' -exec mv {} . ';'
   mv config.yaml kubelet.yaml
   # A dry run names its own folder for the certificates, and the kubelet would fill in the variable.
   # shellcheck disable=SC2016
-  sed -i -e 's|/run/programs|/etc/kubernetes/pki|' -e 's|$(NODE_IP)|192.0.2.11|' ./{etcd,kube-*,kubelet}.yaml
+  sed -i -e 's|/run/programs\(/tmp/kubeadm-init-dryrun[0-9]*\)\?|/etc/kubernetes/pki|' -e 's|$(NODE_IP)|192.0.2.11|' ./{etcd,kube-*,kubelet}.yaml
 }
 
 is_up() {
@@ -62,7 +64,7 @@ launch() {
 }
 
 await() {
-  local deadline=$((SECONDS + 60))
+  local deadline=$((SECONDS + 40))
   until [[ $1 == kube-proxy ]] || is_up "$1"; do
     if ! systemctl -q is-active "compared-$1" || ((SECONDS > deadline)); then
       { echo "$1 does not start:" && { grep -aEi '^(F[0-9]|panic|error)|command failed' "$1.log" | head -n 3 || true; } && tail -n 3 "$1.log"; } | cut -c-900 >&2

@@ -1,0 +1,124 @@
+//! The list of what a cluster downloads, completed by asking the servers, kubeadm and Helm from the operator's machine.
+
+mod origins;
+mod save;
+mod workshop;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use anyhow::Result;
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::action::host::images;
+use crate::action::network::calico;
+use crate::manifest;
+use crate::model::{Addon, Chart, Cluster, Cni, OsFamily};
+use crate::procedure::artifacts::Needs;
+pub use save::save;
+pub use workshop::Workshop;
+
+#[derive(Default, Serialize)]
+pub struct Artifacts {
+    pub files: Vec<File>,
+    pub images: BTreeSet<Image>,
+    pub charts: Vec<ListedChart>,
+    pub packages: BTreeMap<OsFamily, BTreeSet<String>>,
+    /// What could not be found out.
+    pub gaps: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct File {
+    /// Where the hosts ask for it.
+    pub url: String,
+    /// Where its makers publish it.
+    pub source: String,
+    /// Below a mirror's root.
+    pub path: String,
+    /// `sha256:HEX` or `sha1:HEX`.
+    pub checksum: Option<String>,
+    /// The file beside it that holds its checksum.
+    pub checksum_url: Option<String>,
+}
+
+#[derive(Serialize, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Image {
+    /// As the pods have it.
+    pub name: String,
+    /// `None` for one that is only in the mirror, as far as kubelift knows.
+    pub source: Option<String>,
+    /// `None` where the hosts pull it from its source.
+    pub mirror: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct ListedChart {
+    pub name: String,
+    pub version: Option<String>,
+    pub url: String,
+    pub source: String,
+}
+
+impl Artifacts {
+    /// Without a `workshop`, nothing is asked. `charts` is a directory that gets each chart's archive.
+    pub fn list(cluster: &Cluster, needs: Needs<'_>, workshop: Option<&Workshop<'_>>, charts: Option<&Path>) -> Self {
+        let mut list = Self { packages: needs.packages, ..Self::default() };
+        let sums = BTreeSet::from_iter(needs.files.iter().filter_map(|file| file.checksum.as_ref()));
+        for wanted in needs.files.iter().filter(|file| !sums.contains(&file.what)) {
+            let mut file = origins::file(cluster, wanted);
+            if let Some((workshop, url)) = workshop.zip(file.checksum_url.as_ref()) {
+                file.checksum = list.noting(workshop.checksum(url));
+            }
+            list.files.push(file);
+        }
+        let mut names = needs.images;
+        for hop in needs.versions {
+            names.extend(list.chosen_by_kubeadm(hop, workshop));
+        }
+        for (hop, addon) in
+            needs.addons.iter().flat_map(|(hop, addon)| with_definitions(addon).map(move |it| (*hop, it)))
+        {
+            list.charts.extend(origins::chart(&addon));
+            let unknown = || anyhow::bail!("the images of plugins.{} are known only from its chart", addon.name);
+            let objects = list.noting(workshop.map_or_else(unknown, |workshop| workshop.render(hop, &addon, charts)));
+            names.extend(objects.as_deref().into_iter().flat_map(images_in));
+        }
+        names.extend(needs.manifests.into_iter().flat_map(images_in));
+        list.images = names.into_iter().map(|name| origins::image(cluster, name)).collect();
+        list
+    }
+
+    fn chosen_by_kubeadm(&mut self, cluster: &Cluster, workshop: Option<&Workshop<'_>>) -> Vec<String> {
+        let (configuration, version) = (&cluster.kubernetes.cluster_configuration, cluster.kubernetes.version);
+        let both = [images::of_etcd(configuration), images::of_dns(configuration)].into_iter().flatten();
+        let untagged = Vec::from_iter(both.filter_map(|image| Some(image.strip_suffix(':')?.to_owned())));
+        let listed = match workshop {
+            Some(workshop) => workshop.kubeadms_images(cluster),
+            None if untagged.is_empty() => Ok(Vec::new()),
+            None => Err(anyhow::anyhow!("only kubeadm {version} knows the tag of {}", untagged.join(" and "))),
+        };
+        self.noting(listed).unwrap_or_default()
+    }
+
+    fn noting<T>(&mut self, answer: Result<T>) -> Option<T> {
+        answer.map_err(|error| self.gaps.push(format!("{error:#}"))).ok()
+    }
+}
+
+fn with_definitions(addon: &Addon) -> impl Iterator<Item = Addon> {
+    let chart: Option<Chart> = calico::definitions_chart(addon).filter(|_| addon.network() == Some(Cni::Calico));
+    [addon.clone()].into_iter().chain(chart.map(|chart| Addon { chart, values: Default::default(), ..addon.clone() }))
+}
+
+/// Those of every container, in whatever kind of object.
+fn images_in(objects: &str) -> Vec<String> {
+    fn within(value: &Value) -> Vec<String> {
+        let own = ["containers", "initContainers"].into_iter().flat_map(|key| manifest::each(&value[key]));
+        let own = own.filter_map(|container| Some(container["image"].as_str()?.to_owned()));
+        let inner = value.as_object().into_iter().flat_map(|map| map.values()).chain(manifest::each(value));
+        own.chain(inner.flat_map(within)).collect()
+    }
+    manifest::each_object(objects).iter().flatten().flat_map(within).collect()
+}

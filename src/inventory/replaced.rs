@@ -1,0 +1,35 @@
+//! `'<<': replace` in a section leaves out kubelift's own defaults there, so that a cluster can stay as it was made.
+
+use serde_json::Value;
+
+use super::yaml::tree::Tree;
+
+pub const MARKER: (&str, &str) = ("<<", "replace");
+/// Each section under `services`, and those of its defaults that stay, because they are kubeadm's too or are needed.
+const SECTIONS: [(&[&str], &[&str]); 4] = [
+    (&["services", "kubeadm", "networking"], &["serviceSubnet", "dnsDomain"]),
+    (&["services", "kubeadm", "apiServer"], &[]),
+    (&["services", "kubeadm_kubelet"], &["apiVersion", "kind", "cgroupDriver"]),
+    (&["services", "cri", "containerdConfig"], &[]),
+];
+
+/// Takes the markers out of `user`, and returns their sections.
+pub fn apply(user: &mut Tree, defaults: &mut Tree) -> Vec<&'static [&'static str]> {
+    let is_marked = |(path, _): &(&[&str], _)| user.find(path).get(MARKER.0).as_text() == Some(MARKER.1);
+    let marked = Vec::from_iter(SECTIONS.into_iter().filter(is_marked));
+    for (path, kept) in &marked {
+        user.entries_mut(path).into_iter().for_each(|entries| _ = entries.shift_remove(MARKER.0));
+        defaults
+            .entries_mut(path)
+            .into_iter()
+            .for_each(|entries| entries.retain(|key, _| kept.contains(&key.as_str())));
+    }
+    marked.into_iter().map(|(path, _)| path).collect()
+}
+
+/// So that a finalized inventory still describes the same cluster.
+pub fn mark(finalized: &mut Value, path: &[&str]) {
+    if let Some(Value::Object(section)) = finalized.pointer_mut(&format!("/{}", path.join("/"))) {
+        section.shift_insert(0, MARKER.0.into(), MARKER.1.into());
+    }
+}

@@ -1,0 +1,169 @@
+//! kubeadm's stored configuration, and what the manifests have beyond it.
+
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+use serde_json::{Value, json};
+
+use super::Import;
+use super::differences::{against, replacing, without_empty};
+use crate::action::Target;
+use crate::action::host::images;
+use crate::facts::{HostFacts, Installation};
+use crate::inventory::STATIC_PODS;
+use crate::manifest::settings::plain;
+use crate::manifest::{StaticPod, each};
+use crate::model::{ENCRYPTION_FLAG, NodeName, POLICY_DIR, Passthrough};
+
+type Flags = Vec<(String, String)>;
+/// Each node's own by nature.
+const OF_A_MEMBER: [&str; 3] = ["name", "initial-cluster", "initial-cluster-state"];
+
+/// In the form that an inventory takes.
+pub fn stored(import: &Import<'_>) -> Passthrough {
+    let mut stored = Value::from(plain(&import.api.cluster_configuration));
+    stored["controlPlaneEndpoint"] = json!(import.facts.live().endpoint.map(|endpoint| endpoint.to_string()));
+    stored["kubernetesVersion"] = json!(import.facts.live().version);
+    // kubelift would look for CoreDNS in a directory of its own.
+    let repository = images::repository(&import.api.cluster_configuration);
+    if repository != images::OFFICIAL && stored["dns"]["imageRepository"].is_null() {
+        stored["dns"]["imageRepository"] = repository.into();
+    }
+    stored.as_object().map(plain).unwrap_or_default()
+}
+
+/// With the hand edits that all control planes share; and by component, the patches for those that only some have.
+pub fn settings(import: &Import<'_>, target: Target<'_>, installation: &Installation) -> (Value, Passthrough) {
+    let (mut kubeadm, mut patches) = (Value::from(stored(import)), Passthrough::new());
+    for (key, component) in STATIC_PODS {
+        let made = import.facts.generated.manifests.values().find_map(|made| made.get(component));
+        let Some((present, made)) = import.host.manifest(component).zip(made) else { continue };
+        let (Some(own), Some(plain)) = (StaticPod::parse(present), StaticPod::parse(made)) else { continue };
+        let mut pods = installation.pods.get(component).cloned().unwrap_or_default();
+        pods.insert(import.node.clone(), own);
+        let masters = target.cluster.masters().filter_map(|node| Some((node, pods.get(&node.name)?)));
+        let extras = masters.map(|(node, pod)| {
+            let addresses = [target.node, node].map(|node| node.internal_address.to_string());
+            (&node.name, extra_flags(pod, &plain, &addresses))
+        });
+        let (shared, of_nodes) = split(&Vec::from_iter(extras), &pods);
+        let section = if component == "etcd" { &mut kubeadm[key]["local"] } else { &mut kubeadm[key] };
+        let [present, made] = [present, made].map(|text| serde_yaml::from_str(text).unwrap_or_default());
+        add(section, "extraArgs", shared.iter().map(|(name, value)| json!({ "name": name, "value": value })));
+        add(section, "extraEnvs", beyond(&present, &made, "env").cloned());
+        add(
+            section,
+            "extraVolumes",
+            beyond(&present, &made, "volumeMounts").filter_map(|mount| volume(&present, mount)),
+        );
+        patches.extend((!of_nodes.is_empty()).then(|| (key.to_owned(), of_nodes.into())));
+    }
+    (kubeadm, patches)
+}
+
+/// `made` is for the first of the two addresses, and `pod` at the second.
+fn extra_flags(pod: &StaticPod, made: &StaticPod, [own, other]: &[String; 2]) -> Flags {
+    let is_made = |(name, value): &(String, String)| {
+        made.flags.iter().any(|(flag, made)| flag == name && (made == value || made.replace(own, other) == *value))
+    };
+    pod.flags.iter().filter(|flag| !is_made(flag) && !OF_A_MEMBER.contains(&flag.0.as_str())).cloned().collect()
+}
+
+/// Those that every node has, and patches for the rest. A flag that stands twice has come from a patch.
+fn split(extras: &[(&NodeName, Flags)], pods: &BTreeMap<NodeName, StaticPod>) -> (Flags, Vec<Value>) {
+    let is_shared = |flag: &(String, String)| {
+        let is_single = |pod: &StaticPod| pod.flags.iter().filter(|(name, _)| *name == flag.0).count() == 1;
+        extras.iter().all(|(_, flags)| flags.contains(flag)) && pods.values().all(is_single)
+    };
+    let mut nodes = IndexMap::<Flags, Vec<&NodeName>>::new();
+    for (node, flags) in extras {
+        nodes.entry(flags.iter().filter(|flag| !is_shared(flag)).cloned().collect()).or_default().push(node);
+    }
+    let patch = |(flags, nodes): (Flags, _)| json!({ "nodes": nodes, "patch": Value::from_iter(flags) });
+    let shared = extras.first().into_iter().flat_map(|(_, flags)| flags).filter(|flag| is_shared(flag)).cloned();
+    (shared.collect(), nodes.into_iter().filter(|(flags, _)| !flags.is_empty()).map(patch).collect())
+}
+
+/// The items of one of the container's lists that kubeadm would not write.
+fn beyond<'a>(present: &'a Value, made: &'a Value, list: &'a str) -> impl Iterator<Item = &'a Value> {
+    let of = move |pod: &'a Value| each(&pod["spec"]["containers"][0][list]);
+    of(present).filter(move |item| of(made).all(|made| made["name"] != item["name"]))
+}
+
+fn volume(pod: &Value, mount: &Value) -> Option<Value> {
+    let on_host = &each(&pod["spec"]["volumes"]).find(|volume| volume["name"] == mount["name"])?["hostPath"];
+    Some(without_empty(json!({
+        "name": mount["name"], "hostPath": on_host["path"].as_str()?, "mountPath": mount["mountPath"],
+        "readOnly": mount["readOnly"], "pathType": on_host["type"],
+    })))
+}
+
+/// Each item takes the place of those of its name.
+fn add(section: &mut Value, list: &str, items: impl Iterator<Item = Value>) {
+    for item in items {
+        let others = each(&section[list]).filter(|other| other["name"] != item["name"]).cloned();
+        section[list] = Vec::from_iter(others.chain([item.clone()])).into();
+    }
+}
+
+/// Without what kubeadm or kubelift would fill in. `ours` is that of an inventory that sets nothing.
+pub fn shortened(mut found: Value, ours: &Value) -> Value {
+    let kubeadms = json!({
+        "caCertificateValidityPeriod": "87600h0m0s", "certificateValidityPeriod": "8760h0m0s",
+        "certificatesDir": "/etc/kubernetes/pki", "clusterName": "kubernetes",
+        "etcd": { "local": { "dataDir": "/var/lib/etcd" } },
+    });
+    let mut ours = ours.clone();
+    for configuration in [&mut found, &mut ours] {
+        ["/apiServer", "/controllerManager", "/scheduler", "/etcd/local"]
+            .iter()
+            .for_each(|at| flags_as_a_map(configuration, at));
+    }
+    let derived =
+        ours["apiServer"].as_object_mut().and_then(|server| server.shift_remove("certSANs")).unwrap_or_default();
+    if let Some(server) = found["apiServer"].as_object_mut() {
+        let names = server.shift_remove("certSANs").unwrap_or_default();
+        let names = Vec::from_iter(each(&names).filter(|name| each(&derived).all(|other| other != *name)).cloned());
+        server.extend((!names.is_empty()).then(|| ("certSANs".into(), names.into())));
+    }
+    let mut short = against(&found, &kubeadms, &ours);
+    // The ranges are worth a reader's eye, whatever they are.
+    let ranges = json!({ "podSubnet": "", "serviceSubnet": "" });
+    short["networking"] = replacing(&found["networking"], &json!({ "dnsDomain": "cluster.local" }), &ranges);
+    short["apiServer"] = replacing(&found["apiServer"], &Value::Null, &ours["apiServer"]);
+    let first = ["kubernetesVersion", "controlPlaneEndpoint"].map(|key| (key.to_owned(), found[key].clone()));
+    without_empty(Value::Object(first.into_iter().chain(short.as_object().cloned().unwrap_or_default()).collect()))
+}
+
+/// Unless one is there twice.
+fn flags_as_a_map(configuration: &mut Value, component: &str) {
+    let Some(flags) = configuration.pointer_mut(&format!("{component}/extraArgs")).filter(|flags| flags.is_array())
+    else {
+        return;
+    };
+    let named = each(flags).filter_map(|flag| {
+        Some((flag["name"].as_str()?.to_owned(), flag["value"].as_str().unwrap_or_default().into()))
+    });
+    let map = Passthrough::from_iter(named);
+    if map.len() == each(flags).count() {
+        *flags = map.into();
+    }
+}
+
+/// The sections from which kubelift has written the API server's files.
+pub fn policies(host: &HostFacts, inventory: &mut Value) {
+    let server = host.static_pod("kube-apiserver").unwrap_or_default();
+    let file = |flag: &str| -> Option<Value> {
+        serde_yaml::from_str(host.content(server.flag(flag).filter(|path| path.starts_with(POLICY_DIR))?)?).ok()
+    };
+    if let Some(policy) = file("audit-policy-file") {
+        inventory["services"]["audit"]["cluster_policy"] = policy;
+    }
+    if let Some(admission) = file("admission-control-config-file") {
+        let security = &admission["plugins"][0]["configuration"];
+        inventory["rbac"]["pss"] = json!({ "defaults": security["defaults"], "exemptions": security["exemptions"] });
+    }
+    if let Some((ring, _)) = host.key_ring().filter(|_| file(ENCRYPTION_FLAG).is_some()) {
+        inventory["services"]["encryption"]["resources"] = json!(ring.encrypted);
+    }
+}

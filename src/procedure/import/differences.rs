@@ -1,0 +1,52 @@
+//! What an inventory has to say of a section, given what kubelift and the section's own program have by default.
+
+use serde_json::Value;
+
+use crate::inventory::REPLACE;
+use crate::model::Passthrough;
+
+pub fn marker() -> Passthrough {
+    [(REPLACE.0.to_owned(), REPLACE.1.into())].into_iter().collect()
+}
+
+/// `found` without what it would get anyway: from `ours` where that has it, or else from `theirs`.
+pub fn against(found: &Value, theirs: &Value, ours: &Value) -> Value {
+    let Value::Object(map) = found else { return found.clone() };
+    let own = |(key, value): (&String, &Value)| {
+        let default = if ours[key].is_null() { &theirs[key] } else { &ours[key] };
+        let own = if value.is_object() && default.is_object() {
+            against(value, &theirs[key], &ours[key])
+        } else {
+            value.clone()
+        };
+        let is_left = own.as_object().is_none_or(|own| !own.is_empty() || !default.is_object());
+        (is_left && !is_same(value, default)).then(|| (key.clone(), own))
+    };
+    Value::Object(map.iter().filter_map(own).collect())
+}
+
+/// The same, with the marker where `found` does without one of `ours`.
+pub fn replacing(found: &Value, theirs: &Value, ours: &Value) -> Value {
+    if has_each_key(found, ours) {
+        return against(found, theirs, ours);
+    }
+    let mut own = marker();
+    own.extend(against(found, theirs, &Value::Null).as_object().cloned().unwrap_or_default());
+    own.into()
+}
+
+pub fn without_empty(value: Value) -> Value {
+    let Value::Object(map) = value else { return value };
+    let is_empty = |value: &Value| value.is_null() || value.as_object().is_some_and(Passthrough::is_empty);
+    Value::Object(map.into_iter().filter(|(_, value)| !is_empty(value)).collect())
+}
+
+fn has_each_key(found: &Value, ours: &Value) -> bool {
+    ours.as_object().map_or(!found.is_null(), |ours| ours.iter().all(|(key, inner)| has_each_key(&found[key], inner)))
+}
+
+/// A default that is a template gives text.
+fn is_same(found: &Value, default: &Value) -> bool {
+    found == default
+        || found.as_bool().is_some_and(|on| *default == on.to_string() || *default == if on { "True" } else { "False" })
+}
