@@ -9,6 +9,7 @@ use crate::facts::{Facts, Standing};
 use crate::manifest::StaticPod;
 use crate::model::{Cluster, MIRROR_CA, minors};
 use crate::plan::{Step, Transition, Write};
+use crate::support::secrets;
 use crate::support::shell::{Script, template};
 
 pub const SOCKET: &str = "unix:///run/containerd/containerd.sock";
@@ -54,17 +55,20 @@ pub fn configure(target: Target<'_>, facts: &Facts) -> Vec<Step> {
 
 /// Nothing where another tool has only written the same settings in its own way, which is not worth a restart.
 fn changed_config(target: Target<'_>) -> Option<Table> {
-    let (mut config, present) = (target.cluster.containerd.config.clone(), config_on_host(target));
-    containerd_additions::keep(target, &mut config);
-    let is_same = |config: &Table| own_settings(target, config) == own_settings(target, &present);
+    let (given, present) = (&target.cluster.containerd.config, config_on_host(target));
+    let mut with_pause = given.clone();
+    set_unless_given(&mut with_pause, pause_key(target.cluster), pause_image(target).into());
+    let [without_pause, config] = [given.clone(), with_pause].map(|mut config| {
+        containerd_additions::keep(target, &mut config);
+        config
+    });
+    let is_present = |config: &Table| {
+        let filled = secrets::fill(&target.cluster.secrets, &config.to_string()).ok().and_then(|text| text.parse().ok());
+        filled.is_some_and(|filled| own_settings(target, &filled) == own_settings(target, &present))
+    };
     // A member that names no pause image has been doing well with containerd's.
-    if target.host.is_member() && is_same(&config) {
-        return None;
-    }
-    config.clone_from(&target.cluster.containerd.config);
-    set_unless_given(&mut config, pause_key(target.cluster), pause_image(target).into());
-    containerd_additions::keep(target, &mut config);
-    (config != present && !(target.host.is_member() && is_same(&config))).then_some(config)
+    let is_same = config == present || target.host.is_member() && (is_present(&config) || is_present(&without_pause));
+    (!is_same).then_some(config)
 }
 
 /// Without what containerd has by default, which many a file spells out in full.
@@ -78,7 +82,7 @@ pub fn own_settings(target: Target<'_>, config: &Table) -> Table {
                 (Value::Table(inner), Some(default)) => {
                     Some(without(inner, default.as_table())).filter(|it| !it.is_empty())?.into()
                 }
-                _ if default == Some(value) && !NEEDED.contains(&key.as_str()) => return None,
+                _ if default == Some(value) && (!NEEDED.contains(&key.as_str()) || value.as_str() == Some("")) => return None,
                 _ => value.clone(),
             };
             Some((key.clone(), own))

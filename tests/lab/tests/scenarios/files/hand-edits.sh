@@ -20,7 +20,7 @@ edit kube-controller-manager -e 's|^    image: |    env: [{name: SSL_CERT_FILE, 
 mkdir -p /etc/kubernetes/patches /srv/audit
 echo '[{"op": "add", "path": "/spec/containers/0/command/-", "value": "--bind-address=0.0.0.0"},]' \
   >'/etc/kubernetes/patches/kube-apiserver+json.json'
-echo '{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: None}]}' >/srv/audit/policy.yaml
+printf '%s\n' 'apiVersion: audit.k8s.io/v1' 'kind: Policy' 'rules: [{level: None}]' >/srv/audit/policy.yaml
 edit kube-apiserver -e 's|^    image: |    - --bind-address=0.0.0.0\n    - --audit-policy-file=/srv/audit/policy.yaml\n&|' \
   -e 's|^    volumeMounts:|&\n    - {name: z-audit, mountPath: /srv/audit, readOnly: true}|' \
   -e 's|^  volumes:|&\n  - {name: z-audit, hostPath: {path: /srv/audit}}|'
