@@ -22,6 +22,10 @@ registry:
   endpoints: ['https://{{ values.mirror }}:5000']
   # Holds kubernetes/VERSION/bin/linux/ARCH/… and helm/helm-VERSION-linux-ARCH.tar.gz, with their checksum files.
   thirdparties: 'https://{{ values.mirror }}/files'
+  # If it wants a login, or has a CA of its own:
+  # username: reader
+  # password: '{{ env.MIRROR_PASSWORD }}'
+  # ca_file: mirror-ca.pem
 
 services:
   kubeadm:

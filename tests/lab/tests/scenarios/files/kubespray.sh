@@ -19,6 +19,8 @@ host() {
   mv /usr/bin/kube{adm,let,ctl} /usr/local/bin/
   mkdir -p /etc/kubernetes/{ssl,manifests} && ln -s /etc/kubernetes/ssl /etc/kubernetes/pki
   cat >/etc/systemd/system/kubelet.service <<'END'
+[Unit]
+StartLimitIntervalSec=0
 [Service]
 EnvironmentFile=-/etc/kubernetes/kubelet.env
 ExecStart=/usr/local/bin/kubelet $KUBELET_ADDRESS $KUBELET_HOSTNAME $KUBELET_ARGS
