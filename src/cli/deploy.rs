@@ -8,7 +8,7 @@ use super::rolling::Rolling;
 use super::session::Session;
 use super::{Common, Exit, Usage};
 use crate::action::addons::{helm, plugins};
-use crate::facts::{Blocked, Facts, Generated};
+use crate::facts::{Admission, Blocked, Facts, Generated};
 use crate::procedure::deploy::{self, Options};
 use crate::procedure::ports;
 use crate::ui::Log;
@@ -46,6 +46,7 @@ impl Deploy {
                 deploy::due(&cluster, &facts).iter().filter(|_| facts.api.is_some()),
             )?;
             let (wanted, probes) = (deploy::wanted(&cluster, &facts), deploy::probes(&cluster, &facts));
+            facts.admission = Admission::read(&cluster, facts.api.as_ref(), &session.fleet).await?;
             let trials = ports::trials(&cluster, &facts);
             let look = async {
                 facts.look_for(&cluster, &wanted, &session.fleet).await;

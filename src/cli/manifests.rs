@@ -99,16 +99,9 @@ impl Manifests {
         let mut policies = cluster.map(|cluster| cluster.scheduling.clone()).unwrap_or_default();
         for file in &self.policy {
             let refuse = |error: String| Usage(format!("{}: {error}", name(file)));
-            for object in manifest::objects(&inventory::read_text(file)?).map_err(refuse)? {
-                let unused = format!(
-                    "warning: the policy {} lacks a selector, and so matches nothing; `{{}}` matches all",
-                    object["metadata"]["name"]
-                );
-                match Policy::of_kupid(object, &namespace).map_err(refuse)? {
-                    Some(policy) => policies.push(policy),
-                    None => log.say(Level::Warning, &unused),
-                }
-            }
+            let (read, unused) = Policy::all_of_kupid(&inventory::read_text(file)?, &namespace).map_err(refuse)?;
+            unused.iter().for_each(|warning| log.say(Level::Warning, &format!("warning: {warning}")));
+            policies.extend(read);
         }
         let version = cluster.map_or_else(inventory::default_version, |cluster| cluster.kubernetes.version);
         let (minor, assume_no_side_effects) = (self.kube_version.unwrap_or(version.minor), self.assume_no_side_effects);

@@ -1,5 +1,6 @@
 //! What is true of the hosts and the cluster right now. Observing changes nothing.
 
+mod admission;
 mod api;
 pub mod api_uses;
 mod assumed;
@@ -32,6 +33,7 @@ use anyhow::Context;
 use futures_util::future::join_all;
 use serde::Serialize;
 
+pub use admission::{Admission, Placed};
 pub use api::{ApiFacts, NodeFacts, Workload};
 pub use boot::Boot;
 pub use downloads::{Kind, Missing, Wanted};
@@ -86,6 +88,8 @@ pub struct Facts {
     pub survey: Survey,
     #[serde(skip)]
     pub generated: Generated,
+    #[serde(skip)]
+    pub admission: Admission,
     /// By the add-on's name.
     #[serde(skip)]
     pub previews: BTreeMap<String, Outcome>,

@@ -177,7 +177,9 @@ fn read(root: Field, default_checks: &str, mut files: Files, live: &Live) -> Opt
     let policies = policies::read(&services, &rbac);
     let host_files = host_files::read(&services, &roster, &mut files);
     let hosts = hosts::read(&services);
+    let scheduling = scheduling::read(&root.get("scheduling_policies"), dir);
     let context = kubeadm::Context {
+        scheduling: &scheduling,
         policies: &policies,
         network: network.as_ref(),
         files: &host_files,
@@ -202,7 +204,6 @@ fn read(root: Field, default_checks: &str, mut files: Files, live: &Live) -> Opt
     let balancing = balancing::read(services.get("loadbalancer"), &nodes, has_nginx, &mut files);
     let context = ingress::Context { mirror: registry.name.as_deref(), ports: &balancing.ingress };
     let addons = addons::read(&root.get("plugins"), dir, &context);
-    let scheduling = scheduling::read(&root.get("scheduling_policies"));
     let minor = kubernetes.as_ref().map_or(0, |kubernetes| kubernetes.version.minor);
     files.pipeline = Pipeline::for_addons(minor, "default", &scheduling);
     Some(Cluster {

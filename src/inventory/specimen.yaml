@@ -87,7 +87,7 @@ maintenance:
   after_node: [{run: unsilence}]
   healthy: [{run: is-well, where: node}]
 scheduling_policies:
-  - {name: a, namespaces: [a], podSelector: {matchLabels: {a: b}}, nodeSelector: {a: b}, schedulerName: a}
+  - {name: a, namespaces: [a], podSelector: {matchLabels: {a: b}}, nodeSelector: {a: b}, schedulerName: a, enforce: false}
 plugins:
   cilium: {values: {a: b}}
   example: {chart: https://charts.example.com/a, version: 1.0.0, namespace: a, values: {a: b}}

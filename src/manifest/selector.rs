@@ -45,15 +45,19 @@ impl Selector {
         self.match_labels.keys().chain(self.match_expressions.iter().map(|requirement| &requirement.key))
     }
 
+    /// Each key, the values of which it is to have one or any, and whether that is asked for or ruled out.
+    pub fn requirements(&self) -> impl Iterator<Item = (&String, Option<&[String]>, bool)> {
+        let labels = self.match_labels.iter().map(|(key, value)| (key, Some(std::slice::from_ref(value)), true));
+        labels.chain(self.match_expressions.iter().map(|Requirement { key, operator, values }| {
+            let has_values = matches!(operator, Operator::In | Operator::NotIn);
+            (key, has_values.then_some(&values[..]), matches!(operator, Operator::In | Operator::Exists))
+        }))
+    }
+
     pub fn matches(&self, labels: &Labels) -> bool {
-        let holds = |Requirement { key, operator, values }: &Requirement| match (operator, labels.get(key)) {
-            (Operator::In, value) => value.is_some_and(|value| values.contains(value)),
-            (Operator::NotIn, value) => value.is_none_or(|value| !values.contains(value)),
-            (Operator::Exists, value) => value.is_some(),
-            (Operator::DoesNotExist, value) => value.is_none(),
-        };
-        self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
-            && self.match_expressions.iter().all(holds)
+        self.requirements().all(|(key, values, is_wanted)| {
+            labels.get(key).is_some_and(|value| values.is_none_or(|values| values.contains(value))) == is_wanted
+        })
     }
 }
 

@@ -42,6 +42,8 @@ pub const CGROUP_V2_FROM: u32 = 35;
 pub const CONTAINERD_2_FROM: (u32, u32) = (35, 38);
 /// The newest series of containerd 2 that its makers list for Kubernetes, from each of these minors on.
 const CONTAINERD_SERIES: [(u32, u32); 3] = [(OLDEST, 1), (35, 2), (36, 3)];
+/// MutatingAdmissionPolicy is beta and off from the first, and stable from the second.
+pub const ADMISSION_POLICIES_FROM: (u32, u32) = (34, 36);
 /// How many minors a kubelet may be behind the API servers.
 pub const KUBELET_LAG: u32 = 3;
 

@@ -63,7 +63,8 @@ fn changed_config(target: Target<'_>) -> Option<Table> {
         config
     });
     let is_present = |config: &Table| {
-        let filled = secrets::fill(&target.cluster.secrets, &config.to_string()).ok().and_then(|text| text.parse().ok());
+        let filled =
+            secrets::fill(&target.cluster.secrets, &config.to_string()).ok().and_then(|text| text.parse().ok());
         filled.is_some_and(|filled| own_settings(target, &filled) == own_settings(target, &present))
     };
     // A member that names no pause image has been doing well with containerd's.
@@ -82,7 +83,9 @@ pub fn own_settings(target: Target<'_>, config: &Table) -> Table {
                 (Value::Table(inner), Some(default)) => {
                     Some(without(inner, default.as_table())).filter(|it| !it.is_empty())?.into()
                 }
-                _ if default == Some(value) && (!NEEDED.contains(&key.as_str()) || value.as_str() == Some("")) => return None,
+                _ if default == Some(value) && (!NEEDED.contains(&key.as_str()) || value.as_str() == Some("")) => {
+                    return None;
+                }
                 _ => value.clone(),
             };
             Some((key.clone(), own))

@@ -10,6 +10,7 @@ use super::values;
 use crate::inventory::sections::kubeadm::Context;
 use crate::inventory::yaml::field::Field;
 use crate::inventory::yaml::secrets::reveal;
+use crate::manifest::scheduling::admission;
 use crate::manifest::{self, each};
 use crate::model::known::Kind;
 use crate::model::{ENCRYPTION_FLAG, Node, Route};
@@ -34,11 +35,11 @@ pub fn check(flags: &Settings, nodes: &[&Node], services: &Field, context: &Cont
     anonymous_access(flags, context);
     authentication(flags);
     authorization(flags);
-    admission(flags);
+    admission_plugins(flags);
     audit(flags);
     limits(flags);
     storage(flags, context);
-    apis(flags);
+    apis(flags, context);
 }
 
 fn addresses(flags: &Settings, nodes: &[&Node], context: &Context) {
@@ -148,7 +149,7 @@ fn authorization(flags: &Settings) {
     flags.one_of("authorization-webhook-version", &["v1", "v1beta1"]);
 }
 
-fn admission(flags: &Settings) {
+fn admission_plugins(flags: &Settings) {
     const LISTS: [&str; 2] = ["enable-admission-plugins", "disable-admission-plugins"];
     LISTS.iter().for_each(|list| flags.each_known(list, Kind::AdmissionPlugin));
     let enabled = flags.items(LISTS[0]).unwrap_or(vec!["NodeRestriction"]);
@@ -243,13 +244,15 @@ fn storage(flags: &Settings, context: &Context) {
     }
 }
 
-fn apis(flags: &Settings) {
+fn apis(flags: &Settings, context: &Context) {
     const NAME: &str = "runtime-config";
     let pairs = flags.items(NAME).into_iter().flatten().map(|pair| pair.split_once('=').unwrap_or((pair, "")));
     let pairs = Vec::from_iter(pairs.map(|(api, value)| (api.trim(), value.trim())));
     for (gate, _, api) in GATED_APIS.iter().filter(|(_, minors, _)| minors.contains(&flags.program.minor)) {
         let stage = if api.contains("alpha") { "api/alpha" } else { "api/beta" };
-        let is_served = pairs.iter().any(|(name, value)| [*api, "api/all", stage].contains(name) && *value != "false");
+        let is_ours = *gate == admission::GATE && context.scheduling.iter().any(|policy| policy.is_enforced);
+        let is_served =
+            is_ours || pairs.iter().any(|(name, value)| [*api, "api/all", stage].contains(name) && *value != "false");
         flags.refuse_if(
             flags.gate(gate) == Some(true) && !is_served,
             "feature-gates",

@@ -4,10 +4,13 @@ use indexmap::IndexSet;
 use ipnet::IpNet;
 use serde_json::{Value, json};
 
+use super::scheduling;
 use super::scope::Roster;
 use crate::inventory::components::{self, Ranges, STATIC_PODS};
 use crate::inventory::yaml::field::Field;
 use crate::inventory::yaml::secrets::Secrets;
+use crate::manifest::each;
+use crate::manifest::scheduling::Policy;
 use crate::model::{
     Cilium, Cni, Endpoint, Host, HostFile, HostPort, IgnoredChecks, Kubernetes, Network, Node, Passthrough, Patch,
     Policies, Route, Scope, Scoped, Version, is_dns_name, is_word,
@@ -45,6 +48,7 @@ pub struct Context<'a> {
     pub files: &'a [Scoped<HostFile>],
     pub secrets: &'a Secrets,
     pub policies: &'a Policies,
+    pub scheduling: &'a [Policy],
     pub nodes: &'a [Node],
     pub roster: &'a Roster<'a>,
     pub endpoint: Option<&'a Endpoint>,
@@ -78,6 +82,9 @@ pub fn read(root: &Field, context: Context) -> Option<Kubernetes> {
     let ranges = Ranges { pods: &pod_subnets, services: &service_subnets };
     let named_files = version.map(|version| components::check(root, &context, version, ranges)).unwrap_or_default();
     api_server(section.get("apiServer"), &context);
+    let enforcing =
+        version.map(|version| scheduling::flags(&root.get("scheduling_policies"), context.scheduling, version));
+    enforcing.into_iter().flatten().for_each(|(flag, item)| turn_on(&section.get("apiServer"), flag, &item));
     let no_ranges = context
         .cilium()
         .filter(|cilium| cilium.allocates_ranges() && !pod_subnets.is_empty())
@@ -227,6 +234,29 @@ fn api_server(section: Field, context: &Context) {
     names.extend(context.endpoint_names.iter().map(|name| name.to_string().to_lowercase()));
     // An ssh alias may hold `_`, which kubeadm refuses in a certificate.
     section.get("certSANs").finalize(names.into_iter().filter(|name| !name.contains('_')).collect::<Value>());
+}
+
+/// Adds `item` to a finalized flag that lists switches, unless that has it.
+fn turn_on(section: &Field, name: &str, item: &str) {
+    let mut all = Vec::from_iter(section.finalized().get("extraArgs").into_iter().flat_map(each).cloned());
+    let at = all.iter().rposition(|flag| flag["name"] == name);
+    let given = at.and_then(|at| all[at]["value"].as_str()).unwrap_or_default().to_owned();
+    let switches = Vec::from_iter(given.split(',').filter(|switch| !switch.is_empty()));
+    match switches.iter().find_map(|switch| switch.trim().strip_prefix(item)?.strip_prefix('=')) {
+        Some(value) if !value.starts_with(['t', 'T', '1']) => {
+            section.get("extraArgs").unfit(format!("{name} turns {item} off, which enforced scheduling policies need"))
+        }
+        Some(_) => {}
+        None => {
+            let flag =
+                json!({ "name": name, "value": ([&switches[..], &[&format!("{item}=true")]].concat().join(",")) });
+            match at {
+                Some(at) => all[at] = flag,
+                None => all.push(flag),
+            }
+            section.get("extraArgs").finalize(all);
+        }
+    }
 }
 
 /// Turns `extraArgs` into a list, and every value of it and of `extraEnvs` into text.

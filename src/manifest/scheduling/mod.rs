@@ -1,5 +1,8 @@
 //! Scheduling policies: where pods may run, merged into their templates.
 
+pub mod admission;
+mod cel;
+pub mod fit;
 mod placements;
 mod terms;
 #[cfg(test)]
@@ -29,6 +32,9 @@ pub struct Policy {
     pub namespaces: Namespaces,
     pub pods: Selector,
     pub rules: Rules,
+    /// The API servers apply it to every new pod. What a release holds does not depend on that.
+    #[serde(skip)]
+    pub is_enforced: bool,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -117,7 +123,7 @@ fn as_text(value: &mut Value, is_label: bool) {
 
 impl Policy {
     /// Gardener's kupid, in which an absent selector matches nothing. That gives `None`.
-    pub fn of_kupid(mut object: Value, default_namespace: &str) -> Result<Option<Self>, String> {
+    fn of_kupid(mut object: Value, default_namespace: &str) -> Result<Option<Self>, String> {
         let name = object["metadata"]["name"].as_str().ok_or("a policy has no name")?.to_owned();
         let namespace = object["metadata"]["namespace"].as_str().unwrap_or(default_namespace).to_owned();
         let mut spec = super::take(&mut object, "spec").unwrap_or(Value::Object(Map::new()));
@@ -129,9 +135,31 @@ impl Policy {
                 _ => return Err("it is neither a PodSchedulingPolicy nor a ClusterPodSchedulingPolicy".to_owned()),
             };
             let (pods, rules) = (selected("podSelector")?, Rules::read(spec.take())?);
-            Ok(namespaces.zip(pods).map(|(namespaces, pods)| Self { name: name.clone(), namespaces, pods, rules }))
+            Ok(namespaces.zip(pods).map(|(namespaces, pods)| Self {
+                name: name.clone(),
+                namespaces,
+                pods,
+                rules,
+                is_enforced: false,
+            }))
         };
         read().map_err(|error| format!("{name}: {error}"))
+    }
+
+    /// All in a file of kupid's, and a warning for each that matches nothing.
+    pub fn all_of_kupid(text: &str, default_namespace: &str) -> Result<(Vec<Self>, Vec<String>), String> {
+        let (mut policies, mut warnings) = (Vec::new(), Vec::new());
+        for object in super::objects(text)? {
+            let unused = format!(
+                "the policy {} lacks a selector, and so matches nothing; `{{}}` matches all",
+                object["metadata"]["name"]
+            );
+            match Self::of_kupid(object, default_namespace)? {
+                Some(policy) => policies.push(policy),
+                None => warnings.push(unused),
+            }
+        }
+        Ok((policies, warnings))
     }
 
     pub fn apply(
@@ -182,7 +210,7 @@ impl Policy {
 impl Rules {
     /// What the pod says itself stands.
     fn merge(&self, pod: &mut Value, warnings: &mut Vec<String>) -> Result<(), String> {
-        let Affinity { node_affinity, pod_affinity, pod_anti_affinity } = &self.affinity;
+        let node_affinity = &self.affinity.node_affinity;
         for (key, value) in &self.node_selector {
             match at(pod, &["nodeSelector", key]) {
                 own if own.is_null() => *own = value.as_str().into(),
@@ -205,27 +233,37 @@ impl Rules {
         if narrows && terms::match_no_node(&terms, &Labels::deserialize(&pod["nodeSelector"]).unwrap_or_default()) {
             warnings.push("no node can satisfy its required affinity".into());
         }
-        append(pod, &["affinity", "nodeAffinity", PREFERRED], &node_affinity.preferred);
-        for (key, lists) in [("podAffinity", pod_affinity), ("podAntiAffinity", pod_anti_affinity)] {
-            append(pod, &["affinity", key, REQUIRED], &lists.required);
-            append(pod, &["affinity", key, PREFERRED], &lists.preferred);
-        }
-        append(pod, &["tolerations"], &self.tolerations);
-        for (key, wanted, unset) in
-            [("schedulerName", &self.scheduler_name, "default-scheduler"), ("nodeName", &self.node_name, "")]
-        {
-            if let Some(wanted) =
-                wanted.as_deref().filter(|_| pod[key].as_str().is_none_or(|own| own.is_empty() || own == unset))
-            {
+        self.lists().into_iter().for_each(|(path, items)| append(pod, &path, items));
+        for (key, wanted, unset) in self.names() {
+            if pod[key].as_str().is_none_or(|own| own.is_empty() || own == unset) {
                 *at(pod, &[key]) = wanted.into();
             }
         }
         Ok(())
     }
+
+    /// Those of a pod that gain what they lack, and the items for each.
+    fn lists(&self) -> Vec<(Vec<&'static str>, Vec<Value>)> {
+        let Affinity { node_affinity, pod_affinity, pod_anti_affinity } = &self.affinity;
+        let of = |items: &[Map<String, Value>]| Vec::from_iter(items.iter().cloned().map(Value::Object));
+        let mut lists = vec![(vec!["affinity", "nodeAffinity", PREFERRED], of(&node_affinity.preferred))];
+        for (key, both) in [("podAffinity", pod_affinity), ("podAntiAffinity", pod_anti_affinity)] {
+            lists.push((vec!["affinity", key, REQUIRED], of(&both.required)));
+            lists.push((vec!["affinity", key, PREFERRED], of(&both.preferred)));
+        }
+        lists.push((vec!["tolerations"], self.tolerations.iter().map(|item| serde_json::json!(item)).collect()));
+        lists
+    }
+
+    /// Each field that is set only where a pod leaves it unset, its value, and what stands for unset.
+    fn names(&self) -> impl Iterator<Item = (&'static str, &str, &'static str)> {
+        let both = [("schedulerName", &self.scheduler_name, "default-scheduler"), ("nodeName", &self.node_name, "")];
+        both.into_iter().filter_map(|(key, wanted, unset)| Some((key, wanted.as_deref()?, unset)))
+    }
 }
 
-fn append(pod: &mut Value, path: &[&str], items: &[impl Serialize]) {
-    for item in items.iter().map(|item| serde_json::json!(item)) {
+fn append(pod: &mut Value, path: &[&str], items: Vec<Value>) {
+    for item in items {
         match at(pod, path) {
             Value::Array(list) if list.contains(&item) => {}
             Value::Array(list) => list.push(item),

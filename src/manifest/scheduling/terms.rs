@@ -1,7 +1,9 @@
 //! Required node affinity. A node must match one of the terms, and all of that term's requirements.
 
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
+use super::cel::{all, any, fail, literal, sum};
 use crate::manifest::selector::Labels;
 
 const MOST_TERMS: usize = 256;
@@ -68,7 +70,7 @@ impl Required {
 
     /// The cartesian product, so that the rules of both hold. Appending would let the scheduler satisfy either.
     pub fn times(&self, own: &[Term]) -> Result<Vec<Term>, String> {
-        let ours: Vec<&Term> = self.node_selector_terms.iter().filter(|term| !term.is_empty()).collect();
+        let ours = self.terms();
         if own.is_empty() {
             return Ok(ours.into_iter().cloned().collect());
         }
@@ -88,9 +90,56 @@ impl Required {
         }
         Ok(product)
     }
+
+    /// Whether `times` leaves the variable `term` as it is.
+    pub fn is_kept_in_cel(&self) -> String {
+        let contains = |ours: &Term| {
+            all(ours.lists().into_iter().flat_map(|(key, list)| {
+                list.iter().map(move |it| format!("{} in {}", literal(&json!(it)), of_term(key)))
+            }))
+        };
+        let is_empty = all(Term::default().lists().map(|(key, _)| format!("size({}) == 0", of_term(key))));
+        any([is_empty].into_iter().chain(self.terms().into_iter().map(contains)))
+    }
+
+    /// `times` of the list `own`, of which the terms in `open` are not kept. CEL cannot flatten, so each of our terms has its `map`.
+    pub fn times_in_cel(&self, own: &str, open: &str) -> String {
+        let ours = self.terms();
+        let and = |ours: &&Term| {
+            let lists = ours.lists().map(|(key, list)| {
+                format!("'{key}': dyn({0} + {1}.filter(it, !(it in {0})))", literal(&json!(list)), of_term(key))
+            });
+            format!("{open}.map(term, dyn({{{}}}))", lists.join(", "))
+        };
+        let product =
+            sum([format!("{own}.filter(term, {})", self.is_kept_in_cel())].into_iter().chain(ours.iter().map(and)));
+        let more = ours.len().saturating_sub(1);
+        let is_too_many = format!("{more} > 0 && size({own}) + size({open}) * {more} > {MOST_TERMS}");
+        let refusal = fail(&format!(
+            "the pod's nodeSelectorTerms times those of a scheduling policy pass the limit of {MOST_TERMS}; join terms with `In` and several values"
+        ));
+        format!("size({own}) == 0 ? dyn({}) : {is_too_many} ? {refusal} : dyn({product})", literal(&json!(ours)))
+    }
+
+    fn terms(&self) -> Vec<&Term> {
+        self.node_selector_terms.iter().filter(|term| !term.is_empty()).collect()
+    }
+}
+
+fn of_term(list: &str) -> String {
+    format!("term.?{list}.orValue([])")
 }
 
 impl Term {
+    pub fn matches(&self, node: &str, labels: &Labels) -> bool {
+        let has_name = self.match_fields.iter().all(|requirement| requirement.holds(Some(&node.to_owned())));
+        !self.is_empty() && has_name && self.match_expressions.iter().all(|it| it.holds(labels.get(&it.key)))
+    }
+
+    fn lists(&self) -> [(&'static str, &[Requirement]); 2] {
+        [("matchExpressions", &self.match_expressions), ("matchFields", &self.match_fields)]
+    }
+
     fn is_empty(&self) -> bool {
         self.match_expressions.is_empty() && self.match_fields.is_empty()
     }

@@ -15,6 +15,7 @@ fn policy(rules: Value) -> Policy {
         namespaces: Namespaces::Labelled(Selector::default()),
         pods: Selector::default(),
         rules: Rules::read(rules).unwrap(),
+        is_enforced: false,
     }
 }
 

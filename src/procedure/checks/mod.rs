@@ -7,6 +7,7 @@ mod machine;
 pub mod pod_network;
 pub mod ports;
 pub mod running;
+pub mod scheduling;
 pub mod versions;
 
 pub use machine::machines;

@@ -20,7 +20,7 @@ use super::roll::ONE_CONTROL_PLANE;
 use super::{api_node, checks, keys};
 use crate::action::addons::{charts, helm, plugins};
 use crate::action::api::drain::Drain;
-use crate::action::api::{node, serving_certificates, settings};
+use crate::action::api::{admission, node, serving_certificates, settings};
 use crate::action::control_plane::{self, endpoint, kubeadm, kubeadm_config, manifests};
 use crate::action::etcd::{self, backup};
 use crate::action::host::{hosts, images};
@@ -54,6 +54,7 @@ pub fn plan(cluster: &Cluster, facts: &Facts, options: &Options) -> Plan {
     findings.add(checks::pod_network::for_deploy(cluster, facts));
     findings.add(checks::downloads(facts));
     findings.add(checks::addons(cluster, facts));
+    findings.add(checks::scheduling::placements(cluster, facts));
     let summary = format!("Deploy {} at Kubernetes {}: {}", cluster.name, cluster.kubernetes.version, roles(cluster));
     let needs_repair = control_plane::needs_repair(facts);
     let guard = Guard::new(cluster, facts, Intent::Deploy { may_adopt: options.may_adopt });
@@ -130,7 +131,9 @@ impl<'a> Deploy<'a> {
         let prepared = prepare.hosts(&mut self.jobs, targets.clone());
         let balancers = prepared.of(targets.clone().filter(|target| target.node.balancer));
         // A joining node takes its settings from those that the cluster stores.
-        let reconfigured = self.reconfigure(&prepared, &evicted);
+        let unenforced =
+            self.jobs.add(Job::new("policies", api_node.name(), admission::stop_enforcing(api_node, facts)));
+        let reconfigured = self.reconfigure(&prepared, &[evicted.clone(), unenforced].concat());
         let open = self.open(&[prepared.of([api_node]), balancers, reconfigured].concat());
 
         let (mut previous_master, mut joined) = (evicted, open.clone());
@@ -145,7 +148,9 @@ impl<'a> Deploy<'a> {
         joined.extend(prepared.rename(&mut self.jobs, targets.clone()));
         let accounts =
             self.jobs.add(Job::new("accounts", api_node.name(), settings::accounts(api_node, facts)).after(&open));
-        let installed = self.addons(&open, &[joined.clone(), prepared.of(targets)].concat());
+        let enforced =
+            self.jobs.add(Job::new("enforce", api_node.name(), admission::enforce(api_node, facts)).after(&open));
+        let installed = self.addons(&enforced, &[joined.clone(), prepared.of(targets)].concat());
         self.finish(&[joined, installed, accounts].concat());
         self.jobs
     }

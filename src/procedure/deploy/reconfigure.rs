@@ -14,7 +14,7 @@ use crate::procedure::prepare::Prepared;
 use crate::procedure::roll::{Roll, Turn};
 
 impl Deploy<'_> {
-    pub(super) fn reconfigure(&mut self, prepared: &Prepared, evicted: &[JobId]) -> Vec<JobId> {
+    pub(super) fn reconfigure(&mut self, prepared: &Prepared, before: &[JobId]) -> Vec<JobId> {
         let (api_node, facts, count) = (self.api_node, self.facts, self.jobs.0.len());
         if facts.generated.shared.is_none() {
             return Vec::new();
@@ -22,7 +22,7 @@ impl Deploy<'_> {
         let members = self.targets().filter(|target| target.host.is_member());
         let masters = members.clone().filter(|target| target.host.is_control_plane());
         let files = self.write_files(prepared);
-        let after = [evicted.to_vec(), prepared.of(masters.clone()), files.of(masters.clone())].concat();
+        let after = [before.to_vec(), prepared.of(masters.clone()), files.of(masters.clone())].concat();
 
         let restart = |target| Turn::new(target, manifests::reconfigure(target, facts));
         let after = Roll::new(facts).add_to(&mut self.jobs, "control-plane", masters.map(restart), &after);

@@ -80,8 +80,11 @@ pub fn of(
 /// Such as `host."https://example.com":`, which is plain YAML too, and easier to read so.
 fn with_bare_table_name(line: &str) -> String {
     let (margin, rest) = line.split_at(line.len() - line.trim_start_matches(' ').len());
-    let name = rest.strip_prefix('"').and_then(|rest| rest.strip_suffix("\":\n")).map(|name| name.replace("\\\"", "\""));
-    let is_plain = |name: &String| ["plugins.", "host."].iter().any(|start| name.starts_with(start)) && !name.contains([' ', '\\']);
+    let name =
+        rest.strip_prefix('"').and_then(|rest| rest.strip_suffix("\":\n")).map(|name| name.replace("\\\"", "\""));
+    let is_plain = |name: &String| {
+        ["plugins.", "host."].iter().any(|start| name.starts_with(start)) && !name.contains([' ', '\\'])
+    };
     name.filter(is_plain).map_or(line.into(), |name| format!("{margin}{name}:\n"))
 }
 

@@ -8,6 +8,7 @@ mod checks;
 mod cilium;
 mod compared;
 mod deploy;
+mod enforced;
 mod etcd;
 mod faults;
 mod firewalls;
@@ -484,6 +485,24 @@ mod long {
                 ("a second upgrade plans nothing", upgrade::nothing_is_due),
                 ("pods reach each other by name", |s| s.lab.check_pod_network("worker-1", "worker-2")),
                 ("deploy takes it over only when asked", foreign::is_adopted_only_when_asked),
+            ],
+        )
+    }
+
+    #[test]
+    #[ignore = "needs root and the lab"]
+    fn enforced() -> Result<()> {
+        scenario(
+            Layout { version: lab::NEXT_VERSION.into(), ..Layout::new(3, 0) },
+            &[
+                ("it deploys", checks::deploys),
+                ("the plan shows the restart, what moves, and what fits nowhere", enforced::the_plan_shows_what_moves),
+                ("a StatefulSet's new pod has four terms", enforced::a_new_pod_has_four_terms),
+                ("so it has while an API server is down", enforced::also_while_an_api_server_is_down),
+                ("too large a pod is refused", enforced::too_large_a_pod_is_refused),
+                ("an edit is drift, and bad rules are refused", enforced::an_edit_is_drift_and_bad_rules_are_refused),
+                ("generated pods get what `manifests` gives them", enforced::the_api_merges_as_manifests_does),
+                ("without policies, nothing of them is left", enforced::is_removed),
             ],
         )
     }

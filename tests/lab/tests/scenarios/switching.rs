@@ -79,12 +79,14 @@ pub fn is_adopted_without_a_restart(s: &Scenario) -> Result<()> {
     checks::nothing_to_deploy(s)
 }
 
-/// Such an API server closes its port as soon as it is told to stop, which a pod's request may meet.
+/// These API servers stop without warning, and these proxies send to one that has only opened its port. So a few
+/// requests to the API fail. None to a Service may.
 pub fn upgrades_under_the_probes(s: &Scenario) -> Result<()> {
     let (probes, server) = (Probes::install(&s.lab)?, s.kubectl(PROXYS_SERVER)?);
     let report = probes.during(|| s.run(&upgrade::command("-y"), 0).map(drop))?;
     eprintln!("{report}");
-    ensure!(report.counts.iter().all(|count| count.failed == 0), "{report}");
+    let allowed = |probe: &str, sent: u32| if probe == "service" { 0 } else { sent / 25 };
+    ensure!(report.counts.iter().all(|count| count.failed <= allowed(count.probe, count.sent)), "{report}");
     s.lab.check_version(NEXT_VERSION)?;
     ensure!(s.kubectl(PROXYS_SERVER)? == server, "kube-proxy no longer uses {server}");
     s.run("status --check", 0)?;

@@ -1,0 +1,69 @@
+//! Where a pod may run, by its placement alone: resources and other pods do not count.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::REQUIRED;
+use super::terms::Term;
+use crate::manifest::selector::Labels;
+use crate::manifest::{each, each_mut, take};
+use crate::model::Taint;
+
+/// Kubernetes sets and lifts these taints by itself, and gives pods tolerations for them.
+const PASSING: &str = "node.kubernetes.io/";
+
+pub struct Candidate {
+    pub name: String,
+    pub labels: Labels,
+    pub taints: Vec<Taint>,
+}
+
+pub fn fits(pod: &Value, node: &Candidate) -> bool {
+    let terms =
+        Vec::<Term>::deserialize(&pod["affinity"]["nodeAffinity"][REQUIRED]["nodeSelectorTerms"]).unwrap_or_default();
+    let selector = Labels::deserialize(&pod["nodeSelector"]).unwrap_or_default();
+    let is_tolerated = |taint: &Taint| {
+        let covers = |it: &Value| {
+            let text = |key: &str| it[key].as_str().unwrap_or_default();
+            let has_value = it["operator"] == "Exists" || text("value") == taint.value.as_deref().unwrap_or_default();
+            ["", &taint.key].contains(&text("key"))
+                && [Some(""), taint.effect.as_deref()].contains(&Some(text("effect")))
+                && has_value
+        };
+        taint.key.starts_with(PASSING)
+            || taint.effect.as_deref() == Some("PreferNoSchedule")
+            || each(&pod["tolerations"]).any(covers)
+    };
+    selector.iter().all(|(key, value)| node.labels.get(key) == Some(value))
+        && (terms.is_empty() || terms.iter().any(|term| term.matches(&node.name, &node.labels)))
+        && node.taints.iter().all(is_tolerated)
+}
+
+/// The fields of a pod that policies set, in one order, and without what Kubernetes adds to each pod. A DaemonSet's
+/// pod is pinned to its node by a field.
+pub fn placement(pod: &Value, is_of_a_daemon_set: bool) -> Value {
+    let is_own = |it: &&Value| !it["key"].as_str().is_some_and(|key| key.starts_with(PASSING));
+    let mut placement = json!({
+        "affinity": pod["affinity"],
+        "nodeSelector": pod["nodeSelector"],
+        "schedulerName": pod["schedulerName"].as_str().filter(|name| *name != "default-scheduler"),
+        "tolerations": Value::from_iter(each(&pod["tolerations"]).filter(is_own).cloned()),
+    });
+    placement.sort_all_objects();
+    if let Some(terms) = placement.pointer_mut(&format!("/affinity/nodeAffinity/{REQUIRED}/nodeSelectorTerms")) {
+        each_mut(Some(terms)).filter(|_| is_of_a_daemon_set).for_each(|term| _ = take(term, "matchFields"));
+        terms.as_array_mut().into_iter().for_each(|terms| terms.sort_by_key(Value::to_string));
+    }
+    without_empty(placement)
+}
+
+fn without_empty(value: Value) -> Value {
+    let is_set = |value: &Value| ![Value::Null, json!([]), json!({})].contains(value);
+    match value {
+        Value::Object(map) => {
+            map.into_iter().map(|(key, it)| (key, without_empty(it))).filter(|(_, it)| is_set(it)).collect()
+        }
+        Value::Array(items) => items.into_iter().map(without_empty).filter(is_set).collect(),
+        single => single,
+    }
+}
