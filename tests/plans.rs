@@ -272,3 +272,13 @@ fn rendered_files_are_their_owners_alone() {
     let file = folder.path().join("out/master-1/run/kubelift/kubeadm-init.yaml");
     assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
 }
+
+#[test]
+fn artifacts_name_each_images_source_and_place() {
+    insta::assert_snapshot!("artifacts", stdout("artifacts --offline -c examples/air-gapped.yaml"));
+    let hops = stdout("artifacts --offline --to 1.37.1 --arch arm64 -o json -c examples/air-gapped.yaml");
+    assert!(
+        hops.contains("kubernetes/v1.37.1/bin/linux/arm64/kubelet") && hops.contains("registry.k8s.io/etcd:3.6.11-0"),
+        "{hops}"
+    );
+}

@@ -237,7 +237,10 @@ impl Facts {
     pub fn has_external_etcd(&self) -> bool {
         match &self.api {
             Some(api) => ExternalEtcd::of(&api.cluster_configuration).is_some(),
-            None => self.hosts.values().any(|host| host.has_external_etcd && host.is_member()),
+            None => {
+                let says_so = self.hosts.values().any(|host| host.has_external_etcd && host.is_member());
+                says_so && self.hosts.values().all(|host| host.manifest("etcd").is_none())
+            }
         }
     }
 

@@ -338,6 +338,12 @@ impl Kubernetes {
     }
 }
 
+/// Among a ClusterConfiguration's `extraArgs`.
+pub fn api_server_flag<'a>(configuration: &'a Passthrough, name: &str) -> Option<&'a str> {
+    configuration.get("apiServer")?["extraArgs"].as_array()?.iter().rfind(|flag| flag["name"] == name)?["value"]
+        .as_str()
+}
+
 /// That of a ClusterConfiguration.
 pub fn certificates_dir(configuration: &Passthrough) -> &str {
     let set = configuration.get("certificatesDir").and_then(Value::as_str);

@@ -6,6 +6,8 @@ pub mod certs;
 mod checks;
 pub mod deploy;
 #[cfg(test)]
+mod external_etcd_tests;
+#[cfg(test)]
 mod fixture;
 mod guard;
 pub mod import;

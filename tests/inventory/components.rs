@@ -150,6 +150,8 @@ fn secrets_are_masked_in_every_form() {
         "plugins: {a: {chart: 'https://example.com/a', values: {b: {stringData: {pin: 4711}}}}}",
         "plugins: {a: {chart: 'https://example.com/a', values: {extraObjects: [{kind: Secret, data: {a: '4711'}}]}}}",
         "services: {kubeadm: {apiServer: {extraEnvs: [{name: AWS_SECRET_ACCESS_KEY, value: '4711'}]}}}",
+        "services: {cri: {containerdRegistriesConfig: {a.io: {'host.\"https://b.io\".header': {X-Api-Key: '4711'}}}}}",
+        "services: {kubeadm_patches: {kubelet: [patch: {staticPodURLHeader: {X-A: ['4711']}}]}}",
         "services: {kubeadm: {etcd: {local: {extraArgs: {discovery-password: '4711'}}}}}",
     ] {
         let mut cluster = cluster(rest);
@@ -158,4 +160,35 @@ fn secrets_are_masked_in_every_form() {
     }
     let Err(mistakes) = crate::enrich(format!("{BASE}node_defaults: {{password: !planted}}")) else { panic!() };
     assert!(!mistakes.to_string().contains("planted"), "{mistakes}");
+}
+
+#[test]
+fn only_a_flag_that_names_a_file_needs_one() {
+    assert_eq!(
+        services("kubeadm: {controllerManager: {extraArgs: {pv-recycler-minimum-timeout-nfs: 300}}}").unfit,
+        [""; 0]
+    );
+}
+
+#[test]
+fn a_section_can_do_without_our_defaults() {
+    let cluster = services(
+        "kubeadm: {apiServer: {'<<': replace}, networking: {'<<': replace}}, kubeadm_kubelet: {'<<': replace}",
+    );
+    let (kubernetes, server) = (&cluster.kubernetes, &cluster.kubernetes.cluster_configuration["apiServer"]);
+    assert!(server["extraArgs"].is_null() && server["extraEnvs"].is_null() && kubernetes.pod_subnets.is_empty());
+    assert_eq!(Vec::from_iter(kubernetes.kubelet.keys()), ["apiVersion", "kind", "cgroupDriver"]);
+    refused("services: {'<<': replace}", "this map takes none");
+}
+
+#[test]
+fn enforcing_turns_on_its_gate_and_api_only_where_they_are_beta() {
+    let at = |version: &str| {
+        let own = api_server("feature-gates: ImageVolume=true").replace("1.34.3", version);
+        cluster(&format!("services: {{{own}}}\nscheduling_policies: [{{name: a, enforce: true}}]"))
+    };
+    let flags = |version| at(version).kubernetes.cluster_configuration["apiServer"]["extraArgs"].to_string();
+    let expected = ["ImageVolume=true,MutatingAdmissionPolicy=true", "admissionregistration.k8s.io/v1beta1=true"];
+    assert!(expected.iter().all(|flag| flags("1.34.3").contains(flag) && !flags("1.36.5").contains(flag)));
+    assert_unfit(&at("1.33.4"), "which Kubernetes has from 1.34");
 }

@@ -8,7 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::{Target, with_clients};
 use crate::facts::{Member, Membership};
-use crate::manifest::each;
+use crate::model::{Passthrough, api_server_flag};
 use crate::plan::{Step, Task, Transition};
 use crate::support::shell::{Script, template};
 
@@ -24,12 +24,14 @@ pub fn is_healthy(on: Target<'_>) -> Step {
     })
 }
 
+/// Of the cluster's keys, without slashes around it.
+pub fn prefix(configuration: &Passthrough) -> &str {
+    api_server_flag(configuration, "etcd-prefix").unwrap_or("/registry").trim_matches('/')
+}
+
 /// Before a cluster is made on an external one. With new CAs, nothing in old data would work.
 pub fn holds_no_cluster(on: Target<'_>) -> Option<Step> {
-    let (kubernetes, etcd) = (&on.cluster.kubernetes, on.cluster.kubernetes.external_etcd()?);
-    let flags = kubernetes.cluster_configuration.get("apiServer").map(|server| &server["extraArgs"]);
-    let prefix = flags.into_iter().flat_map(each).find(|flag| flag["name"] == "etcd-prefix");
-    let prefix = prefix.and_then(|flag| flag["value"].as_str()).unwrap_or("/registry").trim_matches('/');
+    let (etcd, prefix) = (on.cluster.kubernetes.external_etcd()?, prefix(&on.cluster.kubernetes.cluster_configuration));
     let [start, end] = ['/', '0'].map(|last| BASE64_STANDARD.encode(format!("/{prefix}{last}")));
     let script = with_clients()
         .set("EXTERNAL_ETCD", etcd.endpoints.join(" "))

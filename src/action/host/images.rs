@@ -57,6 +57,8 @@ pub fn wanted(target: Target<'_>, configuration: &Passthrough) -> Vec<Wanted> {
     let pinned =
         pinned.into_iter().filter_map(|(image, setting)| Some((image.filter(|it| !it.ends_with(':'))?, setting)));
     let all = tagged.map(|name| (format!("{repository}/{name}"), REPOSITORY)).chain(pinned);
+    let sandbox = containerd::find(&target.cluster.containerd.config, containerd::pause_key(target.cluster));
+    let all = all.chain(sandbox.and_then(|image| Some((image.as_str()?.into(), "services.cri.containerdConfig"))));
     all.filter_map(|(name, setting)| image(target.cluster, &name, setting)).collect()
 }
 

@@ -33,8 +33,16 @@ const SHARED: [&str; 9] = [
     "-manifest",
     "service-account-key-file",
 ];
-const OWN: [&str; 8] =
-    ["-file", "kubeconfig", "-certfile", "-keyfile", "-certificate", "-client-key", "-nfs", "-hostpath"];
+const OWN: [&str; 8] = [
+    "-file",
+    "kubeconfig",
+    "-certfile",
+    "-keyfile",
+    "-certificate",
+    "-client-key",
+    "-filepath-nfs",
+    "-filepath-hostpath",
+];
 const LOG: &str = "audit-log-path";
 
 #[derive(Clone)]

@@ -134,7 +134,12 @@ fn is_secret(path: &[Step], text: &str) -> bool {
         ["services", "kubeadm", .., "extraArgs", flag] | ["services", "kubeadm_patches", _, "patch", flag] => {
             names_a_secret(flag)
         }
-        ["services", "kubeadm_kubelet", "staticPodURLHeader", ..] => true,
+        ["services", inner @ ..] if inner.contains(&"staticPodURLHeader") => true,
+        ["services", "cri", inner @ ..]
+            if inner.iter().any(|key| key.ends_with("header") || key.ends_with("headers")) =>
+        {
+            true
+        }
         ["services", "packages", "package_manager", "repositories", _, "password" | "proxy_password"] => true,
         ["services", "cri", ..] => ["auth", "password", "identitytoken", "authorization"].contains(&word().as_str()),
         ["plugins", _, inner @ ..] | ["values", inner @ ..] if !inner.is_empty() => {

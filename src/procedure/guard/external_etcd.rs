@@ -1,7 +1,9 @@
 //! An external etcd is used, and never changed: neither its members nor its data.
 
 use super::{Guard, Intent};
-use crate::model::Node;
+use crate::action::etcd;
+use crate::facts::Member;
+use crate::model::{HostPort, Node};
 use crate::plan::{Finding, Job, Transition};
 use crate::procedure::checks::running;
 
@@ -9,6 +11,19 @@ impl Guard<'_> {
     pub(super) fn objections_for_external_etcd(&self) -> Vec<Finding> {
         let is_external = self.facts.has_external_etcd() || self.cluster.kubernetes.external_etcd().is_some();
         let moved = running::moved_etcd(self.cluster, &self.facts.live());
+        let configuration = self
+            .facts
+            .api
+            .as_ref()
+            .map_or(&self.cluster.kubernetes.cluster_configuration, |api| &api.cluster_configuration);
+        let in_a_pod =
+            self.targets().find(|target| self.facts.has_external_etcd() && target.host.has_static_pod("etcd"));
+        if let Some(target) = in_a_pod.filter(|_| !matches!(self.intent, Intent::Read)) {
+            let message = "a member of the external etcd is a static pod here, and would stop with the node's own";
+            return vec![
+                Finding::error(message, "run that member as a service, or on a host that is no node").on(target.name()),
+            ];
+        }
         match self.intent {
             Intent::Restore if is_external => vec![Finding::error(
                 "the cluster's etcd is external, and kubelift changes neither its members nor its data",
@@ -19,11 +34,12 @@ impl Guard<'_> {
             Intent::Remove { .. } | Intent::Reset if moved.is_some() => Vec::from_iter(moved),
             Intent::Reset if is_external => vec![
                 Finding::warning("the external etcd keeps the cluster's data")
-                    .fix("run `etcdctl del --prefix /registry/` afterwards"),
+                    .fix(format!("run `etcdctl del --prefix /{}/` afterwards", etcd::prefix(configuration))),
             ],
             Intent::Remove { names, .. } => {
-                let hosts =
-                    self.cluster.nodes.iter().filter(|node| names.contains(&node.name) && self.hosts_a_member(node));
+                let hosts = self.cluster.nodes.iter().filter(|node| {
+                    names.contains(&node.name) && self.facts.etcd.is_some() && self.hosts_a_member(node)
+                });
                 let stays = Finding::warning("a member of the external etcd is on its host, and stays")
                     .fix("before that host goes, remove it with `etcdctl member remove`");
                 hosts.map(|node| stays.clone().on(&node.name)).collect()
@@ -38,7 +54,7 @@ impl Guard<'_> {
             jobs.iter().flat_map(|job| &job.steps).filter(|step| step.leaves.contains(&Transition::Rebooted));
         let at_risk = rebooted.filter_map(|step| self.cluster.node(&step.on));
         let error = Finding::error(
-            "a member of the external etcd is on its host, and kubelift would reboot it with no regard for the quorum",
+            "a member of the external etcd may be on its host, and kubelift would reboot it with no regard for the quorum",
             "name only the other nodes, or pass --reboot never; then reboot this one yourself",
         );
         at_risk
@@ -47,8 +63,23 @@ impl Guard<'_> {
             .collect()
     }
 
+    /// So it may, while the members are not known.
     fn hosts_a_member(&self, node: &Node) -> bool {
-        let mut members = self.facts.etcd.iter().flat_map(|etcd| &etcd.members);
-        self.facts.has_external_etcd() && members.any(|member| member.is_on(node))
+        let addresses = self.facts.hosts.get(&node.name).map(|host| &host.network.addresses);
+        let is_here = |url: &String| {
+            let host = url
+                .split("://")
+                .last()
+                .and_then(|address| address.parse::<HostPort>().ok())
+                .map(|address| address.host);
+            let has_name = |name: String| name.split('.').next() == node.name.as_str().split('.').next();
+            host.is_some_and(|host| {
+                host.ip()
+                    .map_or_else(|| has_name(host.to_string()), |ip| addresses.is_some_and(|own| own.contains(&ip)))
+            })
+        };
+        let is_on_it =
+            |member: &Member| member.is_on(node) || member.peer_urls.iter().chain(&member.client_urls).any(is_here);
+        self.facts.has_external_etcd() && self.facts.etcd.as_ref().is_none_or(|etcd| etcd.members.iter().any(is_on_it))
     }
 }

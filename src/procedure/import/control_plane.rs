@@ -39,32 +39,36 @@ pub fn settings(import: &Import<'_>, target: Target<'_>, installation: &Installa
         let made = import.facts.generated.manifests.values().find_map(|made| made.get(component));
         let Some((present, made)) = import.host.manifest(component).zip(made) else { continue };
         let (Some(own), Some(plain)) = (StaticPod::parse(present), StaticPod::parse(made)) else { continue };
+        let own_section = if component == "etcd" { &kubeadm[key]["local"] } else { &kubeadm[key] };
+        let given = Vec::from_iter(each(&own_section["extraArgs"]).map(|flag| flag["name"].clone()));
         let mut pods = installation.pods.get(component).cloned().unwrap_or_default();
         pods.insert(import.node.clone(), own);
         let masters = target.cluster.masters().filter_map(|node| Some((node, pods.get(&node.name)?)));
         let extras = masters.map(|(node, pod)| {
             let addresses = [target.node, node].map(|node| node.internal_address.to_string());
-            (&node.name, extra_flags(pod, &plain, &addresses))
+            (&node.name, extra_flags(pod, &plain, &addresses, &given))
         });
         let (shared, of_nodes) = split(&Vec::from_iter(extras), &pods);
         let section = if component == "etcd" { &mut kubeadm[key]["local"] } else { &mut kubeadm[key] };
-        let [present, made] = [present, made].map(|text| serde_yaml::from_str(text).unwrap_or_default());
+        let [present, made]: [Value; 2] = [present, made].map(|text| serde_yaml::from_str(text).unwrap_or_default());
         add(section, "extraArgs", shared.iter().map(|(name, value)| json!({ "name": name, "value": value })));
-        add(section, "extraEnvs", beyond(&present, &made, "env").cloned());
         add(
             section,
-            "extraVolumes",
-            beyond(&present, &made, "volumeMounts").filter_map(|mount| volume(&present, mount)),
+            "extraEnvs",
+            variables(&present).filter(|variable| variables(&made).all(|made| made != *variable)).cloned(),
         );
+        add(section, "extraVolumes", volumes(&present).filter(|volume| volumes(&made).all(|made| made != *volume)));
         patches.extend((!of_nodes.is_empty()).then(|| (key.to_owned(), of_nodes.into())));
     }
     (kubeadm, patches)
 }
 
-/// `made` is for the first of the two addresses, and `pod` at the second.
-fn extra_flags(pod: &StaticPod, made: &StaticPod, [own, other]: &[String; 2]) -> Flags {
+/// `made` is for the first of the two addresses, and `pod` at the second. Flags that are `given` are the same on each.
+fn extra_flags(pod: &StaticPod, made: &StaticPod, [own, other]: &[String; 2], given: &[Value]) -> Flags {
     let is_made = |(name, value): &(String, String)| {
-        made.flags.iter().any(|(flag, made)| flag == name && (made == value || made.replace(own, other) == *value))
+        made.flags.iter().any(|(flag, made)| {
+            flag == name && (made == value || !given.contains(&json!(name)) && made.replace(own, other) == *value)
+        })
     };
     pod.flags.iter().filter(|flag| !is_made(flag) && !OF_A_MEMBER.contains(&flag.0.as_str())).cloned().collect()
 }
@@ -84,18 +88,19 @@ fn split(extras: &[(&NodeName, Flags)], pods: &BTreeMap<NodeName, StaticPod>) ->
     (shared.collect(), nodes.into_iter().filter(|(flags, _)| !flags.is_empty()).map(patch).collect())
 }
 
-/// The items of one of the container's lists that kubeadm would not write.
-fn beyond<'a>(present: &'a Value, made: &'a Value, list: &'a str) -> impl Iterator<Item = &'a Value> {
-    let of = move |pod: &'a Value| each(&pod["spec"]["containers"][0][list]);
-    of(present).filter(move |item| of(made).all(|made| made["name"] != item["name"]))
+fn variables(pod: &Value) -> impl Iterator<Item = &Value> {
+    each(&pod["spec"]["containers"][0]["env"])
 }
 
-fn volume(pod: &Value, mount: &Value) -> Option<Value> {
-    let on_host = &each(&pod["spec"]["volumes"]).find(|volume| volume["name"] == mount["name"])?["hostPath"];
-    Some(without_empty(json!({
-        "name": mount["name"], "hostPath": on_host["path"].as_str()?, "mountPath": mount["mountPath"],
-        "readOnly": mount["readOnly"], "pathType": on_host["type"],
-    })))
+/// As `extraVolumes` has them.
+fn volumes(pod: &Value) -> impl Iterator<Item = Value> {
+    each(&pod["spec"]["containers"][0]["volumeMounts"]).filter_map(move |mount| {
+        let on_host = &each(&pod["spec"]["volumes"]).find(|volume| volume["name"] == mount["name"])?["hostPath"];
+        Some(without_empty(json!({
+            "name": mount["name"], "hostPath": on_host["path"].as_str()?, "mountPath": mount["mountPath"],
+            "readOnly": mount["readOnly"].as_bool().filter(|it| *it), "pathType": on_host["type"].as_str().filter(|it| !it.is_empty()),
+        })))
+    })
 }
 
 /// Each item takes the place of those of its name.

@@ -10,7 +10,7 @@ use crate::action::Target;
 use crate::action::control_plane::encryption::{self, Encryption};
 use crate::action::control_plane::{self, files};
 use crate::facts::{Facts, KeyRing};
-use crate::model::{CONTROL_PLANE_LABEL, Cluster, ENCRYPTION_FILE};
+use crate::model::{CONTROL_PLANE_LABEL, Cluster, ENCRYPTION_FILE, ENCRYPTION_FLAG, api_server_flag};
 use crate::plan::{Finding, Findings, Job, JobId, Jobs, Plan};
 
 pub fn rotate(cluster: &Cluster, facts: &Facts) -> Plan {
@@ -18,7 +18,7 @@ pub fn rotate(cluster: &Cluster, facts: &Facts) -> Plan {
     let needs_repair = control_plane::needs_repair(facts);
     findings.add(checks::running::no_cluster(facts).or_else(|| checks::running::api_is_down(cluster, facts)));
     findings.add(encryption.iter().flat_map(|encryption| damage(encryption, cluster, facts)));
-    findings.add(unreadiness(encryption.as_ref()));
+    findings.add(unreadiness(encryption.as_ref(), facts));
     let key = encryption.as_ref().map_or("a new key".into(), Encryption::key_name);
     let guard = Guard { needs: |node| node.control_plane, ..Guard::new(cluster, facts, Intent::Maintain) };
     let summary = format!("Encrypt the data of {} with {key}, and remove the keys before it", cluster.name);
@@ -84,7 +84,7 @@ pub(super) fn refusals(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
     damage(&encryption, cluster, facts).into_iter().chain(stuck).collect()
 }
 
-fn unreadiness(encryption: Option<&Encryption<'_>>) -> Vec<Finding> {
+fn unreadiness(encryption: Option<&Encryption<'_>>, facts: &Facts) -> Vec<Finding> {
     let Some(encryption) = encryption else {
         return vec![Finding::error("the inventory has no services.encryption", "add that, and run `kubelift deploy`")];
     };
@@ -95,7 +95,12 @@ fn unreadiness(encryption: Option<&Encryption<'_>>) -> Vec<Finding> {
             .is_half_upgraded()
             .then(|| Finding::error("its upgrade was cut off", "run `kubelift upgrade` first")),
     };
-    encryption.masters.iter().filter_map(|target| Some(of_one(target)?.on(target.name()))).collect()
+    // kubeadm makes the API server of a control plane that joins or is upgraded from what is stored.
+    let is_unstored =
+        facts.api.as_ref().is_some_and(|api| api_server_flag(&api.cluster_configuration, ENCRYPTION_FLAG).is_none());
+    let unstored = is_unstored
+        .then(|| Finding::error("the deploy that turns encryption on has not finished", "run `kubelift deploy`"));
+    encryption.masters.iter().filter_map(|target| Some(of_one(target)?.on(target.name()))).chain(unstored).collect()
 }
 
 /// What would lose a key that data may need, or leave an API server without one.

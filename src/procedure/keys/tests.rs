@@ -172,5 +172,7 @@ fn no_key_is_ever_written_over() {
         file.content = file.content.replace("run 1", "run 9");
     };
     assert!(errors(other).contains("different keys by the name key1"));
+    let unstored = |facts: &mut Facts| drop(facts.api.as_mut().unwrap().cluster_configuration.remove("apiServer"));
+    assert!(errors(unstored).contains("has not finished"));
     assert!(errors(|facts| fixture::cut_off(facts, "m3")).starts_with("m3: "));
 }

@@ -124,6 +124,9 @@ impl<'a> Removal<'a> {
             );
             steps.extend(members.iter().map(|member| etcd::remove_member(api_node, member)));
         }
+        steps.extend(
+            host.filter(|it| it.host.has_external_etcd).into_iter().flat_map(control_plane::withdraw_api_server),
+        );
         steps.extend(host.into_iter().flat_map(reset::host));
         steps.extend(live.map(|_| node::delete(api_node, name)));
         steps

@@ -3,7 +3,7 @@
 use crate::checks::{self, PROCESSES};
 use crate::scenario::Scenario;
 use crate::upgrade;
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use lab::{DEFAULT_VERSION, ETCD_TAG, GATEWAY, HELM_VERSION, NEXT_VERSION, Probes, Run, eventually};
 use std::fs;
 use std::process::Command;
@@ -115,6 +115,8 @@ pub fn a_new_cluster_takes_the_same_etcd(s: &Scenario) -> Result<()> {
     let members = "systemctl show -p InvocationID etcd; ls /var/lib/etcd /etc/ssl/etcd/ssl 2>&1; true";
     s.unchanged(members, || s.run("reset -y", 0))?;
     let text = fs::read_to_string(s.lab.inventory())?;
+    let patches = text.find("  kubeadm_patches:").zip(text.find("  cri:")).context("no patches were imported")?;
+    let text = [&text[..patches.0], &text[patches.1..]].concat();
     let is_kept =
         |line: &&str| !["{name: worker-", "{name: master-3", "disabled: true"].iter().any(|it| line.contains(it));
     let chart = s.lab.folder().join("chart");
