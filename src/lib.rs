@@ -20,7 +20,7 @@ pub mod planning {
         Window, backup, certs, deploy, maintain, migrate_cni, quorum, remove_node, reset, restore, upgrade,
     };
     pub use crate::run::schedule;
-    pub use crate::ssh::SshError;
+    pub use crate::ssh::{Places, SshError};
 }
 
 mod action;

@@ -278,6 +278,7 @@ async fn execute(
         failures = runner.run(plan) => failures,
         () = interrupted_twice => Vec::new(),
     };
+    progress.report_critical_path(plan);
     let outcome = match (failures.is_empty(), plan.left_out.is_empty()) {
         _ if stop.is_set() => Outcome::Interrupted,
         (true, true) => Outcome::Done,

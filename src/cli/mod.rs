@@ -129,7 +129,7 @@ struct Common {
     /// The form of results on stdout
     #[arg(short, long, global = true, value_name = "FORM", default_value = "text")]
     output: Output,
-    /// In plans, every script and file in full; in runs, live output
+    /// In plans, every script and file in full; in runs, live output and the critical path
     #[arg(short, long, global = true, action = clap::ArgAction::Count)]
     verbose: u8,
     /// The form of progress and logs on stderr

@@ -54,6 +54,8 @@ pub enum Transition {
     /// Whether a join token of ours exists.
     Token(bool),
     DnsBudget(bool),
+    /// How many of kube-proxy's pods are replaced at once.
+    ProxyWindow(usize),
     /// kubeadm's stored configuration has this version.
     Recorded(Version),
     /// The API has taken the object or the patch in this file.

@@ -1,5 +1,7 @@
 //! The one way to take nodes out of service and back: their order, the window, canaries, drains and hooks.
 
+use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::num::NonZeroUsize;
 use std::str::FromStr;
 
@@ -7,7 +9,7 @@ use crate::action::api::drain::{self, Drain};
 use crate::action::host::{balancer, os};
 use crate::action::{Target, hooks};
 use crate::facts::Facts;
-use crate::model::NodeName;
+use crate::model::{Cluster, NodeName};
 use crate::plan::{ConcurrencyLimit, Effect, Job, JobId, Jobs, Role, Step};
 
 pub const ONE_CONTROL_PLANE: ConcurrencyLimit = ConcurrencyLimit::one_at_a_time("control-plane");
@@ -101,6 +103,11 @@ impl<'a> Roll<'a> {
             false if canaries.contains(target.name()) => Wave::Canaries,
             false => Wave::Workers,
         };
+        let max = turns.first().map_or(1, |turn| self.window.of_workers(turn.target.cluster));
+        let window = ConcurrencyLimit { name: "workers", max };
+        if max > 1 && self.drain.is_some() {
+            self.put_the_fullest_first(&mut turns);
+        }
         // What is down goes first, and of that what we stopped: the rest may only lack its quorum. etcd's leader comes
         // last, so that the lead moves only once.
         turns.sort_by_key(|&Turn { target, .. }| {
@@ -108,9 +115,6 @@ impl<'a> Roll<'a> {
             let is_begun = if serves { self.holds(target) } else { host.is_half_swapped() };
             (wave(target), is_worker, host.etcd.healthy, serves, !is_begun, host.etcd.leader)
         });
-        let workers =
-            turns.first().map_or(0, |turn| turn.target.cluster.nodes.iter().filter(|node| node.worker).count());
-        let window = ConcurrencyLimit { name: "workers", max: self.window.of(workers) };
         let go_together = |a: &Turn<'_>, b: &Turn<'_>| {
             wave(a.target) == wave(b.target) && !self.goes_alone(a.target) && !self.goes_alone(b.target)
         };
@@ -149,6 +153,17 @@ impl<'a> Roll<'a> {
         }
     }
 
+    /// A long drain that began last would run on by itself, with the rest of the window idle.
+    fn put_the_fullest_first(self, turns: &mut [Turn<'_>]) {
+        let mut pods = HashMap::<&str, usize>::new();
+        for pod in self.facts.survey.pods.iter().filter(|pod| pod.is_evicted()) {
+            *pods.entry(&pod.node).or_default() += 1;
+        }
+        turns.sort_by_key(|turn| {
+            Reverse(pods.get(turn.target.name().as_str()).filter(|_| !self.goes_alone(turn.target)))
+        });
+    }
+
     fn goes_alone(self, target: Target<'_>) -> bool {
         target.node.control_plane || self.stops_hosts && target.node.balancer
     }
@@ -183,6 +198,10 @@ impl FromStr for Window {
 }
 
 impl Window {
+    pub fn of_workers(self, cluster: &Cluster) -> usize {
+        self.of(cluster.nodes.iter().filter(|node| node.worker).count())
+    }
+
     pub fn of(self, workers: usize) -> usize {
         match self {
             Self::Count(count) => count.get(),

@@ -39,6 +39,7 @@ const OPTIONS: [&str; 11] = [
     "NumberOfPasswordPrompts=1",
     "LogLevel=ERROR",
 ];
+const DEFAULT_MAX_SESSIONS: usize = 10;
 const LINES_KEPT: usize = 20;
 const LONGEST_LINE: u64 = 64 * 1024;
 /// For authentication, after ssh's own timeout has covered the handshake.
@@ -108,7 +109,7 @@ impl Dialer {
         // The socket appears once ssh has logged in. Time is counted in polls, so that the operator's typing is not.
         for _ in 0..login.timeout.saturating_add(LOGIN_TIME).div_duration_f64(POLL) as u64 {
             if socket.exists() {
-                let (session, room) = (Session::resume_mux(socket.into(), None), usize::MAX.into());
+                let (session, room) = (Session::resume_mux(socket.into(), None), DEFAULT_MAX_SESSIONS.into());
                 return Ok(Connection { session, room, _master: master, _dir: dir });
             }
             if !matches!(master.0.try_wait(), Ok(None)) {

@@ -5,6 +5,7 @@ mod connection;
 mod credentials;
 mod error;
 mod guard;
+mod places;
 mod pool;
 mod trials;
 
@@ -14,7 +15,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
+use tokio::sync::OnceCell;
 
 pub use arguments::login_line;
 pub use connection::Output;
@@ -23,13 +24,12 @@ use credentials::Credentials;
 pub use credentials::answer_ssh;
 pub use error::SshError;
 use guard::Guard;
+pub use places::{Place, Places};
 use pool::Pool;
 use trials::Trials;
 
 use crate::model::{Cluster, Login, NodeName};
 
-/// With the lease's two, that is sshd's default MaxSessions.
-const CHANNELS_PER_HOST: usize = 8;
 /// Each running script takes four file descriptors. This many leave room under `OPEN_FILES` for seven control planes.
 pub const MOST_PARALLEL: u16 = 160;
 const OPEN_FILES: u64 = 1024;
@@ -46,51 +46,36 @@ pub enum HostKeys {
 pub struct Fleet {
     hosts: BTreeMap<NodeName, Host>,
     pool: Pool,
-    channels: Semaphore,
+    places: Places,
     sudo_trials: Trials,
 }
 
 struct Host {
     login: Login,
-    /// Their scripts wait for other hosts' work, so they must not take its turn.
-    is_control_plane: bool,
-    channels: Semaphore,
     /// Once sudo has asked for one: the password that it took, or its refusal.
     sudo_password: OnceCell<Result<String, SshError>>,
-}
-
-/// The right to run one script on a host.
-pub struct Place<'a> {
-    _on_the_host: Option<SemaphorePermit<'a>>,
-    _among_all: Option<SemaphorePermit<'a>>,
 }
 
 impl Fleet {
     /// Connects to nothing yet. At most `parallel` scripts run at once on hosts that are not control planes.
     pub fn new(cluster: &Cluster, host_keys: HostKeys, parallel: u16) -> Result<Self> {
-        let hosts = cluster.nodes.iter().map(|node| {
-            let (login, channels) = (node.login.clone(), Semaphore::new(CHANNELS_PER_HOST));
-            let host = Host { login, is_control_plane: node.control_plane, channels, sudo_password: OnceCell::new() };
-            (node.name.clone(), host)
-        });
+        let hosts = cluster
+            .nodes
+            .iter()
+            .map(|node| (node.name.clone(), Host { login: node.login.clone(), sudo_password: OnceCell::new() }));
         raise_file_limit();
         let (guard, credentials) = (Guard::new()?, Credentials::new(&cluster.secrets));
         let dialer = Dialer { guard, credentials, host_keys, trials: Trials::default() };
         Ok(Self {
             hosts: hosts.collect(),
             pool: Pool::new(dialer),
-            channels: Semaphore::new(parallel.into()),
+            places: Places::new(cluster, parallel),
             sudo_trials: Trials::default(),
         })
     }
 
-    /// Waits until there is room for another script on `node`.
     pub async fn place(&self, node: &NodeName) -> Place<'_> {
-        let Some(host) = self.hosts.get(node) else { return Place { _on_the_host: None, _among_all: None } };
-        Place {
-            _on_the_host: host.channels.acquire().await.ok(),
-            _among_all: if host.is_control_plane { None } else { self.channels.acquire().await.ok() },
-        }
+        self.places.take(node).await
     }
 
     /// The standard output of a script that has to succeed.
@@ -142,6 +127,8 @@ impl Fleet {
                 outcome => outcome,
             };
             match outcome {
+                // Those others are why, and another connection will do.
+                Err(SshError::Crowded) if Pool::has_other_users(&connection) => Pool::is_full(connection),
                 Err(SshError::Crowded) if crowded < CROWDED_TRIES => {
                     crowded += 1;
                     // A script that we have stopped listening to may keep its session for good.

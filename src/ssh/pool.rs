@@ -75,6 +75,10 @@ impl Pool {
         Ok(connection)
     }
 
+    pub fn has_other_users(connection: &Rc<Connection>) -> bool {
+        users(connection) > 1
+    }
+
     /// It has refused its holder a session.
     pub fn is_full(connection: Rc<Connection>) {
         connection.room.set(users(&connection).saturating_sub(1).max(1));

@@ -1,6 +1,7 @@
 //! What the operator sees: results on stdout, progress and logs on stderr.
 
 pub mod artifacts_text;
+mod critical_path;
 pub mod failure;
 mod log;
 pub mod plan_text;

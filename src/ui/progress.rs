@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::critical_path::Timeline;
 use super::log::{Entry, Level, Log};
 use crate::model::NodeName;
 use crate::plan::{Job, Plan, Step};
@@ -23,6 +24,8 @@ pub struct Progress<'a> {
     nodes: RefCell<BTreeMap<NodeName, NodeProgress>>,
     shown: RefCell<BTreeMap<NodeName, ProgressBar>>,
     name_width: usize,
+    began: Instant,
+    timeline: RefCell<Timeline>,
 }
 
 #[derive(Default)]
@@ -41,7 +44,15 @@ impl<'a> Progress<'a> {
         let name_width = nodes.keys().map(|name| name.as_str().len()).max().unwrap_or_default().max(3);
         let whole = bar(log, "all", name_width, plan.steps().count() as u64, "{elapsed}");
         whole.enable_steady_tick(TICK);
-        Self { log, whole, nodes: nodes.into(), shown: RefCell::default(), name_width }
+        Self {
+            log,
+            whole,
+            nodes: nodes.into(),
+            shown: RefCell::default(),
+            name_width,
+            began: Instant::now(),
+            timeline: RefCell::default(),
+        }
     }
 
     pub fn report(&self, job: &Job, step: &Step, event: Event<'_>) {
@@ -63,6 +74,7 @@ impl<'a> Progress<'a> {
             }
             Event::Reconnecting(error) => (Level::Warning, format!("{error}; trying again")),
             Event::Finished(took) => {
+                self.timeline.borrow_mut().record(job, step, took, self.began.elapsed());
                 node.done += 1;
                 self.whole.inc(1);
                 (Level::Debug, format!("{}: done in {:.1} s", step.title, took.as_secs_f64()))
@@ -75,6 +87,11 @@ impl<'a> Progress<'a> {
         let on_screen = self.log.bars.is_hidden() || matches!(level, Level::Warning | Level::Error);
         self.log.write(&Entry::new(level, &message, Some(&job.node), Some(&step.title)), on_screen);
         self.draw(&job.node, node, detail, crowded);
+    }
+
+    /// Shown with `-v`, and always in the run's log.
+    pub fn report_critical_path(&self, plan: &Plan) {
+        self.timeline.borrow().critical_path(plan).iter().for_each(|path| self.log.say(Level::Debug, path));
     }
 
     /// Each step that has begun and not ended.

@@ -5,10 +5,39 @@
 # just started also spares them the 10 s that a pod otherwise waits for its namesake.
 new=$WORK/new/manifests
 
-# The API server leaves first, while its etcd still serves it.
+restarts() { case " $COMPONENTS " in *" $1 "*) ;; *) return 1 ;; esac; }
+
+# Unlike the scheduler, a controller manager that stops keeps its lease, and no other leads for 15 s. A lease has the
+# host name of its holder.
+release_lease() {
+  lease() { timeout 3 kubectl -n kube-system "$@" lease kube-controller-manager; }
+  holder=$(lease get -o 'jsonpath={.spec.holderIdentity}' 2>/dev/null) || return 0
+  [ "${holder%_*}" = "$NODE" ] && [ "$NODE" = "$(uname -n)" ] || return 0
+  field='"path": "/spec/holderIdentity", "value"'
+  lease patch --type=json --patch "[{\"op\": \"test\", $field: \"$holder\"}, {\"op\": \"replace\", $field: \"\"}]" || true
+}
+
+stop_controllers() {
+  ! restarts kube-scheduler || rm -f "$LIVE/kube-scheduler.yaml"
+  ! restarts kube-controller-manager || { stop kube-controller-manager && release_lease; } || return 1
+  ! restarts kube-scheduler || stop kube-scheduler
+}
+
+# The API server leaves before its etcd, which still has to serve it.
 stop_all() {
-  # shellcheck disable=SC2086 # a list of words
-  stop ${COMPONENTS#etcd} && { [ "${COMPONENTS#etcd}" = "$COMPONENTS" ] || stop etcd; }
+  ! restarts kube-apiserver || rm -f "$LIVE/kube-apiserver.yaml"
+  stop_controllers || return 1
+  for server in kube-apiserver etcd; do ! restarts $server || stop $server || return 1; done
+}
+
+signal() { bundles_of "$2" | while read -r bundle; do kill -s "$1" "$(cat "$bundle/init.pid")" || true; done; }
+
+# The only API server has no other to hand its clients to. It serves until the last moment, and keeps no state.
+stop_the_only_one() {
+  stop_controllers && systemctl stop kubelet || return 1
+  signal KILL kube-apiserver
+  ! restarts etcd || signal TERM etcd
+  for server in kube-apiserver etcd; do ! restarts $server || stop $server || return 1; done
 }
 
 # start_all DIR ETCD-DIR KUBELET. The kubelet passes over files whose names start with a dot.
@@ -55,7 +84,7 @@ swap_manifests() {
   begin_swap "$@"
   # A kubelet must not be newer than an API server that it talks to, and the others may still be older.
   [ $# -eq 0 ] || sed -i "s|^\( *server:\).*|\1 https://$API_SERVER|" /etc/kubernetes/kubelet.conf
-  if stop_all && start_all "$new" "$new" "${1:-}"; then rm -f "$MARKER" "$POLICIES" "$WORK/kubelet"; else put_back "$@"; fi
+  if "${STOP:-stop_all}" && start_all "$new" "$new" "${1:-}"; then rm -f "$MARKER" "$POLICIES" "$WORK/kubelet"; else put_back "$@"; fi
 }
 
 swap_changed_manifests() {

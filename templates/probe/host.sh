@@ -3,38 +3,48 @@
 set +e
 exec 2>/dev/null
 
+# Starting programs is most of a probe's cost, so none is started for a file that is absent.
+on() { [ -e "$1" ] && file=$1 && shift && "$@" "$file"; }
+any_exists() {
+  for path; do if [ -e "$path" ] || [ -L "$path" ]; then return 0; fi; done
+  return 1
+}
+
 # First, so that a step which ends during the probe is not missed.
 record busy
 for run in /run/kubelift/runs/*; do
   if [ ! -e "$run/lock" ] || flock -w 0.2 "$run/lock" true; then continue; fi
   for step in "$run"/*/; do [ -e "$step/status" ] || cat "$step/title"; done
 done
-cat /run/kubelift/rebooting
+on /run/kubelift/rebooting cat
 
 # A node's own manifest outranks the inventory.
-found=$(sed -n 's/^ *- --data-dir=//p' /etc/kubernetes/manifests/etcd.yaml | tail -n 1)
+found=
+[ ! -e /etc/kubernetes/manifests/etcd.yaml ] ||
+  found=$(sed -n 's/^ *- --data-dir=//p' /etc/kubernetes/manifests/etcd.yaml | tail -n 1)
 record etcd-dir && printf %s "$found"
 ETCD_DIR=${found:-$ETCD_DIR}
 [ -z "$found" ] || WANTS_EXTERNAL_ETCD=
 [ -e "$PKI/ca.crt" ] || PKI=$CERTIFICATES_DIR
 # A worker has no manifest.
-found=$(sed -n 's|^ *clientCAFile: *"\?\(/.*\)/ca.crt"\?$|\1|p' /var/lib/kubelet/config.yaml)
+found=$(on /var/lib/kubelet/config.yaml sed -n 's|^ *clientCAFile: *"\?\(/.*\)/ca.crt"\?$|\1|p')
 [ -e "$PKI/ca.crt" ] || [ ! -e "$found/ca.crt" ] || PKI=$found
 record pki-dir && [ -e "$PKI/ca.crt" ] && printf %s "$PKI"
 
 record os && cat /etc/os-release
 record arch && uname -m
-record kernel && uname -r
-record systemd && ls -d /run/systemd/system
+kernel=$(uname -r)
+record kernel && echo "$kernel"
+record systemd && on /run/systemd/system echo
 record cpus && nproc
 record memory && grep MemTotal /proc/meminfo
 record swaps && tail -n +2 /proc/swaps
-grep -qE '^\s*[^#[:space:]]+\s+\S+\s+swap(\s|$)' /etc/fstab && echo 'in fstab'
+on /etc/fstab grep -qE '^\s*[^#[:space:]]+\s+\S+\s+swap(\s|$)' && echo 'in fstab'
 record needs-reboot && needs_reboot && echo yes
 record machine-id && cat /etc/machine-id
-record product-uuid && cat /sys/class/dmi/id/product_uuid
+record product-uuid && on /sys/class/dmi/id/product_uuid cat
 record cgroup && stat -f -c %T /sys/fs/cgroup
-record selinux && cat /sys/fs/selinux/enforce
+record selinux && on /sys/fs/selinux/enforce cat
 record ipv4 && grep -B1 'host LOCAL' /proc/net/fib_trie
 record ipv6 && cat /proc/net/if_inet6
 record routes && cat /proc/net/route
@@ -63,12 +73,12 @@ ls /sys/module
 [ -d /proc/sys/net/bridge ] && echo br_netfilter
 [ -e /proc/sys/net/netfilter/nf_conntrack_max ] && echo nf_conntrack
 grep -qw overlay /proc/filesystems && echo overlay
-sed 's|.*/||; s|\.ko.*||' "/lib/modules/$(uname -r)/modules.builtin"
+on "/lib/modules/$kernel/modules.builtin" sed 's|.*/||; s|\.ko.*||'
 
-for path in $SYSCTLS; do record "sysctl $path" && cat "/proc/sys/$path"; done
+for path in $SYSCTLS; do record "sysctl $path" && on "/proc/sys/$path" cat; done
 # The links whose default route the kernel has learnt from a router's advertisement, now or at an earlier run.
 {
-  sed -n 's|^net/ipv6/conf/\(.*\)/accept_ra = 2$|\1|p' /etc/sysctl.d/zz-kubelift.conf
+  on /etc/sysctl.d/zz-kubelift.conf sed -n 's|^net/ipv6/conf/\(.*\)/accept_ra = 2$|\1|p'
   grep '^0\{32\} 00 ' /proc/net/ipv6_route | while read -r _ _ _ _ _ _ _ _ flags link; do
     [ $((0x$flags & 0x40000)) = 0 ] || echo "$link"
   done
@@ -79,18 +89,26 @@ done
 
 # Its unit is active on Ubuntu even while it is off. Listing its rules starts Python, so only where there are any to know.
 record ufw && command -v ufw >/dev/null && grep -i '^ENABLED=.\?yes' /etc/ufw/ufw.conf
-record ufw-rules && grep -q '^### tuple' /etc/ufw/user.rules /etc/ufw/user6.rules && ufw show added
+record ufw-rules && [ -d /etc/ufw ] && grep -q '^### tuple' /etc/ufw/user.rules /etc/ufw/user6.rules && ufw show added
 
-record units
-systemctl show -p Id,ActiveState,UnitFileState containerd.service kubelet.service haproxy.service keepalived.service firewalld.service \
-  chrony.service chronyd.service systemd-timesyncd.service NetworkManager.service
+# systemd is slow to say that it has no such unit. One that runs on without its file still has its invocation.
+has_unit() {
+  any_exists /etc/systemd/*/"$1" /run/systemd/*/"$1" "/run/systemd/units/invocation:$1" \
+    "/lib/systemd/system/$1" "/usr/lib/systemd/system/$1" "/usr/local/lib/systemd/system/$1"
+}
+set --
+for unit in containerd kubelet haproxy keepalived firewalld chrony chronyd systemd-timesyncd NetworkManager; do
+  has_unit $unit.service && set -- "$@" $unit.service
+done
+record units && [ $# -gt 0 ] && systemctl show -p Id,ActiveState,UnitFileState "$@"
 
 # These end at once, so collecting their garbage would only cost time.
 for program in 'kubeadm version -o short' 'kubelet --version' 'kubectl version --client' 'helm version --short'; do
   record "program ${program%% *}" && GOGC=off $program
 done
 # The one that its unit runs may not be the first on PATH.
-found=$(systemctl show --value -p ExecStart containerd.service | sed -n 's|^{ path=\([^ ]*/containerd\) .*|\1|p')
+found=
+has_unit containerd.service && found=$(systemctl show --value -p ExecStart containerd.service | sed -n 's|^{ path=\([^ ]*/containerd\) .*|\1|p')
 record 'program containerd'
 GOGC=off "${found:-containerd}" --version || {
   # Even to read, apt would write its caches.
@@ -116,17 +134,17 @@ printf '%s\n' "$STAMPED" | while IFS= read -r path; do
   [ -n "$path" ] && record "stamp $path" && [ -f "$path" ] && stat -Lc %a "$path" && sha256sum <"$path"
 done
 
-record serving-certificate && ls /var/lib/kubelet/pki/kubelet-server-current.pem
+record serving-certificate && on /var/lib/kubelet/pki/kubelet-server-current.pem echo
 record ca && sha256sum <"$PKI/ca.crt"
-record kubelet-expiry && openssl x509 -noout -enddate -in /var/lib/kubelet/pki/kubelet-client-current.pem
-record kubelet-conf && ls /etc/kubernetes/kubelet.conf
-record staged && ls /var/cache/kubelift
-record cni-configs && LC_ALL=C ls /etc/cni/net.d
-record cni-plugins && ls /opt/cni/bin
+record kubelet-expiry && on /var/lib/kubelet/pki/kubelet-client-current.pem openssl x509 -noout -enddate -in
+record kubelet-conf && on /etc/kubernetes/kubelet.conf echo
+record staged && on /var/cache/kubelift ls
+record cni-configs && on /etc/cni/net.d ls
+record cni-plugins && on /opt/cni/bin ls
 record rp-filter && cat /proc/sys/net/ipv4/conf/default/rp_filter
 # The data of an external member that shares this host is not the node's.
 record external-etcd && printf %s "$EXTERNAL_ETCD"
-record etcd-entries && [ -z "$EXTERNAL_ETCD$WANTS_EXTERNAL_ETCD" ] && ls -A "$ETCD_DIR"
+record etcd-entries && [ -z "$EXTERNAL_ETCD$WANTS_EXTERNAL_ETCD" ] && on "$ETCD_DIR" ls -A
 if [ -n "$EXTERNAL_ETCD" ]; then
   record etcd-health && etcd_health && record etcd-status && etcd /v3/maintenance/status '{}'
 elif [ -e /etc/kubernetes/manifests/etcd.yaml ]; then

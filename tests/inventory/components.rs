@@ -6,7 +6,7 @@ use kubelift::inventory::{Inventory, Live};
 use kubelift::model::Cluster;
 use serde_json::json;
 
-use crate::{BASE, cluster, refused};
+use crate::{BASE, cluster, enrich, refused};
 
 fn services(body: &str) -> Cluster {
     cluster(&format!("services: {{{body}}}"))
@@ -46,7 +46,7 @@ fn flags_are_those_of_the_chosen_version() {
 
 #[test]
 fn a_newer_minor_than_we_know_only_warns() {
-    let cluster = services(&api_server("brand-new: a").replace("1.34.3", "1.36.5"));
+    let cluster = enrich(format!("{BASE}services: {{{}}}", api_server("brand-new: a").replace("1.34.3", "1.36.5"))).unwrap();
     assert!(cluster.unfit.is_empty() && cluster.warnings.iter().any(|line| line.contains("has no flag brand-new")));
 }
 

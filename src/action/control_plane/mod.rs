@@ -157,6 +157,12 @@ pub fn finish_swap(target: Target<'_>, facts: &Facts) -> Vec<Step> {
 pub fn swap_with_kubelet(target: Target<'_>, facts: &Facts) -> Step {
     let (version, dir) = (target.cluster.kubernetes.version, &target.host.bin_dir);
     let step = swap(target, facts, &StaticPod::COMPONENTS, |script| {
+        let script = match may_be_killed(target, facts) {
+            true => {
+                script.set("STOP", "stop_the_only_one").note("Kills the API server, which has no other to hand over to")
+            }
+            false => script,
+        };
         script
             .note(format!("Replaces {dir}/kubectl and {dir}/kubelet with those of {version}, and restarts the kubelet"))
             .note("Edits /etc/kubernetes/kubelet.conf, so that the kubelet talks to its own node's API server")
@@ -165,6 +171,15 @@ pub fn swap_with_kubelet(target: Target<'_>, facts: &Facts) -> Step {
             .command(["rm", "-rf", &binaries::staging_dir(version)])
     });
     step.leaves(Transition::KubeletReplaced(version))
+}
+
+/// Audit events that it sends in batches would be lost.
+fn may_be_killed(target: Target<'_>, facts: &Facts) -> bool {
+    let batches = |server: StaticPod| {
+        server.flag("audit-webhook-config-file").is_some() || server.flag("audit-log-mode") == Some("batch")
+    };
+    facts.hosts.values().filter(|host| host.is_control_plane()).count() == 1
+        && !target.host.static_pod("kube-apiserver").is_some_and(batches)
 }
 
 /// Those that restart with these. An API server has no etcd but its own node's, so it is withdrawn while that restarts.
@@ -193,6 +208,9 @@ fn swap(target: Target<'_>, facts: &Facts, components: &[&'static str], call: im
     let components = &target.host.among(components);
     let script = swapping(target, components)
         .note(format!("Replaces {}, and goes back if that does not come up", paths(components)));
+    let leads = components.contains(&"kube-controller-manager");
+    let script =
+        if leads { script.note("Releases the controller manager's lease once it has stopped, if it was the leader") } else { script };
     let (script, impact) = match components.contains(&"kube-apiserver") {
         true => (until_watched_again(script, target, facts, call), impact(facts)),
         false => (call(script), ELECTION.into()),
@@ -227,7 +245,7 @@ pub fn withdraw_api_server(target: Target<'_>) -> Vec<Step> {
 /// What users notice of a restart that takes an API server with it.
 pub fn impact(facts: &Facts) -> String {
     String::from(if takes_the_api_down(facts) {
-        "the API is down for about half a minute each time: it takes three control-plane nodes to spare one"
+        "the API is down for up to half a minute each time: it takes three control-plane nodes to spare one"
     } else {
         "watches on the API reconnect, and controllers may pause for 15 s while another takes the lead"
     })
@@ -272,7 +290,7 @@ fn swapping(target: Target<'_>, components: &[&str]) -> Script {
 /// rules and kube-proxy.
 ///
 /// While a node's kube-proxy restarts, its rules go stale. So no pod is replaced or evicted until that `rollout` ends.
-pub fn apply(api_node: Target<'_>, api: &ApiFacts, rollout: Option<Step>) -> Vec<Step> {
+pub fn apply(api_node: Target<'_>, api: &ApiFacts, rollout: Vec<Step>) -> Vec<Step> {
     let (version, marker) = (api_node.cluster.kubernetes.version, marks::pending(marks::APPLY));
     let mut script = with_clients().set("MARKER", &marker).include(template!("cluster/apply.sh"));
     let mut words = [
@@ -316,8 +334,8 @@ pub fn apply(api_node: Target<'_>, api: &ApiFacts, rollout: Option<Step>) -> Vec
         script = script.command(["set_image", "daemonset/kube-proxy", &images::configuration_file(version)]);
     }
     let apply = api_node.run(title, script).leaves(Transition::Recorded(version));
-    let apply = apply.disrupts("kube-proxy's and CoreDNS's pods are replaced, one at a time");
-    [Some(apply), rollout, Some(finish)].into_iter().flatten().collect()
+    let apply = apply.disrupts("kube-proxy's and CoreDNS's pods are replaced in turn");
+    [vec![apply], rollout, vec![finish]].concat()
 }
 
 fn work() -> Script {

@@ -94,6 +94,25 @@ pub fn is_rolled_out(api_node: Target<'_>, facts: &Facts) -> Option<Step> {
     api.daemon_set("kube-proxy").map(|_| node::is_rolled_out(api_node, "kube-system", node::PROXY))
 }
 
+/// After `kubeadm upgrade apply`, whose DaemonSet would take the nodes one by one, however many there are.
+pub fn roll_through(window: usize, api_node: Target<'_>, facts: &Facts) -> Vec<Step> {
+    let Some(wait) = is_rolled_out(api_node, facts) else { return Vec::new() };
+    let is_kubeadms = facts.api.as_ref().is_some_and(|api| api.kube_proxys_own_server().is_none());
+    if window == 1 || !is_kubeadms {
+        return vec![wait];
+    }
+    let set = |title: String, pods: usize| {
+        let patch = json!({ "spec": { "updateStrategy": { "rollingUpdate": { "maxUnavailable": pods } } } });
+        let command = ["kubectl", "-n", "kube-system", "patch", node::PROXY, "--patch", &patch.to_string()];
+        api_node.run(title, with_clients().command(command)).leaves(Transition::ProxyWindow(pods))
+    };
+    vec![
+        set(format!("Replace {window} of kube-proxy's pods at a time"), window),
+        wait,
+        set("Set kube-proxy's rollout back to one pod at a time".into(), 1),
+    ]
+}
+
 /// With `OnDelete`, the changed template restarts none of the pods that stay.
 pub fn confine(api_node: Target<'_>) -> Step {
     let rule = json!({ "key": Stage::Ebpf.label(), "operator": "NotIn", "values": ["true"] });

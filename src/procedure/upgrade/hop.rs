@@ -32,9 +32,9 @@ impl<'a> Hop<'a> {
         let staged: Vec<JobId> = masters.into_iter().flat_map(|(_, staged)| staged).chain(open).collect();
         let swapped =
             self.roll(jobs, "control-plane", due.masters().map(|target| self.turn(target, Vec::new())), &staged);
-        let apply = due
-            .apply()
-            .then(|| control_plane::apply(api_node, due.api, kube_proxy::is_rolled_out(api_node, due.facts)));
+        let rollout =
+            kube_proxy::roll_through(self.upgrade.options.window.of_workers(api_node.cluster), api_node, due.facts);
+        let apply = due.apply().then(|| control_plane::apply(api_node, due.api, rollout));
         let applied = jobs.add(self.job("apply", api_node, apply.into_iter().flatten()).after(&swapped));
         let rolled =
             self.roll(jobs, "worker", workers.into_iter().map(|(target, staged)| self.turn(target, staged)), &applied);

@@ -1,16 +1,16 @@
 //! kubelift against the serial procedure, on like hosts in one run.
 
-use crate::{Kubelift, Lab, Layout, NEXT_VERSION, Probes, Report, serial};
-use anyhow::Result;
+use crate::{Kubelift, Lab, Layout, NEXT_VERSION, Probes, Report, Run, serial};
+use anyhow::{Context, Result};
 use std::process::Command;
 use std::time::Instant;
 
-pub fn deploy(lab: &Lab) -> Result<()> {
+pub fn deploy(lab: &Lab, own_cpu: bool) -> Result<()> {
     let kubelift = Kubelift::build("release")?;
     let _reservation = lab.reserve()?;
 
-    let by_hand = time_deploy("serial", lab, || serial::deploy(lab, crate::DEFAULT_VERSION))?;
-    let ours = time_deploy("kubelift", lab, || until_ready(&kubelift, lab, "deploy -y"))?;
+    let by_hand = time_deploy("serial", lab, own_cpu, || serial::deploy(lab, crate::DEFAULT_VERSION))?;
+    let ours = time_deploy("kubelift", lab, own_cpu, || until_ready(&kubelift, lab, "deploy -y"))?;
     println!("ratio {:.2}", ours / by_hand);
     Ok(())
 }
@@ -19,22 +19,37 @@ pub fn upgrade(lab: &Lab) -> Result<()> {
     let kubelift = Kubelift::build("release")?;
     let _reservation = lab.reserve()?;
 
-    let by_hand = time_upgrade(&kubelift, lab, || serial::upgrade(lab, NEXT_VERSION))?;
+    let by_hand = time_upgrade(&kubelift, lab, 3, || serial::upgrade(lab, NEXT_VERSION))?;
     println!("serial   {by_hand}");
     let arguments = format!("upgrade --to {NEXT_VERSION} -y");
-    let ours = time_upgrade(&kubelift, lab, || until_ready(&kubelift, lab, &arguments))?;
+    let ours = time_upgrade(&kubelift, lab, 3, || until_ready(&kubelift, lab, &arguments))?;
     println!("kubelift {ours}");
     println!("ratio {:.2} {}", ours.seconds / by_hand.seconds, ours.failures());
     Ok(())
 }
 
+/// How long the API is away while its only server is upgraded.
+pub fn outage(lab: &Lab) -> Result<()> {
+    let kubelift = Kubelift::build("release")?;
+    let _reservation = lab.reserve()?;
+
+    let arguments = format!("upgrade --to {NEXT_VERSION} -y");
+    let report = time_upgrade(&kubelift, lab, 1, || until_ready(&kubelift, lab, &arguments))?;
+    println!("kubelift {report}\noutage {:.1}", report.seconds_without_api());
+    Ok(())
+}
+
 fn until_ready(kubelift: &Kubelift, lab: &Lab, arguments: &str) -> Result<()> {
-    eprint!("{}", kubelift.expect(lab, arguments, 0)?.stderr);
+    let said = kubelift.expect(lab, &format!("{arguments} -v"), 0)?.stderr;
+    eprint!("{}", &said[said.rfind("Critical path").context("the run printed no critical path")?..]);
     lab.wait_until_ready()
 }
 
-fn time_deploy(name: &str, lab: &Lab, work: impl FnOnce() -> Result<()>) -> Result<f64> {
-    on_fresh_lab(lab, || {
+fn time_deploy(name: &str, lab: &Lab, own_cpu: bool, work: impl FnOnce() -> Result<()>) -> Result<f64> {
+    on_fresh_lab(lab, 3, || {
+        if own_cpu {
+            divide_the_processor(lab)?;
+        }
         sync()?;
         let (start, busy_before) = (Instant::now(), busy_seconds()?);
         work()?;
@@ -44,8 +59,8 @@ fn time_deploy(name: &str, lab: &Lab, work: impl FnOnce() -> Result<()>) -> Resu
     })
 }
 
-fn time_upgrade(kubelift: &Kubelift, lab: &Lab, work: impl FnOnce() -> Result<()>) -> Result<Report> {
-    on_fresh_lab(lab, || {
+fn time_upgrade(kubelift: &Kubelift, lab: &Lab, masters: u8, work: impl FnOnce() -> Result<()>) -> Result<Report> {
+    on_fresh_lab(lab, masters, || {
         kubelift.expect(lab, "deploy -y", 0)?;
         lab.wait_until_ready()?;
         let probes = Probes::install(lab)?;
@@ -54,6 +69,14 @@ fn time_upgrade(kubelift: &Kubelift, lab: &Lab, work: impl FnOnce() -> Result<()
         lab.check_version(NEXT_VERSION)?;
         Ok(report)
     })
+}
+
+/// Each host gets an equal share, and cannot borrow what another leaves idle.
+fn divide_the_processor(lab: &Lab) -> Result<()> {
+    let (hosts, period) = (lab.hosts("")?, 100_000);
+    let quota = period * std::thread::available_parallelism()?.get() / hosts.len();
+    let limit = [format!("--cpu-period={period}"), format!("--cpu-quota={quota}")];
+    hosts.iter().try_for_each(|host| lab.runc().arg("update").args(&limit).arg(&host.name).run().map(drop))
 }
 
 /// The processor time that the whole machine has used. The hosts share it, so it bounds what parallel work can save.
@@ -70,8 +93,8 @@ fn sync() -> Result<()> {
 }
 
 /// The lab is taken down afterwards, unless it failed and is to be kept.
-fn on_fresh_lab<T>(lab: &Lab, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    let result = lab.up(&Layout::new(3, 2)).and_then(|()| work());
+fn on_fresh_lab<T>(lab: &Lab, masters: u8, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let result = lab.up(&Layout::new(masters, 2)).and_then(|()| work());
     if result.is_err() && std::env::var_os("KUBELIFT_LAB_KEEP").is_some() {
         return result;
     }

@@ -59,9 +59,15 @@ enum Action {
 #[derive(clap::Subcommand)]
 enum Bench {
     /// Bare hosts to a ready cluster of 3 masters and 2 workers
-    Deploy,
+    Deploy {
+        /// Give each host a fixed share of the processor, which no other may borrow
+        #[arg(long)]
+        own_cpu: bool,
+    },
     /// Such a cluster to the next minor, counting failed requests
     Upgrade,
+    /// How long the API is away while a single master is upgraded
+    Outage,
     /// Observing 200 hosts, against bare ssh; and a deploy with nothing to do
     Fleet,
     /// Reading and planning large inventories, against KubeMarine. Needs neither root nor hosts
@@ -100,7 +106,8 @@ fn main() -> Result<()> {
         }
         Action::Known(sources) => sources.list(&Lab::locate()?).map(|text| print!("{text}")),
         Action::Bench(Bench::Fleet) => lab::fleet::bench(&Lab::locate()?),
-        Action::Bench(Bench::Deploy) => lab::bench::deploy(&Lab::locate()?),
+        Action::Bench(Bench::Deploy { own_cpu }) => lab::bench::deploy(&Lab::locate()?, own_cpu),
+        Action::Bench(Bench::Outage) => lab::bench::outage(&Lab::locate()?),
         Action::Bench(Bench::Inventory(oracle)) => oracle.bench(),
         Action::Bench(Bench::Upgrade) => lab::bench::upgrade(&Lab::locate()?),
     }

@@ -310,6 +310,7 @@ impl World {
             Transition::Token(false) if self.api().is_err() => {}
             Transition::Token(exists) => self.api()?.has_token = *exists,
             Transition::DnsBudget(exists) => self.api()?.has_dns_budget = *exists,
+            Transition::ProxyWindow(_) => drop(self.api()?),
             Transition::Recorded(version) => self.api()?.cluster_configuration["kubernetesVersion"] = json!(version),
             Transition::Applied(path) => self.take_object(name, path)?,
             Transition::Deleted(marks::MIGRATION) => {

@@ -158,6 +158,12 @@ impl Probes {
 }
 
 impl Report {
+    /// By the failures of the probe that saw most of them.
+    pub fn seconds_without_api(&self) -> f64 {
+        let of_api = self.counts.iter().filter(|count| count.probe != SERVICE);
+        of_api.map(|count| self.seconds * f64::from(count.failed) / f64::from(count.sent)).fold(0.0, f64::max)
+    }
+
     /// The sums over the three probes of the API, and of the Service's.
     pub fn failures(&self) -> String {
         let sum = |service: bool| -> u32 {
