@@ -32,7 +32,7 @@ pub fn after(api_node: Target<'_>, target: Target<'_>) -> Vec<Step> {
 pub fn run_script(target: Target<'_>, script: &LocalScript) -> Vec<Step> {
     let name = format!("./{}", script.path.file_name().unwrap_or_default().to_string_lossy());
     let run = target.run(format!("Run {name} as root"), on_node(target, &name).command([&name]));
-    let run = run.disrupts(format!("whatever {name} does")).fix("the node stays out of service; mend the script");
+    let run = run.disrupts(format!("whatever {name} does")).fix("the node stays out of service; fix the script");
     upload(target, script, &name).into_iter().chain([run]).collect()
 }
 

@@ -104,7 +104,7 @@ fn receive_snapshot(received: &mut impl BufRead, file: &File) -> Result<String> 
         line.clear();
         ensure!(received.take(LONGEST_LINE).read_line(&mut line)? > 0, "the backup was cut off");
     }
-    ensure!(size > 0 && hash.clone().finalize()[..] == last, "etcd's snapshot does not have its own checksum");
+    ensure!(size > 0 && hash.clone().finalize()[..] == last, "etcd's snapshot does not match its checksum");
     hash.update(&last);
     file.into_inner().map_err(io::IntoInnerError::into_error)?;
     Ok(hex(&hash.finalize()))

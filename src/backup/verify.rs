@@ -72,7 +72,7 @@ impl Verified {
         let (whole, file) = (encryption::open(path, identity)?, encryption::open(path, identity)?);
         let identity = identity.filter(|_| encryption::is_encrypted(path)).map(std::path::absolute).transpose()?;
         let verify = || Members::read(file)?.verify(std::path::absolute(path)?, identity, Digest::of_stream(whole)?);
-        verify().with_context(|| format!("{} is damaged, or is no backup that kubelift can restore", path.display()))
+        verify().with_context(|| format!("{} is damaged, or is not a backup that kubelift can restore", path.display()))
     }
 }
 
@@ -158,7 +158,7 @@ fn snapshot_sum(size: u64, mut snapshot: impl Read) -> Result<Digest> {
     let mut hash = Digest::absorb((&mut snapshot).take(size.saturating_sub(32)))?;
     let mut own = Vec::new();
     snapshot.read_to_end(&mut own)?;
-    ensure!(Digest::from(hash.clone()).to_string() == hex(&own), "etcd's snapshot does not have its own checksum");
+    ensure!(Digest::from(hash.clone()).to_string() == hex(&own), "etcd's snapshot does not match its checksum");
     sha2::Digest::update(&mut hash, own);
     Ok(hash.into())
 }

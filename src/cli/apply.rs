@@ -21,7 +21,7 @@ pub struct Apply {
     /// Do not ask for confirmation
     #[arg(short, long)]
     yes: bool,
-    /// If another run is changing the cluster, stand by and go on once it has ended
+    /// If another run is changing the cluster, wait until it has ended
     #[arg(long)]
     wait: bool,
 }

@@ -39,7 +39,7 @@ impl Backup {
             Some(dir) if dir.is_dir() || dir.as_os_str().as_encoded_bytes().ends_with(b"/") => (dir.clone(), None),
             Some(other) if other.exists() && !self.may_replace(other) => {
                 bail!(Usage(format!(
-                    "{} is there already and is no whole backup, so it is left as it is",
+                    "{} is there already and is not a complete backup, so it is left as it is",
                     other.display()
                 )))
             }

@@ -24,7 +24,7 @@ use crate::ui::{self, Level, Progress, failure, plan_text};
 
 #[derive(Args, Default)]
 pub struct Change {
-    /// Observe and print the plan; change nothing
+    /// Check the hosts and print the plan; change nothing
     #[arg(long)]
     pub dry_run: bool,
     /// Connect to nothing, and plan from stated assumptions
@@ -42,7 +42,7 @@ pub struct Change {
     /// Do not ask for confirmation
     #[arg(short, long)]
     yes: bool,
-    /// If another run is changing the cluster, stand by and go on once it has ended
+    /// If another run is changing the cluster, wait until it has ended
     #[arg(long)]
     wait: bool,
     /// The plan that this run has to come to.
@@ -155,7 +155,7 @@ impl Change {
             log.info(&format!("Done in {} s.{kubeconfig}", start.elapsed().as_secs()));
             plan.next.iter().for_each(|next| log.info(next));
         } else if agreed {
-            log.info(&format!("To go on from here, run: {}", self.command_line()));
+            log.info(&format!("To resume, run: {}", self.command_line()));
             if kind == Kind::Creation && outcome == Outcome::Failed {
                 let inventory = session.inventory.path().to_string_lossy();
                 log.info(&format!(

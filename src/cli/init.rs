@@ -148,8 +148,9 @@ pub fn create(path: &Path, text: &str) -> Result<()> {
 fn addresses(question: &str, may_be_none: bool) -> Result<Vec<IpAddr>> {
     let parse = |text: &String| -> Result<Vec<IpAddr>, String> {
         let words = text.split([',', ' ']).filter(|word| !word.is_empty());
-        let all: Vec<IpAddr> =
-            words.map(|word| word.parse().map_err(|_| format!("{word} is no IP address"))).collect::<Result<_, _>>()?;
+        let all: Vec<IpAddr> = words
+            .map(|word| word.parse().map_err(|_| format!("{word} is not an IP address")))
+            .collect::<Result<_, _>>()?;
         if all.is_empty() && !may_be_none { Err("give at least one".into()) } else { Ok(all) }
     };
     let input = Input::new()

@@ -62,7 +62,7 @@ impl Maintain {
         }
         let script = self.run.as_deref().map(std::path::absolute).transpose()?.map(LocalScript::read);
         if let Some(script) = script.as_ref().filter(|script| script.digest.is_none()) {
-            bail!(Usage(format!("--run: {} is no file of at most 64 MiB that can be read", script.path.display())));
+            bail!(Usage(format!("--run: {} is not a readable file of at most 64 MiB", script.path.display())));
         }
         Ok(Request {
             nodes: BTreeSet::from_iter(self.nodes.iter().cloned()).into_iter().collect(),

@@ -27,7 +27,7 @@ pub struct MigrateCni {
     /// Cilium's pod range [default: plugins.cilium.podSubnet]
     #[arg(long, value_name = "CIDR")]
     pod_subnet: Option<Ipv4Net>,
-    /// Go on although network policies are not enforced until stage 2
+    /// Continue even though network policies are not enforced until stage 2
     #[arg(long)]
     allow_policy_gap: bool,
     /// Reboot each node, instead of recreating the pods that a drain leaves on it
@@ -36,7 +36,7 @@ pub struct MigrateCni {
     /// How many workers may be out of service at once: a count or a percentage
     #[arg(long, value_name = "N", default_value = "10%")]
     max_unavailable: Window,
-    /// A busybox for the pods that prove each node [default: e2e-test-images/busybox in kubeadm's imageRepository]
+    /// A busybox image for the pods that test each node's network [default: e2e-test-images/busybox in kubeadm's imageRepository]
     #[arg(long, value_name = "IMAGE", value_parser = image)]
     probe_image: Option<String>,
     #[command(flatten)]

@@ -39,7 +39,7 @@ use crate::ui::{Level, Log, LogFormat};
 
 #[derive(Parser)]
 #[command(version, about, after_help = EXAMPLES)]
-struct Cli {
+pub struct Cli {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
@@ -87,7 +87,7 @@ enum Command {
     // It changes nothing, so it neither asks nor takes the lease.
     #[command(mut_arg("yes", |arg| arg.hide(true)), mut_arg("wait", |arg| arg.hide(true)))]
     Backup(backup::Backup),
-    /// Rebuild the control plane from a backup, also on wiped hosts; or a lost quorum from one member
+    /// Rebuild the control plane from a backup, or recover a lost etcd quorum from one member
     #[command(after_help = help::examples_of(&["restore nightly.tar.gz --dry-run   verify it, and show the plan", "restore nightly.tar.gz", "restore --from-node master-3       then `deploy` joins the others again"]))]
     Restore(restore::Restore),
     /// Destroy the cluster, and remove from its hosts what kubelift put there
@@ -126,13 +126,13 @@ struct Common {
     /// The inventory [default: cluster.yaml]
     #[arg(short, long, global = true, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// The form of results on stdout
+    /// The format of results on stdout
     #[arg(short, long, global = true, value_name = "FORM", default_value = "text")]
     output: Output,
     /// In plans, every script and file in full; in runs, live output and the critical path
     #[arg(short, long, global = true, action = clap::ArgAction::Count)]
     verbose: u8,
-    /// The form of progress and logs on stderr
+    /// The format of progress and logs on stderr
     #[arg(long, global = true, value_name = "FORM", default_value = "text")]
     log_format: LogFormat,
     /// Trust and remember the SSH key of a host that is not known yet. A changed key is still refused

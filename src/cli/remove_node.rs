@@ -17,7 +17,7 @@ pub struct RemoveNode {
     /// Nodes of the inventory, or Nodes that it does not list. Their hosts may be dead
     #[arg(value_name = "NAME", required = true)]
     names: Vec<NodeName>,
-    /// Remove a node that is Ready although SSH does not reach it. Its kubelet and control plane run on
+    /// Remove a node that is Ready although SSH does not reach it. Its kubelet and control plane keep running
     #[arg(long)]
     allow_unreachable: bool,
     #[command(flatten)]

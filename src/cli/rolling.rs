@@ -11,7 +11,7 @@ use crate::plan::Plan;
 
 #[derive(Args)]
 pub struct Rolling {
-    /// End once this node is back in service. The same command without it does the rest
+    /// Stop once this node is back in service. Run the command without this flag to do the rest
     #[arg(long, value_name = "NODE")]
     stop_after: Option<NodeName>,
 }

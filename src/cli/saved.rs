@@ -40,7 +40,7 @@ pub struct Saved {
 impl Saved {
     pub fn write(path: &Path, plan: &Plan, cluster: &Cluster, facts: &Facts) -> Result<()> {
         let is_other = path.exists() && Self::plan_in(path).is_err() && path.metadata()?.len() > 0;
-        ensure!(!is_other, "{} is there already and is no plan, so it is left as it is", path.display());
+        ensure!(!is_other, "{} is there already and is not a plan, so it is left as it is", path.display());
         let saved = Self {
             command: real_run(std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned())),
             dir: std::env::current_dir()?,
@@ -70,7 +70,7 @@ impl Saved {
         let bytes = std::fs::read(path)?;
         let plan: Value =
             serde_json::from_slice(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes)).context("it is not JSON")?;
-        ensure!(plan["jobs"].is_array(), "it is no plan");
+        ensure!(plan["jobs"].is_array(), "it is not a plan");
         Ok(plan)
     }
 

@@ -29,7 +29,7 @@ pub struct Upgrade {
     /// The version to move to, which is also written into the inventory [default: the inventory's]
     #[arg(long, value_name = "VERSION")]
     to: Option<Version>,
-    /// Run the next minor's control plane as if it were the present one. Nothing else moves, so it can be undone
+    /// Run the next minor version's control plane, emulating the current version. Nothing else changes, so it can be undone
     #[arg(long, conflicts_with_all = ["procedure", "nodes"])]
     trial: bool,
     /// Undo the last upgrade, or go back to the version named with --to
@@ -44,7 +44,7 @@ pub struct Upgrade {
     /// Canaries: no other node is drained until these workers are upgraded and Ready
     #[arg(long, value_name = "NAME,…", value_delimiter = ',')]
     nodes: Vec<NodeName>,
-    /// Go on although something uses an API that the target does not serve
+    /// Continue even if something uses an API that the target does not serve
     #[arg(long)]
     allow_removed_apis: bool,
     #[command(flatten)]

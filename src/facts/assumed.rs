@@ -60,7 +60,6 @@ impl Facts {
             Some(Cni::Flannel) => Some(Workload { namespace: "kube-flannel".into(), ..workload("kube-flannel-ds") }),
             Some(Cni::Other) | None => None,
         };
-        let has_kube_proxy = cluster.network.cni != Some(Cni::Cilium) || !cluster.network.cilium.replaces_kube_proxy;
         let api = cluster.masters().next().map(|master| ApiFacts {
             via: master.name.clone(),
             nodes: cluster.kubernetes_nodes().map(|each| (each.name.clone(), node(each))).collect(),
@@ -69,7 +68,7 @@ impl Facts {
             kube_proxy: Some(kubernetes.kube_proxy.clone()),
             daemon_sets: agents
                 .into_iter()
-                .chain(has_kube_proxy.then(|| workload("kube-proxy")))
+                .chain((!cluster.network.cilium.replaces_kube_proxy).then(|| workload("kube-proxy")))
                 .collect(),
             kube_proxy_server: None,
             migration: None,

@@ -49,9 +49,7 @@ impl Wanted {
                 (_, 200..300) | (Kind::Server, _) => None,
                 // A registry may want credentials first, and apt cannot ask it for the right media types.
                 (Kind::Image(_), status) if status != 404 || !has_curl => None,
-                (_, status @ (401 | 403)) => {
-                    Some(format!("HTTP {status}; it may want another `username` and `password`"))
-                }
+                (_, status @ (401 | 403)) => Some(format!("HTTP {status}; check its `username` and `password`")),
                 (_, status) => Some(format!("HTTP {status}")),
             }
         };
@@ -92,7 +90,7 @@ mod tests {
                 .refusal(&answers, true, true)
         };
         assert_eq!(refusal(Kind::File, &["ok"]), None);
-        assert_eq!(refusal(Kind::File, &["login"]).unwrap(), "HTTP 401; it may want another `username` and `password`");
+        assert_eq!(refusal(Kind::File, &["login"]).unwrap(), "HTTP 401; check its `username` and `password`");
         assert_eq!(refusal(Kind::Image(""), &["login"]), None);
         assert_eq!(refusal(Kind::Image(""), &["gone", "ok"]), None);
         assert_eq!(refusal(Kind::Image(""), &["gone", "down"]).unwrap(), "HTTP 404");

@@ -50,7 +50,7 @@ pub(super) fn plan_with(
         then(&mut jobs, &restored);
         jobs
     });
-    plan.next = Some("`kubelift deploy --dry-run` shows where the inventory has moved on since the backup.".into());
+    plan.next = Some("`kubelift deploy --dry-run` shows what has changed in the inventory since the backup.".into());
     plan
 }
 

@@ -1,5 +1,7 @@
 //! A failed step, told so that the operator can act on it.
 
+use indexmap::IndexSet;
+
 use super::indent;
 use crate::model::Cluster;
 use crate::run::Failure;
@@ -10,15 +12,15 @@ use crate::support::shell::Script;
 const CAUSES: [(&str, &str); 8] = [
     (
         "keeps crashing",
-        "correct the setting or the file that its last words name; its whole log is under /var/log/pods",
+        "correct the setting or the file that its last log lines name; its whole log is under /var/log/pods",
     ),
     ("No space left on device", "free some disk space on the node"),
     ("no space left on device", "free some disk space on the node"),
-    ("the host rebooted during", "nothing needs fixing; the next run goes on from what it finds"),
+    ("the host rebooted during", "nothing needs fixing; run the command again to resume"),
     ("no controller manager has", "see /var/log/pods/kube-system_kube-controller-manager-* on the control planes"),
     ("the lease", "see what that run has done with `kubelift status`, and run this again"),
     ("another kubelift run", "wait until that run has ended"),
-    ("lost the SSH connection", "the step may have gone on without us; the next run will see"),
+    ("lost the SSH connection", "the step may still have finished on the host; the next run checks that"),
 ];
 
 pub fn describe(failure: &Failure, cluster: &Cluster) -> String {
@@ -38,10 +40,10 @@ pub fn describe(failure: &Failure, cluster: &Cluster) -> String {
 
 pub fn fix(failure: &Failure) -> Option<String> {
     let lines = || failure.last_lines.iter();
-    let checks: Vec<&str> =
+    let checks: IndexSet<&str> =
         lines().filter_map(|line| Some(line.split_once("[ERROR ")?.1.split_once("]:")?.0)).collect();
     if !checks.is_empty() {
-        let names = checks.join(",");
+        let names = Vec::from_iter(checks).join(",");
         return Some(format!(
             "fix what kubeadm reports, or add {names} to services.kubeadm_flags.ignorePreflightErrors"
         ));

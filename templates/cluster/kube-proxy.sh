@@ -10,7 +10,7 @@ try_here() {
     case $(own_pod get -o 'jsonpath={.items[*].status.containerStatuses[0].restartCount}') in '' | 0 | 1) ;; *) break ;; esac
     sleep 1
   done
-  echo "kube-proxy does not come up, and gets its previous settings back. Its last words:"
+  echo "kube-proxy does not come up, and gets its previous settings back. Its last log lines:"
   kubectl -n kube-system logs --tail 6 "$(own_pod get -o name)" | cut -c1-400
   kubectl -n kube-system patch configmap kube-proxy --patch-file "$PREVIOUS"
   own_pod delete

@@ -72,7 +72,7 @@ comes_up() {
   since=$(date +%s) starts=
   until is_up "$1" >/dev/null 2>&1; do
     if crash_loops "$1" || [ "$(starts_of "$1")" -gt 3 ] || [ "$(date +%s)" -ge $((since + 240)) ]; then
-      echo "$1 does not come up. Its last words:"
+      echo "$1 does not come up. Its last log lines:"
       last_words "$1"
       return 1
     fi
@@ -89,7 +89,7 @@ unless_a_pod_crashes() {
   while sleep 2 && kill -0 $command 2>/dev/null; do
     for component in etcd kube-apiserver kube-controller-manager kube-scheduler; do
       crash_loops $component || continue
-      echo "$component keeps crashing. Its last words:" && last_words $component
+      echo "$component keeps crashing. Its last log lines:" && last_words $component
       kill $command
       exit
     done

@@ -46,7 +46,8 @@ fn flags_are_those_of_the_chosen_version() {
 
 #[test]
 fn a_newer_minor_than_we_know_only_warns() {
-    let cluster = enrich(format!("{BASE}services: {{{}}}", api_server("brand-new: a").replace("1.34.3", "1.36.5"))).unwrap();
+    let cluster =
+        enrich(format!("{BASE}services: {{{}}}", api_server("brand-new: a").replace("1.34.3", "1.36.5"))).unwrap();
     assert!(cluster.unfit.is_empty() && cluster.warnings.iter().any(|line| line.contains("has no flag brand-new")));
 }
 

@@ -209,8 +209,11 @@ fn swap(target: Target<'_>, facts: &Facts, components: &[&'static str], call: im
     let script = swapping(target, components)
         .note(format!("Replaces {}, and goes back if that does not come up", paths(components)));
     let leads = components.contains(&"kube-controller-manager");
-    let script =
-        if leads { script.note("Releases the controller manager's lease once it has stopped, if it was the leader") } else { script };
+    let script = if leads {
+        script.note("Releases the controller manager's lease once it has stopped, if it was the leader")
+    } else {
+        script
+    };
     let (script, impact) = match components.contains(&"kube-apiserver") {
         true => (until_watched_again(script, target, facts, call), impact(facts)),
         false => (call(script), ELECTION.into()),

@@ -44,7 +44,9 @@ pub fn new_endpoint_answers(target: Target<'_>) -> Option<Step> {
         ["curl", "-sSgk", "--noproxy", "*", "--max-time", "3", "-o", "/dev/null", &format!("https://{server}/readyz")];
     let wait = Step::wait(format!("an API server answers at {server}"), target.name(), 60, Script::new().command(ask));
     (!is_there).then(|| {
-        wait.fix("the node keeps its present way to the API; check control_plane.internal, vrrp_ips and the balancers")
+        wait.fix(
+            "the node keeps its current address for the API; check control_plane.internal, vrrp_ips and the balancers",
+        )
     })
 }
 

@@ -96,7 +96,7 @@ pub fn reconfigure(api_node: Target<'_>, target: Target<'_>, facts: &Facts) -> V
     let confirm = [
         Step::wait("the kubelet answers the API server", api_node.name(), 120, ask.clone()),
         Step::fetch("Confirm that the kubelet runs with them", api_node.name(), 0, ask, task)
-            .fix("a flag in its unit or in /etc/default/kubelet takes the place of a setting; remove that"),
+            .fix("a flag in its unit or in /etc/default/kubelet overrides a setting; remove that"),
     ];
     restart.into_iter().chain(serving_certificates::approve(api_node, target, facts)).chain(confirm).collect()
 }

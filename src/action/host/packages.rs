@@ -83,7 +83,7 @@ pub fn upgrade_all(target: Target<'_>) -> Step {
     target
         .run("Upgrade the packages", script)
         .disrupts("upgraded services restart")
-        .fix("the node stays out of service; mend its package manager")
+        .fix("the node stays out of service; repair its package manager")
 }
 
 /// The name in `name=1.2` for apt, or in `name-1.2` for dnf.

@@ -229,7 +229,7 @@ fn shutdown(settings: &Settings) {
         settings.refuse_if(
             has_priorities,
             name,
-            "cannot stand beside shutdownGracePeriodByPodPriority; keep one of them",
+            "cannot be combined with shutdownGracePeriodByPodPriority; keep one of them",
         );
     }
 }

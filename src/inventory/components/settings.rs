@@ -223,7 +223,7 @@ impl<'a> Settings<'a> {
         self.refuse_if(
             self.has(name) && self.has(other),
             name,
-            format!("cannot stand beside {other}; keep one of them"),
+            format!("cannot be combined with {other}; keep one of them"),
         );
     }
 

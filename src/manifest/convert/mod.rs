@@ -28,9 +28,9 @@ pub fn to(
     let gone = |choice: &str| format!("{api} is not served from 1.{}, and {choice}", removal.minor);
     let mut replacement = removal.replacement.ok_or_else(|| match kind.as_str() {
         "PodSecurityPolicy" => {
-            gone("nothing has taken its place; leave it out, and label its namespaces for Pod Security admission")
+            gone("it has no replacement; leave it out, and label its namespaces for Pod Security admission")
         }
-        _ => gone("nothing has taken its place; leave it out"),
+        _ => gone("it has no replacement; leave it out"),
     })?;
     if api.starts_with("flowcontrol.") && minor < FLOW_CONTROL_V1_FROM {
         replacement = "flowcontrol.apiserver.k8s.io/v1beta3";

@@ -38,7 +38,7 @@ fn node(schema: &mut Value, path: &str, keeps_unknown: bool, warnings: &mut Vec<
     let mut drop = |schema: &mut Value, key: &str| {
         if take(schema, key).is_some() {
             warnings.push(format!(
-                "v1 cannot say `{key}` as it stands at {}, so that rule is dropped",
+                "v1 cannot express `{key}` as written at {}, so that rule is dropped",
                 if path.is_empty() { "the top" } else { path }
             ));
         }

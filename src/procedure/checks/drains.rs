@@ -75,7 +75,7 @@ fn obstacle(budget: &DisruptionBudget, pods: &[&Pod], other: Option<&String>, on
     } else if budget.spare <= 0 {
         // The operators of databases and storage keep such a budget, and lift it when they see the cordon.
         Finding::warning(format!(
-            "{name} spares none of its pods, such as {pod}, so the drain waits for it to be lifted"
+            "{name} spares none of its pods, such as {pod}, so the drain waits until the budget allows it"
         ))
         .fix("if no operator does that, add a replica, or name it in maintenance.drain.delete_despite_budget")
     } else if i64::try_from(stranded).is_ok_and(|stranded| stranded > budget.spare) {

@@ -115,7 +115,7 @@ pub fn unfinished_migration(facts: &Facts) -> Option<Finding> {
         Stage::Finish | Stage::Ebpf => "finish it with `kubelift migrate-cni`",
     };
     Some(Finding::error(
-        format!("{stage} of a migration to Cilium is unfinished, so the nodes are not all networked alike"),
+        format!("{stage} of a migration to Cilium is unfinished, so the nodes are on different pod networks"),
         fix,
     ))
 }

@@ -15,7 +15,7 @@ pub fn running_cluster(cluster: &Cluster, facts: &Facts, asked: Version) -> Vec<
     findings.extend(unlisted_nodes(cluster, facts));
     let half_made = Target::all(cluster, facts).filter(|target| target.host.standing() == Standing::PartialInit);
     findings.extend(half_made.filter(|_| facts.api.is_some()).map(|target| {
-        let fix = format!("if that was finished by hand, remove {} there", marks::pending(marks::INIT));
+        let fix = format!("if you finished it by hand, remove {} there", marks::pending(marks::INIT));
         Finding::error("its kubeadm init is marked as unfinished, yet other control planes serve the cluster", fix)
             .on(target.name())
     }));

@@ -21,7 +21,8 @@ impl Guard<'_> {
         if let Some(target) = in_a_pod.filter(|_| !matches!(self.intent, Intent::Read)) {
             let message = "a member of the external etcd is a static pod here, and would stop with the node's own";
             return vec![
-                Finding::error(message, "run that member as a service, or on a host that is no node").on(target.name()),
+                Finding::error(message, "run that member as a service, or on a host outside the cluster")
+                    .on(target.name()),
             ];
         }
         match self.intent {
@@ -54,7 +55,7 @@ impl Guard<'_> {
             jobs.iter().flat_map(|job| &job.steps).filter(|step| step.leaves.contains(&Transition::Rebooted));
         let at_risk = rebooted.filter_map(|step| self.cluster.node(&step.on));
         let error = Finding::error(
-            "a member of the external etcd may be on its host, and kubelift would reboot it with no regard for the quorum",
+            "a member of the external etcd may be on its host, and kubelift would reboot it without checking its quorum",
             "name only the other nodes, or pass --reboot never; then reboot this one yourself",
         );
         at_risk

@@ -63,7 +63,7 @@ impl Guard<'_> {
             [
                 (
                     self.is_doomed(node) || is_known || on.host.ca.is_none(),
-                    "the API and etcd do not both say how the node stands",
+                    "the node's state is not known from both the API and etcd",
                 ),
                 (self.is_doomed(node) || !serves, "the node serves the cluster, and nobody has asked for its removal"),
             ]

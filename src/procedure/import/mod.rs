@@ -42,7 +42,7 @@ impl<'a> Import<'a> {
     /// `facts` are those of the one host at `address`.
     pub fn new(path: &'a Path, facts: &'a Facts, address: &'a Host, node_defaults: &'a Passthrough) -> Result<Self> {
         let host = facts.hosts.values().find(|host| host.is_control_plane());
-        let host = host.with_context(|| format!("{address} is no control plane of a kubeadm cluster"))?;
+        let host = host.with_context(|| format!("{address} is not a control plane of a kubeadm cluster"))?;
         let why = facts.api_error.as_deref().unwrap_or("its API server is not ready");
         let api = facts.api.as_ref().with_context(|| format!("cannot read the cluster at {address}: {why}"))?;
         let mut nodes =
@@ -61,8 +61,10 @@ impl<'a> Import<'a> {
     pub fn inventory(&self, installation: &Installation) -> Result<String> {
         let (draft, generated) = (self.draft()?, &self.facts.generated);
         let refusal = generated.refusals.values().next().map_or("it has not answered", String::as_str);
-        let made =
-            generated.shared.as_ref().with_context(|| format!("kubeadm does not take its own settings: {refusal}"))?;
+        let made = generated
+            .shared
+            .as_ref()
+            .with_context(|| format!("kubeadm rejects the cluster's stored settings: {refusal}"))?;
         let mut inventory = self.head();
         inventory["services"] = self.services(self.target(&draft)?, made, installation)?;
         control_plane::policies(self.host, &mut inventory);
@@ -115,7 +117,7 @@ impl<'a> Import<'a> {
 
     fn enrich(&self, inventory: &Value, live: &Live) -> Result<Cluster> {
         let enriched = Inventory::parse(self.path, yaml::emit(&escaped(inventory)).as_bytes())?.enrich(live);
-        enriched.map_err(|errors| anyhow!("the cluster has settings that kubelift does not take:\n{errors}"))
+        enriched.map_err(|errors| anyhow!("the cluster has settings that kubelift does not accept:\n{errors}"))
     }
 
     fn target<'c>(&'c self, cluster: &'c Cluster) -> Result<Target<'c>> {

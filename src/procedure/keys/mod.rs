@@ -78,7 +78,8 @@ pub(super) fn refusals(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
     let joins = Target::all(cluster, facts).any(|target| target.node.control_plane && !target.host.is_member());
     let is_stuck = encryption.is_due() && joins && facts.api.is_some() && facts.generated.shared.is_none();
     let stuck = is_stuck.then(|| {
-        let message = "no control plane can join while the encryption is being changed, and that cannot go on now";
+        let message =
+            "no control plane can join while the encryption is being changed, and that change cannot continue now";
         Finding::error(message, "first finish the upgrade or the migration")
     });
     damage(&encryption, cluster, facts).into_iter().chain(stuck).collect()

@@ -55,7 +55,8 @@ impl World {
     fn encrypted() -> Self {
         let mut world = Self::new();
         world.run(fixture::deploy, usize::MAX);
-        world.facts.api.as_mut().unwrap().cluster_configuration = world.cluster.kubernetes.cluster_configuration.clone();
+        world.facts.api.as_mut().unwrap().cluster_configuration =
+            world.cluster.kubernetes.cluster_configuration.clone();
         world
     }
 

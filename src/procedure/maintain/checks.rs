@@ -26,8 +26,8 @@ pub fn all(maintain: &Maintain<'_>) -> Vec<Finding> {
     }));
     if let Some(record) = api.maintenance.as_ref().filter(|record| !record.done.is_empty()) {
         findings.push(Finding::warning(match maintain.record() {
-            Some(_) => format!("this goes on from an earlier run, which has done {} of the nodes", record.done.len()),
-            None => "an earlier maintenance is unfinished, and this one takes its place".into(),
+            Some(_) => format!("this resumes an earlier run, which finished {} of the nodes", record.done.len()),
+            None => "an earlier maintenance is unfinished, and this one replaces it".into(),
         }));
     }
     findings.extend(maintain.due().filter_map(|target| Some(outage(maintain, target)?.on(target.name()))));

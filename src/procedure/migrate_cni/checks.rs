@@ -157,7 +157,7 @@ fn sidecars(cluster: &Cluster, facts: &Facts) -> Option<Finding> {
 fn old_network(cluster: &Cluster, facts: &Facts, api: &ApiFacts, migration: &Migration) -> Vec<Finding> {
     let (old, mut findings) = (&facts.survey.old_network, Vec::new());
     if api.migration.is_none() && api.agents(Cni::Cilium).is_some() {
-        let message = format!("Cilium runs beside {} already, and not by kubelift's doing", migration.from);
+        let message = format!("Cilium runs beside {} already, and kubelift did not install it", migration.from);
         findings.push(Finding::error(message, "finish or undo that migration by hand"));
     }
     if old.uses_bpf || api.daemon_set("kube-proxy").is_none() {
@@ -213,7 +213,7 @@ fn policies(migrate: &Migrate<'_>) -> Vec<Finding> {
         });
     }
     if let Some(own) = list(policies.iter().filter(|policy| policy.is_calicos).map(|policy| &policy.name)) {
-        let message = format!("these mean nothing to Cilium, and stop applying for good in stage 2:{own}");
+        let message = format!("Cilium does not read these policies, so stage 2 ends them:{own}");
         findings
             .push(Finding::warning(message).fix("write them as NetworkPolicies or CiliumNetworkPolicies before that"));
     }

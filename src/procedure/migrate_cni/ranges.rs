@@ -31,7 +31,9 @@ pub fn in_use(facts: &Facts, api: &ApiFacts, stage: Stage) -> Result<Ipv4Net, Fi
     let pools: Vec<IpNet> =
         facts.survey.old_network.pools.iter().filter(|pool| pool.serves_pods).map(|pool| pool.range).collect();
     if api.cni() == Some(Cni::Calico) && pools.is_empty() {
-        return Err(refuse("Calico has no pool in crd.projectcalico.org, so its datastore is another".into()));
+        return Err(refuse(
+            "Calico has no pool in crd.projectcalico.org, so it does not use the Kubernetes datastore".into(),
+        ));
     }
     let is_covered = pools.iter().all(|pool| stored.iter().any(|range| range.contains(pool)));
     let ranges = if is_covered { stored } else { IpNet::aggregate(&pools) };

@@ -152,10 +152,7 @@ fn obstacles_are_reported_together() {
     let expected =
         ["m2: its kernel is 5.4", "w1: UDP port 8473", "will not:\n    203.0.113.254", "on the others:\n    deny"];
     assert!(errors.len() == 4 && errors.iter().zip(expected).all(|(error, part)| error.contains(part)), "{errors:#?}");
-    assert_eq!(
-        said(&plan, Warning),
-        [": these mean nothing to Cilium, and stop applying for good in stage 2:\n    deny"]
-    );
+    assert_eq!(said(&plan, Warning), [": Cilium does not read these policies, so stage 2 ends them:\n    deny"]);
 }
 
 #[test]

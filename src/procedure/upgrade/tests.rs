@@ -157,7 +157,7 @@ fn a_budget_that_allows_no_eviction_is_a_warning() {
     assert_eq!(
         said(&with(0, 0), Warning),
         [
-            ": the disruption budget shop/all spares none of its pods, such as web, so the drain waits for it to be lifted"
+            ": the disruption budget shop/all spares none of its pods, such as web, so the drain waits until the budget allows it"
         ]
     );
     let plans = [with(0, 0), with(1, 0), with(1, 1)];

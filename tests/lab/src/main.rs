@@ -122,3 +122,20 @@ fn probe(lab: &Lab, command: &[OsString]) -> Result<()> {
     println!("{report}\n{}", report.failures());
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_commands_in_the_docs_parse() {
+        let pages = [include_str!("../../../docs/lab.md"), include_str!("../../../docs/benchmarks.md")];
+        let commands = pages.iter().flat_map(|page| page.split("cargo lab ").skip(1));
+        let commands = Vec::from_iter(commands.filter_map(|rest| rest.split(['`', '\n', ')', '#']).next()));
+        assert!(commands.len() > 10);
+        for command in commands.into_iter().filter(|command| *command != "…") {
+            let parsed = Action::try_parse_from(["lab"].into_iter().chain(command.split_whitespace()));
+            assert!(parsed.is_ok(), "cargo lab {command}");
+        }
+    }
+}

@@ -1,5 +1,5 @@
 //! Runs kubelift's own planners and scheduler on a model of a cluster's life cycle, with no root and no network.
-//! It proves the planner, not the scripts. See docs/simulator.md.
+//! It proves the planner, not the scripts. See docs/lab.md.
 
 mod acts;
 mod cases;

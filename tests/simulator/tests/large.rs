@@ -45,7 +45,7 @@ fn seconds(step: &Step, proxy_rounds: usize) -> f64 {
     match (&step.op, step.leaves.first()) {
         (Op::Write(_), _) => 0.1,
         _ if step.title.starts_with("Pull") => 15.0,
-        _ if step.title.starts_with("daemonset/kube-proxy") => 2.5 * proxy_rounds as f64,
+        _ if step.title.contains("daemonset/kube-proxy") => 2.5 * proxy_rounds as f64,
         (_, Some(Transition::Restarted(_))) => 15.0,
         _ => 2.0,
     }
@@ -73,7 +73,7 @@ async fn upgrade(workers: usize, drain_time: DrainTime) -> (f64, f64, f64) {
     };
     let plan = upgrade::Upgrade { hops: std::slice::from_ref(&goal), goal: &goal, facts: &facts, options }.plan();
     assert!(!plan.is_refused(), "{:?}", plan.findings);
-    assert!(plan.steps().any(|step| step.title.starts_with("daemonset/kube-proxy")));
+    assert!(plan.steps().any(|step| step.title.contains("daemonset/kube-proxy")));
 
     let (places, start) = (Places::new(&goal, PARALLEL), Instant::now());
     let (proxy_window, in_turns, requests) = (Cell::new(1), Cell::new(0.0), Cell::new(0.0));

@@ -59,7 +59,7 @@ pub fn control_plane(upgrade: &Upgrade<'_>) -> Vec<Finding> {
         ];
         let faults = faults.into_iter().filter(|(fault, _)| *fault);
         findings.extend(faults.map(|(_, fault)| {
-            Finding::error(fault, "an upgrade needs every control-plane node well").on(target.name())
+            Finding::error(fault, "an upgrade needs every control-plane node to be healthy").on(target.name())
         }));
         if !control_plane::withdraws_itself(target) && control_plane::version(target) < Some(goal.kubernetes.version) {
             let message =

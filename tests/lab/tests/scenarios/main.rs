@@ -21,6 +21,7 @@ mod membership;
 mod migration;
 mod network;
 mod network_scenarios;
+mod package;
 mod predicted;
 mod quorum;
 mod released;
@@ -336,6 +337,19 @@ mod long {
                 ("today's gives it an id, and restarts nothing", released::gains_an_id),
                 ("it restores that backup", released::its_backup_is_restored),
                 ("it upgrades", upgrade::upgrades),
+            ],
+        )
+    }
+
+    #[test]
+    #[ignore = "needs root and the lab"]
+    fn from_the_package() -> Result<()> {
+        package::build()?;
+        scenario(
+            Layout { cni: Cni::Cilium, ..Layout::new(1, 1) },
+            &[
+                ("the .deb installs on a bare host", package::is_installed),
+                ("it deploys from there", package::deploys_from_that_host),
             ],
         )
     }

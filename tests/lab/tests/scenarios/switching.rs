@@ -116,7 +116,10 @@ pub fn a_new_cluster_takes_the_same_etcd(s: &Scenario) -> Result<()> {
     s.unchanged(members, || s.run("reset -y", 0))?;
     let text = fs::read_to_string(s.lab.inventory())?;
     let patches = text.find("  kubeadm_patches:").zip(text.find("  cri:")).context("no patches were imported")?;
-    let text = [&text[..patches.0], &text[patches.1..]].concat();
+    // The lab's etcd is older than kubeadm 1.34 wants.
+    let text =
+        [&text[..patches.0], "  kubeadm_flags: {ignorePreflightErrors: ExternalEtcdVersion}\n", &text[patches.1..]]
+            .concat();
     let is_kept =
         |line: &&str| !["{name: worker-", "{name: master-3", "disabled: true"].iter().any(|it| line.contains(it));
     let chart = s.lab.folder().join("chart");
