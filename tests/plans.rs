@@ -282,3 +282,12 @@ fn artifacts_name_each_images_source_and_place() {
         "{hops}"
     );
 }
+
+#[test]
+fn kube_proxy_follows_the_window_unless_some_workers_are_to_go_first() {
+    let is_wide = |flags: &str| {
+        let upgrade = "upgrade --to 1.37.1 --max-unavailable 2 --dry-run --offline -c examples/migration.yaml";
+        stdout(format!("{upgrade} {flags}").trim()).contains("Replace 2 of kube-proxy's pods at a time")
+    };
+    assert_eq!(["", "--nodes worker-1", "--stop-after worker-1"].map(is_wide), [true, false, false]);
+}

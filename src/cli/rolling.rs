@@ -17,13 +17,14 @@ pub struct Rolling {
 }
 
 impl Rolling {
-    /// etcd's leader usually goes last. Which nodes come before the stop must not depend on who that is.
+    /// etcd's leader usually goes last, and the fullest worker first. Which nodes come before the stop must depend on neither.
     pub fn prepare(&self, session: &Session<'_>, facts: &mut Facts) -> Result<()> {
         let Some(name) = &self.stop_after else { return Ok(()) };
         if session.described.node(name).is_none() {
             bail!(Usage(format!("--stop-after: {name} is not in the inventory")));
         }
         facts.hosts.values_mut().for_each(|host| host.etcd.leader = false);
+        facts.has_a_stop = true;
         Ok(())
     }
 

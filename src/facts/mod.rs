@@ -70,6 +70,8 @@ const ASK_TIME: Duration = Duration::from_secs(300);
 
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Facts {
+    /// The nodes of a roll then go in an order that the operator can foresee.
+    pub has_a_stop: bool,
     pub hosts: BTreeMap<NodeName, HostFacts>,
     #[serde(skip)]
     pub unusable: BTreeMap<NodeName, Unusable>,

@@ -105,7 +105,7 @@ impl<'a> Roll<'a> {
         };
         let max = turns.first().map_or(1, |turn| self.window.of_workers(turn.target.cluster));
         let window = ConcurrencyLimit { name: "workers", max };
-        if max > 1 && self.drain.is_some() {
+        if max > 1 && self.drain.is_some() && !self.facts.has_a_stop {
             self.put_the_fullest_first(&mut turns);
         }
         // What is down goes first, and of that what we stopped: the rest may only lack its quorum. etcd's leader comes

@@ -39,7 +39,7 @@ const OPTIONS: [&str; 11] = [
     "NumberOfPasswordPrompts=1",
     "LogLevel=ERROR",
 ];
-const DEFAULT_MAX_SESSIONS: usize = 10;
+pub const DEFAULT_MAX_SESSIONS: usize = 10;
 const LINES_KEPT: usize = 20;
 const LONGEST_LINE: u64 = 64 * 1024;
 /// For authentication, after ssh's own timeout has covered the handshake.

@@ -75,7 +75,7 @@ impl Fleet {
     }
 
     pub async fn place(&self, node: &NodeName) -> Place<'_> {
-        self.places.take(node).await
+        self.places.take(node, self.pool.room(node)).await
     }
 
     /// The standard output of a script that has to succeed.

@@ -36,14 +36,15 @@ impl Places {
         Self { hosts: hosts.collect(), shared: Semaphore::new(parallel), lendable: Semaphore::new(parallel / 2) }
     }
 
-    /// Waits until there is room for another script on `node`.
-    pub async fn take(&self, node: &NodeName) -> Place<'_> {
+    /// Waits until there is room for another script on `node`, whose sshd takes `max_sessions` on a connection.
+    pub async fn take(&self, node: &NodeName, max_sessions: usize) -> Place<'_> {
         let permits = match self.hosts.get(node) {
             None => [None, None],
             Some(host) if host.is_control_plane => tokio::select! {
                 biased;
                 own = host.own.acquire() => [own.ok(), None],
-                borrowed = self.with_shared(&self.lendable) => borrowed,
+                // With a login for nearly every script, the lease's heartbeat would wait behind them for too long.
+                borrowed = self.with_shared(&self.lendable), if max_sessions >= PER_HOST / 2 => borrowed,
             },
             Some(host) => self.with_shared(&host.own).await,
         };

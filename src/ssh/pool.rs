@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::{Mutex, Semaphore};
 
 use super::SshError;
-use super::connection::{Connection, Dialer};
+use super::connection::{Connection, DEFAULT_MAX_SESSIONS, Dialer};
 use crate::model::{Login, NodeName};
 use crate::support::terminal;
 
@@ -67,12 +67,19 @@ impl Pool {
         }
         let connection =
             Rc::new(self.dial(login).await.inspect_err(|error| *failure = Some((Instant::now(), error.clone())))?);
+        connection.room.set(self.room(node));
         let mut open = self.open.borrow_mut();
         if let Some(idle) = open.iter().position(|(_, other)| users(other) == 0).filter(|_| open.len() >= MOST_OPEN) {
             open.remove(idle);
         }
         open.push_back((node.clone(), connection.clone()));
         Ok(connection)
+    }
+
+    /// How many scripts the host's sshd takes on one connection, as far as is known.
+    pub fn room(&self, node: &NodeName) -> usize {
+        let open = self.open.borrow();
+        open.iter().filter(|(name, _)| name == node).map(|(_, it)| it.room.get()).max().unwrap_or(DEFAULT_MAX_SESSIONS)
     }
 
     pub fn has_other_users(connection: &Rc<Connection>) -> bool {

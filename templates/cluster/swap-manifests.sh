@@ -30,13 +30,22 @@ stop_all() {
   for server in kube-apiserver etcd; do ! restarts $server || stop $server || return 1; done
 }
 
-signal() { bundles_of "$2" | while read -r bundle; do kill -s "$1" "$(cat "$bundle/init.pid")" || true; done; }
+# signal NAME COMPONENT. A bundle that was left behind may hold an id that has gone to another process.
+signal() {
+  bundles_of "$2" | while read -r bundle; do
+    pid=$(cat "$bundle/init.pid") || continue
+    if grep -qsF "${bundle##*/}" "/proc/$pid/cgroup"; then kill -s "$1" "$pid" || true; fi
+  done
+}
 
 # The only API server has no other to hand its clients to. It serves until the last moment, and keeps no state.
 stop_the_only_one() {
   stop_controllers && systemctl stop kubelet || return 1
   signal KILL kube-apiserver
-  ! restarts etcd || signal TERM etcd
+  if restarts etcd; then
+    signal TERM etcd
+    within 30 has_exited etcd || signal KILL etcd
+  fi
   for server in kube-apiserver etcd; do ! restarts $server || stop $server || return 1; done
 }
 

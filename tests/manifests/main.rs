@@ -33,10 +33,7 @@ fn removed_apis_are_converted_once() {
     let (code, converted, said) =
         manifests("old.yaml oldest.yaml --kube-version 1.34 --assume-no-side-effects", "", &files);
     assert_eq!(code, 0, "{said}");
-    assert!(
-        said.contains("`oneOf` as it stands at .spec.either") && said.contains("+apiVersion: batch/v1\n"),
-        "{said}"
-    );
+    assert!(said.contains("`oneOf` as written at .spec.either") && said.contains("+apiVersion: batch/v1\n"), "{said}");
     insta::assert_snapshot!(converted);
     assert_eq!(manifests("--check", &converted, &[]), (0, String::new(), String::new()));
     assert_eq!(manifests("old.yaml --check --kube-version 1.21", "", &files).0, 3, "only the autoscaler's target");

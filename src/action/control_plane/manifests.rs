@@ -131,9 +131,9 @@ fn drop_empty(value: &mut Value) {
         Value::Object(map) => map.retain(|key, value| {
             drop_empty(value);
             let is_unset = value.is_null() || key == "type" && *value == "" || key == "readOnly" && *value == false;
-            !is_unset
-                && !(["status", "resources"].contains(&key.as_str())
-                    && value.as_object().is_some_and(|it| it.is_empty()))
+            let is_hollow =
+                ["status", "resources"].contains(&key.as_str()) && value.as_object().is_some_and(|it| it.is_empty());
+            !is_unset && !is_hollow
         }),
         _ => {}
     }

@@ -157,7 +157,7 @@ pub fn finish_swap(target: Target<'_>, facts: &Facts) -> Vec<Step> {
 pub fn swap_with_kubelet(target: Target<'_>, facts: &Facts) -> Step {
     let (version, dir) = (target.cluster.kubernetes.version, &target.host.bin_dir);
     let step = swap(target, facts, &StaticPod::COMPONENTS, |script| {
-        let script = match may_be_killed(target, facts) {
+        let script = match may_be_killed(target) {
             true => {
                 script.set("STOP", "stop_the_only_one").note("Kills the API server, which has no other to hand over to")
             }
@@ -174,12 +174,11 @@ pub fn swap_with_kubelet(target: Target<'_>, facts: &Facts) -> Step {
 }
 
 /// Audit events that it sends in batches would be lost.
-fn may_be_killed(target: Target<'_>, facts: &Facts) -> bool {
+fn may_be_killed(target: Target<'_>) -> bool {
     let batches = |server: StaticPod| {
         server.flag("audit-webhook-config-file").is_some() || server.flag("audit-log-mode") == Some("batch")
     };
-    facts.hosts.values().filter(|host| host.is_control_plane()).count() == 1
-        && !target.host.static_pod("kube-apiserver").is_some_and(batches)
+    target.cluster.masters().count() == 1 && !target.host.static_pod("kube-apiserver").is_some_and(batches)
 }
 
 /// Those that restart with these. An API server has no etcd but its own node's, so it is withdrawn while that restarts.

@@ -107,7 +107,8 @@ pub fn roll_through(window: usize, api_node: Target<'_>, facts: &Facts) -> Vec<S
         api_node.run(title, with_clients().command(command)).leaves(Transition::ProxyWindow(pods))
     };
     vec![
-        set(format!("Replace {window} of kube-proxy's pods at a time"), window),
+        set(format!("Replace {window} of kube-proxy's pods at a time"), window)
+            .disrupts(format!("{window} of kube-proxy's pods restart at once")),
         wait,
         set("Set kube-proxy's rollout back to one pod at a time".into(), 1),
     ]

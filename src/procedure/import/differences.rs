@@ -47,6 +47,6 @@ fn has_each_key(found: &Value, ours: &Value) -> bool {
 
 /// A default that is a template gives text.
 fn is_same(found: &Value, default: &Value) -> bool {
-    found == default
-        || found.as_bool().is_some_and(|on| *default == on.to_string() || *default == if on { "True" } else { "False" })
+    let as_text = default.as_str().and_then(|text| text.to_lowercase().parse().ok());
+    found == default || as_text.is_some_and(|on: bool| *found == on)
 }

@@ -32,8 +32,7 @@ impl<'a> Hop<'a> {
         let staged: Vec<JobId> = masters.into_iter().flat_map(|(_, staged)| staged).chain(open).collect();
         let swapped =
             self.roll(jobs, "control-plane", due.masters().map(|target| self.turn(target, Vec::new())), &staged);
-        let rollout =
-            kube_proxy::roll_through(self.upgrade.options.window.of_workers(api_node.cluster), api_node, due.facts);
+        let rollout = kube_proxy::roll_through(self.proxy_window(), api_node, due.facts);
         let apply = due.apply().then(|| control_plane::apply(api_node, due.api, rollout));
         let applied = jobs.add(self.job("apply", api_node, apply.into_iter().flatten()).after(&swapped));
         let rolled =
@@ -68,6 +67,13 @@ impl<'a> Hop<'a> {
 
     fn chart(&self, target: Target<'_>) -> Option<Wanted> {
         charts::wanted(target.cluster, &self.addons().pop().filter(|_| target.name() == self.due.api_node.name())?)
+    }
+
+    /// An operator who has chosen the first workers wants no change on many at once before those.
+    fn proxy_window(&self) -> usize {
+        let options = self.upgrade.options;
+        let is_cautious = !options.canaries.is_empty() || !options.only.is_empty() || self.due.facts.has_a_stop;
+        if is_cautious { 1 } else { options.window.of_workers(self.due.api_node.cluster) }
     }
 
     /// The checks before the plan are the first hop's gate. By a later hop, time has passed.

@@ -278,3 +278,15 @@ fn a_worker_that_skips_1_35_loses_the_flag_that_only_that_kubeadm_removes() {
     let plan = plan("1.36.5", "1.36.5", |facts, _| live(facts, "w1").kubelet = Some(Version::new(1, 34, 3)));
     assert!(fixture::commands(&plan, "w1").contains("drop_pause_flag /var/lib/kubelet/kubeadm-flags.env"));
 }
+
+#[test]
+fn the_fullest_worker_goes_first_unless_the_run_is_to_stop_half_way() {
+    let first = |has_a_stop| {
+        let plan = next(|facts, options| {
+            facts.survey.pods.push(Pod { node: "w3".into(), owner: "ReplicaSet".into(), ..Pod::default() });
+            (facts.has_a_stop, options.window) = (has_a_stop, "2".parse().unwrap());
+        });
+        plan.jobs.iter().find(|job| job.id.stage().ends_with("/worker")).unwrap().node.to_string()
+    };
+    assert_eq!([false, true].map(first), ["w3", "w1"]);
+}

@@ -13,6 +13,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 const PARALLEL: u16 = 128;
+const MAX_SESSIONS: usize = 10;
 const POLL_SECONDS: f64 = 0.5;
 
 #[derive(Debug)]
@@ -93,7 +94,7 @@ async fn upgrade(workers: usize, drain_time: DrainTime) -> (f64, f64, f64) {
         sleep(Duration::from_secs_f64(took)).await;
         Ok(())
     };
-    schedule::run(&plan.jobs, &Stop::default(), async |step| places.take(&step.on).await, execute).await;
+    schedule::run(&plan.jobs, &Stop::default(), async |step| places.take(&step.on, MAX_SESSIONS).await, execute).await;
     (start.elapsed().as_secs_f64(), in_turns.get(), requests.get())
 }
 

@@ -141,18 +141,26 @@ fn dry_run(s: &Scenario, pods: &[Value]) -> Result<Vec<Value>> {
 /// Few keys and values, so that pods and policies often meet.
 struct Maker(Rng);
 
+type Make = fn(&mut Maker) -> Value;
+
 impl Maker {
     fn one<'a>(&mut self, choices: &[&'a str]) -> &'a str {
         choices[self.0.usize(..choices.len())]
     }
 
-    fn some(&mut self, count: std::ops::RangeInclusive<usize>, make: fn(&mut Self) -> Value) -> Value {
+    fn some(&mut self, count: std::ops::RangeInclusive<usize>, make: Make) -> Value {
         (0..self.0.usize(count)).map(|_| make(self)).collect()
     }
 
     /// With each of these fields or not.
-    fn fields(&mut self, fields: &[(&str, fn(&mut Self) -> Value)]) -> Value {
-        fields.iter().filter_map(|(key, make)| self.0.bool().then(|| (*key, make(self)))).collect()
+    fn fields(&mut self, fields: &[(&str, Make)]) -> Value {
+        let mut made = json!({});
+        for (key, make) in fields {
+            if self.0.bool() {
+                made[key] = make(self);
+            }
+        }
+        made
     }
 
     fn labels(&mut self) -> Value {

@@ -88,7 +88,7 @@ pub fn dry_run_changes_nothing(s: &Scenario) -> Result<()> {
 }
 
 pub fn survives_kills(s: &Scenario) -> Result<()> {
-    let start = || s.kubelift.spawn(&s.lab, &command("-y"));
+    let start = || s.kubelift.spawn(&s.lab, &command("-y --max-unavailable 2"));
     s.lab.host("master-1")?.apply(include_str!("files/slow.yaml"))?;
     s.kubectl("rollout status deployment/slow --timeout=120s")?;
 
@@ -99,7 +99,14 @@ pub fn survives_kills(s: &Scenario) -> Result<()> {
     first.sh(&format!("grep kube-apiserver:v{NEXT_VERSION} /etc/kubernetes/manifests/kube-apiserver.yaml"))?;
     let mut finished = vec![Finished::note(&first, SERVERS)?];
 
-    start()?.kill_when(&[s.lab.host("worker-1")?], "pgrep -fx 'sleep 8'")?;
+    let said = start()?.kill_when(&[s.lab.host("worker-1")?], "pgrep -fx 'sleep 8'")?.stderr;
+    let window = s.kubectl(
+        "get -n kube-system daemonset kube-proxy -o jsonpath={.spec.updateStrategy.rollingUpdate.maxUnavailable}",
+    )?;
+    ensure!(
+        said.contains("Replace 2 of kube-proxy's pods") && window == "1",
+        "kube-proxy's window is left at {window}"
+    );
     let worker = node(s, "worker-1")?;
     let marked = worker["metadata"]["annotations"].get(CORDONED).is_some();
     ensure!(marked && worker["spec"]["unschedulable"] == true, "the kill missed the drain: {}", worker["metadata"]);

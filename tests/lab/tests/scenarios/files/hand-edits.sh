@@ -4,9 +4,9 @@ set -euo pipefail
 manifests=/etc/kubernetes/manifests
 
 # All of containerd's defaults written out, as many a guide has it, and a registry's password.
-containerd config dump | sed '/^imports/d' >dump
-printf '[plugins."io.containerd.grpc.v1.cri".registry.configs."private.lab.test".auth]\npassword = "planted"\nusername = "u"\n' >>dump
-mv dump /etc/containerd/config.toml
+containerd config dump | sed '/^imports/d' >config.toml
+printf '[plugins."io.containerd.grpc.v1.cri".registry.configs."private.lab.test".auth]\npassword = "planted"\nusername = "u"\n' >>config.toml
+mv config.toml /etc/containerd/config.toml
 # KubeMarine has the node's name in the unit alone.
 sed -i "s|^ExecStart=/usr/bin/kubelet|& --hostname-override=$(uname -n)|" /etc/systemd/system/kubelet.service
 systemctl daemon-reload
