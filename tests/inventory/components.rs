@@ -45,6 +45,19 @@ fn flags_are_those_of_the_chosen_version() {
 }
 
 #[test]
+fn short_forms_that_the_programs_take_are_accepted() {
+    let oidc = "oidc-client-id: a, oidc-issuer-url: 'https://id.example.com', oidc-required-claim: 'a=b,c'";
+    for body in [
+        api_server("runtime-config: admissionregistration.k8s.io/v1alpha1"),
+        api_server(oidc),
+        "kubeadm_kubelet: {podLogsDir: logs}".into(),
+    ] {
+        assert_eq!(services(&body).unfit, [""; 0]);
+    }
+    assert_unfit(&services(&api_server(&oidc.replace("a=b,c", "a"))), "expected KEY=VALUE");
+}
+
+#[test]
 fn a_newer_minor_than_we_know_only_warns() {
     let cluster =
         enrich(format!("{BASE}services: {{{}}}", api_server("brand-new: a").replace("1.34.3", "1.36.5"))).unwrap();

@@ -103,8 +103,9 @@ fn images_and_logs(settings: &Settings) {
     settings.within(&["containerLogMonitorInterval"], 3.0..=f64::MAX);
     let is_size = |text: &str| quantity(text).is_some_and(|bytes| bytes.fract() == 0.0);
     settings.expect("containerLogMaxSize", is_size, "a size, such as 10Mi");
-    let is_normal = |path: &str| path.is_ascii() && is_normal_path(path);
-    settings.expect("podLogsDir", is_normal, "an absolute path without a trailing slash");
+    // The kubelet resolves a relative one against its configuration's folder.
+    let is_normal = |path: &str| path.is_ascii() && (!path.starts_with('/') || is_normal_path(path));
+    settings.expect("podLogsDir", is_normal, "a path in ASCII, without `..` or a trailing slash");
     const POLICY: &str = "imagePullCredentialsVerificationPolicy";
     settings
         .one_of(POLICY, &["NeverVerifyPreloadedImages", "NeverVerify", "NeverVerifyAllowlistedImages", "AlwaysVerify"]);

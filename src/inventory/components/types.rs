@@ -65,8 +65,15 @@ impl Program {
 
     pub fn check_flag(self, name: &str, field: &Field) {
         let (Some(of_type), Some(text)) = (self.takes(Kind::Flag, name, field), literal(field)) else { return };
+        // `--help` has one name for several kinds of pairs.
+        let of_type = match name {
+            "oidc-required-claim" => "pair",
+            "runtime-config" => "string",
+            _ => of_type,
+        };
         let fits = match of_type {
             "bool" => values::boolean(text).is_some(),
+            "pair" => text.contains('='),
             "pairs" => text.split(',').all(|pair| pair.is_empty() || pair.contains('=')),
             _ => fits(of_type, text),
         };
@@ -132,6 +139,7 @@ fn describe(of_type: &str) -> &'static str {
         "duration" => "a duration with a unit from ms to h, such as 90s or 1h30m",
         "quantity" => "a quantity, such as 100Mi",
         "ip" => "an IP address",
+        "pair" => "KEY=VALUE",
         "pairs" => "KEY=VALUE, with commas between several",
         "map" | "object" => "`key: value` pairs here",
         _ => "a single value here, not a list or a map",

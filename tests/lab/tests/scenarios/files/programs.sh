@@ -52,6 +52,8 @@ is_up() {
 
 launch() {
   stop "$1"
+  # The last start's log would show it as up.
+  : >"$1.log"
   case $1 in
   # Only so far as to check its configuration, because some of that is for the whole kernel.
   kube-proxy) kube-proxy --config kube-proxy.json --write-config-to /dev/null && return ;;
@@ -60,7 +62,7 @@ launch() {
   *) mapfile -t flags <"$1.flags" ;;
   esac
   [[ $1 != kube-proxy ]] || exit 1
-  systemd-run -qG -u "compared-$1" --same-dir -p "StandardOutput=truncate:$PWD/$1.log" "/opt/programs/$1" "${flags[@]}"
+  systemd-run -qG -u "compared-$1" --same-dir -p "StandardOutput=append:$PWD/$1.log" "/opt/programs/$1" "${flags[@]}"
 }
 
 await() {
