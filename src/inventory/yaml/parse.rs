@@ -162,7 +162,7 @@ impl<'a> Builder<'a> {
                 inherited.extend(self.merged_maps(value, key_span));
             } else if let Some(first) = entries.get(&name).filter(|_| !self.as_kubectl) {
                 let line = first.line().unwrap_or_default();
-                self.errors.push(at(key_span, format!("`{name}` is already set on line {line}; keep one of them")));
+                self.errors.push(at(key_span, format!("`{name}` is already set on line {line}; merge the two")));
             } else {
                 entries.insert(name, value);
             }
