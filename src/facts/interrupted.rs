@@ -75,10 +75,11 @@ impl Interrupted {
     pub fn stops(&self, procedure: Procedure) -> bool {
         let (resumed_by, stopped) = self.row();
         match procedure {
-            // A rotation relies on every control plane, and waits for all work but what may rest for weeks.
+            // A rotation relies on every control plane. It finishes a restart itself, and waits for all other work
+            // except what may rest for weeks.
             Procedure::RotateCas | Procedure::RotateTokenKey => {
                 resumed_by != procedure
-                    && !matches!(self, Self::KubeletUpgrade | Self::Maintenance | Self::BetweenStages)
+                    && !matches!(self, Self::Restart | Self::KubeletUpgrade | Self::Maintenance | Self::BetweenStages)
             }
             _ => stopped.contains(&procedure),
         }

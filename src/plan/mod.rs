@@ -209,6 +209,11 @@ impl Jobs {
         self.0.push(job);
         vec![id]
     }
+
+    /// What to wait for in order to come after every job so far.
+    pub fn ids(&self) -> Vec<JobId> {
+        self.0.iter().map(|job| job.id.clone()).collect()
+    }
 }
 
 impl ConcurrencyLimit {

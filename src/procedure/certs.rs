@@ -60,9 +60,11 @@ fn jobs<'a>(cluster: &'a Cluster, facts: &'a Facts) -> Jobs {
     let all_members_are_well =
         facts.etcd.as_ref().map_or(masters.len() == cluster.masters().count(), |etcd| etcd.faults().is_empty());
     let restart = |target: Target<'a>| {
+        // While another member is unwell, an etcd that serves is left running: it reads its certificates anew anyway.
+        let (host, etcd_is_down) = (target.host, !target.host.etcd.health.may_serve());
         let restarts_etcd = all_members_are_well
-            || facts.etcd.is_some() && !target.host.etcd.health.may_serve()
-            || target.host.is_half_swapped();
+            || facts.etcd.is_some() && etcd_is_down
+            || host.is_half_swapped() && (etcd_is_down || !host.has_static_pod("etcd"));
         loading(target, static_pods::restart(target, facts, &StaticPod::COMPONENTS[usize::from(!restarts_etcd)..]))
     };
     let restarted = Roll::new(facts).add_to(&mut jobs, "restart", masters.iter().copied().map(restart), &renewed);

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::fixture::{self, commands, healthy, host, kill, live, name, put, reconfigured, removal, said, stage};
 use super::{certs, reset};
-use crate::facts::{Facts, Probe, marks};
+use crate::facts::{Facts, Probe, manifest_path, marks};
 use crate::plan::Plan;
 use crate::plan::Severity::{Error, Warning};
 
@@ -73,11 +73,18 @@ fn a_roll_is_printed_in_the_order_in_which_it_runs() {
 fn a_renewal_restarts_no_etcd_while_a_member_is_out_of_reach() {
     let (cluster, mut facts) = healthy("");
     let restarts = |facts: &Facts| {
-        certs::renew(&cluster, facts).steps().filter(|step| step.title.starts_with("Restart etcd")).count()
+        let plan = certs::renew(&cluster, facts);
+        assert_eq!(said(&plan, Error), [""; 0]);
+        plan.steps().filter(|step| step.title.starts_with("Restart etcd")).count()
     };
     assert_eq!(restarts(&facts), 3);
     kill(&mut facts, "m3");
     assert_eq!((restarts(&facts), certs::renew(&cluster, &facts).left_out), (0, vec![name("m3")]));
+
+    // A restart that was cut off is finished without the etcd that it had left running.
+    put(&mut facts, "m1", &marks::pending(marks::SWAP), "");
+    put(&mut facts, "m1", &manifest_path("etcd"), "");
+    assert_eq!(restarts(&facts), 0);
 }
 
 #[test]

@@ -44,7 +44,7 @@ pub use checks::running::lost_quorum;
 use crate::action::Target;
 use crate::action::control_plane::static_pods;
 use crate::facts::{Facts, Owner, Standing};
-use crate::model::{Cluster, Procedure};
+use crate::model::{Cluster, NodeName, Procedure};
 use crate::plan::{Finding, Jobs};
 
 /// The control-plane node on which kubectl and Helm run: one whose API answers, else where the cluster is to begin.
@@ -55,13 +55,18 @@ fn api_node<'a>(cluster: &'a Cluster, facts: &'a Facts) -> Option<Target<'a>> {
     answered.or(begun).or_else(|| masters.clone().next())
 }
 
-/// With the API down there is one thing to be done: finishing a swap that was cut off.
+/// Finishes each restart of a control plane that was cut off. With the API down, nothing else can be done.
 fn repair(cluster: &Cluster, facts: &Facts) -> Jobs {
     let turn = |target| Turn::new(target, static_pods::finish_swap(target, facts));
     let (mut jobs, cut_off) =
         (Jobs::default(), Target::all(cluster, facts).filter(|target| target.host.is_half_swapped()));
     Roll::new(facts).add_to(&mut jobs, "repair", cut_off.map(turn), &[]);
     jobs
+}
+
+/// A plan that only repairs has done none of the work that was asked for.
+fn left_out_by_repair(cluster: &Cluster, facts: &Facts) -> Vec<NodeName> {
+    cluster.masters().filter(|_| facts.needs_repair()).map(|node| node.name.clone()).collect()
 }
 
 /// Why no command may trust these hosts, not even one that only reads.

@@ -114,7 +114,7 @@ impl<'a> Roll<'a> {
             }
         };
         let wave = |turn @ &Turn { target, .. }: &Turn<'_>| match target.node.control_plane {
-            _ if self.is_out_of_service(turn) => Wave::OutOfService,
+            _ if self.is_out_of_service(turn) || self.is_half_swapped(target) => Wave::OutOfService,
             true if self.workers_first => Wave::LastControlPlanes,
             true => Wave::FirstControlPlanes,
             false if self.goes_alone(target) => Wave::Balancers,
@@ -227,12 +227,16 @@ impl<'a> Roll<'a> {
 
     /// A node that serves, or may, is not: it takes every hook and wait.
     fn is_out_of_service(self, turn @ &Turn { target, .. }: &Turn<'_>) -> bool {
-        let is_down = target.node.control_plane
-            && !self.follows_restarts
-            && (!target.host.api_server.may_serve() || target.host.is_half_swapped());
+        // With other nodes to drain to, a restart that was cut off says nothing about the pods that are about to move.
+        let is_down = target.node.control_plane && !self.follows_restarts && !target.host.api_server.may_serve()
+            || self.is_half_swapped(target) && !self.facts.can_drain();
         let has_stood_down = self.stops_hosts && balancer::has_stood_down(target);
         let is_drained = matches!(self.service(target), Service::OutFor(_)) || self.only_returns(turn);
         is_drained || self.finds_nodes_as_observed && (is_down || has_stood_down)
+    }
+
+    fn is_half_swapped(self, target: Target<'_>) -> bool {
+        self.finds_nodes_as_observed && !self.follows_restarts && target.host.is_half_swapped()
     }
 
     /// An earlier run has done the node's work, and left only the end of its turn.

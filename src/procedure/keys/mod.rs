@@ -34,7 +34,7 @@ pub fn rotate(cluster: &Cluster, facts: &Facts, backups: &Path) -> Plan {
         Some((encryption, api_node)) if !needs_repair => jobs(encryption, api_node, facts, backups),
         _ => super::repair(cluster, facts),
     });
-    plan.left_out = cluster.masters().filter(|_| needs_repair).map(|node| node.name.clone()).collect();
+    plan.left_out = super::left_out_by_repair(cluster, facts);
     plan.next = Some("Earlier backups hold the old key, with the data that it encrypted. Take a new one.".into());
     plan
 }

@@ -1,5 +1,5 @@
 use super::*;
-use crate::facts::{DisruptionBudget, Pod};
+use crate::facts::{DisruptionBudget, Pod, marks};
 use crate::manifest::selector::Selector;
 use crate::model::Hook;
 use crate::plan::Severity::{Error, Warning};
@@ -92,6 +92,8 @@ fn hooks_stand_around_a_turn_and_a_held_node_gets_only_what_is_left() {
     Run maintenance.after_node on this machine
     Note that the node's turn is over
     ");
+    let half_restarted = with_hooks(|facts, _| fixture::put(facts, "m2", &marks::pending(marks::SWAP), ""));
+    assert_eq!(titles(&half_restarted, "m2")[0], "Wait until maintenance.healthy succeeds on this machine");
     let rest = with_hooks(|facts, request| {
         record(facts, request.digest(), &["w1"]);
         live(facts, "w1").turn = Some(Procedure::Maintain);

@@ -18,7 +18,7 @@ const MOST_LISTED: usize = 50;
 
 pub fn cluster_is_there(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
     let mut findings: Vec<Finding> = checks::inventory(cluster).collect();
-    findings.extend(running::needs_api(cluster, facts));
+    findings.extend(running::no_cluster(cluster, facts).or_else(|| running::api_is_down(cluster, facts)));
     findings.extend(checks::gaps(facts));
     findings
 }

@@ -62,7 +62,9 @@ pub async fn propose(site: &impl Site, facts: &mut Facts, options: &Options) -> 
     }
     let route = &match Route::find(cluster, facts, options) {
         Ok(Some(route)) => route,
-        other => return Ok(Proposal { plan: empty_plan(cluster, facts, other.err()), cluster: cluster.clone() }),
+        other => {
+            return Ok(Proposal { plan: plan_without_stages(cluster, facts, other.err()), cluster: cluster.clone() });
+        }
     };
     if let Some(fleet) = site.fleet() {
         let wanted = Migrate { cluster, facts, options, route }.wanted();
@@ -75,12 +77,14 @@ pub async fn propose(site: &impl Site, facts: &mut Facts, options: &Options) -> 
     Ok(Proposal { plan: migrate.plan(site.edit(edited).as_ref()), cluster: afterwards })
 }
 
-/// For a run with no stage to do, be it for a `refusal`.
-pub fn empty_plan(cluster: &Cluster, facts: &Facts, refusal: Option<Finding>) -> Plan {
+/// For a run with no stage to do: the migration is done or refused, or the API is down.
+pub fn plan_without_stages(cluster: &Cluster, facts: &Facts, refusal: Option<Finding>) -> Plan {
     let mut findings = Findings::default();
     findings.add(checks::cluster_is_there(cluster, facts));
     findings.add(refusal);
-    guard(cluster, facts).plan(format!("Migrate {} to Cilium", cluster.name), findings, Jobs::default)
+    let jobs = || if facts.needs_repair() { super::repair(cluster, facts) } else { Jobs::default() };
+    let plan = guard(cluster, facts).plan(format!("Migrate {} to Cilium", cluster.name), findings, jobs);
+    Plan { left_out: super::left_out_by_repair(cluster, facts), ..plan }
 }
 
 fn guard<'a>(cluster: &'a Cluster, facts: &'a Facts) -> Guard<'a> {
@@ -106,7 +110,9 @@ impl Migrate<'_> {
 
     /// Each stage is planned from the facts as the one before will leave them.
     fn jobs(&self, edit: Option<&Edit>) -> Jobs {
-        let (mut jobs, mut after, mut facts) = (Jobs::default(), Vec::new(), self.facts.clone());
+        // A reboot may have been cut off with the control plane stopped, and every stage relies on all control planes.
+        let (mut jobs, mut facts) = (super::repair(self.cluster, self.facts), self.facts.clone());
+        let mut after = jobs.ids();
         for target in self.nodes() {
             let step = binaries::download(target, "Download binaries", self.downloads(target));
             after.extend(jobs.add(Job::new("binaries", target.name(), step)));

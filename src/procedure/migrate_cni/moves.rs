@@ -2,7 +2,7 @@
 
 use super::stages::Stages;
 use crate::action::Target;
-use crate::action::control_plane::{static_pods, waits};
+use crate::action::control_plane::waits;
 use crate::action::host::reboot::{self, Reboot};
 use crate::action::network::probe::{self, Proof};
 use crate::action::network::{agents, flannel, kube_proxy, switch};
@@ -30,7 +30,7 @@ impl<'a> Stages<'a> {
         let stage = self.migration.stage;
         let (window, drain) = (self.options.window, Some(Drain::of(self.api_node.cluster, Procedure::MigrateCni)));
         let (workers_first, stops_hosts) = (stage != Stage::Ebpf, self.options.reboot);
-        let roll = Roll { window, drain, workers_first, stops_hosts, ..Roll::new(self.facts) };
+        let roll = Roll { window, drain, workers_first, stops_hosts, follows_restarts: true, ..Roll::new(self.facts) };
         let turn = |target| Turn { api_node: self.api_node_for(target), ..Turn::new(target, self.move_one(target)) };
         roll.add_to(jobs, StageName::in_phase(stage.name(), "move"), due.into_iter().map(turn), after)
     }
@@ -39,11 +39,7 @@ impl<'a> Stages<'a> {
         let (stage, range) = (self.migration.stage, self.migration.new_range);
         let (api_node, name, namespace) = (self.api_node_for(target), target.name(), &self.cilium.namespace);
         let proof = if stage == Stage::Rollback { Proof::Outside(range) } else { Proof::Within(range) };
-        let is_cut_off = self.options.reboot
-            && target.host.is_half_swapped()
-            && self.facts.node(name).is_some_and(|it| it.is_in_turn());
-        let mut steps = if is_cut_off { static_pods::finish_swap(target, self.facts) } else { Vec::new() };
-        steps.push(switch::label(api_node, name, stage));
+        let mut steps = vec![switch::label(api_node, name, stage)];
         steps.extend((stage == Stage::Ebpf).then(|| kube_proxy::has_left(api_node, name)));
         steps.push(switch::restart_agent(api_node, namespace, name));
         steps.extend((stage != Stage::Rollback).then(|| agents::are_ready(api_node, Cni::Cilium, &[name])));

@@ -2,7 +2,7 @@ use serde_json::json;
 
 use super::*;
 use crate::action::network;
-use crate::facts::{Policy, Pool, Workload};
+use crate::facts::{Policy, Pool, Workload, marks};
 use crate::plan::Severity::{Error, Warning};
 use crate::procedure::fixture::{self, at, commands, deploy, host, live, said, stage};
 use crate::procedure::upgrade;
@@ -26,7 +26,7 @@ fn plan(plugins: &str, arrange: impl FnOnce(&mut Facts, &mut Options)) -> Plan {
     arrange(&mut facts, &mut options);
     match &Route::find(cluster, &facts, &options) {
         Ok(Some(route)) => Migrate { cluster, facts: &facts, options: &options, route }.plan(None),
-        other => empty_plan(cluster, &facts, other.as_ref().err().cloned()),
+        other => plan_without_stages(cluster, &facts, other.as_ref().err().cloned()),
     }
 }
 
@@ -253,4 +253,19 @@ fn kube_proxy_never_goes_without_its_range() {
 fn the_stored_record_still_reads() {
     let stored = r#"{"format":1,"stage":"beside","complete":true,"from":"calico","old_range":"10.128.0.0/14","new_range":"10.132.0.0/14","proxy_range":"","detection":null}"#;
     assert_eq!(serde_json::to_string(&serde_json::from_str::<Migration>(stored).unwrap()).unwrap(), stored);
+}
+
+#[test]
+fn a_restart_that_was_cut_off_is_finished_first_and_with_the_api_down_alone() {
+    let cut_off = |facts: &mut Facts| fixture::put(facts, "m2", &marks::pending(marks::SWAP), "");
+    let whole = plan(CALICO, |facts, _| cut_off(facts));
+    assert_eq!(whole.jobs[0].id.stage(), "repair");
+    assert!(stage(&whole, "move").contains(&"m2"));
+
+    let repair = plan(CALICO, |facts, _| {
+        cut_off(facts);
+        facts.api = None;
+    });
+    assert_eq!(Vec::from_iter(repair.jobs.iter().map(|job| job.node.as_str())), ["m2"]);
+    assert!(!repair.left_out.is_empty());
 }

@@ -59,7 +59,7 @@ pub fn plan(cluster: &Cluster, facts: &Facts, request: Request, backups: &Path) 
             None => jobs,
         }
     });
-    plan.left_out = cluster.masters().filter(|_| facts.needs_repair()).map(|node| node.name.clone()).collect();
+    plan.left_out = super::left_out_by_repair(cluster, facts);
     plan.next = request.pauses.then(|| {
         format!("Both the old and the new are trusted. Give each client outside the cluster {outside}; then the same command without --pause drops the old.")
     });
@@ -68,7 +68,7 @@ pub fn plan(cluster: &Cluster, facts: &Facts, request: Request, backups: &Path) 
 
 impl<'a> Rotation<'a> {
     fn all_jobs(mut self) -> Jobs {
-        let mut last = Vec::from_iter(self.jobs.0.iter().map(|job| job.id.clone()));
+        let mut last = self.jobs.ids();
         if self.lacking(RotationStage::Dropped).next().is_some() {
             last = self.share(&last);
             last = self.trust_both(&last);

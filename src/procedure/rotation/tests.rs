@@ -68,3 +68,10 @@ fn an_external_etcd_keeps_its_ca() {
     let commands = fixture::commands(&plan, "m1");
     assert!(commands.contains("make_ca front-proxy-ca") && !commands.contains("etcd/ca"), "{:?}", plan.findings);
 }
+
+#[test]
+fn a_restart_that_was_cut_off_is_finished_before_the_rotation_begins() {
+    let plan = planned(false, |facts| put(facts, "m2", &marks::pending(marks::SWAP), ""));
+    assert_eq!((plan.jobs[0].id.stage(), plan.jobs[0].node.as_str()), ("repair", "m2"));
+    assert_eq!(stage(&plan, "drop-old").len(), 3);
+}

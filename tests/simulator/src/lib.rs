@@ -7,6 +7,7 @@ mod command;
 mod kills;
 mod pods;
 mod run;
+mod transitions;
 mod trust;
 mod world;
 

@@ -198,7 +198,7 @@ impl<'a> Run<'a> {
     fn objection_to_drain(&self, world: &World, cluster: &Cluster, name: &NodeName) -> Option<String> {
         let (nodes, is_master) =
             (&world.store.as_ref()?.nodes, |name: &NodeName| cluster.masters().any(|it| it.name == *name));
-        let counts = |other: &NodeName| other != name && world.hosts[other].power == Power::On && world.is_ready(other);
+        let counts = |other: &NodeName| other != name && world.is_in_reach(other) && world.is_ready(other);
         let out = nodes
             .iter()
             .filter(|(other, live)| live.cordoned && counts(other) && is_master(other) == is_master(name))
@@ -254,8 +254,8 @@ impl Precautions {
                 Some("an API server stops with no wait for the others".into())
             }
             Act::Whole(Transition::Drained(name, Procedure::Upgrade | Procedure::Maintain | Procedure::MigrateCni)) => {
-                let serves =
-                    !world.store.as_ref()?.nodes.get(name)?.cordoned && (serves_the_api || host.member.is_none());
+                let serves = !world.store.as_ref()?.nodes.get(name)?.cordoned
+                    && (world.api_serves(host) || host.member.is_none());
                 let is_due = serves && !cluster.maintenance.healthy.is_empty();
                 (is_due && !self.hook.contains(&job.id))
                     .then(|| "a node that serves is drained without its hook".into())

@@ -216,12 +216,17 @@ impl World {
         }
     }
 
+    /// A host whose answers cannot be read is as far out of reach as a host that gives none.
+    pub(crate) fn is_in_reach(&self, name: &NodeName) -> bool {
+        self.hosts[self.reached_as(name)].power == Power::On && self.fault != Some(Fault::GarbledHost(name.clone()))
+    }
+
     pub(crate) fn observe(&self) -> Result<Facts> {
         let (cluster, mut facts) = (self.described()?, Facts::default());
         let leader = self.voters().find(|member| self.is_running(member)).map(|member| &member.id);
         for Node { name, .. } in &cluster.nodes {
             let host = &self.hosts[self.reached_as(name)];
-            if host.power != Power::On || self.fault == Some(Fault::GarbledHost(name.clone())) {
+            if !self.is_in_reach(name) {
                 facts.unusable.insert(name.clone(), Unusable::Unreachable(SshError::Connect("timed out".into())));
                 continue;
             }
