@@ -22,7 +22,7 @@ registry:
   endpoints: ['https://{{ values.mirror }}:5000']
   # Holds kubernetes/VERSION/bin/linux/ARCH/… and helm/helm-VERSION-linux-ARCH.tar.gz, with their checksum files.
   thirdparties: 'https://{{ values.mirror }}/files'
-  # If it wants a login, or has a CA of its own:
+  # If the mirror needs a login, or has its own CA:
   # username: reader
   # password: '{{ env.MIRROR_PASSWORD }}'
   # ca_file: mirror-ca.pem

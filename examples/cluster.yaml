@@ -17,4 +17,4 @@ services:
   kubeadm:
     kubernetesVersion: v1.36.7
 
-# The pod network is Cilium, in place of kube-proxy too, unless `plugins` names another.
+# Unless `plugins` names another pod network, the cluster gets Cilium, which also replaces kube-proxy.

@@ -20,6 +20,6 @@ plugins:
   calico:
     install: true
   cilium:
-    podSubnet: 10.132.0.0/14    # beside the present 10.128.0.0/14
-    kubeProxyReplacement: true  # without these two, the migration ends after stage 2
+    podSubnet: 10.132.0.0/14    # Cilium's new range; Calico has 10.128.0.0/14
+    kubeProxyReplacement: true  # without this key and the next, the migration ends after stage 2
     egressGateway: true

@@ -10,7 +10,7 @@ pools:
     labels: {example.com/pool: general}
   batch:
     labels: {example.com/pool: batch}
-    # Only pods that tolerate this run here.
+    # Only pods that tolerate this taint run in the pool.
     taints: [example.com/pool=batch:NoSchedule]
     kubelet: {maxPods: 50}
 
@@ -31,7 +31,7 @@ services:
     serverTLSBootstrap: true
 
 backups:
-  # Put here the public key that `age-keygen -o backup.key` prints, and keep backup.key outside the repository.
+  # Replace this with the public key that `age-keygen -o backup.key` prints. Keep backup.key outside the repository.
   encrypt_to: [age1exampleexampleexampleexampleexampleexampleexampleqqqd5a2z2]
 
 plugins:
@@ -50,7 +50,7 @@ plugins:
   local-path-provisioner:
     chart: oci://ghcr.io/rancher/local-path-provisioner/charts/local-path-provisioner
     version: 0.0.37
-    # Its helper pods mount the host's disk, which pod security allows in this namespace.
+    # The provisioner's helper pods mount the host's disk, which pod security allows in kube-system.
     namespace: kube-system
     values:
       # A deleted claim leaves its data on the node.

@@ -4,7 +4,8 @@ cluster_name: k8s.example.com
 node_defaults:
   username: ubuntu
 
-# A free address in the balancers' subnet. The first balancer holds it for as long as it is up.
+# A free address in the balancers' subnet. If the balancer that holds it fails, the other takes it over.
+# The address does not move back when the failed balancer returns, because that would cut connections.
 vrrp_ips:
   - 203.0.113.100
 
