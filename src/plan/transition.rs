@@ -9,6 +9,8 @@ pub enum Transition {
     /// Every API server was seen to be ready.
     ServersReady,
     NodeReady(NodeName),
+    /// That node's etcd member was seen to vote.
+    Votes(NodeName),
     /// This binary has that version, at this path.
     Installed(String, Version),
     /// That work is marked as pending.

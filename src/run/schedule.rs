@@ -34,7 +34,7 @@ pub struct StepError<E> {
 }
 
 /// After a failure no new job starts, but those under way finish: a drained node is not left out of service.
-/// A step that still waits for its `place` has not started.
+/// A job has not started while its first step is a wait, or still waits for its `place`.
 pub async fn run<P, E>(
     jobs: &[Job],
     stop: &Stop,
@@ -43,14 +43,14 @@ pub async fn run<P, E>(
 ) -> Vec<E> {
     let limits: HashMap<&ConcurrencyLimit, Semaphore> =
         jobs.iter().flat_map(|job| &job.limit).map(|limit| (limit, Semaphore::new(limit.max))).collect();
-    let (failed, sent, given_up) = (Cell::new(false), Cell::new(0), RefCell::new(HashSet::new()));
+    let (failed, sent, given_up) = (Stop::default(), Cell::new(0), RefCell::new(HashSet::new()));
     let execute = async |job: &Job, step: &Step, place| execute(job, step, sent.replace(sent.get() + 1), place).await;
     let work = async |job: &Job| -> Outcome<E> {
         let _slot = match job.limit.as_ref().and_then(|limit| limits.get(limit)) {
             Some(limit) => limit.acquire().await.ok(),
             None => None,
         };
-        if failed.get() || stop.is_set() {
+        if failed.is_set() || stop.is_set() {
             return Outcome::NotStarted;
         }
         if given_up.borrow().contains(&job.node) {
@@ -58,16 +58,17 @@ pub async fn run<P, E>(
         }
         for (index, step) in job.steps.iter().enumerate() {
             let place = place(step).await;
-            if index == 0 && (failed.get() || stop.is_set()) {
+            if index == 0 && (failed.is_set() || stop.is_set()) {
                 return Outcome::NotStarted;
             }
             tokio::select! {
                 biased;
                 () = stop.wait(), if stop.is_set() || step.waits().is_some() => return Outcome::Stopped,
+                () = failed.wait(), if index == 0 && step.waits().is_some() => return Outcome::NotStarted,
                 result = execute(job, step, place) => if let Err(failure) = result {
                     match failure.spares_others {
                         true => drop(given_up.borrow_mut().insert(job.node.clone())),
-                        false => failed.set(true),
+                        false => failed.set(),
                     }
                     return Outcome::Failed(failure);
                 }
@@ -220,6 +221,18 @@ mod tests {
         let behind = |first| [job("a", &[first]), job("b", &["never"])];
         assert_eq!(trace_with(&behind("ctrl-c"), 1).await, "+ctrl-c -ctrl-c (0 failed)");
         assert_eq!(trace_with(&behind("fail"), 1).await, "+fail -fail (1 failed)");
+    }
+
+    #[tokio::test]
+    async fn a_failure_ends_the_wait_with_which_a_job_begins_and_no_later_wait() {
+        let wait = || Step::wait("a-very-long-wait", &"node".parse().unwrap(), 9, Script::new());
+        let (mut unstarted, mut started) = (job("b", &["never"]), job("c", &["c"]));
+        unstarted.steps.insert(0, Step { title: "an-abandoned-wait".into(), ..wait() });
+        started.steps.push(Step { title: "a-later-wait".into(), ..wait() });
+        assert_eq!(
+            trace(&[job("a", &["fail"]), unstarted, started]).await,
+            "+fail +an-abandoned-wait +c -c +a-later-wait -fail -a-later-wait (1 failed)"
+        );
     }
 
     #[tokio::test]

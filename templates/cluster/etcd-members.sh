@@ -12,3 +12,6 @@ remove_member() {
 
 # hand_over_to ID spares the cluster an election. Only the leader takes the request.
 hand_over_to() { ask_etcd /v3/maintenance/transfer-leadership "{\"targetID\": \"$1\"}" >/dev/null 2>&1 || true; }
+
+# votes PEER-URL. A new member is a learner until kubeadm promotes it.
+votes() { ask_etcd /v3/cluster/member/list '{}' | tr '}' '\n' | grep -F "\"$1\"" | grep -qv isLearner; }

@@ -4,11 +4,13 @@ pub mod backup;
 pub mod refound;
 pub mod restore;
 
+use std::net::SocketAddr;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::{Target, with_clients};
 use crate::facts::{Member, Membership};
-use crate::model::api_server_flag;
+use crate::model::{Node, api_server_flag};
 use crate::plan::{Step, Task, Transition};
 use crate::support::shell::{Script, template};
 
@@ -22,6 +24,14 @@ pub fn is_healthy(on: Target<'_>) -> Step {
     } else {
         FIX
     })
+}
+
+/// Waits for a control plane that is joining. `seconds` has to cover that node's own wait for its turn.
+pub fn votes(on: Target<'_>, node: &Node, seconds: u32) -> Step {
+    let script = membership().command(["votes", &format!("https://{}", SocketAddr::new(node.internal_address, 2380))]);
+    Step::wait(format!("the etcd member of {} votes", node.name), on.name(), seconds, script)
+        .fix(FIX)
+        .leaves(Transition::Votes(node.name.clone()))
 }
 
 pub const PREFIX_FLAG: &str = "etcd-prefix";

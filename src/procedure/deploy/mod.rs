@@ -5,6 +5,7 @@ mod firewall_tests;
 #[cfg(test)]
 mod host_tests;
 mod inherit;
+mod join;
 mod reconfigure;
 mod refusals;
 #[cfg(test)]
@@ -23,17 +24,16 @@ use indexmap::IndexMap;
 use super::checks::ports;
 use super::guard::Guard;
 use super::prepare::{self, Prepare, is_new};
-use super::roll::ONE_CONTROL_PLANE;
 use super::{api_node, blinks, certs, checks, keys};
 use crate::action::addons::{charts, difference, helm, plugins};
 use crate::action::api::{accounts, admission, built_in, drain, node, serving_certificates, settings};
-use crate::action::control_plane::{endpoint, kubeadm, manifests, repair};
-use crate::action::etcd::{self, backup};
+use crate::action::control_plane::{kubeadm, manifests, repair};
+use crate::action::etcd;
 use crate::action::host::{containerd, hosts, images, kubelet_settings};
 use crate::action::{Target, network};
-use crate::facts::{Admission, Blocked, Credential, Drift, Facts, GeneratorProbe, Identity, Standing, Wanted};
+use crate::facts::{Admission, Blocked, Credential, Drift, Facts, GeneratorProbe, Identity, Wanted};
 use crate::model::{Addon, CONTROL_PLANE_LABEL, Cluster, ClusterId, Cni, NodeName, Procedure, Version};
-use crate::plan::{ConcurrencyLimit, Drain, Edit, Finding, Findings, Job, JobId, Jobs, NEW_CLUSTER_ID, Plan, Step};
+use crate::plan::{ConcurrencyLimit, Edit, Finding, Findings, Job, JobId, Jobs, NEW_CLUSTER_ID, Plan, Step};
 use crate::procedure::{Proposal, Site, Usage};
 use crate::support::secrets::captured;
 use crate::support::text;
@@ -243,14 +243,7 @@ impl<'a> Deploy<'a> {
         let reconfigured = self.reconfigure(&prepared, &[evicted.clone(), unenforced].concat());
         let open = self.open(&[prepared.of([api_node]), balancers.clone(), reconfigured].concat());
 
-        let (mut previous_master, mut joined) = (evicted, open.clone());
-        for target in self.joiners().filter(|target| target.node.control_plane) {
-            previous_master = self.join(target, &[open.clone(), prepared.of([target]), previous_master].concat());
-        }
-        joined.extend(previous_master);
-        for target in self.joiners().filter(|target| !target.node.control_plane) {
-            joined.extend(self.join(target, &[open.clone(), prepared.of([target])].concat()));
-        }
+        let mut joined = [open.clone(), self.join_all(&prepared, &[open.clone(), evicted].concat())].concat();
         self.relabel(&open);
         joined.extend(prepare::rename(&mut self.jobs, targets.clone(), |target| {
             [balancers.clone(), prepared.of([target])].concat()
@@ -266,67 +259,6 @@ impl<'a> Deploy<'a> {
         let ready = self.finish(&[joined, installed, accounts].concat());
         certs::renew_if_due(&mut self.jobs, targets, facts, &[ready, timers].concat());
         self.jobs
-    }
-
-    /// A host that is to join holds no finished member, so one of its name or address is from before it was reinstalled.
-    fn evict_stale_members(&mut self) -> Vec<JobId> {
-        let (api_node, mut after) = (self.api_node, Vec::new());
-        let members_of = |target: Target<'a>| self.facts.etcd_members().iter().filter(move |it| it.is_on(target.node));
-        let joiners: Vec<Target<'a>> = self.joiners().filter(|target| target.node.control_plane).collect();
-        let stale: Vec<String> = joiners.iter().copied().flat_map(members_of).map(|member| member.id.clone()).collect();
-        for target in joiners.into_iter().filter(|target| members_of(*target).next().is_some()) {
-            let backup = backup::take_first(api_node, &self.options.backups);
-            let mut steps = vec![backup, etcd::keeps_quorum(api_node, stale.clone())];
-            steps.extend(members_of(target).map(|member| etcd::remove_member(api_node, member)));
-            after =
-                self.jobs.add(Job::new("stale-member", target.name(), steps).within(ONE_CONTROL_PLANE).after(&after));
-        }
-        after
-    }
-
-    /// Creates the cluster if there is none, and opens it to the nodes that are to join.
-    fn open(&mut self, after: &[JobId]) -> Vec<JobId> {
-        let (api_node, anyone_joins) = (self.api_node, self.joiners().next().is_some());
-        let (mut steps, has_token) = (Vec::new(), self.facts.api.as_ref().is_some_and(|api| api.has_token));
-        if is_new(api_node) {
-            steps.extend(kubeadm::init(api_node, self.facts));
-            steps.push(endpoint::answers(api_node));
-            steps.extend(settings::cluster_id(api_node, self.facts, self.id));
-            steps.extend(node::label_and_taint(api_node, api_node.node, None));
-            steps.extend(serving_certificates::approve(api_node, api_node, self.facts));
-        } else if anyone_joins {
-            // A second upload of the CAs would leave the token that kubeadm made for the first with nothing to find it by.
-            steps.extend(has_token.then(|| kubeadm::revoke_token(api_node)));
-            steps.extend(kubeadm::create_token(api_node));
-        }
-        if self.joiners().any(|target| target.node.control_plane) {
-            steps.push(kubeadm::upload_certificates(api_node));
-        }
-        if anyone_joins {
-            steps.extend([kubeadm::read_ca_hash(api_node), kubeadm::token_is_signed(api_node)]);
-        }
-        let leaves_token = !steps.is_empty() || has_token;
-        let stage = if is_new(api_node) { "init" } else { "admit" };
-        let revoke = leaves_token.then(|| kubeadm::revoke_token(api_node));
-        self.jobs.add(Job::new(stage, api_node.name(), steps).after(after).finally(revoke))
-    }
-
-    fn join(&mut self, target: Target<'_>, after: &[JobId]) -> Vec<JobId> {
-        let (api_node, name, master) = (self.api_node, target.name(), target.node.control_plane);
-        let (live, mut steps) = (self.facts.node(name), Vec::new());
-        // A control plane's kubelet takes pods before its etcd has joined.
-        if master && live.is_some_and(|live| live.ready) && target.host.standing() == Standing::PartialJoin {
-            let drain = Drain { host_may_be_dead: true, ..Drain::of(api_node.cluster, Procedure::Deploy) };
-            steps.push(drain.begin(api_node, name));
-        }
-        steps.extend(kubeadm::undo_partial_join(target));
-        steps.extend(live.map(|_| node::delete(api_node, name)));
-        steps.extend(master.then(|| etcd::is_healthy(api_node)));
-        steps.extend(kubeadm::join(target, self.facts));
-        steps.extend(node::label_and_taint(api_node, target.node, None));
-        steps.extend(serving_certificates::approve(api_node, target, self.facts));
-        let job = Job::new(if master { "join-control-plane" } else { "join" }, name, steps);
-        self.jobs.add(job.within(master.then_some(ONE_CONTROL_PLANE)).after(after))
     }
 
     fn relabel(&mut self, after: &[JobId]) {
@@ -400,11 +332,6 @@ impl<'a> Deploy<'a> {
 
     fn targets(&self) -> impl Iterator<Item = Target<'a>> + Clone + use<'a> {
         Target::all(self.api_node.cluster, self.facts)
-    }
-
-    fn joiners(&self) -> impl Iterator<Item = Target<'a>> + use<'a> {
-        let api_node = self.api_node.name();
-        self.targets().filter(move |target| is_new(*target) && target.name() != api_node)
     }
 }
 

@@ -24,6 +24,7 @@ impl World {
                     .filter(|host| host.power == Power::On && host.has_joined && host.member.is_some());
                 ensure!(masters.all(|host| self.api_serves(host)), "an API server is not ready");
             }
+            Transition::Votes(node) => ensure!(self.voters().any(|it| it.name == node.as_str()), "{node} has no vote"),
             Transition::NodeReady(node) => ensure!(self.is_ready(node), "{node} is not Ready"),
             Transition::Installed(path, _) if path.starts_with("/var/cache/") => {
                 self.host(name)?.disk.has_staged = true
