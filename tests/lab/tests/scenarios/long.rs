@@ -1,6 +1,10 @@
 //! The scenarios that are left out of CI, and run by `tests/run --long`.
 
-use super::*;
+use crate::ci::{CUSTOM, KEEPALIVED, SINGLE_NODE};
+use crate::scenario::{Check, scenario};
+use crate::*;
+use anyhow::Result;
+use lab::{Cni, Layout};
 
 #[test]
 #[ignore = "needs root and the lab"]
