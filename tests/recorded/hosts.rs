@@ -80,12 +80,27 @@ impl Hosts {
         assert_cmd::Command::new("tee").arg(&program).write_stdin(ssh::PROGRAM).assert().success();
         fs::set_permissions(program, Permissions::from_mode(0o755)).unwrap();
         for (name, last) in HOSTS {
-            let replay = hosts.replay.clone();
-            let shell =
-                move |script: &str, stdout: &mut File, stderr: &mut File| run(&replay, name, script, stdout, stderr);
-            ssh::serve(&hosts.sockets.path().join(format!("192.0.2.{last}")), Arc::new(shell));
+            hosts.serve(&format!("192.0.2.{last}"), name, |_| {});
         }
         hosts
+    }
+
+    /// One more host answers at `address`. The inventory and the API do not know it yet.
+    pub fn add_copy_of_worker_1(&self, name: &str, address: &str) {
+        let (name, own_address) = (name.to_owned(), address.to_owned());
+        self.serve(address, "worker-1", move |answer| {
+            answer.0 = answer.0.replace("worker-1", &name).replace("192.0.2.21", &own_address);
+            answer.set("machine-id", &name);
+        });
+    }
+
+    /// `adapt` makes the answers of the recorded `host` those of the host at `address`.
+    fn serve(&self, address: &str, host: &'static str, adapt: impl Fn(&mut Answer) + Send + Sync + 'static) {
+        let replay = self.replay.clone();
+        let shell = move |script: &str, stdout: &mut File, stderr: &mut File| {
+            run(&replay, host, &adapt, script, stdout, stderr)
+        };
+        ssh::serve(&self.sockets.path().join(address), Arc::new(shell));
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -121,6 +136,10 @@ impl Hosts {
 
     pub fn received(&self) -> String {
         self.replay.lock().unwrap().received.clone()
+    }
+
+    pub fn forget_what_was_received(&self) {
+        self.replay.lock().unwrap().received.clear();
     }
 
     pub fn forget_the_id(&self) {
@@ -185,6 +204,7 @@ pub fn recorded(host: &str, probe: &str) -> Answer {
 fn run(
     replay: &Mutex<Replay>,
     host: &'static str,
+    adapt: impl Fn(&mut Answer),
     script: &str,
     stdout: &mut File,
     stderr: &mut File,
@@ -254,12 +274,14 @@ fn run(
     };
     if probe == Some("host") {
         answer.set("clock", &jiff::Timestamp::now().as_second().to_string());
+        adapt(&mut answer);
     }
     if probe == Some("host") && replay.lock().unwrap().wiped.contains(&host) {
         answer.wipe();
         return stdout.write_all(answer.0.as_bytes()).map(|()| 0);
     }
-    let unrecorded = ["credentials", "drift", "resources"].into_iter().find(|probe| has(&format!("probe/{probe}")));
+    let unrecorded =
+        ["credentials", "drift", "resources", "old-network"].into_iter().find(|probe| has(&format!("probe/{probe}")));
     let asked = probe.or(has("cluster/backup").then_some("backup")).or(unrecorded).unwrap_or_default();
     replay.lock().unwrap().edits.iter().for_each(|edit| edit(host, asked, &mut answer));
     stdout.write_all(&if asked == "backup" { backups::stream(&answer) } else { answer.0.into() }).map(|()| 0)

@@ -5,6 +5,7 @@ mod backups;
 mod hosts;
 mod identity;
 mod illness;
+mod large;
 mod local_files;
 mod operators;
 mod pull_request;

@@ -2,16 +2,23 @@
 
 use crate::{Kubelift, Lab, Layout, NEXT_VERSION, Probes, Report, Run, serial};
 use anyhow::{Context, Result};
+use std::num::NonZeroUsize;
 use std::process::Command;
 use std::time::Instant;
 
-pub fn deploy(lab: &Lab, own_cpu: bool) -> Result<()> {
+/// The two sides take turns, because the machine's speed drifts.
+pub fn deploy(lab: &Lab, own_cpu: bool, rounds: NonZeroUsize) -> Result<()> {
     let kubelift = Kubelift::build("release")?;
     let _reservation = lab.reserve()?;
 
-    let by_hand = time_deploy("serial", lab, own_cpu, || serial::deploy(lab, crate::DEFAULT_VERSION))?;
-    let ours = time_deploy("kubelift", lab, own_cpu, || until_ready(&kubelift, lab, "deploy -y"))?;
-    println!("ratio {:.2}", ours / by_hand);
+    let round = |_| {
+        let by_hand = time_deploy("serial", lab, own_cpu, || serial::deploy(lab, crate::DEFAULT_VERSION))?;
+        Ok(time_deploy("kubelift", lab, own_cpu, || until_ready(&kubelift, lab, "deploy -y"))? / by_hand)
+    };
+    let mut ratios = (0..rounds.get()).map(round).collect::<Result<Vec<f64>>>()?;
+    ratios.sort_by(f64::total_cmp);
+    let (least, most) = (ratios[0], ratios[ratios.len() - 1]);
+    println!("ratio {:.2} range {least:.2} to {most:.2}", median(ratios));
     Ok(())
 }
 
@@ -124,4 +131,9 @@ fn on_fresh_lab<T>(lab: &Lab, layout: &Layout, work: impl FnOnce() -> Result<T>)
     }
     let down = lab.down();
     result.and_then(|value| down.map(|()| value))
+}
+
+pub(crate) fn median(mut figures: Vec<f64>) -> f64 {
+    figures.sort_by(f64::total_cmp);
+    figures[figures.len() / 2]
 }

@@ -1,4 +1,5 @@
 //! What the lab fetches and builds once. An entry's name holds a digest of its recipe and inputs.
+//! Several labs may share the cache, also with different recipes.
 
 use crate::{ETCD_TAG, HELM_VERSION, Layout, Os, VERSIONS};
 use anyhow::{Context, Result, ensure};
@@ -6,6 +7,9 @@ use sha2::{Digest, Sha256};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::{Duration, SystemTime};
+
+const KEPT_UNUSED: Duration = Duration::from_secs(30 * 24 * 3600);
 
 /// Files by name. The first is the script; it finds the others in `$SOURCES`.
 type Recipe = &'static [(&'static str, &'static str)];
@@ -31,7 +35,7 @@ pub struct Artifacts {
     pub helm: PathBuf,
 }
 
-/// Builds whatever is missing. No lab may be running: outdated entries are removed.
+/// Builds whatever is missing.
 pub fn build(folder: &Path, layout: &Layout) -> Result<Artifacts> {
     let cache = Cache::open(folder)?;
     let system = |os: Os| cache.entry(os.suite(), DEBIAN, &[os.suite().into()]);
@@ -89,15 +93,15 @@ impl<'a> Cache<'a> {
 
     /// The entry's path, after running its recipe if need be. It appears only when complete.
     fn entry(&self, name: &str, recipe: Recipe, arguments: &[String]) -> Result<String> {
-        let digest = Sha256::digest(format!("{recipe:?}{arguments:?}"));
+        // Some arguments are other entries, which are the same wherever the cache lies.
+        let folder = self.folder.to_str().context("the cache's path is not UTF-8")?;
+        let digest = Sha256::digest(format!("{recipe:?}{arguments:?}").replace(folder, ""));
         let key: String = digest[..6].iter().map(|byte| format!("{byte:02x}")).collect();
         let versions = self.folder.join(name);
         let entry = versions.join(key);
         if !entry.exists() {
             eprintln!("lab: building {name} (once)");
-            if versions.exists() {
-                fs::remove_dir_all(&versions)?;
-            }
+            remove_unused(&versions)?;
             let (sources, partial) = (versions.join("sources"), versions.join("partial"));
             fs::create_dir_all(&sources)?;
             fs::create_dir(&partial)?;
@@ -117,6 +121,34 @@ impl<'a> Cache<'a> {
             ensure!(status.success(), "building {name} failed (tests/lab/setup installs what the lab needs)");
             fs::rename(partial, &entry)?;
         }
-        Ok(entry.to_str().context("the lab's folder is not UTF-8")?.to_owned())
+        File::open(&entry)?.set_modified(SystemTime::now())?;
+        Ok(entry.display().to_string())
+    }
+}
+
+/// Removes what an unfinished build has left, and old entries. Another lab may be serving an entry that was used lately.
+fn remove_unused(versions: &Path) -> Result<()> {
+    for entry in fs::read_dir(versions).into_iter().flatten() {
+        let entry = entry?;
+        let is_old = entry.metadata()?.modified()?.elapsed().is_ok_and(|unused| unused > KEPT_UNUSED);
+        if is_old || ["sources", "partial"].iter().any(|name| entry.file_name() == *name) {
+            fs::remove_dir_all(entry.path())?;
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_miss_keeps_the_entries_that_were_used_lately() {
+        let versions = tempfile::tempdir().unwrap();
+        let path = |name| versions.path().join(name);
+        ["served", "old", "partial"].into_iter().for_each(|name| fs::create_dir(path(name)).unwrap());
+        File::open(path("old")).unwrap().set_modified(SystemTime::now() - 2 * KEPT_UNUSED).unwrap();
+        remove_unused(versions.path()).unwrap();
+        assert_eq!(["served", "old", "partial"].map(|name| path(name).exists()), [true, false, false]);
     }
 }

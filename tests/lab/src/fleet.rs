@@ -1,12 +1,13 @@
 //! Many hosts that are nothing but an sshd: each has its own, and its own address, on the disk and kernel of one lab host.
 
-use crate::{Host, Kubelift, Lab, Layout, Run, eventually};
+use crate::bench::median;
+use crate::{Host, Kubelift, Lab, Layout, Run, Usage, eventually};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use std::fs;
 use std::path::Path;
 use std::process::Stdio;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 /// Set aside for benchmarks, and not routed anywhere.
 pub const RANGE: &str = "198.18.0.0/16";
@@ -69,19 +70,18 @@ fn observe(lab: &Lab, kubelift: &Kubelift) -> Result<f64> {
     )?;
     let sessions = || Ok::<f64, anyhow::Error>(host.sh(&format!("grep -c 'Starting session' {LOG} || true"))?.parse()?);
 
-    let (mut bare, mut ours, mut scripts, mut kib) = (Vec::new(), Vec::new(), 0.0, 0);
+    let (mut bare, mut ours, mut scripts, mut megabytes) = (Vec::new(), Vec::new(), 0.0, 0.0);
     for _ in 0..ROUNDS {
         bare.push(timed(|| bare_ssh(lab))?);
         let before = sessions()?;
-        ours.push(timed(|| status(lab, kubelift, &inventory).map(|peak| kib = peak.max(kib)))?);
+        let usage = status(lab, kubelift, &inventory)?;
+        ours.push(usage.seconds);
+        megabytes = usage.peak_megabytes.max(megabytes);
         scripts = (sessions()? - before) / HOSTS as f64;
     }
     let (bare, ours) = (median(bare), median(ours));
     println!("bare ssh {bare:6.1} s for {HOSTS} hosts");
-    println!(
-        "kubelift {ours:6.1} s, {scripts:.1} round trips a host, {} MB, under a limit of 1024 files",
-        kib * 1024 / 1_000_000
-    );
+    println!("kubelift {ours:6.1} s, {scripts:.1} round trips a host, {megabytes:.0} MB, under a limit of 1024 files");
     Ok(ours / bare)
 }
 
@@ -98,19 +98,12 @@ fn bare_ssh(lab: &Lab) -> Result<()> {
         .map(drop)
 }
 
-/// Returns its peak memory in KiB.
-fn status(lab: &Lab, kubelift: &Kubelift, inventory: &Path) -> Result<u64> {
+fn status(lab: &Lab, kubelift: &Kubelift, inventory: &Path) -> Result<Usage> {
     let output = lab.folder().join("status.json");
     let mut command = lab.command("prlimit");
     command.arg("--nofile=1024:1024").arg(kubelift.binary()).args(["status", "-o", "json", "-c"]).arg(inventory);
-    let (mut child, mut peak) = (command.stdin(Stdio::null()).stdout(fs::File::create(&output)?).spawn()?, 0);
-    while child.try_wait()?.is_none() {
-        let status = fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
-        peak = line.and_then(|line| line.split_whitespace().next()?.parse().ok()).unwrap_or(peak);
-        std::thread::sleep(Duration::from_millis(10));
-    }
-    all_answered(&fs::read_to_string(output)?, HOSTS).map(|()| peak)
+    let usage = Usage::of(command.stdin(Stdio::null()).stdout(fs::File::create(&output)?))?;
+    all_answered(&fs::read_to_string(output)?, HOSTS).map(|()| usage)
 }
 
 fn deploy_nothing(lab: &Lab, kubelift: &Kubelift) -> Result<()> {
@@ -129,9 +122,4 @@ fn deploy_nothing(lab: &Lab, kubelift: &Kubelift) -> Result<()> {
 fn timed(work: impl FnOnce() -> Result<()>) -> Result<f64> {
     let start = Instant::now();
     work().map(|()| start.elapsed().as_secs_f64())
-}
-
-fn median(mut times: Vec<f64>) -> f64 {
-    times.sort_by(f64::total_cmp);
-    times[times.len() / 2]
 }

@@ -157,8 +157,12 @@ impl<'a> Host<'a> {
 
     /// Cuts the power. The cable goes first, so that peers get no goodbye from closing sockets.
     pub fn power_off(&self) -> Result<()> {
-        if self.lab.command("ip").args(["link", "show", &self.name]).run().is_ok() {
-            self.lab.command("ip").args(["link", "delete", &self.name]).run()?;
+        // The link of a host that has halted goes away by itself, at any moment.
+        let link = |verb| self.lab.command("ip").args(["link", verb, &self.name]).run();
+        if let Err(error) = link("delete")
+            && link("show").is_ok()
+        {
+            return Err(error);
         }
         if self.is_vm() { self.stop_vm() } else { self.lab.delete_container(&self.name) }
     }

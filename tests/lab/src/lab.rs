@@ -14,6 +14,7 @@ use std::time::Duration;
 
 pub struct Lab {
     pub(crate) home: PathBuf,
+    pub(crate) cache: PathBuf,
 }
 
 impl Lab {
@@ -23,12 +24,14 @@ impl Lab {
             fs::metadata("/proc/self")?.uid() == 0,
             "the lab needs root: run `tests/lab/as-root target/debug/lab` in place of `cargo lab`"
         );
-        let home = match std::env::var_os("KUBELIFT_LAB_DIR") {
+        let home: PathBuf = match std::env::var_os("KUBELIFT_LAB_DIR") {
             Some(folder) => folder.into(),
             None => std::env::home_dir().context("no home folder")?.join(".cache/kubelift-lab"),
         };
+        let cache = std::env::var_os("KUBELIFT_LAB_CACHE").map_or_else(|| home.join("cache"), PathBuf::from);
         fs::create_dir_all(&home)?;
-        Ok(Self { home: home.canonicalize()? })
+        fs::create_dir_all(&cache)?;
+        Ok(Self { home: home.canonicalize()?, cache: cache.canonicalize()? })
     }
 
     /// The lab that an earlier `up` left running.
@@ -49,7 +52,7 @@ impl Lab {
     pub fn up(&self, layout: &Layout) -> Result<()> {
         let nodes = layout.nodes()?;
         self.down()?;
-        let artifacts = cache::build(&self.home.join("cache"), layout)?;
+        let artifacts = cache::build(&self.cache, layout)?;
 
         fs::create_dir_all(self.folder())?;
         self.set_stack(layout.ip)?;
@@ -185,7 +188,7 @@ impl Lab {
 
     /// The folder of all of that version's binaries.
     pub fn binaries(&self, version: &str) -> Result<PathBuf> {
-        cache::kubernetes(&self.home.join("cache"), version)
+        cache::kubernetes(&self.cache, version)
     }
 
     /// Everything that `down` removes.
@@ -201,7 +204,7 @@ impl Lab {
     /// An archive of containerd 2: the one that `KUBELIFT_LAB_CONTAINERD` names, or else Debian 14's.
     pub fn late_containerd(&self) -> Result<PathBuf> {
         std::env::var_os("KUBELIFT_LAB_CONTAINERD")
-            .map_or_else(|| cache::late_containerd(&self.home.join("cache")), |path| Ok(path.into()))
+            .map_or_else(|| cache::late_containerd(&self.cache), |path| Ok(path.into()))
     }
 
     pub(crate) fn runc(&self) -> Command {

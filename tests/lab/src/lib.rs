@@ -22,6 +22,7 @@ pub mod refresh;
 pub mod serial;
 mod served;
 mod teardown;
+mod usage;
 mod vm;
 
 pub use addresses::Stack;
@@ -34,6 +35,7 @@ pub use probes::{Count, Probes, Report};
 pub use product::{Kubelift, Outcome, Running};
 pub use proxy::{Fault, Proxy};
 pub use served::Chart;
+pub use usage::Usage;
 
 /// The Kubernetes versions that every lab serves, oldest first.
 pub const VERSIONS: [&str; 5] = ["1.31.4", "1.32.3", "1.33.4", "1.34.0", "1.34.3"];

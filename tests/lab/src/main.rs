@@ -2,6 +2,7 @@ use anyhow::{Result, ensure};
 use clap::Parser;
 use lab::{Lab, Layout, Probes};
 use std::ffi::OsString;
+use std::num::NonZeroUsize;
 use std::os::unix::process::CommandExt;
 
 /// Real kubeadm hosts on one machine, on a network with no way out
@@ -63,6 +64,9 @@ enum Bench {
         /// Give each host a fixed share of the processor, which no other may borrow
         #[arg(long)]
         own_cpu: bool,
+        /// How often the two sides take turns. The ratio is the median
+        #[arg(long, default_value = "3")]
+        rounds: NonZeroUsize,
     },
     /// Such a cluster to the next minor, counting failed requests
     Upgrade,
@@ -72,6 +76,14 @@ enum Bench {
     Outage,
     /// Observing 200 hosts, against bare ssh; and a deploy with nothing to do
     Fleet,
+    /// Every command on recorded hosts, at 200 and 2,000 nodes. Needs neither root nor hosts
+    Commands {
+        #[arg(long, default_value_t = 1)]
+        seed: u64,
+        /// Time only this command, such as `maintain`
+        #[arg(long, default_value = "", hide_default_value = true)]
+        only: String,
+    },
     /// Reading and planning large inventories, against KubeMarine. Needs neither root nor hosts
     Inventory(lab::Oracle),
 }
@@ -100,20 +112,25 @@ fn main() -> Result<()> {
         Action::Serial { version } => lab::serial::deploy(&Lab::running()?, &version),
         Action::Chaos(options) => lab::chaos::run(&Lab::locate()?, &options),
         Action::Simulate { seed, kills } => {
-            let mut cargo = std::process::Command::new(env!("CARGO"));
-            cargo
-                .args(["run", "--quiet", "--release", "--package=simulator", "--"])
-                .current_dir(env!("CARGO_MANIFEST_DIR"));
-            Err(cargo.args([format!("--seed={seed}"), format!("--kills={kills}")]).exec().into())
+            cargo(&format!("run --quiet --release --package=simulator -- --seed={seed} --kills={kills}"))
         }
         Action::Refresh(refresh) => refresh.run(&Lab::locate()?),
         Action::Bench(Bench::Fleet) => lab::fleet::bench(&Lab::locate()?),
-        Action::Bench(Bench::Deploy { own_cpu }) => lab::bench::deploy(&Lab::locate()?, own_cpu),
+        Action::Bench(Bench::Deploy { own_cpu, rounds }) => lab::bench::deploy(&Lab::locate()?, own_cpu, rounds),
+        Action::Bench(Bench::Commands { seed, only }) => {
+            cargo(&format!("bench --quiet --package=kubelift --bench=commands -- --seed={seed} --only={only}"))
+        }
         Action::Bench(Bench::Workloads) => lab::bench::workloads(&Lab::locate()?),
         Action::Bench(Bench::Outage) => lab::bench::outage(&Lab::locate()?),
         Action::Bench(Bench::Inventory(oracle)) => oracle.bench(),
         Action::Bench(Bench::Upgrade) => lab::bench::upgrade(&Lab::locate()?),
     }
+}
+
+/// Goes on as cargo, with these arguments.
+fn cargo(arguments: &str) -> Result<()> {
+    let mut cargo = std::process::Command::new(env!("CARGO"));
+    Err(cargo.args(arguments.split(' ')).current_dir(env!("CARGO_MANIFEST_DIR")).exec().into())
 }
 
 fn probe(lab: &Lab, command: &[OsString]) -> Result<()> {

@@ -1,13 +1,13 @@
 //! The inventory against KubeMarine: what each derives from the same file, and how fast. No host is involved.
 
+use crate::usage::Usage;
 use crate::{Kubelift, Run};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
 
 #[derive(clap::Args)]
 pub struct Oracle {
@@ -40,12 +40,12 @@ impl Oracle {
         let (small, large) = (best(&mut ours(plan, with(500)?), 3)?, best(&mut ours(plan, with(5000)?), 3)?);
         let (show, theirs) = (best(&mut ours("config show", with(2000)?), 3)?, best(&mut self.enrich(&scratch), 1)?);
         fs::remove_file(&scratch)?;
-        for (what, (seconds, megabytes)) in
+        for (what, Usage { seconds, peak_megabytes, .. }) in
             [("plan, 500", small), ("plan, 5000", large), ("show, 2000", show), ("KubeMarine, 2000", theirs)]
         {
-            println!("{what} nodes: {seconds:.3} s, {megabytes} MB");
+            println!("{what} nodes: {seconds:.3} s, {peak_megabytes:.0} MB");
         }
-        println!("speedup {:.0} growth {:.1}", theirs.0 / show.0, large.0 / small.0);
+        println!("speedup {:.0} growth {:.1}", theirs.seconds / show.seconds, large.seconds / small.seconds);
         Ok(())
     }
 
@@ -90,21 +90,6 @@ fn inventory(nodes: usize) -> String {
     )
 }
 
-/// The seconds and the peak memory of the quickest run. The peak is the kernel's own, as last seen before the end.
-fn best(command: &mut Command, runs: usize) -> Result<(f64, u64)> {
-    let mut once = || {
-        let (start, mut kilobytes) = (Instant::now(), 0);
-        let mut child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
-        while child.try_wait()?.is_none() {
-            let status = fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
-            let peak =
-                status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse().ok());
-            kilobytes = peak.unwrap_or(kilobytes);
-            std::thread::sleep(Duration::from_millis(1));
-        }
-        ensure!(child.wait()?.success(), "{command:?} failed");
-        Ok((start.elapsed().as_secs_f64(), kilobytes / 1000))
-    };
-    let all = (0..runs).map(|_| once()).collect::<Result<Vec<_>>>()?;
-    all.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).context("no runs")
+fn best(command: &mut Command, runs: usize) -> Result<Usage> {
+    Usage::quickest((0..runs).map(|_| Usage::of(command.stdout(Stdio::null()).stderr(Stdio::null()))))
 }

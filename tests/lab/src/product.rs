@@ -40,7 +40,7 @@ impl Kubelift {
 
     /// Builds it once as it was at a commit of this repository, in the lab's cache.
     pub fn of_commit(commit: &str) -> Result<Self> {
-        let folder = Lab::locate()?.home.join("cache").join(format!("kubelift-{commit}"));
+        let folder = Lab::locate()?.cache.join(format!("kubelift-{commit}"));
         let binary = folder.join("target/debug/kubelift");
         if !binary.exists() {
             fs::create_dir_all(&folder)?;
