@@ -1,5 +1,5 @@
-//! Runs curl, kubeadm and Helm on the operator's machine. It asks where the inventory says, and then the makers, because a
-//! mirror may be yet to be filled.
+//! Runs curl, kubeadm and Helm on the operator's machine. Downloads try the inventory's source first and then upstream,
+//! because the mirror may not be filled yet.
 
 use std::fs;
 use std::io::Write;
@@ -29,7 +29,7 @@ impl<'a> LocalTools<'a> {
         Ok(Self { cluster, dir: tempfile::tempdir()? })
     }
 
-    /// As `sha256:HEX`, from a file that holds one.
+    /// Downloads the checksum file at `url`, and returns `sha256:HEX`.
     pub fn checksum(&self, url: &str) -> Result<String> {
         let file = self.dir.path().join("checksum");
         self.download(url, &file)?;
@@ -38,7 +38,7 @@ impl<'a> LocalTools<'a> {
         Ok(format!("sha256:{hex}"))
     }
 
-    /// The file appears whole, and only if it has the checksum. One that has it already stays.
+    /// Writes the file atomically, and only if it matches the checksum. An existing file that matches is kept.
     pub fn download_checked(&self, url: &str, checksum: Option<&str>, to: &Path) -> Result<()> {
         let has_it = |file: &Path| match checksum.and_then(|sum| sum.split_once(':')) {
             Some(("sha256", hex)) => {
@@ -52,11 +52,11 @@ impl<'a> LocalTools<'a> {
         if has_it(to) {
             return Ok(());
         }
-        let dir = to.parent().context("it is no file")?;
+        let dir = to.parent().context("the destination is not a file path")?;
         fs::create_dir_all(dir)?;
         let part = tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o644)).tempfile_in(dir)?;
         self.download(url, part.path())?;
-        ensure!(checksum.is_none() || has_it(part.path()), "{url} does not have its checksum");
+        ensure!(checksum.is_none() || has_it(part.path()), "{url} does not match its checksum");
         part.persist(to)?;
         Ok(())
     }
@@ -71,7 +71,7 @@ impl<'a> LocalTools<'a> {
         let (kubeadm, file) = (self.dir.path().join("kubeadm"), self.dir.path().join("kubeadm.yaml"));
         self.download_checked(&url, Some(&self.checksum(&format!("{url}.sha256"))?), &kubeadm)?;
         fs::set_permissions(&kubeadm, fs::Permissions::from_mode(0o700))?;
-        // With an address of its own, kubeadm does not look for this machine's.
+        // Give a dummy advertise address, so that kubeadm does not try to detect this machine's.
         let node = serde_json::json!({
             "apiVersion": "kubeadm.k8s.io/v1beta4", "kind": "InitConfiguration", "localAPIEndpoint": { "advertiseAddress": "192.0.2.1" },
             "nodeRegistration": { "name": "a", "criSocket": containerd_config::SOCKET },
@@ -145,7 +145,7 @@ impl<'a> LocalTools<'a> {
             .with_context(|| format!("cannot download {url}"))
     }
 
-    /// Returns what it prints.
+    /// Returns the script's stdout.
     fn run(&self, script: Script) -> Result<String> {
         let others = std::env::var_os("PATH").unwrap_or_default();
         let path =

@@ -33,9 +33,9 @@ pub struct Artifacts {
 pub struct File {
     /// Where the hosts ask for it.
     pub url: String,
-    /// Where its makers publish it.
+    /// The upstream URL.
     pub source: String,
-    /// Below a mirror's root.
+    /// Its path below a mirror's root.
     pub path: String,
     /// `sha256:HEX` or `sha1:HEX`.
     pub checksum: Option<String>,
@@ -45,9 +45,9 @@ pub struct File {
 
 #[derive(Serialize, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Image {
-    /// As the pods have it.
+    /// The name by which pods refer to it.
     pub name: String,
-    /// `None` for one that is only in the mirror, as far as kubelift knows.
+    /// The upstream image. `None` if, as far as kubelift knows, it exists only in the mirror.
     pub source: Option<String>,
     /// `None` where the hosts pull it from its source.
     pub mirror: Option<String>,
@@ -62,14 +62,15 @@ pub struct ListedChart {
 }
 
 impl Artifacts {
-    /// Without a `local_tools`, nothing is asked. `charts` is a directory that gets each chart's archive.
+    /// Without `tools`, nothing is downloaded or run. If `charts` is given, each chart's archive is saved in that
+    /// directory.
     pub fn list(cluster: &Cluster, needs: Needs<'_>, tools: Option<&LocalTools<'_>>, charts: Option<&Path>) -> Self {
         let mut list = Self { packages: needs.packages, ..Self::default() };
         let sums = BTreeSet::from_iter(needs.files.iter().filter_map(|file| file.checksum.as_ref()));
         for wanted in needs.files.iter().filter(|file| !sums.contains(&file.what)) {
             let mut file = origins::file(cluster, wanted);
             if let Some((tools, url)) = tools.zip(file.checksum_url.as_ref()) {
-                file.checksum = list.noting(tools.checksum(url));
+                file.checksum = list.or_record_gap(tools.checksum(url));
             }
             list.files.push(file);
         }
@@ -82,7 +83,7 @@ impl Artifacts {
         {
             list.charts.extend(origins::chart(&addon));
             let unknown = || anyhow::bail!("the images of plugins.{} are known only from its chart", addon.name);
-            let objects = list.noting(tools.map_or_else(unknown, |tools| tools.render(hop, &addon, charts)));
+            let objects = list.or_record_gap(tools.map_or_else(unknown, |tools| tools.render(hop, &addon, charts)));
             names.extend(objects.as_deref().into_iter().flat_map(images_in));
         }
         names.extend(needs.manifests.into_iter().flat_map(images_in));
@@ -99,10 +100,10 @@ impl Artifacts {
             None if untagged.is_empty() => Ok(Vec::new()),
             None => Err(anyhow::anyhow!("only kubeadm {version} knows the tag of {}", untagged.join(" and "))),
         };
-        self.noting(listed).unwrap_or_default()
+        self.or_record_gap(listed).unwrap_or_default()
     }
 
-    fn noting<T>(&mut self, answer: Result<T>) -> Option<T> {
+    fn or_record_gap<T>(&mut self, answer: Result<T>) -> Option<T> {
         answer.map_err(|error| self.gaps.push(format!("{error:#}"))).ok()
     }
 }
@@ -112,7 +113,7 @@ fn with_definitions(addon: &Addon) -> impl Iterator<Item = Addon> {
     [addon.clone()].into_iter().chain(chart.map(|chart| Addon { chart, values: Default::default(), ..addon.clone() }))
 }
 
-/// Those of every container, in whatever kind of object, also in a manifest that a ConfigMap holds for a controller.
+/// The images of every container in any kind of object, including manifests embedded in a ConfigMap.
 fn images_in(objects: &str) -> Vec<String> {
     fn within(value: &Value) -> Vec<String> {
         if let Some(text) = value.as_str() {
@@ -124,9 +125,9 @@ fn images_in(objects: &str) -> Vec<String> {
         own.chain(inner.flat_map(within)).collect()
     }
     fn images_in_yaml(text: &str) -> Vec<String> {
-        // A text that is no document reads as that same text.
+        // Keep only objects. A string that is not a document parses as itself, and would recurse forever.
         manifest::each_object(text).iter().flatten().filter(|object| object.is_object()).flat_map(within).collect()
     }
-    // A template of a controller's own names no image yet.
+    // Skip names that are still templates for a controller to fill in.
     images_in_yaml(objects).into_iter().filter(|image| is_word(image, "._-/:@[]")).collect()
 }

@@ -6,7 +6,7 @@ use crate::facts::Wanted;
 use crate::inventory::{official_downloads, preset_chart};
 use crate::model::{Addon, Chart, Cluster, Cni};
 
-/// The start of a path in a mirror, and the registry that it stands for.
+/// Path prefixes in a mirror, each with the registry that such images come from.
 const REGISTRIES: [(&str, &str); 8] = [
     ("calico/", "quay.io"),
     ("cilium/", "quay.io"),
@@ -27,7 +27,7 @@ pub fn file(cluster: &Cluster, wanted: &Wanted) -> File {
     File { url: wanted.what.clone(), source, path, checksum, checksum_url }
 }
 
-/// A URL's official twin, and its path below a mirror's root.
+/// The upstream URL that corresponds to `url`, and the file's path below a mirror's root.
 pub fn place(cluster: &Cluster, url: &str) -> (String, String) {
     let downloads = &cluster.downloads;
     let bases =
@@ -71,14 +71,14 @@ fn source(cluster: &Cluster, image: &str) -> Option<String> {
     Some(format!("{}/{path}", (is_kubernetes || is_official).then_some(images::OFFICIAL).or(known)?))
 }
 
-/// `None` for one that is on the operator's machine.
+/// `None` for a chart on the operator's machine.
 pub fn chart(addon: &Addon) -> Option<ListedChart> {
     let url = address(&addon.chart)?;
     let source = official_chart(addon).and_then(|chart| address(&chart)).unwrap_or(url.clone());
     Some(ListedChart { name: addon.name.clone(), version: addon.version.clone(), url, source })
 }
 
-/// For the add-ons that kubelift knows, where the inventory names a copy with versions.
+/// The upstream chart of an add-on that kubelift knows, if the inventory's chart is in a repository or registry.
 pub fn official_chart(addon: &Addon) -> Option<Chart> {
     let Chart::Repository { url, .. } =
         addon.network().map(Cni::official_chart).or_else(|| preset_chart(&addon.name))?

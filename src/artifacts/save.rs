@@ -15,16 +15,17 @@ use crate::support::{files, yaml};
 /// By registry and path.
 type Tags<'a> = BTreeMap<&'a str, BTreeMap<&'a str, BTreeSet<&'a str>>>;
 
-/// The charts are there already. `name` tells this list's files from those of another in the same directory.
+/// `Artifacts::list` has saved the charts already. `name` keeps this list's files apart from those of other lists in
+/// the same directory.
 pub fn save(list: &Artifacts, cluster: &Cluster, tools: &LocalTools<'_>, dir: &Path, name: &str) -> Result<()> {
     for file in &list.files {
         let sums = file.checksum_url.iter().map(|url| (url, None));
         for (url, checksum) in [(&file.url, file.checksum.as_deref())].into_iter().chain(sums) {
-            // A server looks for the file by its path alone.
+            // Drop the query string, because a static web server finds a file by its path alone.
             let (_, path) = origins::place(cluster, cluster.revealed(url).split('?').next().unwrap_or(url));
             ensure!(
                 Path::new(&path).components().all(|part| matches!(part, Component::Normal(_))),
-                "{url} has no place in a directory"
+                "{url} cannot be saved, because its path would lead outside the directory"
             );
             tools.download_checked(url, checksum, &dir.join(path))?;
         }
@@ -45,8 +46,8 @@ pub fn save(list: &Artifacts, cluster: &Cluster, tools: &LocalTools<'_>, dir: &P
     files::replace(&images.join(format!("{name}.sh")), script.as_bytes(), Some(0o755))
 }
 
-/// `skopeo sync` keeps only the last part of a path, so each directory of the mirror has its own list. An image that gets
-/// another last part, or is named by its digest, is copied by itself.
+/// `skopeo sync` keeps only the last component of an image's path, so each directory of the mirror needs its own list.
+/// An image whose last component changes, or that is named by digest, needs a `skopeo copy` instead.
 fn by_destination(list: &Artifacts) -> (BTreeMap<&str, Tags<'_>>, Vec<[String; 2]>) {
     let (mut synced, mut copied) = (BTreeMap::<&str, Tags<'_>>::new(), Vec::new());
     for (source, mirror) in list.images.iter().filter_map(|image| image.source.as_ref().zip(image.mirror.as_ref())) {
@@ -75,7 +76,7 @@ fn by_destination(list: &Artifacts) -> (BTreeMap<&str, Tags<'_>>, Vec<[String; 2
     (synced, copied)
 }
 
-/// skopeo takes a tag or a digest, and not both.
+/// skopeo accepts a tag or a digest, but not both.
 fn without_tag(image: &str) -> String {
     let Some((tagged, digest)) = image.split_once('@') else { return image.into() };
     let name = tagged.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map_or(tagged, |(name, _)| name);

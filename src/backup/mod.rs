@@ -28,7 +28,7 @@ use crate::support::encryption::{self, Recipient};
 
 const FORMAT: u32 = 1;
 const SNAPSHOT: &str = "etcd/snapshot.db";
-/// etcd sends 32 KiB at a time.
+/// Generous: etcd streams a snapshot in chunks of 32 KiB, one to a line.
 const LONGEST_LINE: u64 = 16 << 20;
 
 pub struct Backup<'a> {
@@ -40,12 +40,12 @@ pub struct Backup<'a> {
     pub node: &'a NodeName,
     pub inventory: &'a [u8],
     pub created: jiff::Timestamp,
-    /// A later run may delete it.
+    /// kubelift took this backup on its own, so a later run may delete it.
     pub is_automatic: bool,
 }
 
 impl Backup<'_> {
-    /// Makes an archive in `directory` from what `templates/cluster/backup.sh` printed. It appears whole or not at all.
+    /// Builds an archive in `dir` from the output of `templates/cluster/backup.sh`. The archive appears atomically.
     pub fn write(&self, received: impl Read, dir: &Path, file: Option<&Path>) -> Result<PathBuf> {
         let (draft, now) = (tempfile::NamedTempFile::new_in(dir)?, self.created);
         self.write_to(received, dir, draft.as_file())?;
@@ -56,13 +56,13 @@ impl Backup<'_> {
         let path = file
             .map(|file| dir.join(file))
             .or_else(|| later.into_iter().find(|path| !path.exists()))
-            .context("no name is free")?;
+            .context("no unused file name for the backup")?;
         if file.is_some() { draft.persist(&path) } else { draft.persist_noclobber(&path) }?;
         File::open(dir)?.sync_all()?;
         Ok(path)
     }
 
-    /// Prints nothing unless the archive is whole, because an uploader would keep a part of it too.
+    /// Prints nothing until the archive is complete, because an uploader would store a partial archive too.
     pub fn print(&self, received: impl Read, scratch_dir: &Path) -> Result<()> {
         let (mut draft, mut stdout) = (tempfile::tempfile_in(scratch_dir)?, io::stdout().lock());
         self.write_to(received, scratch_dir, &draft)?;
@@ -80,7 +80,7 @@ impl Backup<'_> {
         retention::name(self, self.created)
     }
 
-    /// tar needs the size of the snapshot first, so that goes through a file with no name.
+    /// tar needs the snapshot's size in advance, so the snapshot is first written to an unnamed temporary file.
     fn pack(&self, received: impl Read, mut snapshot: File, output: impl Write) -> Result<()> {
         let mut received = BufReader::new(received);
         let mut sums = BTreeMap::from([(SNAPSHOT.to_owned(), receive_snapshot(&mut received, &snapshot)?)]);

@@ -1,4 +1,4 @@
-//! Which cluster a backup is of. Its header says so, where that can be read at once and without a key.
+//! Which cluster a backup belongs to. A label in its gzip or age header says so, and can be read quickly without a key.
 
 use std::fs::File;
 use std::path::Path;
@@ -23,7 +23,7 @@ pub(super) fn is_automatic(path: &Path) -> bool {
     label_of(path).is_some_and(|label| label.ends_with(AUTOMATIC))
 }
 
-/// `None` for a file that is no backup, and for one that a release before 0.3 has encrypted.
+/// `None` for a file that is not a backup, or that was encrypted by a release before 0.3.
 pub fn origin_of(path: &Path) -> Option<Identity> {
     let label = label_of(path);
     let parts =

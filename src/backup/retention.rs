@@ -17,7 +17,7 @@ const TIME: &str = "%Y%m%dT%H%M%SZ";
 pub struct DatedBackups {
     /// The newest comes first.
     own: Vec<Dated>,
-    /// These have the cluster's name, and nothing proves which cluster they are of.
+    /// Backups with this cluster's name whose origin cannot be read. They may belong to another cluster.
     pub unproved: Vec<PathBuf>,
 }
 
@@ -39,7 +39,7 @@ impl DatedBackups {
         Self::read_some(dir, name, cluster, |_| true)
     }
 
-    /// Without those that the operator asked for.
+    /// Only the backups that kubelift took automatically.
     pub fn read_automatic(dir: &Path, name: &str, cluster: &Identity) -> io::Result<Self> {
         Self::read_some(dir, name, cluster, origin::is_automatic)
     }
@@ -58,12 +58,13 @@ impl DatedBackups {
         Ok(found)
     }
 
-    /// The last that was taken before any control plane left that version.
+    /// The newest backup taken while every control plane was still at `version`.
     pub fn last_at(&self, version: Version) -> Option<&Path> {
         self.own.iter().find(|backup| backup.version == version && !backup.is_mid_upgrade).map(|it| it.path.as_path())
     }
 
-    /// Those beyond `keep` once a new one is there, except the one that a rollback to `way_back` would restore.
+    /// The backups to delete so that `keep` remain, counting the one about to be taken. The backup that a rollback to
+    /// `way_back` would restore is spared.
     pub fn surplus(&self, keep: NonZeroUsize, way_back: Option<Version>) -> impl Iterator<Item = &Path> {
         let way_back = way_back.and_then(|version| self.last_at(version));
         self.own

@@ -1,4 +1,4 @@
-//! Reads a whole backup, and holds it against its own checksums.
+//! Reads a whole backup, and verifies it against its own checksums.
 
 use std::collections::BTreeMap;
 use std::io::{self, BufReader, Read};
@@ -17,7 +17,7 @@ use crate::model::{ClusterId, ExternalEtcd, NodeName, Passthrough, Version, cert
 use crate::support::digest::{Digest, hex};
 use crate::support::encryption;
 
-/// Without these no control plane can be made that the cluster's nodes trust.
+/// Without these files, the cluster's nodes would not trust a restored control plane.
 pub(super) const KEYS: [&str; 8] =
     ["ca.crt", "ca.key", "sa.key", "sa.pub", "front-proxy-ca.crt", "front-proxy-ca.key", "etcd/ca.crt", "etcd/ca.key"];
 const INDEX: &str = "backup.json";
@@ -26,33 +26,33 @@ const KUBELET: &str = "stored/kubelet-config.yaml";
 const MANIFESTS: &str = "files/etc/kubernetes/manifests";
 const LARGEST_READ: u64 = 16 << 20;
 
-/// What a restore has to know of an archive that is whole.
+/// What a restore needs to know about an archive that has passed verification.
 #[derive(Debug)]
 pub struct Verified {
     pub path: PathBuf,
-    /// The keys, if it is encrypted.
+    /// The age identity file, if the archive is encrypted.
     pub identity: Option<PathBuf>,
     pub digest: Digest,
     pub cluster: String,
     pub id: Option<ClusterId>,
-    /// Of all that it holds, unpacked.
+    /// The archive's unpacked size.
     pub bytes: u64,
     pub version: Version,
     pub upgrading_to: Option<Version>,
     pub node: NodeName,
     pub created: String,
-    /// By their paths on a host.
+    /// The archived files, by their paths on a host.
     pub files: Vec<String>,
-    /// The files and directories that every control plane has alike.
+    /// The files and directories that are the same on every control plane.
     pub shared: Vec<String>,
-    /// The cluster's first CA, as `first_ca` gives it.
+    /// The digest of the cluster's original CA certificate, from before any rotation.
     pub ca: String,
-    /// A rotation of the CAs had begun before the backup, and may have been going on.
+    /// A CA rotation had begun before the backup, and may have been unfinished.
     pub is_rotated: bool,
-    /// ca.crt as a restore leaves it, and sa.pub.
+    /// The contents of ca.crt as a restore leaves it, and of sa.pub.
     pub ca_certificates: String,
     pub token_keys: String,
-    /// Empty for an external one.
+    /// Empty for an external etcd.
     pub etcd_image: String,
     pub live: Live,
     pub has_kube_proxy: bool,
@@ -102,7 +102,7 @@ impl Members {
             let (path, kind) = (entry.path()?.into_owned(), entry.header().entry_type());
             let is_plain = path.components().all(|part| matches!(part, Component::Normal(_)));
             let name = path.to_str().filter(|_| is_plain && (kind.is_file() || kind.is_dir()));
-            let name = name.with_context(|| format!("{path:?} is no ordinary file within it"))?.to_owned();
+            let name = name.with_context(|| format!("{path:?} in the archive is not an ordinary file"))?.to_owned();
             members.bytes = members.bytes.saturating_add(entry.size());
             let sum = match name.as_str() {
                 _ if kind.is_dir() => continue,
@@ -121,11 +121,11 @@ impl Members {
                 }
                 _ => Digest::of_stream(entry)?,
             };
-            // A file that lies in a directory which is backed up too is there twice.
+            // A file appears twice if its directory is backed up too.
             let earlier = members.sums.insert(name.clone(), sum.clone());
-            ensure!(earlier.is_none_or(|earlier| earlier == sum), "it holds two different {name}");
+            ensure!(earlier.is_none_or(|earlier| earlier == sum), "it holds two different copies of {name}");
         }
-        // gzip's own checksum comes last.
+        // Read to the end, so that gzip verifies its trailing checksum.
         io::copy(&mut archive.into_inner(), &mut io::sink())?;
         Ok(members)
     }
@@ -138,7 +138,7 @@ impl Members {
         if let Some(name) =
             index.sha256.keys().chain(self.sums.keys()).find(|name| index.sha256.get(*name) != self.sums.get(*name))
         {
-            bail!("{name} is not as {INDEX} says");
+            bail!("{name} does not match the checksums in {INDEX}");
         }
         let cluster = self.stored(CLUSTER, "ClusterConfiguration")?;
         let key = |name: &str| format!("files{}/{name}", certificates_dir(&cluster));
@@ -179,7 +179,8 @@ impl Members {
         })
     }
 
-    /// The cluster's keys, and what the components' flags and read-only volumes name. Other files may hold a node's name or address.
+    /// The cluster's keys, and the paths that the components' flags and read-only volumes name. Other files are not
+    /// shared, because they may hold a node's name or address.
     fn shared(&self, pki: &str) -> Vec<String> {
         let pods = StaticPod::KUBERNETES.iter().filter_map(|name| StaticPod::parse(self.texts.get(&manifest(name))?));
         let read = pods

@@ -12,10 +12,10 @@ use crate::ui::Log;
 
 #[derive(Args)]
 pub struct Apply {
-    /// What --save-plan wrote
+    /// A plan that --save-plan wrote
     #[arg(value_name = "PLAN.json")]
     file: PathBuf,
-    /// Only check that the plan still holds, and print it
+    /// Only check that the plan is not stale, and print it
     #[arg(long)]
     dry_run: bool,
     /// Do not ask for confirmation
@@ -27,13 +27,14 @@ pub struct Apply {
 }
 
 impl Apply {
-    /// The command that made the plan makes it again, and runs it only if it comes out the same.
+    /// Plans again with the saved command, and runs the new plan only if it matches the saved one.
     pub async fn run(self, common: &Common, log: &Log) -> Result<Exit> {
         let mut saved =
             Saved::read(&self.file).map_err(|error| Usage(format!("{}: {error:#}", self.file.display())))?;
         let words = std::iter::once("kubelift").chain(saved.command.iter().map(String::as_str));
-        let not_a_plan =
-            || Usage(format!("{}: it names no command that this kubelift has a plan for", self.file.display()));
+        let not_a_plan = || {
+            Usage(format!("{}: this kubelift cannot run the saved command; save the plan again", self.file.display()))
+        };
         let Ok(Cli { mut command, common: theirs }) = Cli::try_parse_from(words) else { bail!(not_a_plan()) };
         let config = common.config.as_deref().map(std::path::absolute).transpose()?;
         let common = Common { config: config.or(theirs.config), ..common.clone() };

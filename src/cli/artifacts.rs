@@ -16,10 +16,11 @@ use crate::ui::{self, Level, Log, artifacts_text};
 
 #[derive(Args)]
 pub struct Artifacts {
-    /// List for each hop of an upgrade from the inventory's version to this one, in place of a deploy
+    /// List what an upgrade from the inventory's version to VERSION needs, including the versions in between, instead
+    /// of what a deploy needs
     #[arg(long, value_name = "VERSION")]
     to: Option<Version>,
-    /// The hosts' processors
+    /// The hosts' CPU architectures
     #[arg(long, value_name = "ARCH,…", value_delimiter = ',', default_value = "amd64")]
     arch: Vec<Arch>,
     /// Download the files and charts into this directory, and write the lists for `skopeo sync`
@@ -42,21 +43,24 @@ impl Artifacts {
         let needs = hops
             .as_ref()
             .map_or_else(|| of_deploy(&cluster, &self.arch), |hops| of_upgrade(&cluster, hops, &self.arch));
-        let workshop = LocalTools::new(&cluster)?;
+        let tools = LocalTools::new(&cluster)?;
         let charts = self.save.as_ref().map(|dir| dir.join("charts"));
-        let list = artifacts::Artifacts::list(&cluster, needs, (!self.offline).then_some(&workshop), charts.as_deref());
+        let list = artifacts::Artifacts::list(&cluster, needs, (!self.offline).then_some(&tools), charts.as_deref());
         match common.output {
             Output::Json => ui::print_json(&list)?,
             Output::Text | Output::Prometheus | Output::Markdown => ui::print(&artifacts_text::of(&list)),
         }
         list.gaps.iter().for_each(|gap| log.say(Level::Warning, &format!("warning: {gap}")));
         if !list.gaps.is_empty() && !self.offline {
-            bail!("the list is not complete\n  fix: run this on a machine that reaches those servers");
+            bail!(
+                "the list is not complete\n  \
+                 fix: run this on a machine that can reach the servers in the warnings above"
+            );
         }
         if let Some(dir) = &self.save {
             let name = self.to.map_or("deploy".into(), |to| format!("upgrade-{to}"));
-            artifacts::save(&list, &cluster, &workshop, dir, &name)
-                .with_context(|| format!("cannot fill {}", dir.display()))?;
+            artifacts::save(&list, &cluster, &tools, dir, &name)
+                .with_context(|| format!("cannot save the artifacts in {}", dir.display()))?;
             log.info(&format!(
                 "Saved the files and charts in {0}. To copy the images, run {0}/images/{name}.sh",
                 dir.display()

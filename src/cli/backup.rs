@@ -17,13 +17,14 @@ use crate::ui::Log;
 
 #[derive(Args)]
 pub struct Backup {
-    /// A file, a directory for one, or - for stdout [default: .kubelift/backups beside the inventory]
+    /// The file or directory to write to, or - for stdout [default: .kubelift/backups beside the inventory]
     #[arg(value_name = "FILE", value_parser = super::local_path())]
     file: Option<PathBuf>,
     /// Afterwards delete all but the newest N of this cluster's dated backups in the directory
     #[arg(long, value_name = "N")]
     keep: Option<NonZeroUsize>,
-    /// Encrypt it for this age public key, beside those of backups.encrypt_to. May be given several times
+    /// Encrypt the backup for this age public key, in addition to the keys in backups.encrypt_to. May be given several
+    /// times
     #[arg(long, value_name = "RECIPIENT")]
     encrypt_to: Vec<Recipient>,
     #[command(flatten)]
@@ -36,7 +37,8 @@ impl Backup {
         let is_piped = self.file.as_ref().is_some_and(|file| file.as_os_str() == STDOUT);
         if is_piped && !self.change.dry_run && (std::io::stdout().is_terminal() || common.output == Output::Json) {
             bail!(Usage(
-                "`backup -` writes the archive to stdout, so it needs a pipe or a file there, and takes no -o json"
+                "`backup -` writes the archive to stdout, so redirect stdout to a pipe or a file, \
+                 and do not pass -o json"
                     .into()
             ));
         }
@@ -52,7 +54,7 @@ impl Backup {
             Some(file) => (file.parent().unwrap_or(file).into(), file.file_name().map(Path::new)),
         };
         if file.is_some() && self.keep.is_some() {
-            bail!(Usage("--keep needs a directory, in which each backup gets a name of its own".into()));
+            bail!(Usage("--keep needs a directory as the destination, not a file or -".into()));
         }
         let request =
             backup::Request { file, encrypt_to: &self.encrypt_to, keep: self.keep, ..backup::Request::dated_in(&dir) };

@@ -12,7 +12,8 @@ use crate::ui::Log;
 
 #[derive(Subcommand)]
 pub enum Certs {
-    /// Renew the control plane's certificates and kubeconfigs, and those of kubelets that could not; also once they have expired
+    /// Renew the control plane's certificates and kubeconfigs, even expired ones, and any kubelet certificate that its
+    /// kubelet could not renew
     #[command(after_help = super::help::examples_of(&["certs renew --dry-run", "certs renew"]))]
     Renew {
         #[command(flatten)]

@@ -1,4 +1,4 @@
-//! What all changing commands do with their plan: show it, ask, run it and report.
+//! What every command that changes the cluster does with its plan: show it, ask, run it and report.
 
 use std::io::IsTerminal;
 use std::path::PathBuf;
@@ -30,7 +30,7 @@ pub struct Change {
     /// Check the hosts and print the plan; change nothing
     #[arg(long)]
     pub dry_run: bool,
-    /// Connect to nothing, and plan from stated assumptions
+    /// Do not connect to the hosts. Plan from assumptions, which the plan lists
     #[arg(long, requires = "dry_run")]
     pub offline: bool,
     /// Write each host's files to DIR/NODE/PATH
@@ -48,12 +48,12 @@ pub struct Change {
     /// If another run is changing the cluster, wait until it has ended
     #[arg(long)]
     wait: bool,
-    /// The plan that this run has to come to.
+    /// Set by `kubelift apply`. The run is refused unless its plan matches this saved plan.
     #[arg(skip)]
     saved: Option<Saved>,
 }
 
-/// What every command takes that works on the nodes in turn.
+/// Flags shared by the commands that work node by node.
 #[derive(Args)]
 pub struct Rolling {
     /// Stop once this node is back in service. Run the command without this flag to do the rest
@@ -61,10 +61,11 @@ pub struct Rolling {
     stop_after: Option<NodeName>,
 }
 
-/// What every command takes that drains nodes.
+/// Flags shared by the commands that drain nodes.
 #[derive(Args)]
 pub struct Draining {
-    /// Let a drain delete pods that have no controller or are not safe to evict, end Jobs that outlast its timeout, and strand local volumes
+    /// Let a drain delete pods that have no controller or are not safe to evict, end Jobs that outlast the drain
+    /// timeout, and leave local volumes behind
     #[arg(long)]
     allow_pod_loss: bool,
 }
@@ -79,11 +80,11 @@ impl Draining {
 /// What a run does to the cluster as a whole.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
-    /// Nothing, so it needs no confirmation.
+    /// Changes nothing, so it needs no confirmation.
     Reading,
     Creation,
     Ordinary,
-    /// It is confirmed by the cluster's name.
+    /// The operator confirms it by typing the cluster's name.
     Destruction,
 }
 
@@ -101,12 +102,12 @@ impl Change {
         self.observe_among(session, &Vec::from_iter(session.described.masters().map(|node| &node.name))).await
     }
 
-    /// With the lease on a majority of `holders`.
+    /// Unless this is a dry run, first takes the lease on a majority of `holders`.
     pub async fn observe_among(&self, session: &Session<'_>, holders: &[&NodeName]) -> Result<Facts> {
         if self.dry_run { Ok(session.observe().await) } else { session.observe_for_a_change(holders, self.wait).await }
     }
 
-    /// Offline, a healthy cluster.
+    /// With `--offline`, assumes a healthy cluster.
     pub async fn observe_or_assume(&self, session: &Session<'_>) -> Result<Facts> {
         if self.offline { Ok(Facts::of_healthy_cluster(&session.described)) } else { self.observe(session).await }
     }
@@ -134,14 +135,15 @@ impl Change {
         let changed: String = changed.map(|difference| format!("\n    {difference}")).collect();
         if !changed.is_empty() {
             let message = format!("the saved plan is stale, because these have changed since it was made:{changed}");
-            plan.refuse(Finding::error(message, "make it again with --dry-run --save-plan"));
+            plan.refuse(Finding::error(message, "save a new plan with --dry-run --save-plan"));
         }
         if !plan.jobs.is_empty() && session.lease.get().is_some_and(|lease| !lease.has_majority()) {
             let message =
-                "too few control-plane hosts answer for the lease, so another run may be changing the cluster";
+                "too few control-plane hosts answer to take the lease, so another run may be changing the cluster";
             plan.refuse(Finding::error(
                 message,
-                "bring a majority of them back; or take those that are gone for good out of the inventory",
+                "bring a majority of the control-plane hosts back, \
+                 or delete the permanently lost ones from the inventory",
             ));
         }
 
@@ -178,14 +180,14 @@ impl Change {
         let mut missed = Vec::new();
         if outcome == Outcome::Done {
             tokio::select! {
-                seen = goal::misses(session, cluster, facts, &plan) => missed = seen,
+                seen = goal::remaining_problems(session, cluster, facts, &plan) => missed = seen,
                 _ = tokio::signal::ctrl_c() => outcome = Outcome::Interrupted,
             }
         }
         if !missed.is_empty() {
             log.say(
                 Level::Error,
-                &(plan_text::findings(&missed) + "Every step has ended well, and yet the goal does not hold."),
+                &(plan_text::findings(&missed) + "Every step succeeded, but the final check found the problems above."),
             );
             outcome = Outcome::Failed;
         }
@@ -195,7 +197,7 @@ impl Change {
         if let Some(entry) = entry {
             entry.end(outcome).await;
         }
-        // A cluster that a worker was left out of is there to be used all the same.
+        // A new cluster is usable even if a worker was left out, so the operator still gets a kubeconfig.
         let serves = outcome == Outcome::Done
             || (outcome == Outcome::Incomplete || !missed.is_empty()) && kind == Kind::Creation;
         let kubeconfig = match kind {
@@ -203,7 +205,7 @@ impl Change {
             Kind::Destruction if serves => record::remove_kubeconfig(session, facts).map(|()| String::new()),
             _ => Ok(String::new()),
         };
-        // The cluster's work is done, whatever becomes of a file on this machine.
+        // The work on the cluster is done, so trouble with the local kubeconfig is only a warning.
         let kubeconfig = kubeconfig.unwrap_or_else(|error| {
             log.say(
                 Level::Warning,
@@ -219,7 +221,7 @@ impl Change {
             if kind == Kind::Creation && outcome == Outcome::Failed && !serves {
                 let inventory = session.inventory.path().to_string_lossy();
                 log.info(&format!(
-                    "To return the hosts to bare instead, run: kubelift reset -c {}",
+                    "To wipe the hosts and start over instead, run: kubelift reset -c {}",
                     shell::quote(&inventory)
                 ));
             }
@@ -236,7 +238,8 @@ impl Change {
         })
     }
 
-    /// A saved plan is stale once any of it has run, so what goes on is the command that made it.
+    /// The command that resumes this run. A saved plan is stale once any of it has run, so after `apply` this is the
+    /// command that made the plan.
     fn command_line(&self) -> String {
         match &self.saved {
             Some(saved) => {
@@ -282,7 +285,7 @@ impl Change {
             }
             _ => ("Run this plan? [y/N]".to_owned(), ["y", "yes"]),
         };
-        // On a thread of its own, so that the lease's heartbeat goes on.
+        // Ask on another thread, so that the lease's heartbeat continues during the prompt.
         let ask = || dialoguer::Input::<String>::new().with_prompt(question).allow_empty(true).interact_text();
         let answer = tokio::task::spawn_blocking(ask).await??;
         let agreed = answers.contains(&answer.trim().to_lowercase().as_str());
@@ -336,7 +339,8 @@ async fn execute(
         stop.set();
         let running = progress.running().iter().take(20).map(|step| format!("\n  {step}")).collect::<String>();
         let message = format!(
-            "Interrupted: no new step starts. Press Ctrl-C again to leave these to finish on their hosts:{running}"
+            "Interrupted: no new step starts. \
+             Press Ctrl-C again to exit while these steps finish on their hosts:{running}"
         );
         session.log.say(Level::Warning, &message);
         interrupts.recv().await;

@@ -27,7 +27,7 @@ pub enum Config {
     /// Print the inventory with its defaults and derived values, secrets masked
     #[command(after_help = help::examples_of(&["config show", "config show --origin"]))]
     Show {
-        /// Say where each value comes from: a line of the file, the defaults, or a derivation
+        /// Say where each value comes from: a line of the inventory, the defaults, or other values
         #[arg(long)]
         origin: bool,
     },

@@ -1,4 +1,4 @@
-//! A run is done only once its goal is seen to hold.
+//! The check after the last step: a run succeeds only if the cluster is then seen to be as intended.
 
 use std::time::{Duration, Instant};
 
@@ -8,14 +8,15 @@ use crate::model::{Cluster, Procedure};
 use crate::plan::{Finding, Plan, Severity};
 use crate::procedure::health::{self, Problem};
 
-/// For pods and Nodes that the run's last steps have only just started.
-const PATIENCE: Duration = Duration::from_secs(180);
-/// Within this time a kubelet that is back has reported what became of its pods.
-const REPORTING: Duration = Duration::from_secs(10);
+/// How long to wait for pods and Nodes that the run's last steps have only just started.
+const SETTLE_TIMEOUT: Duration = Duration::from_secs(180);
+/// Time for a repaired kubelet to report the state of its pods.
+const KUBELET_REPORT_DELAY: Duration = Duration::from_secs(10);
 const INTERVAL: Duration = Duration::from_secs(1);
 
-/// What is wrong after `plan` has run, and that the run has caused or was to repair. `cluster` is as the plan leaves it.
-pub async fn misses(session: &Session<'_>, cluster: &Cluster, before: &Facts, plan: &Plan) -> Vec<Finding> {
+/// The problems left after `plan` has run, that the run either caused or should have repaired. `cluster` is the cluster
+/// as the plan leaves it.
+pub async fn remaining_problems(session: &Session<'_>, cluster: &Cluster, before: &Facts, plan: &Plan) -> Vec<Finding> {
     let problems = |facts: &Facts| health::problems(cluster, facts, &State::of(cluster, facts, Procedure::Read));
     let (found, is_partial) =
         (problems(before), plan.is_partial || plan.next.is_some() || session.stop_after.is_some());
@@ -24,12 +25,12 @@ pub async fn misses(session: &Session<'_>, cluster: &Cluster, before: &Facts, pl
     };
     match plan.procedure {
         Procedure::Read => return Vec::new(),
-        Procedure::Reset => return remains(&Facts::observe(cluster, &session.fleet).await, plan),
+        Procedure::Reset => return left_after_reset(&Facts::observe(cluster, &session.fleet).await, plan),
         _ if plan.jobs.is_empty() && failures(found.clone()).is_empty() => return Vec::new(),
         _ => {}
     }
     if found.iter().any(|problem| problem.silences_a_kubelet() && problem.repaired_by == Some(plan.procedure)) {
-        tokio::time::sleep(REPORTING).await;
+        tokio::time::sleep(KUBELET_REPORT_DELAY).await;
     }
     let (start, mut announced) = (Instant::now(), String::new());
     loop {
@@ -41,18 +42,19 @@ pub async fn misses(session: &Session<'_>, cluster: &Cluster, before: &Facts, pl
             }
         }
         let failures = failures(problems(&after));
-        let awaited = failures.first().filter(|_| failures.iter().all(Problem::may_pass) && start.elapsed() < PATIENCE);
+        let awaited =
+            failures.first().filter(|_| failures.iter().all(Problem::may_pass) && start.elapsed() < SETTLE_TIMEOUT);
         let Some(awaited) = awaited else { return failures.iter().map(|it| it.finding(Severity::Error)).collect() };
         if awaited.message != announced {
             let node = awaited.node.as_ref().map(|node| format!("{node}: ")).unwrap_or_default();
-            session.log.info(&format!("Waiting for this to pass: {node}{}", awaited.message));
+            session.log.info(&format!("Waiting for this problem to clear: {node}{}", awaited.message));
             announced.clone_from(&awaited.message);
         }
         tokio::time::sleep(INTERVAL).await;
     }
 }
 
-fn remains(after: &Facts, plan: &Plan) -> Vec<Finding> {
+fn left_after_reset(after: &Facts, plan: &Plan) -> Vec<Finding> {
     let is_left =
         |name| after.hosts.get(name).is_some_and(|host| host.mark().is_some() || host.standing() != Standing::Clean);
     let left = plan.jobs.iter().map(|job| &job.node).filter(|name| is_left(*name));

@@ -8,7 +8,7 @@ use clap_mangen::Man;
 use super::{Cli, Exit};
 use crate::ui;
 
-/// Each line without the program's name.
+/// Each of `lines` is a command line without the leading `kubelift`.
 pub fn examples_of(lines: &[&str]) -> String {
     lines.iter().fold("Examples:".to_owned(), |text, line| format!("{text}\n  kubelift {line}"))
 }

@@ -1,4 +1,4 @@
-//! `kubelift history`, and the entry that each changing run makes there.
+//! `kubelift history`, and the history entry that every run which changes the cluster writes.
 
 use std::path::Path;
 
@@ -20,14 +20,14 @@ use crate::support::shell::{self, Script, template};
 use crate::ui::{self, Level, Log, access_text};
 
 const LONGEST_TEXT: usize = 500;
-/// A host that has gone must not hold up the end of a run.
+/// An unreachable host must not delay the end of a run.
 const WRITING_TIME: Duration = Duration::from_secs(10);
 
 pub async fn show(common: &Common, log: &Log) -> Result<Exit> {
     let session = Session::open(common, log)?;
     let Some(facts) = session.observe_trusted().await else { return Ok(Exit::Failed) };
     let masters = Vec::from_iter(facts.masters_of(&session.described).map(|(node, _)| &node.name));
-    ensure!(!masters.is_empty(), "no control-plane host answers\n  fix: `kubelift status` says why");
+    ensure!(!masters.is_empty(), "no control-plane host answers\n  fix: run `kubelift status` to see why");
     let runs = Run::read_all(&session.fleet, &masters).await.context("cannot read the history")?;
     match common.output {
         Output::Text | Output::Prometheus | Output::Markdown => ui::print(&access_text::history(&runs)),
@@ -43,7 +43,7 @@ pub struct Entry<'a> {
 }
 
 impl<'a> Entry<'a> {
-    /// On each control plane that is this cluster's, or that `plan` changes.
+    /// Records the run's start on each control plane that belongs to this cluster, or that `plan` changes.
     pub async fn begin(
         session: &'a Session<'a>,
         facts: &'a Facts,
@@ -79,7 +79,7 @@ impl<'a> Entry<'a> {
             summary: shown(&summary),
             outcome: RunOutcome::Running,
         };
-        // So that the history outlasts the replacement of every control plane.
+        // Copy earlier entries to new control planes, so that the history survives replacing all of them.
         if !newcomers.is_empty()
             && let Ok(earlier @ [_, ..]) = Run::read_all(&session.fleet, &members).await.as_deref()
         {
@@ -95,7 +95,7 @@ impl<'a> Entry<'a> {
     }
 }
 
-/// The work may be the repair of a full disk, so it goes on without its history.
+/// A failure is only a warning, because the run may be repairing the very disk that is full.
 async fn append(session: &Session<'_>, hosts: &[&NodeName], runs: &[Run], may_create: bool) {
     let script = Script::new()
         .set("FILE", marks::HISTORY)

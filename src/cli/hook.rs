@@ -1,4 +1,4 @@
-//! Runs one of the operator's commands on the operator's machine.
+//! Runs a maintenance hook on the operator's machine.
 
 use std::io::{Read, Seek, Write};
 use std::process::Stdio;
@@ -17,7 +17,7 @@ use crate::ui::Level;
 
 const LAST_LINES: usize = 10;
 
-/// Without a `kubeconfig`, the command has the KUBECONFIG that kubelift has.
+/// Without a `kubeconfig`, the hook inherits kubelift's own KUBECONFIG.
 pub async fn run(
     session: &Session<'_>,
     line: &str,
@@ -38,7 +38,8 @@ pub async fn run(
         shell.env("KUBECONFIG", credentials.path());
     }
     shell.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output.try_clone()?);
-    // In a group of its own it outlasts a first Ctrl-C, as any step does, and its children can be ended with it.
+    // In its own process group the hook survives a first Ctrl-C, like any step, and a timeout can kill its children
+    // too.
     let mut shell = shell.process_group(0).kill_on_drop(true).spawn().context("cannot start sh")?;
     let ended = tokio::time::timeout(Duration::from_secs(seconds.into()), shell.wait()).await;
     if let Some(group) = shell.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
@@ -55,8 +56,8 @@ pub async fn run(
             shown.for_each(|line| session.log.say(Level::Debug, &format!("{node}: {line}")));
             return Ok(());
         }
-        Ok(status) => format!("it ended with {}", status?),
-        Err(_) => format!("it did not end within {seconds} s"),
+        Ok(status) => format!("the hook ended with {}", status?),
+        Err(_) => format!("the hook did not end within {seconds} s"),
     };
     bail!([&lines[lines.len().saturating_sub(LAST_LINES)..], &[&verdict]].concat().join("\n"))
 }

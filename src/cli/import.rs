@@ -15,15 +15,15 @@ use crate::ui::Log;
 
 #[derive(Args)]
 pub struct Import {
-    /// A control plane of the cluster, as ssh reaches it
+    /// The SSH address of one of the cluster's control-plane hosts
     address: Host,
-    /// The SSH user [default: ssh's own]
+    /// The SSH user [default: from your ssh configuration]
     #[arg(long, alias = "username")]
     user: Option<String>,
-    /// The SSH key [default: ssh's own]
+    /// The SSH private key [default: from your ssh configuration]
     #[arg(long, value_name = "FILE")]
     keyfile: Option<String>,
-    /// The file with the hosts' SSH keys [default: ssh's own]
+    /// The known_hosts file [default: from your ssh configuration]
     #[arg(long, value_name = "FILE")]
     known_hosts: Option<String>,
 }
@@ -32,7 +32,7 @@ impl Import {
     pub async fn run(self, common: &Common, log: &Log) -> Result<()> {
         let (path, login) = (common.inventory(), self.login()?);
         init::check_is_new(path)?;
-        // Its internal address is not known yet, and is not used.
+        // A placeholder inventory, only for connecting. The real internal address is not known yet, and is not used.
         let node = json!({ "name": "host", "internal_address": "127.0.0.1", "connect_to": self.address.to_string(), "roles": "control-plane" });
         let mut alone = json!({ "cluster_name": "import", "node_defaults": login, "nodes": [node] });
         escape_templates(&mut alone);
@@ -49,13 +49,14 @@ impl Import {
         let import = import::Import::new(path, &facts, &self.address, &login)?;
         init::create(path, &import.inventory(&Installation::read(import.api, &session.fleet).await?)?)?;
         log.info(&format!(
-            "Wrote {0}, which begins with what kubelift leaves alone. Next: kubelift deploy --dry-run -c {0}",
+            "Wrote {0}. Its first comments list what kubelift leaves alone. Next: kubelift deploy --dry-run -c {0}",
             path.display()
         ));
         Ok(())
     }
 
-    /// A path in an inventory starts at its directory, and one in a flag at the working directory.
+    /// Makes paths absolute, because a flag's path is relative to the working directory, but an inventory's path is
+    /// relative to the inventory.
     fn login(&self) -> Result<Passthrough> {
         let mut login = Passthrough::from_iter(self.user.iter().map(|user| ("username".into(), user.as_str().into())));
         for (key, path) in [("keyfile", &self.keyfile), ("known_hosts", &self.known_hosts)] {

@@ -26,10 +26,10 @@ pub struct Init {
     /// The workers' addresses. With none, the control planes run workloads too
     #[arg(long, alias = "worker", value_name = "IP,…", value_delimiter = ',')]
     workers: Vec<IpAddr>,
-    /// The SSH user [default: ssh's own]
+    /// The SSH user [default: from your ssh configuration]
     #[arg(long, alias = "username")]
     user: Option<String>,
-    /// The SSH key [default: ssh's own]
+    /// The SSH private key [default: from your ssh configuration]
     #[arg(long, value_name = "FILE")]
     keyfile: Option<String>,
     /// The version to deploy [default: a supported one that this kubelift knows]
@@ -69,7 +69,7 @@ impl Init {
         for (answer, question) in [(&mut self.user, "The SSH user"), (&mut self.keyfile, "The SSH key's file")] {
             if answer.is_none() {
                 let text: String = Input::new()
-                    .with_prompt(format!("{question} (empty for ssh's own)"))
+                    .with_prompt(format!("{question} (empty to use your ssh configuration)"))
                     .allow_empty(true)
                     .interact_text()?;
                 *answer = Some(text.trim().to_owned()).filter(|text| !text.is_empty());
@@ -129,12 +129,15 @@ impl Init {
 
 pub fn check_is_new(path: &Path) -> Result<()> {
     if path.symlink_metadata().is_ok() {
-        bail!(Usage(format!("{} is there already, and is left as it is; name another file with -c", path.display())));
+        bail!(Usage(format!(
+            "{} is there already, and was not overwritten; name another file with -c",
+            path.display()
+        )));
     }
     Ok(())
 }
 
-/// It appears whole, and replaces nothing.
+/// Writes the file atomically, and fails if it exists.
 pub fn create(path: &Path, text: &str) -> Result<()> {
     let dir = path.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let write = || -> Result<()> {
@@ -152,7 +155,7 @@ fn addresses(question: &str, may_be_none: bool) -> Result<Vec<IpAddr>> {
         let all: Vec<IpAddr> = words
             .map(|word| word.parse().map_err(|_| format!("{word} is not an IP address")))
             .collect::<Result<_, _>>()?;
-        if all.is_empty() && !may_be_none { Err("give at least one".into()) } else { Ok(all) }
+        if all.is_empty() && !may_be_none { Err("give at least one address".into()) } else { Ok(all) }
     };
     let input = Input::new()
         .with_prompt(question)

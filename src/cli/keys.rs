@@ -13,7 +13,7 @@ use crate::ui::Log;
 
 #[derive(Subcommand)]
 pub enum Keys {
-    /// Make a new key, encrypt the stored data with it, and remove the old one
+    /// Make a new encryption key, re-encrypt the data in etcd with it, and remove the old key
     #[command(after_help = super::help::examples_of(&["keys rotate --dry-run", "keys rotate", "keys rotate --service-accounts"]))]
     #[command(mut_arg("pause", |arg| arg.requires("service_accounts")), mut_arg("max_unavailable", |arg| arg.requires("service_accounts")))]
     Rotate {

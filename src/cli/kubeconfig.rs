@@ -15,19 +15,20 @@ use crate::ui::{self, Log, access_text};
 
 #[derive(Args)]
 pub struct Kubeconfig {
-    /// Make new credentials for this person, who has no rights until a binding names them or a group of theirs
+    /// Issue a kubeconfig for this user instead. It has no rights until an RBAC binding names the user or one of the
+    /// user's groups
     #[arg(long, value_name = "NAME", value_parser = subject)]
     user: Option<String>,
-    /// One of their groups. May be given several times
+    /// A group of that user. May be given several times
     #[arg(long = "group", value_name = "GROUP", value_parser = subject, requires = "user")]
     groups: Vec<String>,
-    /// How long the credentials work, up to 365d. They cannot be revoked before that
+    /// How long the user's kubeconfig is valid, up to 365d. It cannot be revoked before it expires
     #[arg(long, value_name = "TIME", default_value = "8h", value_parser = seconds, requires = "user")]
     ttl: u32,
     /// List the operators' kubeconfigs that are valid
     #[arg(long, conflicts_with = "user")]
     list: bool,
-    /// End the rights of every kubeconfig of this operator, or of the one with this id
+    /// Revoke every kubeconfig of this operator, or the kubeconfig with this id
     #[arg(long, value_name = "NAME", conflicts_with_all = ["user", "list"])]
     revoke: Option<String>,
 }
@@ -65,7 +66,7 @@ impl Kubeconfig {
     }
 }
 
-/// It takes no lease, because a run that is going on must not delay it.
+/// Takes no lease, so that a run in progress cannot delay a revocation.
 async fn revoke(session: &Session<'_>, facts: &Facts, operators: &Operators, name: &str) -> Result<Exit> {
     let is_named = |operator: &&Operator| operator.name == name || operator.id == name;
     let revoked = Vec::from_iter(operators.valid.iter().filter(is_named).cloned());
@@ -85,10 +86,12 @@ async fn revoke(session: &Session<'_>, facts: &Facts, operators: &Operators, nam
     Ok(Exit::Done)
 }
 
-/// Kubernetes and kubelift give rights to their own names, and to `system:masters` whatever the bindings say.
+/// Refuses reserved names. Kubernetes and kubelift give those rights already, and `system:masters` bypasses RBAC.
 fn subject(text: &str) -> Result<String, &'static str> {
     if text.starts_with("system:") || text.starts_with("kubelift:") || text == "kube-apiserver-kubelet-client" {
-        return Err("this name has rights of its own; for an administrator's kubeconfig, leave --user out");
+        return Err(
+            "this name is reserved and already has rights; for an administrator's kubeconfig, leave --user out",
+        );
     }
     let is_name = !text.is_empty() && text.len() <= 64 && !text.contains(|c: char| c.is_control() || ",\"".contains(c));
     is_name.then(|| text.into()).ok_or("expected a name of up to 64 characters, without a comma or `\"`")

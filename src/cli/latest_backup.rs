@@ -1,4 +1,4 @@
-//! Brings the newest of the backups that the control planes' timers have kept to the operator's machine.
+//! Downloads the newest scheduled backup from the control planes, for `restore --latest`.
 
 use std::io::{BufReader, Seek};
 use std::path::Path;
@@ -15,11 +15,13 @@ use crate::procedure::Site;
 use crate::support::shell::Script;
 use crate::ui::Level;
 
-/// One that is damaged is passed over, with a warning.
+/// A damaged backup is skipped with a warning, and the next newest is tried.
 pub async fn fetch(session: &Session<'_>, facts: &Facts, keys: Option<&Path>) -> Result<Verified> {
     let cluster = &session.described;
     if keys.is_none() && !cluster.backups.encrypt_to.is_empty() {
-        bail!(Usage("backups.encrypt_to has the backup encrypted on this machine, so pass --identity too".into()));
+        bail!(Usage(
+            "backups.encrypt_to is set, so the downloaded backup will be encrypted; pass --identity too".into()
+        ));
     }
     let state = State::of(cluster, facts, Procedure::Restore);
     let ours = facts.masters_of(cluster).filter(|(node, _)| state.owners.get(&node.name) == Some(&Owner::Us));
@@ -32,10 +34,13 @@ pub async fn fetch(session: &Session<'_>, facts: &Facts, keys: Option<&Path>) ->
             Err(error) => session.log.say(Level::Warning, &format!("warning: {node}: {}: {error:#}", backup.path)),
         }
     }
-    bail!("no control plane that answers holds a scheduled backup that can be restored\n  fix: name a backup's file")
+    bail!(
+        "no control plane that answers holds a scheduled backup that can be restored\n  \
+         fix: run `kubelift restore FILE`"
+    )
 }
 
-/// A run that resumes finds the same file, so it restores the same data.
+/// Reuses a copy that is already downloaded, so that a resumed run restores the same data.
 async fn download(
     session: &Session<'_>,
     identity: &Identity,

@@ -19,16 +19,16 @@ pub struct Maintain {
     /// The nodes to work on [default: all, balancers too]
     #[arg(value_name = "NODE")]
     nodes: Vec<NodeName>,
-    /// Work on the nodes of this pool, beside those that are named. May be given several times
+    /// Work on the nodes of this pool, in addition to any named nodes. May be given several times
     #[arg(long, value_name = "NAME")]
     pool: Vec<String>,
-    /// Upgrade the system's packages, and containerd as far as the Kubernetes version allows
+    /// Upgrade the OS packages. containerd is upgraded only as far as the Kubernetes version supports
     #[arg(long)]
     upgrade_packages: bool,
     /// Run this file as root on each node, while it is out of service
     #[arg(long, value_name = "SCRIPT")]
     run: Option<PathBuf>,
-    /// Compact etcd, defragment its members in turn, and clear its alarm NOSPACE
+    /// Compact etcd, defragment its members one at a time, and clear its NOSPACE alarm
     #[arg(long)]
     defrag: bool,
     /// When to reboot a node [default: if-needed, or never with --defrag alone]

@@ -18,37 +18,37 @@ use crate::ui::{self, Level, Log};
 
 #[derive(Args)]
 pub struct Manifests {
-    /// YAML or JSON [default: the standard input]
+    /// Manifests in YAML or JSON [default: the standard input]
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// Convert what this version does not serve [default: the inventory's]
+    /// Convert the APIs that this Kubernetes version does not serve [default: the inventory's version]
     #[arg(long, value_name = "1.NN", value_parser = minor)]
     kube_version: Option<u32>,
     /// Also apply the PodSchedulingPolicies and ClusterPodSchedulingPolicies of Gardener's kupid in this file
     #[arg(long, value_name = "FILE")]
     policy: Vec<PathBuf>,
-    /// The namespace of objects that name none [default: Helm's, else default]
+    /// The namespace of objects that name none [default: $HELM_NAMESPACE, or else `default`]
     #[arg(short, long)]
     namespace: Option<String>,
-    /// Say that webhooks with unknown side effects have none
+    /// When converting a webhook with unknown side effects, set its sideEffects to None
     #[arg(long)]
     assume_no_side_effects: bool,
     /// Print no objects, and exit with 3 if any would change
     #[arg(long)]
     check: bool,
-    /// What every DaemonSet becomes
+    /// The kind of DaemonSet to write: OpenKruise's, or Kubernetes' built-in one
     #[arg(long, value_parser = ["kruise", "builtin"], help_heading = DAEMON_SETS)]
     workload: Option<String>,
-    /// How many of its pods may be down in a rollout: a count or a percentage
+    /// How many pods of a DaemonSet may be down during a rollout: a count or a percentage
     #[arg(long, value_name = "N", requires = "workload", help_heading = DAEMON_SETS)]
     max_unavailable: Option<Amount>,
     /// How many new pods may start beside the old ones
     #[arg(long, value_name = "N", requires = "workload", help_heading = DAEMON_SETS)]
     max_surge: Option<Amount>,
-    /// How many pods stay old
+    /// How many pods stay at the old revision
     #[arg(long, value_name = "N", requires = "workload", help_heading = DAEMON_SETS)]
     partition: Option<u32>,
-    /// Replace no pod for now
+    /// Pause the rollout, so that no pod is replaced
     #[arg(long, requires = "workload", help_heading = DAEMON_SETS)]
     paused: bool,
     /// Change images without recreating the pods
@@ -110,7 +110,7 @@ impl Manifests {
         Ok(Pipeline { minor, assume_no_side_effects, namespace, policies, daemon_sets, placed: None })
     }
 
-    /// As the flags say, else as the inventory says for ingress-nginx.
+    /// Without `--workload`, falls back to the inventory's conversion for ingress-nginx.
     fn daemon_sets(&self, cluster: Option<&Cluster>) -> Result<Option<Conversion>> {
         let Some(workload) = &self.workload else {
             let nginx = cluster

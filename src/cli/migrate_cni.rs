@@ -32,7 +32,7 @@ pub struct MigrateCni {
     /// Let stage 2 delete Calico's own policies, which Cilium does not read
     #[arg(long)]
     allow_policy_loss: bool,
-    /// Reboot each node, instead of recreating the pods that a drain leaves on it
+    /// Reboot each node, instead of recreating the pods that remain on it after the drain
     #[arg(long)]
     reboot: bool,
     /// How many workers may be out of service at once: a count or a percentage

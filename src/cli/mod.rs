@@ -1,4 +1,4 @@
-//! The command line: one file a command.
+//! The command line, with one file for each command.
 
 mod apply;
 mod artifacts;
@@ -56,10 +56,10 @@ pub struct Cli {
 const EXAMPLES: &str = "\
 Examples:
   kubelift config init                  write a first cluster.yaml
-  kubelift deploy --dry-run --offline   plan for bare hosts, without connecting
+  kubelift deploy --dry-run --offline   plan for fresh hosts, without connecting
   kubelift deploy --dry-run -v          check the hosts and show every script and file
   kubelift deploy                       show the plan, ask, and run it
-  kubelift upgrade --to 1.34.3          check, back up, and upgrade
+  kubelift upgrade --to 1.37.3          check, back up, and upgrade
 
 Exit status: 0 done, 1 a check or a step failed, 2 bad usage or a bad inventory,
 3 changes are due or all is not well (with --exit-code or --check), 130 interrupted.";
@@ -70,9 +70,9 @@ enum Command {
     #[command(after_help = help::examples_of(&["deploy --dry-run -v           check the hosts and show every script and file", "deploy --dry-run --exit-code  exit with 3 if the cluster has drifted from the inventory", "deploy                        show the plan, ask, and run it"]))]
     Deploy(deploy::Deploy),
     /// Move the cluster to a later Kubernetes version, after a backup
-    #[command(after_help = help::examples_of(&["upgrade --to 1.34.3 --dry-run", "upgrade --to 1.34.3 --nodes worker-1 --max-unavailable 20%", "upgrade --to 1.34.3 --trial   then `upgrade` completes it, or `upgrade --rollback` undoes it"]))]
+    #[command(after_help = help::examples_of(&["upgrade --to 1.37.3 --dry-run", "upgrade --to 1.37.3 --nodes worker-1 --max-unavailable 20%", "upgrade --to 1.37.3 --trial   then `upgrade` completes it, or `upgrade --rollback` undoes it"]))]
     Upgrade(upgrade::Upgrade),
-    /// Patch and reboot the hosts in turn, each while it is out of service
+    /// Patch and reboot the hosts, draining each node first
     #[command(after_help = help::examples_of(&["maintain --upgrade-packages   and reboot those that need it", "maintain worker-1 worker-2 --run ./firmware.sh --reboot always"]))]
     Maintain(maintain::Maintain),
     /// Move a running cluster from Calico or Flannel to Cilium, in stages
@@ -100,8 +100,8 @@ enum Command {
     /// Destroy the cluster, and remove from its hosts what kubelift put there
     #[command(after_help = help::examples_of(&["reset --dry-run   list what would be removed", "reset             ask for the cluster's name, and remove it"]))]
     Reset(reset::Reset),
-    /// Run a plan that --save-plan wrote, if the cluster and the inventory are still as they were
-    #[command(after_help = help::examples_of(&["upgrade --to 1.34.3 --dry-run --save-plan plan.json", "apply plan.json"]))]
+    /// Run a plan that --save-plan wrote, unless the cluster or the inventory has changed since
+    #[command(after_help = help::examples_of(&["upgrade --to 1.37.3 --dry-run --save-plan plan.json", "apply plan.json"]))]
     Apply(apply::Apply),
     /// Show each node's versions and health, and what a run left unfinished
     #[command(after_help = help::examples_of(&["status", "status -o json", "status --check         exit with 3 unless all is well", "status -o prometheus"]))]
@@ -115,8 +115,8 @@ enum Command {
     /// Apply scheduling policies to YAML, and convert removed APIs. Serves as a Helm post-renderer
     #[command(after_help = help::examples_of(&["manifests --kube-version 1.33 old.yaml >new.yaml", "manifests --check deploy/*.yaml"]))]
     Manifests(manifests::Manifests),
-    /// List all that a deploy or an upgrade downloads, or save it for a mirror
-    #[command(after_help = help::examples_of(&["artifacts", "artifacts --to 1.34.3 --save mirror"]))]
+    /// List everything that a deploy or an upgrade downloads, or save it for a mirror
+    #[command(after_help = help::examples_of(&["artifacts", "artifacts --to 1.37.3 --save mirror"]))]
     Artifacts(artifacts::Artifacts),
     /// Write, import, check or print the inventory
     #[command(subcommand)]
@@ -139,7 +139,7 @@ struct Common {
     /// The format of results on stdout
     #[arg(short, long, global = true, value_name = "FORM", default_value = "text")]
     output: Output,
-    /// In plans, every script and file in full; in runs, live output and the critical path
+    /// Show every script and file of a plan in full. During a run, show live output and the critical path
     #[arg(short, long, global = true, action = clap::ArgAction::Count)]
     verbose: u8,
     /// The format of progress and logs on stderr

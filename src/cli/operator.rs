@@ -1,4 +1,4 @@
-//! The operator's own kubeconfig. admin.conf stays on the hosts.
+//! The operator's own kubeconfig. admin.conf never leaves the hosts.
 
 use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
@@ -16,7 +16,7 @@ use crate::ui::plan_text;
 
 pub const NO_CA_KEY: &str = "the CA's key is not on the control planes, so kubelift can issue no kubeconfig";
 
-/// From the first control plane that serves.
+/// Reads the operators from the first control plane that answers.
 pub async fn list(session: &Session<'_>, cluster: &Cluster) -> Result<Operators> {
     let mut reasons = String::new();
     for master in cluster.masters() {
@@ -29,7 +29,8 @@ pub async fn list(session: &Session<'_>, cluster: &Cluster) -> Result<Operators>
     bail!("no control-plane node could give a kubeconfig:{reasons}{}", lost.unwrap_or_default().trim_end())
 }
 
-/// The one beside the inventory while that is still good, or else a new one. `None` where the CA's key is elsewhere.
+/// Reuses the local kubeconfig while over a third of its validity is left, and otherwise issues a new one. `None` if
+/// the CA's key is not on the control planes.
 pub async fn kubeconfig(session: &Session<'_>, cluster: &Cluster, operators: &Operators) -> Result<Option<Value>> {
     let Some(ca) = operators.signer.clone() else { return Ok(None) };
     let (name, via, now) = (whoami::operator(), &operators.via, Timestamp::now());
@@ -41,7 +42,8 @@ pub async fn kubeconfig(session: &Session<'_>, cluster: &Cluster, operators: &Op
     }
     let (id, seconds) = (digest::random(6)?, validity.as_secs().try_into().unwrap_or(u32::MAX));
     let new = issue(session, via, &operators::holder(&name, &id, seconds)).await?;
-    let certificate = kubeconfig::certificate(&new).with_context(|| format!("{via}: it has issued no certificate"))?;
+    let certificate =
+        kubeconfig::certificate(&new).with_context(|| format!("{via}: the issued kubeconfig has no certificate"))?;
     let issued = Timestamp::from_second(now.as_second())?;
     let operator = Operator {
         id,
@@ -60,8 +62,8 @@ pub async fn kubeconfig(session: &Session<'_>, cluster: &Cluster, operators: &Op
 pub async fn issue(session: &Session<'_>, via: &NodeName, person: &Person) -> Result<Value> {
     let printed = session.fleet.read(via, &person.issue().to_string()).await;
     let printed = printed.with_context(|| format!("{via}: cannot issue a kubeconfig"))?;
-    // The parser's own words might quote a key.
-    serde_yaml::from_slice(&printed).ok().with_context(|| format!("{via}: its kubeconfig is not YAML"))
+    // Drop the parser's error, because it might quote a private key.
+    serde_yaml::from_slice(&printed).ok().with_context(|| format!("{via}: the issued kubeconfig is not YAML"))
 }
 
 /// With addresses that work from outside the cluster.

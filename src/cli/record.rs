@@ -18,7 +18,7 @@ use crate::support::{digest, files, yaml};
 
 const IGNORED: [&str; 3] = ["/.kubelift/", "/kubeconfig", "/cluster_finalized.yaml"];
 
-/// Names a run's logs here and on the hosts, and its entry in the history.
+/// Identifies a run in the local logs, the hosts' logs and the history.
 pub fn run_id() -> Result<String> {
     Ok(format!("{}-{}", jiff::Timestamp::now().strftime("%Y%m%dT%H%M%SZ"), digest::random(3)?))
 }
@@ -29,7 +29,7 @@ pub fn begin(session: &Session<'_>, id: &str, cluster: &Cluster, plan: &Plan) ->
 
     keep_out_of_git(session)?;
     let finalized = beside.join("cluster_finalized.yaml");
-    // A finalized file may serve as the inventory, and that is never written over.
+    // The operator may use cluster_finalized.yaml itself as the inventory. Never overwrite the inventory.
     if session.inventory.path().file_name() != finalized.file_name() {
         files::replace(&finalized, yaml::emit(&cluster.finalized).as_bytes(), Some(0o600))?;
     }
@@ -44,7 +44,7 @@ pub fn begin(session: &Session<'_>, id: &str, cluster: &Cluster, plan: &Plan) ->
     Ok(())
 }
 
-/// Has git ignore the files that hold credentials, before any is written. The operator's own rules stay as they are.
+/// Adds the files that hold credentials to .gitignore, before any of them is written. Existing rules are kept.
 pub fn keep_out_of_git(session: &Session<'_>) -> Result<()> {
     let path = session.inventory.dir().join(".gitignore");
     let present = match std::fs::read(&path) {
@@ -62,7 +62,7 @@ pub fn keep_out_of_git(session: &Session<'_>) -> Result<()> {
     files::replace(&path, &[&present, rules.as_bytes()].concat(), None)
 }
 
-/// Beside the inventory, unless the file there is someone else's.
+/// Writes `kubeconfig` beside the inventory. If an unrelated file has that name, writes under .kubelift/ instead.
 pub fn keep_kubeconfig(session: &Session<'_>, kubeconfig: &Value) -> Result<PathBuf> {
     let ca = kubeconfig::authority(kubeconfig, &session.described)
         .context("the kubeconfig names no certificate authority")?;
@@ -80,7 +80,7 @@ pub fn keep_kubeconfig(session: &Session<'_>, kubeconfig: &Value) -> Result<Path
     Ok(path)
 }
 
-/// Those that `keep_kubeconfig` may have written, for any cluster.
+/// Every kubeconfig that `keep_kubeconfig` may have written here, for any cluster.
 pub fn kubeconfigs(session: &Session<'_>) -> impl Iterator<Item = Value> {
     let dir = session.inventory.dir();
     let spares = dir.join(".kubelift").read_dir().into_iter().flatten().flatten();
@@ -88,7 +88,7 @@ pub fn kubeconfigs(session: &Session<'_>) -> impl Iterator<Item = Value> {
     [dir.join("kubeconfig")].into_iter().chain(spares.map(|entry| entry.path())).filter_map(|path| read_yaml(&path))
 }
 
-/// After a reset its credentials open nothing, and the next cluster's are to have its place.
+/// After a reset the kubeconfig is useless, and would keep the next cluster's kubeconfig from taking its name.
 pub fn remove_kubeconfig(session: &Session<'_>, facts: &Facts) -> Result<()> {
     let Some(ca) = Identity::observed(&session.described, facts, Procedure::Reset).ca else { return Ok(()) };
     for path in kubeconfig_paths(session, &ca).iter().filter(|path| is_our_kubeconfig(path, session, &ca)) {
@@ -116,7 +116,7 @@ pub fn render(plan: &Plan, dir: &Path) -> Result<()> {
         let path = dir.join(step.on.as_str()).join(file.path.trim_start_matches('/'));
         private_dir(path.parent().unwrap_or(dir))?;
         let content = kubeadm_config::with_placeholders(&file.content);
-        // Not synced one by one, as a user's file would be: there may be thousands.
+        // Skips the fsync of `files::replace`, because there may be thousands of files.
         let write = || {
             let mut file = File::create(&path)?;
             file.set_permissions(Permissions::from_mode(0o600))?;

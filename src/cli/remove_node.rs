@@ -12,10 +12,10 @@ use crate::ui::Log;
 
 #[derive(Args)]
 pub struct RemoveNode {
-    /// Nodes of the inventory, or Nodes that it does not list. Their hosts may be dead
+    /// The nodes to remove. A node may be missing from the inventory, and its host may be dead
     #[arg(value_name = "NAME", required = true)]
     names: Vec<NodeName>,
-    /// Remove a node that is Ready although SSH does not reach it. Its kubelet and control plane keep running
+    /// Remove a node that is Ready but unreachable over SSH. Its kubelet and control plane keep running
     #[arg(long)]
     allow_unreachable: bool,
     #[command(flatten)]

@@ -17,19 +17,19 @@ use crate::ui::Log;
 
 #[derive(Args)]
 pub struct Restore {
-    /// What `kubelift backup`, an upgrade or a migration wrote
+    /// A backup written by `kubelift backup`, an upgrade or a migration
     #[arg(value_name = "FILE", required_unless_present_any = ["from_node", "latest"])]
     file: Option<PathBuf>,
-    /// Restore the newest backup that any control plane's timer has kept
+    /// Restore the newest scheduled backup found on the control planes
     #[arg(long, conflicts_with_all = ["file", "from_node", "offline", "allow_unreachable"])]
     latest: bool,
-    /// The age keys of an encrypted backup
+    /// The age identity file that decrypts the backup
     #[arg(long, value_name = "FILE", conflicts_with = "from_node")]
     identity: Option<PathBuf>,
-    /// Rebuild a lost quorum from this member's own data, in place of a backup
+    /// Recover a lost etcd quorum from this member's own data, instead of from a backup
     #[arg(long, value_name = "NODE", conflicts_with_all = ["file", "offline"])]
     from_node: Option<NodeName>,
-    /// Confirm that the members which do not answer are gone, with any newer data
+    /// Confirm that the etcd members which do not answer are gone for good, along with any newer data on them
     #[arg(long, conflicts_with = "file")]
     allow_unreachable: bool,
     #[command(flatten)]
@@ -59,7 +59,7 @@ impl Restore {
         self.change.carry_out(session, &facts, proposal, Kind::Ordinary).await
     }
 
-    /// A majority of all the control planes is what has been lost, so the lease is among those that are left.
+    /// Most control planes may be lost here, so the lease needs only a majority of those that are still reachable.
     async fn use_member(&self, session: &Session<'_>, survivor: &NodeName) -> Result<Exit> {
         let cluster = &session.described;
         if !cluster.masters().any(|node| node.name == *survivor) {

@@ -12,7 +12,7 @@ use crate::ui::Log;
 
 #[derive(Args)]
 pub struct Rotating {
-    /// Stop while both the old and the new are trusted, so that clients outside the cluster can change over
+    /// Stop while both the old and the new CAs or keys are trusted, so that clients outside the cluster can switch
     #[arg(long)]
     pause: bool,
     /// How many workers' kubelets may restart at once: a count or a percentage

@@ -20,10 +20,11 @@ const LARGEST: u64 = 1 << 30;
 const SETTING: &str = "the inventory's ";
 const MASKED: &str = "a secret, or a file that the inventory names";
 const MOST_NAMED: usize = 12;
-/// Deep enough to name a setting. Below that, one digest covers all, so none is of a single short value in a map.
+/// Deep enough to name a changed setting. Deeper values share one digest, so that a single short value cannot be
+/// guessed from its digest.
 const DEPTH: usize = 3;
 /// The flags of the dry run itself, and whether each takes a value.
-const OF_THE_DRY_RUN: [(&str, bool); 6] = [
+const DRY_RUN_FLAGS: [(&str, bool); 6] = [
     ("-o", true),
     ("--output", true),
     ("--dry-run", false),
@@ -35,15 +36,15 @@ const OF_THE_DRY_RUN: [(&str, bool); 6] = [
 #[derive(Serialize, Deserialize)]
 pub struct Saved {
     pub command: Vec<String>,
-    /// Where it was run.
+    /// The directory in which the command was run.
     #[serde(rename = "folder")]
     pub dir: PathBuf,
-    /// The same, from the root of its git repository.
+    /// That directory, relative to the root of its git repository.
     #[serde(rename = "folder_in_repository", default)]
     dir_in_repository: Option<PathBuf>,
     kubelift: String,
     state: BTreeMap<String, String>,
-    /// Of the digests that cover secrets. The releases before 0.3 wrote none.
+    /// Salts the digests that cover secrets. Releases before 0.3 wrote no salt.
     #[serde(default)]
     salt: String,
     #[serde(skip)]
@@ -53,10 +54,10 @@ pub struct Saved {
 impl Saved {
     pub fn write(path: &Path, plan: &Plan, cluster: &Cluster, facts: &Facts) -> Result<()> {
         let is_other = path.exists() && Self::plan_in(path).is_err() && path.metadata()?.len() > 0;
-        ensure!(!is_other, "{} is there already and is not a plan, so it is left as it is", path.display());
+        ensure!(!is_other, "{} is there already and is not a plan; name another file", path.display());
         let salt = digest::random(16)?;
         let saved = Self {
-            command: real_run(std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned())),
+            command: without_dry_run_flags(std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned())),
             dir: std::env::current_dir()?,
             dir_in_repository: git::ask(Path::new("."), &["rev-parse", "--show-prefix"]).map(PathBuf::from),
             kubelift: env!("CARGO_PKG_VERSION").into(),
@@ -74,7 +75,7 @@ impl Saved {
         ensure!(plan["format"] == FORMAT, "its format is {}; use the kubelift that wrote it", plan["format"]);
         ensure!(
             each(&plan["assumptions"]).next().is_none(),
-            "it was made with --offline, from assumptions; make it again without"
+            "it was made with --offline, from assumptions; save the plan again without --offline"
         );
         let saved = Self::deserialize(&plan["saved"]).context("it was not written by --save-plan")?;
         Ok(Self { jobs: plan["jobs"].take(), ..saved })
@@ -82,14 +83,15 @@ impl Saved {
 
     fn plan_in(path: &Path) -> Result<Value> {
         let file = path.metadata().context("cannot read it")?;
-        ensure!(file.is_file() && file.len() <= LARGEST, "it is no ordinary file of at most 1 GiB");
+        ensure!(file.is_file() && file.len() <= LARGEST, "it is not an ordinary file of at most 1 GiB");
         let (text, _) = text::decode(&std::fs::read(path)?);
         let plan: Value = serde_json::from_str(&text).context("it is not JSON")?;
         ensure!(plan["jobs"].is_array(), "it is not a plan");
         Ok(plan)
     }
 
-    /// Where its command is to run: at the same place in this clone of its repository, else where it was saved, else here.
+    /// The directory in which to run the saved command. Tries the same place in this clone of the repository, then the
+    /// directory where the plan was saved, then the current directory.
     pub fn working_dir(&self, inventory: &Path) -> Result<PathBuf> {
         let here = std::env::current_dir()?;
         let in_this_clone = self
@@ -103,7 +105,7 @@ impl Saved {
             .unwrap_or(here))
     }
 
-    /// Another clone has other backups, and no reviewer has seen those among what is deleted.
+    /// Deletes only the backups that the saved plan lists. This clone may hold others, whose deletion nobody reviewed.
     pub fn spare_unlisted_backups(&self, plan: &mut Plan) {
         let listed =
             each(&self.jobs).flat_map(|job| each(&job["steps"])).flat_map(|step| each(&step["op"]["task"]["delete"]));
@@ -115,18 +117,18 @@ impl Saved {
         }
     }
 
-    /// Nothing if `plan` has the saved one's steps, and what those rely on is as it was.
+    /// Empty if `plan` has the same steps as the saved plan, and nothing that those steps rely on has changed.
     pub fn differences(&self, plan: &Plan, cluster: &Cluster, facts: &Facts) -> Vec<String> {
         if plan.is_refused() {
             return Vec::new();
         }
-        // Another release may look at other things, and what only one of the two saw is no change.
+        // Another release of kubelift may record other things. Something that only one side recorded is not a change.
         let now = state(plan, cluster, facts, &self.salt).into_iter();
         let changed = now.filter(|(name, digest)| self.state.get(name).map_or(name == MASKED, |saved| saved != digest));
         let (settings, mut found): (Vec<String>, _) =
             changed.map(|(name, _)| name).partition(|name| name.starts_with(SETTING));
         let jobs = changed_jobs(&self.jobs, &json!(plan.jobs));
-        // A setting counts only as the likely reason for other steps.
+        // A changed setting matters only if the steps changed too. It is then listed as the likely cause.
         if !jobs.is_empty() {
             found = [settings, found, jobs].concat();
         }
@@ -140,7 +142,7 @@ impl Saved {
     }
 }
 
-/// What is only said of a job, such as the workloads that it evicts, may differ.
+/// Compares only what the jobs do. Descriptions, such as the workloads that a job evicts, may differ.
 fn changed_jobs(then: &Value, now: &Value) -> Vec<String> {
     let by_id = |jobs: &Value| -> BTreeMap<String, Vec<(Value, Value)>> {
         let parts = |job: &Value| {
@@ -166,7 +168,7 @@ fn changed_jobs(then: &Value, now: &Value) -> Vec<String> {
     ids.into_iter().filter_map(describe).collect()
 }
 
-/// Without the paths on the operator's machine, which differ between clones. What is uploaded counts by its digest.
+/// Removes local paths, which differ between clones. An uploaded file is still compared by its digest.
 fn portable(op: &Value) -> Value {
     let (mut op, kind) = (op.clone(), op["type"].as_str().unwrap_or_default());
     let (within, keys): (&str, &[&str]) = match kind {
@@ -182,7 +184,8 @@ fn portable(op: &Value) -> Value {
     op
 }
 
-/// The inventory's settings, and what steps rely on without saying so: which hosts they reach, and what kubeadm reads there.
+/// Digests of the inventory's settings, and of what the steps implicitly rely on: which hosts they reach, and what
+/// kubeadm reads there.
 fn state(plan: &Plan, cluster: &Cluster, facts: &Facts, salt: &str) -> BTreeMap<String, String> {
     fn digest(state: &mut BTreeMap<String, String>, name: String, value: &Value, depth: usize) {
         match value {
@@ -197,14 +200,14 @@ fn state(plan: &Plan, cluster: &Cluster, facts: &Facts, salt: &str) -> BTreeMap<
     digest(&mut state, SETTING.into(), &cluster.finalized, DEPTH);
     let masked = secrets::named_in(&cluster.secrets, &json!(plan.jobs).to_string());
     state.extend((!masked.is_empty()).then(|| (MASKED.into(), Digest::slow(json!(masked).to_string(), salt).short())));
-    // A flag may hold a secret.
+    // A component's flag may hold a secret, hence the slow, salted digest.
     let stored = facts.api.as_ref().map(|api| json!([api.cluster_configuration, api.kubelet]).to_string());
     state.extend(
         stored.map(|stored| ("the configuration that kubeadm has stored".into(), Digest::slow(stored, salt).short())),
     );
     let used: BTreeSet<_> = plan.steps().map(|step| &step.on).collect();
     for Target { node, host, .. } in Target::all(cluster, facts).filter(|target| used.contains(target.name())) {
-        // A private file may be a secret and little else, which its digest would give away.
+        // Private files are skipped. One may hold little but a secret, which could be guessed from its digest.
         let patches = host.files.iter().filter(|(path, file)| path.starts_with(PATCHES) && !file.private);
         let relied_on = json!({
             "address": (node.login.host.to_string(), node.internal_address),
@@ -217,10 +220,10 @@ fn state(plan: &Plan, cluster: &Cluster, facts: &Facts, salt: &str) -> BTreeMap<
     state
 }
 
-fn real_run(mut words: impl Iterator<Item = String>) -> Vec<String> {
+fn without_dry_run_flags(mut words: impl Iterator<Item = String>) -> Vec<String> {
     let mut kept = Vec::new();
     while let Some(word) = words.next() {
-        match OF_THE_DRY_RUN.iter().find(|(flag, _)| word.split('=').next() == Some(flag)) {
+        match DRY_RUN_FLAGS.iter().find(|(flag, _)| word.split('=').next() == Some(flag)) {
             Some((flag, true)) if word == *flag => drop(words.next()),
             Some(_) => {}
             None => kept.push(word),
@@ -234,6 +237,9 @@ mod tests {
     #[test]
     fn the_command_is_that_of_the_real_run() {
         let words = "upgrade --dry-run --to 1.34.3 --save-plan p.json --render-dir=out -c a.yaml";
-        assert_eq!(super::real_run(words.split(' ').map(String::from)).join(" "), "upgrade --to 1.34.3 -c a.yaml");
+        assert_eq!(
+            super::without_dry_run_flags(words.split(' ').map(String::from)).join(" "),
+            "upgrade --to 1.34.3 -c a.yaml"
+        );
     }
 }

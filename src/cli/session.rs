@@ -60,7 +60,8 @@ impl<'a> Session<'a> {
         facts
     }
 
-    /// For a command that has no plan, and so no guard. `None` once it has said why these hosts cannot be trusted.
+    /// Checks the hosts' identity for commands that have no plan, and so bypass the guard. If the hosts cannot be
+    /// trusted, logs why and returns `None`.
     pub async fn observe_trusted(&self) -> Option<Facts> {
         let facts = self.observe().await;
         let wrong = wrong_hosts(&self.described, &facts);
@@ -70,18 +71,21 @@ impl<'a> Session<'a> {
         wrong.is_empty().then_some(facts)
     }
 
-    /// Takes the lease, and observes under it. Fails if another run holds it, unless it is to `wait` for that.
+    /// Takes the lease, and then observes the hosts. If another run holds the lease, fails unless `wait` is set.
     pub async fn observe_for_a_change(&self, holders: &[&NodeName], wait: bool) -> Result<Facts> {
         let (owner, mut tries) = (owner(), 0);
         loop {
             let lease = self.take_lease(holders, &owner, wait).await?;
-            let facts = self.observe_at_rest().await?;
+            let facts = self.observe_when_idle().await?;
             // A host that has only just come back may hold another run's lease.
             let mut reached = holders.iter().filter(|name| facts.hosts.contains_key(name));
             match reached.find(|name| !lease.covers(name)) {
                 Some(_) if tries < 2 => tries += 1,
                 Some(name) => {
-                    bail!("cannot take the lease on {name}\n  fix: check that it has flock, and room in /run")
+                    bail!(
+                        "cannot take the lease on {name}\n  \
+                         fix: check that flock is installed there, and that /run has free space"
+                    )
                 }
                 None => {
                     self.lease.get_or_init(|| lease);
@@ -98,10 +102,11 @@ impl<'a> Session<'a> {
                 Ok(lease) => return Ok(lease),
                 Err(busy) => busy,
             };
-            // Two runs that start together may each get some hosts, so one more try is due in any case.
+            // Two runs that start together may each win some of the hosts, so retry once even without `wait`.
             if !wait && !std::mem::take(&mut is_first) {
                 bail!(
-                    "another run holds the cluster's lease: {other}\n  fix: let it end, or pass --wait to go on once it has"
+                    "another run holds the cluster's lease: {other}\n  \
+                     fix: retry after that run has ended, or pass --wait"
                 );
             }
             if wait && other != announced {
@@ -112,8 +117,8 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// Observes the hosts once no step of an earlier run is going on any of them.
-    async fn observe_at_rest(&self) -> Result<Facts> {
+    /// Observes the hosts once no step of an earlier run is still running on any of them.
+    async fn observe_when_idle(&self) -> Result<Facts> {
         let (start, mut announced) = (Instant::now(), String::new());
         loop {
             let facts = self.observe().await;
@@ -154,7 +159,7 @@ impl Site for Session<'_> {
     }
 }
 
-/// Tells this run from every other, in words for an operator who finds it in the way.
+/// Identifies this run as the lease's holder. An operator whose run it blocks sees this text.
 fn owner() -> String {
     format!(
         "{} on {}, process {}, since {:.0}",

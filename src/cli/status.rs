@@ -19,7 +19,7 @@ impl Status {
     pub async fn run(self, common: &Common, log: &Log) -> Result<Exit> {
         let session = Session::open(common, log)?;
         let mut facts = session.observe().await;
-        // A status is most needed when something fails.
+        // Only warn on an error, because the status is most needed when something is broken.
         let running = status::look(&session, &mut facts).await;
         if let Err(error) = &running {
             log.say(Level::Warning, &format!("warning: {error:#}"));

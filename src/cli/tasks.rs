@@ -1,4 +1,4 @@
-//! What a step does on the operator's machine with what it fetched.
+//! The local half of a step: what the operator's machine does with the output of the step's script.
 
 use std::io::Read;
 
@@ -23,7 +23,7 @@ pub async fn perform(session: &Session<'_>, step: &Step, task: &Task, fetched: &
         Task::Backup { dir, file, version, upgrading_to, id, ca, encrypt_to, is_automatic, delete, .. } => {
             ensure!(
                 !encrypt_to.iter().any(Recipient::is_the_example),
-                "nobody could open a backup for the example's key; put your own into backups.encrypt_to"
+                "nobody could decrypt a backup made for the example's key; put your own key in backups.encrypt_to"
             );
             record::private_dir(dir)?;
             let (cluster, inventory) = (session.described.name.to_string(), session.inventory.bytes());
@@ -54,11 +54,11 @@ pub async fn perform(session: &Session<'_>, step: &Step, task: &Task, fetched: &
         Task::Hook { line, node, seconds } => {
             let operators = Operators::read(&session.fleet, &step.on).await?;
             let kubeconfig = operator::kubeconfig(session, &session.described, &operators).await?;
-            // So that the next hook needs no new one. The end of the run warns if it cannot be kept.
+            // Saved so that the next hook can reuse it. A failure is ignored here, and reported at the end of the run.
             let _ = kubeconfig.as_ref().map(|kubeconfig| record::keep_kubeconfig(session, kubeconfig));
             hook::run(session, line, node, kubeconfig.as_ref(), *seconds).await?
         }
-        Task::ConfirmBoot => ensure!(all_of(fetched)?.is_empty(), "it has not gone down yet"),
+        Task::ConfirmBoot => ensure!(all_of(fetched)?.is_empty(), "the host has not gone down yet"),
         Task::ConfirmBack => Boot::parse(&Records::parse(&all_of(fetched)?))?.check_is_back()?,
         Task::CheckEtcd => {
             let faults = Membership::parse(&Records::parse(&all_of(fetched)?))?.faults();
@@ -72,7 +72,7 @@ pub async fn perform(session: &Session<'_>, step: &Step, task: &Task, fetched: &
             let mut answer: Value = serde_json::from_reader(fetched).context("cannot read the kubelet's answer")?;
             secrets::conceal(&session.described.secrets, &mut answer);
             let lacking = lacking(settings, &answer["kubeletconfig"]);
-            ensure!(lacking.is_empty(), "it runs without the new {}", lacking.join(", "));
+            ensure!(lacking.is_empty(), "the kubelet runs without the new {}", lacking.join(", "));
         }
         Task::ConfirmKey { key, prefix, resources } => {
             KeyRing::confirm(&Records::parse(&all_of(fetched)?), key, prefix, resources)?
@@ -87,7 +87,7 @@ pub async fn perform(session: &Session<'_>, step: &Step, task: &Task, fetched: &
     Ok(())
 }
 
-/// Reports the changes, unless the plan has shown them.
+/// Runs a release's objects through its pipeline. Logs the changes, unless the plan has shown them already.
 pub fn transform(session: &Session<'_>, step: &Step, objects: &str) -> Result<String, String> {
     let Op::Release { pipeline, .. } = &step.op else { return Ok(objects.to_owned()) };
     let (outcome, secrets) = (pipeline.run(objects), Secrets::new(&session.described.secrets));

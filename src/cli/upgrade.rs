@@ -24,16 +24,16 @@ pub struct Upgrade {
     /// The version to move to, which is also written into the inventory [default: the inventory's]
     #[arg(long, value_name = "VERSION")]
     to: Option<Version>,
-    /// Run the next minor version's control plane, emulating the current version. Nothing else changes, so it can be undone
+    /// Try the next minor version on the control plane only, emulating the current version. --rollback can undo a trial
     #[arg(long, conflicts_with_all = ["procedure", "nodes"])]
     trial: bool,
     /// Undo the last upgrade, or go back to the version named with --to
     #[arg(long, conflicts_with_all = ["procedure", "trial"])]
     rollback: bool,
-    /// Undo a completed minor upgrade by restoring its first backup, which loses all that was written since
+    /// Undo a completed minor upgrade by restoring the backup taken before it. Everything written since then is lost
     #[arg(long, requires = "rollback")]
     allow_data_loss: bool,
-    /// The age keys of that backup, if it is encrypted
+    /// The age identity file that decrypts that backup
     #[arg(long, value_name = "FILE", requires = "rollback")]
     identity: Option<PathBuf>,
     /// How many workers may be out of service at once: a count or a percentage
@@ -42,10 +42,10 @@ pub struct Upgrade {
     /// Canaries: no other node is drained until these workers are upgraded and Ready
     #[arg(long, value_name = "NAME,…", value_delimiter = ',')]
     nodes: Vec<NodeName>,
-    /// Continue even if something uses an API that the target does not serve
+    /// Continue even if something uses an API that the target version does not serve
     #[arg(long)]
     allow_removed_apis: bool,
-    /// Give API servers that stop without warning the two flags for graceful restarts, with their new version
+    /// While upgrading, add the two flags for graceful restarts to API servers that lack them
     #[arg(long, conflicts_with_all = ["trial", "rollback"])]
     graceful_restarts: bool,
     #[command(flatten)]

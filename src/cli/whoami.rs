@@ -1,6 +1,6 @@
 //! Who runs kubelift, and where.
 
-/// A certificate's name may have 64 characters, and ours begins with `kubelift:`.
+/// A certificate's common name has at most 64 characters, including our prefix `kubelift:`.
 const LONGEST_NAME: usize = 55;
 
 pub fn operator() -> String {

@@ -1,4 +1,4 @@
-//! How the objects of a release would change, field by field, for a reader who may see no secret.
+//! How the objects of a release would change, field by field, without revealing any secret.
 
 use std::collections::BTreeSet;
 
@@ -12,10 +12,10 @@ use crate::support::diff;
 const MOST_LINES: usize = 60;
 const HIDDEN: &str = "(hidden)";
 
-/// Each single value, by its path.
+/// Each leaf value, by its path.
 pub type Fields<'a> = IndexMap<String, &'a Value>;
 
-/// Those that Helm keeps in a release, by kind and name.
+/// The objects that Helm stores in a release, by kind and name.
 pub struct Objects(IndexMap<WorkloadName, Value>);
 
 impl Objects {
@@ -39,13 +39,14 @@ impl Objects {
         self.0.get(name)?.pointer("/spec/template").filter(|template| template["spec"]["containers"].is_array())
     }
 
-    /// `without_secrets` is another rendering of `new`, with stand-ins for the secrets among its values. A field in which
-    /// the two differ derives from a secret, or is random. `old_secrets` are what may have been a secret earlier.
+    /// `without_secrets` is a second rendering of `new`, with dummy values for the secrets. A field that differs
+    /// between the two derives from a secret or is random, and is hidden. So is a field whose old value contains one of
+    /// `old_secrets`.
     pub fn difference(&self, new: &Self, without_secrets: &Self, old_secrets: &[String]) -> String {
         let mut described = String::new();
         for (name, object) in new.0.iter().filter(|(name, object)| self.0.get(*name) != Some(object)) {
             let old = self.0.get(name);
-            // A release does not hold the definitions of a chart's crds/.
+            // Helm does not store the CRDs from a chart's crds/ in the release, so they would always look new.
             if old.is_none() && name.kind == "CustomResourceDefinition" {
                 continue;
             }
@@ -76,7 +77,7 @@ pub fn fields(object: &Value) -> Fields<'_> {
                 map.iter().for_each(|(key, inner)| collect(format!("{path}{dot}{}", key.escape_debug()), inner, found));
             }
             Value::Array(items) if !items.is_empty() => {
-                // By name where that can be, so that one new item does not move all that follow it.
+                // Key items by name where possible, so that inserting one item does not shift all that follow.
                 let names = BTreeSet::from_iter(items.iter().filter_map(|item| item["name"].as_str()));
                 for (index, item) in items.iter().enumerate() {
                     let key = if names.len() == items.len() { text(&item["name"]) } else { index.to_string() };
@@ -92,7 +93,7 @@ pub fn fields(object: &Value) -> Fields<'_> {
     found
 }
 
-/// Nothing tells whether a field that has gone held a secret, so only its path is shown.
+/// A removed field may have held a secret, so only its path is shown.
 fn changed_fields(old: &Fields, new: &Fields, is_hidden: impl Fn(&str, Option<&Value>, &Value) -> bool) -> Vec<String> {
     let mut lines = Vec::new();
     for (path, &value) in new.iter().filter(|(path, value)| old.get(*path) != Some(value)) {
@@ -124,7 +125,7 @@ pub fn shown(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
-/// Without a namespace that it does not name, because it may be of a kind that has none.
+/// Shows a namespace only if the object names one, because its kind may be cluster-scoped.
 fn title(object: &Value) -> String {
     let names = ["namespace", "name"].iter().filter_map(|key| object["metadata"][key].as_str());
     format!("{} {}", text(&object["kind"]), Vec::from_iter(names).join("/")).replace(char::is_control, "?")

@@ -1,4 +1,4 @@
-//! A DaemonSet as OpenKruise's, which has a finer rollout.
+//! Converts a DaemonSet to OpenKruise's DaemonSet, which gives finer control over a rollout.
 
 use std::str::FromStr;
 
@@ -13,10 +13,10 @@ pub const API: &str = "apps.kruise.io/v1alpha1";
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Conversion {
-    /// Otherwise it stays Kubernetes' own, with only its rollout changed.
+    /// If false, the DaemonSet stays `apps/v1`, and only its rollout settings change.
     pub to_kruise: bool,
     pub rollout: Rollout,
-    /// By the DaemonSet's own labels.
+    /// Selects DaemonSets by their own labels, not their pods'.
     pub only: Selector,
 }
 
@@ -24,7 +24,7 @@ pub struct Conversion {
 pub struct Rollout {
     pub max_unavailable: Option<Amount>,
     pub max_surge: Option<Amount>,
-    /// How many pods stay old.
+    /// How many pods stay at the old revision.
     pub partition: Option<u32>,
     pub paused: bool,
     pub in_place: bool,
@@ -37,7 +37,8 @@ pub enum Amount {
 }
 
 impl Rollout {
-    /// Kubernetes and Kruise would refuse the first ones. With the last, no pod would ever be replaced.
+    /// Why these settings cannot work. Kubernetes or Kruise would refuse all but the last case, in which no pod would
+    /// ever be replaced.
     pub fn objection(&self, on_kruise: bool, has_host_ports: bool) -> Option<&'static str> {
         let (unavailable, surges) = (self.amounts().0.is_some(), self.amounts().1.is_some());
         let objections = [
@@ -55,7 +56,7 @@ impl Rollout {
         objections.into_iter().find(|(holds, _)| *holds).map(|(_, objection)| objection)
     }
 
-    /// Those above 0.
+    /// The effective `maxUnavailable` and `maxSurge`. Each is `None` if it is 0.
     fn amounts(&self) -> (Option<Amount>, Option<Amount>) {
         let above_0 = |amount: &Amount| !matches!(amount, Amount::Count(0) | Amount::Percent(0));
         let surge = self.max_surge.filter(above_0);
@@ -73,7 +74,9 @@ impl Conversion {
             return Ok(());
         }
         if !self.to_kruise && object["apiVersion"] == API {
-            return Err("it is written as Kruise's, and is not converted back; choose the workload kruise, or start from its apps/v1 form".into());
+            return Err("it is a Kruise DaemonSet, which is not converted back; \
+                 choose the workload kruise, or start from its apps/v1 form"
+                .into());
         }
         let (pod, rollout) = (&object["spec"]["template"]["spec"], &self.rollout);
         let has_host_ports = each(&pod["containers"])

@@ -29,7 +29,7 @@ pub fn identity(object: &Value) -> Option<(String, String, String)> {
     Some((object["apiVersion"].as_str()?.to_owned(), object["kind"].as_str()?.to_owned(), name.to_owned()))
 }
 
-/// The items of what should be a list.
+/// The items of a list, or nothing if the value is not a list.
 pub fn each(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
@@ -38,7 +38,7 @@ fn each_mut(list: Option<&mut Value>) -> impl Iterator<Item = &mut Value> {
     list.and_then(Value::as_array_mut).into_iter().flatten()
 }
 
-/// The place at `path`, with maps made on the way in the place of whatever else stands there.
+/// The value at `path`. Anything along the path that is not a map is replaced by one.
 fn at<'a>(object: &'a mut Value, path: &[&str]) -> &'a mut Value {
     path.iter().fold(object, |parent, key| {
         if !parent.is_object() {
@@ -55,7 +55,7 @@ fn or_set(object: &mut Value, path: &[&str], default: impl Into<Value>) {
     }
 }
 
-/// Takes a key out. An empty one counts as absent.
+/// Removes a key and returns its value. A null counts as absent.
 fn take(map: &mut Value, key: &str) -> Option<Value> {
     map.as_object_mut()?.shift_remove(key).filter(|value| !value.is_null())
 }

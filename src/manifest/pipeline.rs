@@ -1,4 +1,4 @@
-//! The changes that every add-on's objects go through, and `kubelift manifests`.
+//! The transformations that `kubelift manifests` applies, and that every add-on's objects go through.
 
 use std::collections::BTreeMap;
 
@@ -13,20 +13,20 @@ use super::{convert, each_mut, stream};
 use crate::support::yaml;
 use crate::support::yaml::parse::Expansion;
 
-/// What is removed up to this minor has its replacement in the oldest that kubelift runs. So add-ons are converted
-/// ahead, and stop no upgrade.
+/// Every API removed up to this minor has its replacement in the oldest Kubernetes that kubelift supports. So add-ons
+/// are converted in advance, and never block an upgrade.
 const CONVERTED_AHEAD: u32 = 34;
 
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Pipeline {
-    /// What this Kubernetes minor does not serve is converted.
+    /// APIs that this Kubernetes minor does not serve are converted.
     pub minor: u32,
     pub assume_no_side_effects: bool,
-    /// Of objects that name none.
+    /// The default for objects that name no namespace.
     pub namespace: String,
     pub policies: Vec<Policy>,
     pub daemon_sets: Option<Conversion>,
-    /// Of what has been applied before. `None` where that is not known.
+    /// The placements of the objects that were applied before. `None` if they are unknown.
     #[serde(skip)]
     pub placed: Option<Placements>,
 }
@@ -37,7 +37,7 @@ pub struct Outcome {
     /// A diff for each object that changed, under its name.
     pub changes: String,
     pub warnings: Vec<String>,
-    /// With any, `text` is of no use.
+    /// If there are any errors, `text` must not be used.
     pub errors: Vec<String>,
 }
 
@@ -56,7 +56,7 @@ impl Pipeline {
         self.run_next(input, &mut Expansion::default())
     }
 
-    /// For one of several inputs, whose aliases have one limit.
+    /// Like `run`, for one of several inputs that share one limit on alias expansion.
     pub fn run_next(&self, input: &str, expansion: &mut Expansion) -> Outcome {
         let (documents, mut outcome) = (stream::documents(input), Outcome::default());
         let read: Vec<Value> = documents
@@ -101,7 +101,7 @@ impl Pipeline {
         outcome.errors.extend(done.err().map(|error| format!("{name}: {error}")));
         outcome.warnings.extend(warnings.iter().map(|warning| format!("{name}: {warning}")));
         if *object != before {
-            // With no context lines, because those may hold anything.
+            // No context lines, because they might show a secret.
             let (old, new) = (yaml::emit(&before), yaml::emit(object));
             let diff = TextDiff::configure().timeout(std::time::Duration::from_secs(2)).diff_lines(&old, &new);
             outcome.changes += &format!("--- {name}\n+++ {name}\n{}", diff.unified_diff().context_radius(0));

@@ -1,4 +1,4 @@
-//! The further files and sockets that a configuration file of the control plane names.
+//! The files and sockets that a control-plane configuration file refers to.
 
 use std::path::Path;
 
@@ -6,19 +6,19 @@ use serde_json::Value;
 
 use super::each;
 
-/// These keys of a kubeconfig start at its own directory.
-const BESIDE_THE_FILE: [&str; 4] = ["certificate-authority", "client-certificate", "client-key", "tokenFile"];
-/// These start at the program's working directory, the root.
-const FROM_THE_ROOT: [&str; 5] = ["kubeConfigFile", "kubeconfig", "caBundle", "clientCert", "clientKey"];
+/// A relative path in these kubeconfig keys is relative to the kubeconfig's directory.
+const RELATIVE_TO_FILE: [&str; 4] = ["certificate-authority", "client-certificate", "client-key", "tokenFile"];
+/// A relative path in these keys is relative to the program's working directory, which is `/`.
+const RELATIVE_TO_ROOT: [&str; 5] = ["kubeConfigFile", "kubeconfig", "caBundle", "clientCert", "clientKey"];
 
 #[derive(Debug, PartialEq)]
 pub enum Reference {
     File(String),
-    /// Its server makes it anew at each start, so it takes a mount of its directory.
+    /// A server recreates its socket at each start, so the pod has to mount the socket's directory.
     Socket(String),
 }
 
-/// Those of the file at `path`, as absolute paths.
+/// The references in the configuration file at `path`, as absolute paths.
 pub fn of(path: &str, configuration: &Value) -> Vec<Reference> {
     let dir = Path::new(path).parent().unwrap_or(Path::new("/"));
     let plugins = each(&configuration["plugins"]).filter_map(|plugin| plugin["path"].as_str());
@@ -32,8 +32,8 @@ fn collect(dir: &Path, value: &Value, found: &mut Vec<Reference>) {
     for (key, inner) in value.as_object().into_iter().flatten() {
         match (key.as_str(), inner.as_str()) {
             (_, None) => collect(dir, inner, found),
-            (key, Some(path)) if BESIDE_THE_FILE.contains(&key) => found.extend(file(dir, path)),
-            (key, Some(path)) if FROM_THE_ROOT.contains(&key) => found.extend(file(Path::new("/"), path)),
+            (key, Some(path)) if RELATIVE_TO_FILE.contains(&key) => found.extend(file(dir, path)),
+            (key, Some(path)) if RELATIVE_TO_ROOT.contains(&key) => found.extend(file(Path::new("/"), path)),
             ("udsName", Some(path)) => found.extend(socket(path)),
             ("endpoint", Some(url)) => found.extend(url.strip_prefix("unix://").and_then(socket)),
             _ => {}

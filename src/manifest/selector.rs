@@ -35,7 +35,7 @@ impl Selector {
         Self { match_labels: [(key.into(), value.into())].into(), match_expressions: Vec::new() }
     }
 
-    /// Whether it asks for a label, and so picks its objects rather than leaving some out.
+    /// Whether the selector requires some label, rather than only excluding objects.
     pub fn is_explicit(&self) -> bool {
         let mut operators = self.match_expressions.iter().map(|requirement| requirement.operator);
         !self.match_labels.is_empty() || operators.any(|operator| matches!(operator, Operator::In | Operator::Exists))
@@ -45,7 +45,7 @@ impl Selector {
         self.match_labels.keys().chain(self.match_expressions.iter().map(|requirement| &requirement.key))
     }
 
-    /// Each key, the values of which it is to have one or any, and whether that is asked for or ruled out.
+    /// Each requirement as a key, its values (`None` for any value), and whether a match is required or forbidden.
     pub fn requirements(&self) -> impl Iterator<Item = (&String, Option<&[String]>, bool)> {
         let labels = self.match_labels.iter().map(|(key, value)| (key, Some(std::slice::from_ref(value)), true));
         labels.chain(self.match_expressions.iter().map(|Requirement { key, operator, values }| {
@@ -61,7 +61,7 @@ impl Selector {
     }
 }
 
-/// As kubectl takes it.
+/// In the syntax of `kubectl --selector`.
 impl std::fmt::Display for Selector {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let labels = self.match_labels.iter().map(|(key, value)| format!("{key}={value}"));

@@ -5,16 +5,17 @@ use serde_json::Value;
 
 use crate::model::Passthrough;
 
-/// For these, an empty value is a choice, and kubeadm writes none.
-const EMPTY_COUNTS: [&str; 3] = ["resolvConf", "tcpEstablishedTimeout", "tcpCloseWaitTimeout"];
+/// For these keys an empty value is meaningful, and kubeadm never writes one by itself.
+const MEANINGFUL_WHEN_EMPTY: [&str; 3] = ["resolvConf", "tcpEstablishedTimeout", "tcpCloseWaitTimeout"];
 
-/// With keys in order, and without what kubeadm writes for a setting that has no value.
+/// Sorts the keys, and drops the empty values that kubeadm writes for unset settings.
 pub fn plain(document: &Passthrough) -> Passthrough {
     let is_empty = |value: &Value| {
         *value == "" || *value == "0s" || [Value::from_iter([0; 0]), Passthrough::new().into()].contains(value)
     };
-    let is_set =
-        |(key, value): &(String, Value)| !value.is_null() && (!is_empty(value) || EMPTY_COUNTS.contains(&key.as_str()));
+    let is_set = |(key, value): &(String, Value)| {
+        !value.is_null() && (!is_empty(value) || MEANINGFUL_WHEN_EMPTY.contains(&key.as_str()))
+    };
     let inner = |value: &Value| value.as_object().map_or(value.clone(), |map| plain(map).into());
     let mut plain: Passthrough =
         document.iter().map(|(key, value)| (key.clone(), inner(value))).filter(is_set).collect();
@@ -22,7 +23,8 @@ pub fn plain(document: &Passthrough) -> Passthrough {
     plain
 }
 
-/// The paths of those of `wanted` that `actual` does not have. It may have more, and spell durations its own way.
+/// The paths of the settings in `wanted` that `actual` lacks. `actual` may have more, and may spell durations
+/// differently.
 pub fn lacking(wanted: &Passthrough, actual: &Value) -> Vec<String> {
     wanted.iter().flat_map(|(key, value)| differences(key.clone(), value, &actual[key])).collect()
 }

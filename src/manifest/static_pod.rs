@@ -24,9 +24,9 @@ pub struct Mount {
 
 impl StaticPod {
     pub const COMPONENTS: [&str; 4] = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
-    /// etcd reads these flags only when a member joins.
     /// The components other than etcd.
     pub const KUBERNETES: &[&str] = Self::COMPONENTS.as_slice().split_at(1).1;
+    /// etcd reads these flags only when a member joins.
     pub const OF_JOINING: [&str; 2] = ["initial-cluster", "initial-cluster-state"];
 
     pub fn parse(manifest: &str) -> Option<Self> {
@@ -54,19 +54,19 @@ impl StaticPod {
         })
     }
 
-    /// The last one counts.
+    /// If a flag is repeated, the last value wins.
     pub fn flag(&self, name: &str) -> Option<&str> {
         self.flags.iter().rev().find(|(flag, _)| flag == name).map(|(_, value)| value.as_str())
     }
 
-    /// The host's files that its flags name, and its read-only volumes, because those files name others.
+    /// The host's files that the flags name, and the read-only volumes, because those files may refer to others there.
     pub fn inputs(&self) -> Vec<String> {
         let named = self.flags.iter().filter(|(name, _)| name != "audit-log-path" && name != "log-file");
         let mounted = self.mounts.iter().filter(|mount| mount.read_only && !Self::has_the_systems_cas(&mount.on_host));
         named.filter_map(|(_, value)| self.on_host(value)).chain(mounted.map(|mount| mount.on_host.clone())).collect()
     }
 
-    /// kubeadm mounts such a directory, whatever the flags name.
+    /// Whether `dir` is one of the system CA directories that kubeadm always mounts.
     pub fn has_the_systems_cas(dir: &str) -> bool {
         ["/etc/ssl/certs", "/etc/pki/ca-trust", "/etc/pki/tls/certs", "ca-certificates"]
             .iter()

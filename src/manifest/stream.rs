@@ -1,4 +1,4 @@
-//! A stream of YAML documents, cut so that each can be given back byte for byte.
+//! A stream of YAML documents, split so that an unchanged document can be written back byte for byte.
 
 use serde::de::IgnoredAny;
 use serde_json::Value;
@@ -7,7 +7,7 @@ use crate::support::yaml;
 use crate::support::yaml::parse::{self, Expansion};
 
 pub struct Document<'a> {
-    /// With the `---` before it.
+    /// Includes the `---` before the document.
     text: &'a str,
     line: usize,
     /// It is one of several JSON values in a row, which have no `---` between them.
@@ -43,12 +43,12 @@ fn json_values(text: &str, mut line: usize) -> Vec<Document<'_>> {
     starts.iter().zip(ends).map(document).collect()
 }
 
-/// Every object, with lists opened.
+/// Every object, with each `List` replaced by its items.
 pub fn objects(stream: &str) -> Result<Vec<Value>, String> {
     each_object(stream).into_iter().collect()
 }
 
-/// Each document is read alone, so that one which is not YAML hides no other.
+/// Each document is parsed separately, so that an invalid one does not hide the others.
 pub fn each_object(stream: &str) -> Vec<Result<Value, String>> {
     let mut expansion = Expansion::default();
     let opened = |document: Document<'_>| match document.read(&mut expansion) {
@@ -95,7 +95,7 @@ impl Document<'_> {
         if self.lacks_marker { format!("---\n{}\n", self.text.trim()) } else { self.text.to_owned() }
     }
 
-    /// The comments above the object stay, such as Helm's `# Source:`.
+    /// The document with `object` as its content. Leading comments, such as Helm's `# Source:`, are kept.
     pub fn with(&self, object: &Value) -> String {
         let mut lines = self.text.lines().peekable();
         let marker = lines.next_if(|line| is_marker(line, "---")).is_some() || self.lacks_marker;

@@ -48,7 +48,7 @@ impl Addon {
 }
 
 impl Chart {
-    /// A path or the URL of an archive is one version, whatever is asked for.
+    /// A local path or an archive's URL has only one version, so `version` has no effect on it.
     pub fn has_versions(&self) -> bool {
         match self {
             Self::Repository { .. } => true,

@@ -39,7 +39,7 @@ impl FromStr for AddressRange {
             let is_aligned = subnet.addr() == subnet.network();
             return is_aligned
                 .then(|| subnet.into())
-                .ok_or("this subnet starts at a lower address; write that one, or FIRST-LAST");
+                .ok_or("this subnet starts at a lower address; write its network address, or a range as FIRST-LAST");
         }
         let (first, last) = text.split_once('-').unwrap_or((text, text));
         match [first, last].map(|end| end.trim().parse::<IpAddr>()) {

@@ -1,4 +1,4 @@
-//! `backups`: those that kubelift takes unasked.
+//! `backups`: the backups that kubelift takes automatically.
 
 use std::num::NonZeroUsize;
 
@@ -8,10 +8,10 @@ use crate::support::encryption::Recipient;
 
 #[derive(Debug, Clone)]
 pub struct Backups {
-    /// On each control plane. `None` turns those off.
+    /// The interval of the timer on each control plane. `None` turns scheduled backups off.
     pub every: Option<SignedDuration>,
-    /// On each control plane, and of those that runs take on the operator's machine.
+    /// How many automatic backups are kept on each control plane, and on the operator's machine.
     pub keep: NonZeroUsize,
-    /// For every backup that reaches the operator's machine.
+    /// Applies to every backup that is written on the operator's machine.
     pub encrypt_to: Vec<Recipient>,
 }

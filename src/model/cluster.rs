@@ -1,4 +1,4 @@
-//! The typed cluster that an inventory describes. Everything past the inventory reads this.
+//! The typed cluster that an inventory describes. All code after inventory parsing reads this.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -27,7 +27,7 @@ pub struct Cluster {
     pub id: Option<ClusterId>,
     /// In file order. At least one is a control plane.
     pub nodes: Vec<Node>,
-    /// Copies of those, because every node's haproxy asks for them.
+    /// Copies of the control planes in `nodes`. Every node's haproxy needs them, so they are filtered only once.
     pub(crate) masters: Vec<Node>,
     pub endpoint: Endpoint,
     pub kubernetes: Kubernetes,
@@ -38,13 +38,13 @@ pub struct Cluster {
     /// Kernel modules by OS family.
     pub modules: BTreeMap<OsFamily, Vec<Scoped<String>>>,
     pub network: Network,
-    /// What image names start with, where `registry` stands in for the public ones.
+    /// The prefix of image names, if `registry` replaces the public registries.
     pub mirror: Option<String>,
     pub mirror_access: Access,
     pub files: Vec<Scoped<HostFile>>,
-    /// Those with `install: true`, by priority and then name. Cilium, Calico and Flannel are in `network`.
+    /// The add-ons with `install: true`, by priority and then name. Cilium, Calico and Flannel are in `network`.
     pub addons: Vec<Addon>,
-    /// Those that are a list of steps, in the same order.
+    /// The plugins that are a list of steps, also by priority and then name.
     pub plugins: Vec<Plugin>,
     /// The names of add-ons that are to be removed, in that order.
     pub retired: Vec<String>,
@@ -59,14 +59,15 @@ pub struct Cluster {
     pub dns: Option<Dns>,
     /// The objects of `rbac.accounts`.
     pub accounts: Vec<Passthrough>,
-    /// Values by name. Wherever one was written, the fields above hold `<secret:NAME>` instead.
+    /// Secret values by name. The fields above hold the placeholder `<secret:NAME>` instead of the value.
     pub secrets: BTreeMap<String, String>,
     pub unset: Unset,
     /// What is legal but probably not meant, or accepted but not applied.
     pub warnings: Vec<String>,
-    /// Settings that cannot work, each with its line. They stop a deploy, and no backup or reset.
+    /// Settings that cannot work, each with its line. They block a deploy, but not a backup or a reset.
     pub unfit: Vec<String>,
-    /// Likewise, what would go over plain HTTP unasked. These stop whatever downloads.
+    /// Downloads that would use plain HTTP without permission, each with its line. They block any command that
+    /// downloads.
     pub unsafe_downloads: Vec<String>,
     /// The whole enriched inventory, secrets masked.
     pub finalized: Value,
@@ -83,10 +84,10 @@ pub struct Endpoint {
     pub virtual_ips: Vec<VirtualIp>,
 }
 
-/// Where the endpoint's name leads.
+/// What the API endpoint's name resolves to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Route {
-    /// `control_plane.internal`: a balancer that is not ours, unless it is one of our balancers' addresses.
+    /// `control_plane.internal`: an external load balancer, unless the address is that of one of our balancers.
     Given(IpAddr),
     VirtualIp(IpAddr),
     Balancer(IpAddr),
@@ -102,7 +103,7 @@ pub struct VirtualIp {
     /// keepalived's instance name.
     pub id: String,
     pub router_id: u8,
-    /// A secret's marker. The value has at most 8 letters and digits.
+    /// A secret's placeholder. The value has at most 8 letters and digits.
     pub password: Option<String>,
     pub hosts: Vec<VrrpHost>,
 }
@@ -162,7 +163,7 @@ pub struct Downloads {
 
 #[derive(Debug, Clone)]
 pub struct Thirdparty {
-    /// Absolute and normal.
+    /// An absolute, normalized path.
     pub destination: String,
     /// An http or https URL.
     pub source: String,
@@ -195,7 +196,7 @@ pub struct Packages {
     pub dnf_repositories: BTreeMap<String, Vec<(String, String)>>,
     /// Use only the repositories above when installing.
     pub replace_repositories: bool,
-    /// Brought up to date on a host before it joins.
+    /// Packages that are upgraded on a host before it joins.
     pub upgraded: Vec<String>,
     pub removed: Vec<String>,
     pub by_family: BTreeMap<OsFamily, PackageSet>,
@@ -234,7 +235,7 @@ impl Cluster {
         steps.filter_map(|step| if let PluginStep::Helm(addon) = step { Some(addon) } else { None })
     }
 
-    /// The secret for which `text` stands, or else that text itself.
+    /// If `text` is a placeholder, returns its secret. Otherwise returns `text`.
     pub fn revealed<'a>(&'a self, text: &'a str) -> &'a str {
         reveal(&self.secrets, text).unwrap_or(text)
     }
@@ -249,14 +250,15 @@ impl Cluster {
 }
 
 impl Endpoint {
-    /// A stopping API server fails /readyz this long before it stops listening. Our haproxy notices sooner than most.
+    /// How long a stopping API server fails /readyz before it stops listening. Our own haproxy notices that sooner than
+    /// most load balancers.
     pub fn shutdown_delay(&self) -> &'static str {
         if matches!(self.route, Route::Given(_) | Route::Unmanaged) { "15s" } else { "3s" }
     }
 }
 
 impl Kubernetes {
-    /// As the inventory sets it for that node, by a patch or for all.
+    /// The inventory's value for this node: from the last patch that sets it, or else from the shared configuration.
     pub fn kubelet_setting<'a>(&'a self, node: &'a Node, key: &str) -> Option<&'a serde_json::Value> {
         let patched = node
             .select(&self.patches)
@@ -287,7 +289,7 @@ impl Kubernetes {
         certificates_dir(&self.cluster_configuration)
     }
 
-    /// Of the certificates that kubeadm issues and renews.
+    /// The validity of the certificates that kubeadm issues and renews.
     pub fn certificate_validity(&self) -> SignedDuration {
         self.period("certificateValidityPeriod").unwrap_or(SignedDuration::from_hours(365 * 24))
     }
@@ -310,20 +312,20 @@ impl Kubernetes {
     }
 }
 
-/// Among a ClusterConfiguration's `extraArgs`.
+/// Looks a flag up in a ClusterConfiguration's `apiServer.extraArgs`.
 pub fn api_server_flag<'a>(configuration: &'a Passthrough, name: &str) -> Option<&'a str> {
     configuration.get("apiServer")?["extraArgs"].as_array()?.iter().rfind(|flag| flag["name"] == name)?["value"]
         .as_str()
 }
 
-/// That of a ClusterConfiguration.
+/// Reads `certificatesDir` from a ClusterConfiguration, or gives kubeadm's default.
 pub fn certificates_dir(configuration: &Passthrough) -> &str {
     let set = configuration.get("certificatesDir").and_then(Value::as_str);
     set.map_or(CERTIFICATES_DIR, |dir| dir.trim_end_matches('/'))
 }
 
 impl Cluster {
-    /// What the mirror's files or a chart at this URL need, if anything.
+    /// The login and CA needed for `url`, if it is below the mirror or a chart's address.
     pub fn access_to(&self, url: &str) -> Option<&Access> {
         let (network, url) = (&self.network, self.revealed(url));
         let of_network = [&network.cilium.chart, &network.calico, &network.flannel].map(|it| (&it.chart, &it.access));

@@ -19,9 +19,9 @@ pub enum Cni {
 
 #[derive(Debug, Clone)]
 pub struct Network {
-    /// The one that runs, else the wanted one.
+    /// The pod network that is running, or else `wanted`.
     pub cni: Option<Cni>,
-    /// The one that the inventory names, else Cilium unless that is declined.
+    /// The pod network that the inventory names. The default is Cilium, unless the inventory turns Cilium off.
     pub wanted: Option<Cni>,
     pub is_named: bool,
     pub cilium: Cilium,
@@ -33,7 +33,7 @@ pub struct Network {
 pub struct CniChart {
     pub chart: Chart,
     pub access: Access,
-    /// `None` leaves it to kubelift.
+    /// `None` lets kubelift choose the version.
     pub version: Option<Version>,
     pub namespace: String,
     pub values: Passthrough,
@@ -48,14 +48,14 @@ pub struct Cilium {
     /// As the cluster has it, or will have it after a deploy.
     pub replaces_kube_proxy: bool,
     pub egress_gateway: bool,
-    /// As the inventory has it.
+    /// What the inventory asks for.
     pub asked_replacement: Option<bool>,
     pub asked_egress: Option<bool>,
 }
 
 #[derive(Debug, Clone)]
 pub struct LiveNetwork {
-    /// During a migration, the old one.
+    /// During a migration, this is the old pod network.
     pub cni: Option<Cni>,
     pub has_kube_proxy: bool,
     pub egress_gateway: bool,
@@ -78,7 +78,7 @@ impl Cni {
         }
     }
 
-    /// Where its makers publish it.
+    /// The upstream chart.
     pub fn official_chart(self) -> Chart {
         let url = match self {
             Self::Cilium => "https://helm.cilium.io",
@@ -114,7 +114,7 @@ impl fmt::Display for Cni {
 }
 
 impl Addon {
-    /// The known pod network whose release this is.
+    /// The pod network that this release installs, if it is one that kubelift knows.
     pub fn network(&self) -> Option<Cni> {
         Cni::of_key(&self.name).filter(|_| self.is_cni)
     }
@@ -132,7 +132,7 @@ impl Network {
 }
 
 impl Cilium {
-    /// Beside kube-proxy it cannot.
+    /// Cilium can announce load-balancer addresses only when it replaces kube-proxy.
     pub fn announces_addresses(&self) -> bool {
         self.replaces_kube_proxy && !self.load_balancer_addresses.is_empty()
     }

@@ -1,5 +1,6 @@
-//! containerd's configuration. Its format has a version, with which settings have moved between tables. kubelift keeps
-//! and compares every configuration in the newest format, and writes it in the newest that a host's containerd knows.
+//! containerd's configuration. Settings have moved between tables from one version of its format to the next. kubelift
+//! stores and compares configurations in the newest format, and writes the newest format that the host's containerd
+//! supports.
 
 use std::collections::BTreeMap;
 
@@ -21,13 +22,13 @@ pub const REGISTRY: Path<'static> = &["plugins", IMAGES, "registry"];
 pub const RUNTIMES: Path<'static> = &["plugins", RUNTIME, "containerd", "runtimes"];
 pub const DEFAULT_RUNTIME: Path<'static> = &["plugins", RUNTIME, "containerd", "default_runtime_name"];
 pub const BIN_DIRS: Path<'static> = &["plugins", RUNTIME, "cni", "bin_dirs"];
-/// Within a runtime.
+/// A path relative to one runtime's table.
 pub const PROGRAM: [&str; 2] = ["options", "BinaryName"];
 const BIN_DIR: Path<'static> = &["plugins", RUNTIME, "cni", "bin_dir"];
 pub const CONF_DIR: Path<'static> = &["plugins", RUNTIME, "cni", "conf_dir"];
 
-/// These go from `CRI` to `IMAGES`.
-const OF_IMAGES: [&str; 6] = [
+/// Format 3 moves these keys from `CRI` to `IMAGES`.
+const IMAGE_KEYS: [&str; 6] = [
     "registry",
     "image_decryption",
     "max_concurrent_downloads",
@@ -35,8 +36,8 @@ const OF_IMAGES: [&str; 6] = [
     "image_pull_with_sync_fs",
     "stats_collect_period",
 ];
-/// These stay in `CRI`. Whatever else is not listed in `moves` goes to `RUNTIME`.
-const OF_THE_STREAM_SERVER: [&str; 6] = [
+/// These keys stay in `CRI`. Any other key that `moves` does not list goes to `RUNTIME`.
+const STREAM_SERVER_KEYS: [&str; 6] = [
     "disable_tcp_service",
     "stream_server_address",
     "stream_server_port",
@@ -52,7 +53,7 @@ pub struct Containerd {
     /// config.toml in the newest format. It has no pause image unless the user set one, because that follows the
     /// Kubernetes version.
     pub config: Table,
-    /// The same, for each pool that has settings of its own.
+    /// The same as `config`, for each pool that has settings of its own.
     pub of_pools: BTreeMap<String, Table>,
     /// Each registry's hosts.toml. The names are safe as one path component.
     pub registries: BTreeMap<String, Table>,
@@ -96,7 +97,8 @@ impl Format {
         Self::ALL.into_iter().find(|format| config.get("version") == Some(&format.number().into()))
     }
 
-    /// containerd prints this one, so other programs write their drop-ins in it. And no drop-in may be newer than the main file.
+    /// `containerd config` prints this format, so other programs write their drop-ins in it. The main file must use it
+    /// too, because no drop-in may be newer than the main file.
     pub fn newest_for(containerd: Version) -> Self {
         match (containerd.major, containerd.minor) {
             (..2, _) => Self::Two,
@@ -109,7 +111,7 @@ impl Format {
         self as i64
     }
 
-    /// `config` is in the newest format.
+    /// Converts `config` from the newest format to this one.
     pub fn write(self, config: &Table) -> Table {
         let mut config = config.clone();
         // Before 2.1, containerd knows only one directory.
@@ -126,7 +128,7 @@ impl Format {
     }
 }
 
-/// Brings a configuration of any format into the newest. Where it has a setting under both names, the newer counts.
+/// Converts a configuration of any format to the newest. If a setting appears under both names, the newer name wins.
 pub fn in_newest_format(mut config: Table) -> Table {
     for (_, old, new) in moves(&config) {
         relocate(&mut config, &old, &new);
@@ -149,7 +151,7 @@ pub fn in_newest_format(mut config: Table) -> Table {
     config
 }
 
-/// The format that has moved a setting, its old path and its new one, in the order in which to move them.
+/// Each moved setting: the format that moved it, its old path and its new path. The moves must be applied in order.
 fn moves(config: &Table) -> Vec<(Format, Vec<String>, Vec<String>)> {
     let mut moves = Vec::new();
     let mut add = |since, old: Path<'_>, new: Path<'_>| {
@@ -158,7 +160,7 @@ fn moves(config: &Table) -> Vec<(Format, Vec<String>, Vec<String>)> {
     };
     let keys = |path: Path<'_>| find(config, path).and_then(Value::as_table).into_iter().flat_map(Table::keys);
     add(Format::Three, &["plugins", CRI, "sandbox_image"], PAUSE);
-    for key in OF_IMAGES {
+    for key in IMAGE_KEYS {
         add(Format::Three, &["plugins", CRI, key], &["plugins", IMAGES, key]);
     }
     for key in ["snapshotter", "disable_snapshot_annotations", "discard_unpacked_layers"] {
@@ -166,7 +168,7 @@ fn moves(config: &Table) -> Vec<(Format, Vec<String>, Vec<String>)> {
     }
     for key in keys(&["plugins", CRI])
         .chain(keys(&["plugins", RUNTIME]))
-        .filter(|key| !OF_THE_STREAM_SERVER.contains(&key.as_str()))
+        .filter(|key| !STREAM_SERVER_KEYS.contains(&key.as_str()))
     {
         add(Format::Three, &["plugins", CRI, key], &["plugins", RUNTIME, key]);
     }
@@ -209,7 +211,7 @@ fn relocate(config: &mut Table, from: &[String], to: &[String]) {
     }
 }
 
-/// A table that is left empty by that goes too.
+/// Removes and returns the value at `path`. Tables that become empty are removed too.
 pub fn take(table: &mut Table, path: &[impl AsRef<str>]) -> Option<Value> {
     let (key, rest) = path.split_first()?;
     if rest.is_empty() {
@@ -223,7 +225,7 @@ pub fn take(table: &mut Table, path: &[impl AsRef<str>]) -> Option<Value> {
     Some(taken)
 }
 
-/// A table is merged into one that is there.
+/// If `value` is a table and a table exists at `path`, only the missing keys are added.
 pub fn set_unless_given(table: &mut Table, path: &[impl AsRef<str>], value: Value) {
     let Some((key, rest)) = path.split_first() else { return };
     match (rest.is_empty(), value) {
@@ -244,7 +246,7 @@ pub fn find<'a>(config: &'a Table, path: Path<'_>) -> Option<&'a Value> {
     rest.iter().try_fold(config.get(*first)?, |table, key| table.get(key))
 }
 
-/// containerd takes an empty text as unset.
+/// containerd treats an empty string as unset.
 pub fn text<'a>(config: &'a Table, path: Path<'_>) -> Option<&'a str> {
     find(config, path)?.as_str().filter(|text| !text.is_empty())
 }

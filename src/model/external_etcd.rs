@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use super::Passthrough;
 
-/// A path is empty where the servers need none.
+/// A file's path is empty if the etcd servers do not need that file.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ExternalEtcd {
@@ -15,7 +15,7 @@ pub struct ExternalEtcd {
 }
 
 impl ExternalEtcd {
-    /// That of a ClusterConfiguration.
+    /// Reads `etcd.external` from a ClusterConfiguration.
     pub fn of(configuration: &Passthrough) -> Option<Self> {
         Some(&configuration.get("etcd")?["external"])
             .filter(|it| it.is_object())

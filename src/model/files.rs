@@ -1,4 +1,4 @@
-//! Files on the hosts that are the user's, and what a server wants before it gives any.
+//! The user's files on the hosts, and the credentials that a download server needs.
 
 use crate::support::digest::Digest;
 
@@ -9,9 +9,9 @@ pub const MIRROR_CA: &str = "/etc/kubelift/mirror-ca.pem";
 #[derive(Debug, Clone)]
 pub struct HostFile {
     pub path: String,
-    /// A secret's placeholder, unless the inventory says that it is none.
+    /// A secret's placeholder, unless the inventory says that the content is not secret.
     pub content: String,
-    /// The file is no text, and the secret has it in base64.
+    /// The file is binary, so its secret holds it in base64.
     pub is_base64: bool,
     pub mode: u32,
     pub digest: Digest,
@@ -21,9 +21,9 @@ pub struct HostFile {
 #[derive(Debug, Clone)]
 pub struct NamedFile {
     pub program: &'static str,
-    /// The flag or key that names it.
+    /// The flag or configuration key that names the file.
     pub setting: String,
-    /// On the host.
+    /// The path on the host.
     pub path: String,
     /// Every control plane has to have the same content.
     pub is_shared: bool,

@@ -18,9 +18,10 @@ pub enum Measure {
 
 #[derive(Debug, Clone, Default)]
 pub struct Hardening {
-    /// Those that the inventory turns on or off. Any other is on in a new cluster, and stays as it is in a running one.
+    /// The measures that the inventory turns on or off. Any other measure is on in a new cluster, and unchanged in a
+    /// running cluster.
     pub switches: BTreeMap<Measure, bool>,
-    /// The kubelets have kubelift's own reservation for the system, which grows with the host.
+    /// The kubelets use kubelift's own `systemReserved`, which scales with the host's size.
     pub scales_reservation: bool,
 }
 
@@ -38,7 +39,7 @@ impl Measure {
         Self::GracefulShutdown,
     ];
 
-    /// Under `hardening`.
+    /// The measure's key under `hardening`.
     pub fn key(self) -> &'static str {
         match self {
             Self::Encryption => "encryption",
@@ -56,7 +57,7 @@ impl Measure {
 }
 
 impl Hardening {
-    /// `is_kept` says whether it is on where the inventory is silent.
+    /// `is_kept` is the answer if the inventory does not mention the measure.
     pub fn has(&self, measure: Measure, is_kept: bool) -> bool {
         self.switches.get(&measure).copied().unwrap_or(is_kept)
     }

@@ -1,4 +1,4 @@
-//! The names that each version of a program takes: flags, configuration keys, feature gates and so on.
+//! The names that each version of a program accepts: flags, configuration keys, feature gates and so on.
 
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use super::minors;
 
-/// The parts of kubeadm's v1beta4 that are passed on. That version no longer changes.
+/// The keys of kubeadm's v1beta4 that kubelift passes through. That API version no longer changes.
 const KUBEADM: &str = "\
 kubeadm key caCertificateValidityPeriod duration 31 99
 kubeadm key certificateValidityPeriod duration 31 99
@@ -47,16 +47,17 @@ static LISTS: LazyLock<HashMap<(&str, &str), List>> = LazyLock::new(|| {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     Flag,
-    /// Of a configuration file, with dots. `[]` stands for a list's items, and `*` for a map's keys.
+    /// A dotted key of a configuration file. `[]` stands for a list's items, and `*` for a map's keys.
     Key,
-    /// Its type is its default, `on` or `off`, after `always-` where that is locked.
+    /// A feature gate. The type column holds its default, `on` or `off`, prefixed with `always-` if the gate is locked.
     Gate,
-    /// A feature gate. Its type is another gate, without which no program starts.
+    /// A feature gate that depends on another gate, named in the type column. No program starts if that other gate is
+    /// off.
     Dependency,
     AdmissionPlugin,
     Controller,
     Cipher,
-    /// A group and its version.
+    /// An API group and its version.
     Api,
 }
 
@@ -71,14 +72,14 @@ pub struct Known {
 
 #[derive(Debug, PartialEq)]
 pub enum Verdict {
-    /// With its type.
+    /// The name is accepted, and has this type.
     Taken(&'static str),
-    /// From this minor on.
+    /// The name is removed from this minor on.
     Removed(u32),
-    /// Only from this later minor on.
+    /// The name exists only from this later minor on.
     Later(u32),
     Unknown,
-    /// Unknown up to the newest minor in the data, which is an older one.
+    /// The name is not in the data, but the data ends before this minor, so the name may be new.
     Unchecked,
 }
 

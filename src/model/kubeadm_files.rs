@@ -3,7 +3,7 @@
 use crate::manifest::StaticPod;
 
 pub const COREDNS_PATCH: &str = "/etc/kubernetes/patches/corednsdeployment-0-kubelift.yaml";
-/// In `pki`, from a rotation on: the CA's certificate as the earlier CA has signed it.
+/// In `pki`, once a CA rotation has begun: the new CA's certificate, cross-signed by the previous CA.
 pub const CA_CHAIN: &str = "ca-chain.pem";
 /// In `pki`, during a rotation: the one CA with which the controller manager signs.
 pub const CA_SIGNER: &str = "ca-signer.crt";

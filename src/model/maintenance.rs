@@ -1,4 +1,4 @@
-//! What every roll that drains does around each node.
+//! The drain settings and hooks that apply whenever nodes are drained.
 
 use std::path::PathBuf;
 
@@ -9,7 +9,7 @@ pub struct Maintenance {
     pub drain_seconds: Option<u32>,
     /// The pods of these disruption budgets are deleted, not evicted.
     pub delete_despite: Vec<BudgetName>,
-    /// No replacement starts beside the pod that it replaces.
+    /// Never start a replacement pod before the old pod has gone.
     pub forbids_surge: bool,
     /// Set by `--allow-pod-loss`.
     pub allows_pod_loss: bool,
@@ -28,7 +28,7 @@ pub struct BudgetName {
 
 #[derive(Debug, Clone)]
 pub struct Hook {
-    /// For a shell, or the marker of a secret.
+    /// A shell command line, or a secret's placeholder.
     pub line: String,
     /// The `./NAME` with which the line starts. Empty for any other command.
     pub program: String,

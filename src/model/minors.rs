@@ -11,16 +11,16 @@ use super::{Cni, Version};
 pub type Series = (u32, u32);
 
 pub struct Minor {
-    /// The patch that an upgrade passes through where the mirror does not say which is the latest.
+    /// The patch release that an upgrade passes through, if the mirror does not say which patch is the latest.
     pub patch: Version,
     pub end_of_life: Date,
     /// The tag of the pause image that this kubeadm pulls.
     pub pause: &'static str,
-    /// Flags that this minor no longer takes, by component. Only for the minors past those in `known.txt`.
+    /// Flags that this minor has removed, by component. Needed only for minors newer than those in `known.txt`.
     pub removed_flags: &'static [(&'static str, &'static [&'static str])],
 }
 
-/// The first whose kubeadm reads v1beta4.
+/// The first minor whose kubeadm reads v1beta4.
 pub const OLDEST: u32 = 31;
 /// `kubeadm upgrade apply` has phases that can be skipped.
 pub const UPGRADE_PHASES_FROM: u32 = 32;
@@ -28,36 +28,37 @@ pub const UPGRADE_PHASES_FROM: u32 = 32;
 pub const AWAITS_ALL_PODS_FROM: u32 = 33;
 /// A kubelet's restart no longer makes its pods unready (KEP-4781).
 pub const KEEPS_PODS_READY_FROM: u32 = 35;
-/// Its kubeadm fails at the end of an upgrade on a node whose kubelet has no flags left.
+/// This version's kubeadm fails at the end of an upgrade on a node whose kubelet has no flags left.
 pub const UNFIT_FOR_UPGRADES: Version = Version::new(1, 35, 0);
-/// The minor whose kubeadm brings etcd's next series, and what etcd wants on every member before that.
+/// Each minor whose kubeadm moves etcd to its next minor, with the etcd version that every member must run first.
 pub const ETCD_MOVES: [(u32, Version); 2] = [(34, Version::new(3, 5, 32)), (ETCD_3_7_FROM, Version::new(3, 6, 11))];
 pub const ETCD_3_7_FROM: u32 = 37;
-/// kubeadm writes the flags of etcd 3.6, whatever its tag.
+/// kubeadm writes the flags of etcd 3.6, whatever the tag of the etcd image.
 pub const ETCD_3_6_FLAGS_FROM: u32 = 36;
 /// The kubelet refuses `--pod-infra-container-image`, which earlier kubeadms wrote.
 pub const NO_PAUSE_FLAG_FROM: u32 = 35;
-/// kubeadm no longer mounts this into the controller manager.
+/// From this minor on, kubeadm no longer mounts this directory into the controller manager.
 pub const NO_FLEXVOLUME_FROM: (u32, &str) = (36, "/usr/libexec/kubernetes/kubelet-plugins/volume/exec");
 /// The kubelet refuses cgroup v1 unless `failCgroupV1` is false.
 pub const CGROUP_V2_FROM: u32 = 35;
-/// containerd 1.x is deprecated from the first, and stops working at the second.
+/// containerd 1.x is deprecated from the first of these minors, and stops working at the second.
 pub const CONTAINERD_2_FROM: (u32, u32) = (35, 38);
-/// The oldest and the newest series of containerd that its makers list for Kubernetes, from each of these minors on.
+/// From each of these Kubernetes minors on: the oldest and the newest containerd series that containerd's project lists
+/// for it.
 const CONTAINERD_SERIES: [(u32, Series, Series); 4] =
     [(OLDEST, (1, 6), (2, 1)), (35, (1, 7), (2, 2)), (36, (2, 2), (2, 3)), (37, (2, 3), (2, 4))];
 /// Pods with different SELinux labels can no longer share a volume on one node (KEP-1710).
 pub const SELINUX_MOUNT_FROM: u32 = 37;
-/// Once any admission policy has evaluated a condition, a patch can hold no list or map that is taken from the object.
+/// Once any admission policy has evaluated a condition, a patch cannot contain a list or map copied from the object.
 pub const LITERAL_PATCHES_FROM: u32 = 37;
 /// Cilium needs the kernel's BTF.
 pub const CILIUM_BTF_FROM: Version = Version::new(1, 19, 3);
-/// MutatingAdmissionPolicy is beta and off from the first, and stable from the second.
+/// MutatingAdmissionPolicy is beta and off by default from the first of these minors, and stable from the second.
 pub const ADMISSION_POLICIES_FROM: (u32, u32) = (34, 36);
 /// How many minors a kubelet may be behind the API servers.
 pub const KUBELET_LAG: u32 = 3;
 
-/// The last Kubernetes minor on which a chart's makers test one series of it.
+/// The last Kubernetes minor on which upstream tests one release series of a chart.
 pub struct Tested {
     pub chart: &'static str,
     pub series: Series,
@@ -78,8 +79,8 @@ pub const TESTED_ADDONS: &[Tested] = &[
     Tested { chart: "ingress-nginx", series: (4, 15), up_to: 35 },
 ];
 
-/// The release that kubelift takes from each series of a pod network, and the Kubernetes minor from which that is the
-/// default. Its makers also test it on the minor before, so an upgrade moves it first.
+/// The release that kubelift uses from each series of a pod network, and the Kubernetes minor from which that release
+/// is the default. Upstream also tests it on the previous minor, so an upgrade moves the pod network first.
 pub const CNI_SERIES: &[(Cni, Version, u32)] = &[
     (Cni::Cilium, Version::new(1, 17, 18), 30),
     (Cni::Cilium, Version::new(1, 18, 17), 31),
@@ -145,7 +146,7 @@ const NEWEST: Minor = Minor {
     ],
 };
 
-/// A minor newer than this data is taken to be like the newest.
+/// A minor that is newer than this table is assumed to behave like the newest one in it.
 pub fn of(version: Version) -> &'static Minor {
     OLDER.iter().find(|known| known.patch.minor >= version.minor).unwrap_or(&NEWEST)
 }
@@ -164,7 +165,7 @@ pub fn etcd_series(kubernetes: Version) -> u32 {
     moves.map_or(5, |(_, before)| before.minor + 1)
 }
 
-/// A warning, if its makers no longer fix it.
+/// A warning if this version's minor is past its end of life.
 pub fn end_of_life(version: Version, today: Date) -> Option<String> {
     let end = of(version).end_of_life;
     (is_known(version) && end < today).then(|| {
@@ -172,7 +173,8 @@ pub fn end_of_life(version: Version, today: Date) -> Option<String> {
     })
 }
 
-/// What every member of an etcd at `present` has to run before any moves to the series of `wanted`, if they do not yet.
+/// The etcd version that every member must reach before etcd can move from `present` to the minor of `wanted`. `None`
+/// if no such step is needed.
 pub fn etcd_before(present: Version, wanted: Version) -> Option<Version> {
     let mut latest = ETCD_MOVES.into_iter().map(|(_, latest)| latest);
     latest.find(|latest| present < *latest && latest.minor < wanted.minor)

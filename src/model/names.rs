@@ -147,7 +147,7 @@ impl fmt::Display for Invalid {
 
 impl std::error::Error for Invalid {}
 
-/// Tells a cluster from another of the same name, also on a host that has no CA.
+/// Distinguishes clusters that have the same name, even on a host that has no CA certificate.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ClusterId(pub String);
 
@@ -165,7 +165,7 @@ impl fmt::Display for ClusterId {
 }
 
 impl HostPort {
-    /// The socket, if this names the host itself.
+    /// The socket address, if the host is `localhost` or a loopback address.
     pub fn on_loopback(&self) -> Option<SocketAddr> {
         let ip = self.host.ip().or((self.host.to_string() == "localhost").then_some(Ipv4Addr::LOCALHOST.into()));
         ip.filter(IpAddr::is_loopback).map(|ip| SocketAddr::new(ip, self.port))

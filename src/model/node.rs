@@ -24,7 +24,7 @@ pub struct Node {
     /// Where operators reach the node: `address`, else the internal one.
     pub address: Host,
     pub login: Login,
-    /// The user's, and the worker role label.
+    /// The inventory's labels, and the worker role label.
     pub labels: BTreeMap<String, String>,
     pub taints: Vec<Taint>,
     /// Written with a trailing `-`: taints that must not be on the node.
@@ -75,7 +75,7 @@ impl Node {
         roles.into_iter().filter_map(|(role, held)| held.then_some(role))
     }
 
-    /// Names the user's labels and taints, as a Node's annotation does.
+    /// The labels and taints that the inventory sets, in the form in which an annotation on the Node lists them.
     pub fn owned(&self) -> String {
         let labels = self.labels.keys().filter(|key| *key != WORKER_LABEL).cloned();
         let taints = self.taints.iter().map(|taint| Taint { value: None, ..taint.clone() }.to_string());

@@ -23,13 +23,13 @@ pub struct PluginFile {
     pub destination: String,
     pub on: Scope,
     pub apply: Option<Apply>,
-    /// What the pipeline has said of it, without the text.
+    /// The manifest pipeline's changes, warnings and errors for this file. Its `text` is not kept.
     pub outcome: Outcome,
 }
 
 #[derive(Debug, Clone)]
 pub struct Apply {
-    /// A line of shell, in the place of `kubectl apply`.
+    /// A shell command to run instead of `kubectl apply`.
     pub command: Option<String>,
     /// `None` for any one control-plane node.
     pub on: Option<Scope>,

@@ -9,7 +9,7 @@ pub enum Procedure {
     /// `status`, `backup` and `kubeconfig`, which change nothing in the cluster.
     Read,
     Deploy,
-    /// Its trials and rollbacks too, unless those need a restore.
+    /// Includes trials and rollbacks, except a rollback that restores a backup.
     Upgrade,
     Maintain,
     MigrateCni,

@@ -11,7 +11,7 @@ use super::Passthrough;
 pub struct Balancing {
     pub haproxy: Daemon,
     pub keepalived: Daemon,
-    /// Each port of the balancers, and the one of the workers to which it leads.
+    /// Pairs of a balancer port and the worker port that it forwards to.
     pub ingress: Vec<(u16, u16)>,
 }
 
@@ -20,15 +20,15 @@ pub struct Daemon {
     /// Lines for its global section, and for haproxy's `defaults`.
     pub global: Vec<String>,
     pub defaults: Vec<String>,
-    /// Takes the place of kubelift's whole file.
+    /// Replaces kubelift's whole configuration file.
     pub config: Option<String>,
-    /// Otherwise a file that kubelift has written once is left alone.
+    /// If false, kubelift writes the file once and then leaves it alone.
     pub is_kept_updated: bool,
 }
 
 #[derive(Debug, Clone)]
 pub struct Dns {
-    /// By their names in /etc/coredns.
+    /// File contents, by their names in /etc/coredns.
     pub files: BTreeMap<String, String>,
     /// A strategic merge patch.
     pub deployment: Passthrough,
@@ -66,11 +66,11 @@ pub const ENCRYPTION_FILE: &str = "/etc/kubelift/api-server/encryption.yaml";
 
 #[derive(Debug, Clone, Default)]
 pub struct Policies {
-    /// By their names in [`POLICY_DIR`].
+    /// File contents, by their names in [`POLICY_DIR`].
     pub files: Vec<(&'static str, Passthrough)>,
     /// The resources that are encrypted at rest with a key of ours.
     pub encrypted: BTreeSet<String>,
-    /// The names of those that `rbac.admission_plugins` configures.
+    /// The admission plugins that `rbac.admission_plugins` configures.
     pub admission_plugins: Vec<String>,
     /// Defaults for the API server's flags.
     pub(crate) flags: Vec<(&'static str, String)>,

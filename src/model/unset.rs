@@ -1,4 +1,4 @@
-//! The values of an inventory whose environment variables are not set. A command needs only those that it uses.
+//! Inventory values whose environment variables are not set. A command fails only if it uses one of them.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -11,18 +11,18 @@ use crate::support::yaml::error::{InventoryError, InventoryErrors};
 #[derive(Debug, Clone, Default)]
 pub struct Unset {
     pub(crate) file: PathBuf,
-    /// By the name of the marker that stands in each one's place.
+    /// The error for each value, by the name of its placeholder.
     pub(crate) values: BTreeMap<String, InventoryError>,
 }
 
 impl Unset {
-    /// Fails if `used` holds the marker of any.
+    /// Fails if `used` contains the placeholder of any unset value.
     pub fn check_against(&self, used: &impl Serialize) -> Result<(), InventoryErrors> {
         let text = if self.values.is_empty() { String::new() } else { serde_json::json!(used).to_string() };
         self.check(|name, _| text.contains(&secret(name)))
     }
 
-    /// Fails if the path of any starts with one of `sections`.
+    /// Fails if any unset value is within one of `sections`.
     pub fn check_sections(&self, sections: &[&str]) -> Result<(), InventoryErrors> {
         self.check(|_, error| sections.iter().any(|section| error.path.starts_with(section)))
     }

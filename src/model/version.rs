@@ -51,7 +51,7 @@ impl<'de> Deserialize<'de> for Version {
     }
 }
 
-/// The first `1.2.3` in a program's words about itself, without a suffix such as `+g1234` or `~ds1`.
+/// The first `1.2.3` in a program's version output, without a suffix such as `+g1234` or `~ds1`.
 pub fn version_in(text: &str) -> Option<Version> {
     text.split(|c: char| !c.is_ascii_digit() && c != '.').find_map(|word| word.trim_matches('.').parse().ok())
 }

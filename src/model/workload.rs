@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// A controller as people know it, or a pod that has none. Written as `KIND NAMESPACE/NAME`.
+/// A top-level controller, such as a Deployment, or a pod without a controller. Written as `KIND NAMESPACE/NAME`.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct WorkloadName {
@@ -14,7 +14,7 @@ pub struct WorkloadName {
 }
 
 impl WorkloadName {
-    /// Kubernetes' own kinds, whose `spec.replicas` says how many pods they are to have.
+    /// Whether this is a built-in kind whose `spec.replicas` sets its number of pods.
     pub fn is_scalable(&self) -> bool {
         matches!(self.kind.as_str(), "Deployment" | "StatefulSet" | "ReplicaSet" | "ReplicationController")
     }

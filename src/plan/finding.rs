@@ -55,7 +55,7 @@ impl Findings {
         self.0.iter().any(|finding| finding.severity == Severity::Error)
     }
 
-    /// Errors first, and the same finding on several nodes once.
+    /// Puts errors first, and merges a finding that repeats on several nodes into one.
     pub fn folded(self) -> Vec<Finding> {
         let mut folded: Vec<Finding> = Vec::new();
         let mut positions = HashMap::new();

@@ -29,11 +29,11 @@ pub struct Plan {
     pub format: u32,
     #[serde(skip)]
     pub procedure: Procedure,
-    /// The operator has asked for only a part of the procedure's work.
+    /// The operator has asked for only a part of the command's work.
     #[serde(skip)]
     pub is_partial: bool,
     pub summary: String,
-    /// Of the inventory and the facts that the plan was made from.
+    /// A digest of the inventory and the facts that the plan was made from.
     pub basis: Digest,
     /// What an offline plan takes for granted.
     pub assumptions: Vec<String>,
@@ -42,9 +42,9 @@ pub struct Plan {
     pub workloads: Forecast,
     /// Nodes whose work this plan cannot do. A run that leaves any out has not succeeded.
     pub left_out: Vec<NodeName>,
-    /// Nodes that the run goes on without, should their hosts drop out of reach.
+    /// Nodes that the run continues without if their hosts become unreachable.
     pub dispensable: BTreeSet<NodeName>,
-    /// Each job stands after those that it waits for.
+    /// Ordered so that each job comes after the jobs that it waits for.
     pub jobs: Vec<Job>,
     /// What the operator may do once this plan has run.
     pub next: Option<String>,
@@ -57,7 +57,7 @@ pub struct Job {
     pub after: Vec<JobId>,
     #[serde(rename = "budget")]
     pub limit: Option<ConcurrencyLimit>,
-    /// Its node goes ahead of the others in a roll, and they wait until it is back.
+    /// This job's node goes first, and the other nodes wait until it is back in service.
     #[serde(skip)]
     pub is_canary: bool,
     #[serde(skip)]
@@ -69,16 +69,16 @@ pub struct Job {
     pub finally: Vec<Step>,
 }
 
-/// What a job is to a roll, or to the plan.
+/// A job's role in node-by-node work (a roll), or in the plan.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Role {
     #[default]
     Other,
-    /// One node's part in it.
+    /// One node's work in a roll.
     Turn,
-    /// Removes what the roll needed, also where the roll ends early.
+    /// Cleans up after a roll, even if the roll ends early.
     Tidying,
-    /// Only records which cluster or node this is. That it is due is no drift.
+    /// Only records the identity of the cluster or a node. Such a job does not count as drift.
     Bookkeeping,
 }
 
@@ -109,21 +109,22 @@ pub struct ConcurrencyLimit {
 pub struct Jobs(pub Vec<Job>);
 
 impl Plan {
-    /// Whether the run goes on without the job's node, should its host be out of reach at this step.
+    /// Whether the run continues without the job's node if its host is unreachable at this step.
     pub fn may_give_up(&self, job: &Job, step: &Step) -> bool {
-        // Within a window, a host that vanishes may have been ended by our work, and the next would be too.
+        // In a job with a concurrency limit, give up only a host that we have not changed yet. Otherwise our change may
+        // have killed the host, and would kill the next one too.
         let is_untouched = job.steps.first().is_some_and(|first| std::ptr::eq(first, step))
             && matches!(step.op, Op::Wait { .. } | Op::Write(_));
         step.on == job.node && self.dispensable.contains(&job.node) && (job.limit.is_none() || is_untouched)
     }
 
-    /// Stops it before its first step.
+    /// Adds the error, and removes every job, so that nothing runs.
     pub fn refuse(&mut self, error: Finding) {
         self.findings.insert(0, error);
         self.jobs.clear();
     }
 
-    /// Findings and diffs quote what hosts and charts have said.
+    /// Masks secrets in findings and diffs, which quote the output of hosts and charts.
     pub fn mask(&mut self, secrets: &Secrets) {
         let changes = self.jobs.iter_mut().flat_map(|job| &mut job.steps).map(|step| &mut step.changes);
         let texts = self.findings.iter_mut().map(|finding| &mut finding.message).chain(changes);
@@ -137,7 +138,7 @@ impl Plan {
             || self.findings.iter().any(|finding| finding.is_drift)
     }
 
-    /// Then nothing else may go there.
+    /// Whether a backup goes to stdout, in which case nothing else may be printed there.
     pub fn writes_to_stdout(&self) -> bool {
         self.steps().any(|step| matches!(step.task(), Some(Task::Backup { file: Some(file), .. }) if file == STDOUT))
     }
@@ -197,8 +198,8 @@ impl Job {
 }
 
 impl Jobs {
-    /// Returns what to wait for in order to come after `job`. A job with nothing to do is left out of the plan, and
-    /// those that follow it wait for what it would have waited for.
+    /// Adds `job`, and returns the ids that its followers must wait for. A job without steps is left out of the plan,
+    /// and its followers wait for its predecessors instead.
     pub fn add(&mut self, mut job: Job) -> Vec<JobId> {
         job.after.sort();
         job.after.dedup();
@@ -233,7 +234,7 @@ impl JobId {
 }
 
 impl StageName {
-    /// For work that goes with this stage.
+    /// The stage `NAME-SUFFIX`, in the same phase.
     pub fn and(&self, suffix: &str) -> Self {
         Self { whole: format!("{}-{suffix}", self.whole).into(), phase: self.phase.clone() }
     }

@@ -13,19 +13,19 @@ pub enum PodWork {
     Drain {
         node: NodeName,
         rules: Drain,
-        /// As `NAMESPACE/NAME`. Their pods are deleted, not evicted.
+        /// Disruption budgets, as `NAMESPACE/NAME`, whose pods are deleted rather than evicted.
         despite_budgets: Vec<String>,
-        /// Then the node's turn outlasts a drain that fails.
+        /// `after_node` hooks are still due, so the node stays marked as unfinished even if the drain fails.
         has_hooks_due: bool,
-        /// The pods of other workloads stay on the node.
+        /// If set, only these workloads' pods are moved.
         #[serde(skip_serializing_if = "Option::is_none")]
         only: Option<BTreeSet<WorkloadName>>,
     },
-    /// The node's turn goes on.
+    /// Uncordons the node, but leaves it marked as unfinished until `EndTurn`.
     Uncordon {
         node: NodeName,
     },
-    /// Until the workloads that had pods on the node are as ready as they were.
+    /// Waits until the workloads that had pods on the node are as ready as they were before the drain.
     AwaitMoved {
         node: NodeName,
         seconds: u32,
@@ -34,23 +34,23 @@ pub enum PodWork {
     EndTurn {
         node: NodeName,
     },
-    /// Takes back what is left of a drain that was cut off, and that the operator has called off.
+    /// Undoes what an interrupted drain left behind, once the operator has abandoned that drain.
     CallOff {
         node: NodeName,
     },
-    /// Has the scheduler prefer other nodes to these, until each is drained.
+    /// Makes the scheduler avoid these nodes until each is drained, so that pods are not moved twice.
     MarkWaiting {
         nodes: Vec<NodeName>,
     },
     UnmarkWaiting,
-    /// Moves a pod of each workload that the roll has left on fewer nodes.
+    /// Moves one pod of each workload that the drains have concentrated on fewer nodes.
     Spread {
         rules: Drain,
     },
-    /// Until the pods that were ready before the kubelet's restart are so again.
+    /// Waits until the pods that were ready before the kubelet's restart are ready again.
     AwaitReady {
         node: NodeName,
-        /// By UID. A saved plan does not go stale with them.
+        /// Pod UIDs. They are not serialized, so that a replaced pod does not make a saved plan stale.
         #[serde(skip)]
         pods: BTreeSet<String>,
     },
@@ -59,13 +59,13 @@ pub enum PodWork {
 #[derive(Debug, Clone, Copy, Serialize)]
 pub struct Drain {
     pub procedure: Procedure,
-    /// For each wait in which nothing moves.
+    /// How long to wait without any progress.
     pub timeout_seconds: u32,
-    /// `None` gives each pod its own.
+    /// `None` uses each pod's own grace period.
     pub grace_seconds: Option<u32>,
-    /// Deletes pods without asking their budgets.
+    /// Deletes pods instead of evicting them, which ignores disruption budgets.
     pub bypass_budgets: bool,
-    /// Pods that do not end are not waited for.
+    /// Do not wait for pods that never finish terminating.
     pub host_may_be_dead: bool,
     /// A replacement may start before the pod that it replaces has ended.
     pub may_surge: bool,

@@ -13,7 +13,7 @@ use crate::support::digest::Digest;
 use crate::support::encryption::Recipient;
 use crate::support::shell::Script;
 
-/// With this exit status a wait's script says that its condition will never hold.
+/// A wait's script exits with this status to say that its condition can never become true.
 pub const HOPELESS: u8 = 86;
 
 #[derive(Debug, Clone, Serialize)]
@@ -22,7 +22,7 @@ pub struct Step {
     pub on: NodeName,
     pub effect: Effect,
     pub op: Op,
-    /// What users will notice of a step that disrupts, or what one that destroys takes away.
+    /// For a disruptive step, what users will notice. For a destructive step, what is lost.
     #[serde(skip)]
     pub impacts: Vec<String>,
     #[serde(skip)]
@@ -39,11 +39,11 @@ pub struct Step {
 #[serde(rename_all = "lowercase")]
 pub enum Effect {
     Reads,
-    /// Nothing that runs notices.
+    /// Changes something without affecting anything that is running.
     Changes,
     /// Something stops or restarts, and comes back.
     Disrupts,
-    /// Something does not come back.
+    /// Something is removed for good.
     Destroys,
 }
 
@@ -56,7 +56,8 @@ pub enum Op {
         #[serde(skip_serializing_if = "Option::is_none")]
         capture: Option<String>,
     },
-    /// Runs detached too, and hands the objects that Helm renders to `pipeline` on the operator's machine, through `directory`.
+    /// Runs detached, like `Run`. The objects that Helm renders are passed through `dir` on the host to `pipeline` on
+    /// the operator's machine.
     Release {
         script: Script,
         #[serde(rename = "folder")]
@@ -64,7 +65,7 @@ pub enum Op {
         pipeline: Pipeline,
     },
     Write(Write),
-    /// Repeats a script that changes nothing until it succeeds.
+    /// Repeats a read-only script until it succeeds.
     Wait {
         script: Script,
         seconds: u32,
@@ -76,19 +77,19 @@ pub enum Op {
         source: PathBuf,
         digest: Digest,
         path: String,
-        /// The keys that decrypt it on its way. The digest is of what arrives.
+        /// The age identity file that decrypts `source` during the upload. `digest` is that of the decrypted content.
         #[serde(skip_serializing_if = "Option::is_none")]
         identity: Option<PathBuf>,
     },
-    /// Runs a script that changes nothing, and does `task` on the operator's machine with what it prints.
+    /// Runs a read-only script, and then runs `task` on the operator's machine with the script's output.
     Fetch {
         script: Script,
         task: Task,
-        /// For how long both are repeated until the task succeeds.
+        /// For how long the script and the task are retried until the task succeeds. 0 means one attempt.
         seconds: u32,
     },
     Edit(Edit),
-    /// Decided on the operator's machine, with requests to the API from the step's host.
+    /// The logic runs on the operator's machine, and sends its API requests through the step's host.
     Pods(PodWork),
 }
 
@@ -98,11 +99,11 @@ pub enum Task {
     Backup {
         #[serde(rename = "folder")]
         dir: PathBuf,
-        /// In that directory, or [`STDOUT`]. `None` names it after the cluster, the version and the time.
+        /// A file name in `dir`, or [`STDOUT`]. `None` names the file after the cluster, the version and the time.
         #[serde(skip_serializing_if = "Option::is_none")]
         file: Option<PathBuf>,
         version: Version,
-        /// What some control planes run already.
+        /// During an upgrade, the newer version that some control planes run already.
         #[serde(skip_serializing_if = "Option::is_none")]
         upgrading_to: Option<Version>,
         #[serde(skip)]
@@ -113,31 +114,31 @@ pub enum Task {
         /// age's recipients.
         #[serde(skip_serializing_if = "Vec::is_empty")]
         encrypt_to: Vec<Recipient>,
-        /// A run takes it unasked, and a later run may delete it.
+        /// kubelift takes this backup on its own, so a later run may delete it.
         #[serde(rename = "automatic", skip_serializing_if = "std::ops::Not::not")]
         is_automatic: bool,
         /// How many of the cluster's backups stay in the directory.
         #[serde(skip_serializing_if = "Option::is_none")]
         keep: Option<NonZeroUsize>,
-        /// The backups beyond that number, which are deleted once the new one is whole.
+        /// The backups beyond `keep`. They are deleted once the new backup is complete.
         #[serde(skip_serializing_if = "Vec::is_empty")]
         delete: Vec<PathBuf>,
     },
-    /// Runs the operator's command about `node` on the operator's machine, with the operator's kubeconfig.
+    /// Runs a maintenance hook for `node` on the operator's machine, with the operator's kubeconfig.
     Hook { line: String, node: NodeName, seconds: u32 },
-    /// Fails while the host lists the mark of a reboot that is to come.
+    /// Fails while the host still has the mark that was set before its reboot.
     ConfirmBoot,
-    /// Fails unless the node is Ready in its host's present boot, with its critical pods.
+    /// Fails unless the node has become Ready since its host last booted, and its critical pods are ready too.
     ConfirmBack,
     /// Fails unless every etcd member votes and is healthy.
     CheckEtcd,
-    /// Fails unless the members other than these are a healthy majority.
+    /// Fails unless etcd would still have a healthy majority without these members.
     CheckQuorum { without: Vec<String> },
-    /// Fails unless the API serves the restored revision, from an etcd of so many members.
+    /// Fails unless the API serves the restored revision, from an etcd with this many members.
     ConfirmRestore { members: usize },
     /// Fails unless the running kubelet of `node` has these settings.
     ConfirmKubelet { node: NodeName, settings: Passthrough },
-    /// Fails if etcd holds anything under another key of ours, or any of `resources` in clear.
+    /// Fails if etcd holds anything encrypted with another of our keys, or any of `resources` unencrypted.
     ConfirmKey { key: String, prefix: String, resources: BTreeSet<String> },
     /// Fails if anything uses an API that `version` does not serve.
     RefuseRemovedApis { version: Version },
@@ -162,21 +163,22 @@ pub struct Write {
     pub content: String,
     /// Readable by root alone.
     pub private: bool,
-    /// In the place of 600 or 644.
+    /// Overrides the default mode, which is 600 for a private file and 644 otherwise.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mode: Option<String>,
-    /// The content is decoded on its way.
+    /// `content` is base64, and is decoded before it is written.
     #[serde(rename = "base64", skip_serializing_if = "std::ops::Not::not")]
     pub is_base64: bool,
-    /// What it replaces, unless that may hold a secret.
+    /// The file's old content, unless that may hold a secret.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub previous: Option<String>,
-    /// Created first, and removed by the step that loads the file: a later plan sees from it that loading is still due.
+    /// A marker file that is created before the write, and removed by the step that loads the file. If a run stops in
+    /// between, the marker tells the next plan that the file still has to be loaded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub marker: Option<String>,
 }
 
-/// In the place of a file's name.
+/// The file name that means stdout.
 pub const STDOUT: &str = "-";
 
 /// Names the placeholder for the id of a cluster that has none yet.
@@ -197,7 +199,7 @@ impl Step {
         Self::new(title, on, Op::Run { script, capture: None })
     }
 
-    /// What it prints fills the placeholder `name` in later files.
+    /// The script's output fills the placeholder `name` in files that later steps write.
     pub fn capture(title: impl Into<String>, on: &NodeName, script: Script, name: impl Into<String>) -> Self {
         Self::new(title, on, Op::Run { script, capture: Some(name.into()) })
     }
@@ -245,7 +247,8 @@ impl Step {
         }
     }
 
-    /// Its node only runs Helm or kubectl, and is of no interest to those who notice the step.
+    /// Whether the step affects the whole cluster. Its node only runs Helm or kubectl, so the plan does not name that
+    /// node beside the impact.
     pub fn concerns_the_cluster(&self) -> bool {
         use Transition::{NetworkRemoved, PodsReplaced, Readdressed, Released, Uninstalled};
         self.leaves
@@ -253,7 +256,7 @@ impl Step {
             .any(|left| matches!(left, Released(_) | Uninstalled | NetworkRemoved(_) | PodsReplaced | Readdressed))
     }
 
-    /// Its work is on the operator's machine.
+    /// Whether the step does its work on the operator's machine.
     pub fn is_local(&self) -> bool {
         matches!(self.op, Op::Edit(_) | Op::Fetch { task: Task::Hook { .. }, .. })
     }

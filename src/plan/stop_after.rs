@@ -1,4 +1,4 @@
-//! Cuts a plan short at one node's turn.
+//! `--stop-after`: cuts a plan short after one node.
 
 use std::collections::HashSet;
 
@@ -6,19 +6,20 @@ use super::{Effect, Finding, Job, JobId, Plan, Role};
 use crate::model::NodeName;
 
 impl Plan {
-    /// Keeps the node's turn and all that comes before it.
+    /// Keeps the node's jobs and every job that comes before them.
     pub fn stop_after(&mut self, node: &NodeName) {
         if self.is_refused() {
             return;
         }
         if self.left_out.contains(node) {
-            let fix = "bring it back, or name another with --stop-after";
-            return self.refuse(Finding::error("the run is to stop after this node, which is left out", fix).on(node));
+            let fix = "bring the node back, or name another node with --stop-after";
+            return self
+                .refuse(Finding::error("--stop-after names this node, which is left out of the plan", fix).on(node));
         }
         if !self.jobs.iter().any(|job| job.role == Role::Turn) {
             let message = "--stop-after has no effect, because no work of this plan goes node by node";
             if self.steps().any(|step| step.effect >= Effect::Disrupts) {
-                return self.refuse(Finding::error(message, "leave it out"));
+                return self.refuse(Finding::error(message, "run the command without --stop-after"));
             }
             return self.findings.extend((!self.jobs.is_empty()).then(|| Finding::warning(message)));
         }

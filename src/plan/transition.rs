@@ -1,29 +1,29 @@
-//! What a step leaves true of the cluster's life cycle. The guard judges a plan by these, and so does the simulator.
+//! The changes that steps make to the cluster's state. The guard and the simulator both judge a plan by these.
 
 use crate::facts::RotationStage;
 use crate::model::{Cni, NodeName, Procedure, Version};
 
-/// Those without a node's name are about the step's own host.
+/// A variant without a node's name refers to the step's own host.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Transition {
     /// Every API server was seen to be ready.
     ServersReady,
     NodeReady(NodeName),
-    /// This binary has that version, at this path.
+    /// The binary at this path now has this version.
     Installed(String, Version),
-    /// That work is marked as pending.
+    /// This work is marked as pending on the host.
     Begun(&'static str),
-    /// The pending mark of that work is gone.
+    /// The pending mark of this work is removed.
     Finished(String),
     Initialized,
     Joined,
-    /// The next restart brings kubeadm's manifests for this version.
+    /// The next restart installs kubeadm's manifests for this version.
     Generated(Version),
-    /// The next restart brings this etcd, or a later one.
+    /// The next restart installs this version of etcd, or a later one.
     EtcdRaised(Version),
-    /// The next restart brings the present manifests with this version's images, emulating that minor or none.
+    /// The next restart installs the current manifests with this version's images, emulating the given minor, if any.
     Retagged(Version, Option<u32>),
-    /// No binary waits for an upgrade.
+    /// No staged binary is left waiting for an upgrade.
     Unstaged,
     Restarted(Vec<&'static str>),
     /// The API server is stopped until the control plane is next restarted.
@@ -34,9 +34,9 @@ pub enum Transition {
     ServiceRestarted,
     /// The packages were upgraded, or the operator's script has run.
     HostMaintained,
-    /// The files that kubeadm makes on the host are whole again.
+    /// The files that kubeadm creates on the host are intact again.
     Repaired,
-    /// Its etcd has given its free pages back.
+    /// The host's etcd member has been defragmented.
     Defragmented,
     /// A workload's pods are replaced, as fast as its own controller allows.
     PodsReplaced,
@@ -46,49 +46,49 @@ pub enum Transition {
     Uninstalled,
     /// A pod network's links and files are gone from the host.
     NetworkCleared,
-    /// Some of what kubelift put on the host is gone.
+    /// Some of what kubelift installed on the host is removed.
     Dismantled,
     /// The whole control plane is stopped, for a restore.
     Stopped,
     Restored,
-    /// Its etcd is a cluster of one, with the data that it had.
+    /// The host's etcd is now a single-member cluster, with the data that it had.
     Refounded,
-    /// Its control plane is stopped and its etcd's data set aside, until it joins again.
+    /// The host's control plane is stopped and its etcd data set aside, until it joins again.
     Retired,
     /// Whether keepalived runs.
     Keepalived(bool),
-    /// Nothing that kubeadm made is left.
+    /// Everything that kubeadm created on the host is removed.
     Cleared,
-    /// Nor is anything that kubelift put there.
+    /// Everything that kubelift put on the host is removed too.
     Unmarked,
     MemberRemoved(String),
     NodeDeleted(NodeName),
-    /// For that procedure.
+    /// The node is drained, on behalf of this procedure.
     Drained(NodeName, Procedure),
-    /// It takes pods again, and is still ours to finish.
+    /// The node accepts pods again, but is still marked as unfinished.
     Schedulable(NodeName),
     Uncordoned(NodeName),
-    /// The record of a maintenance has it as done.
+    /// The node is marked as done in the record of the maintenance.
     Maintained(NodeName),
     Labelled(NodeName),
-    /// The host has made the keys that a rotation brings.
+    /// The host has generated the new keys for a rotation.
     KeysMade,
-    /// The run has those keys from the host.
+    /// The run has read those new keys from the host.
     KeysRead,
     /// The host's files are as that stage of a rotation leaves them.
     Rotated(RotationStage),
-    /// The kubelet has restarted, with a certificate or with tokens from the key that signs now.
+    /// The kubelet has restarted, with a certificate or tokens signed by the current key.
     KubeletRenewed,
-    /// The Node is noted as done in a rotation. Without a name, no Node is any more.
+    /// The Node is marked as done in a rotation. `None` clears that mark from every Node.
     KubeletNoted(Option<NodeName>),
     /// Whether a join token of ours exists.
     Token(bool),
     DnsBudgetRemoved,
     /// How many of kube-proxy's pods are replaced at once.
     ProxyWindow(usize),
-    /// kubeadm's stored configuration has this version.
+    /// kubeadm's stored configuration now has this version.
     Recorded(Version),
-    /// The API has taken the object or the patch in this file.
+    /// The object or patch in this file has been applied.
     Applied(String),
     /// The objects of this name are gone.
     Deleted(&'static str),
@@ -97,6 +97,6 @@ pub enum Transition {
     NetworkRemoved(Cni),
     /// Whether the node has this label of a migration.
     Switched(NodeName, &'static str, bool),
-    /// The stage of a migration whose proof the node has passed, if any.
+    /// The migration stage whose network test the node has passed, if any.
     Proved(NodeName, Option<&'static str>),
 }

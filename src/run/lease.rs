@@ -1,4 +1,4 @@
-//! One run at a time for a cluster, from whichever machine: a lease on a majority of its control-plane hosts.
+//! Allows one run at a time on a cluster, from any machine, through a lease on a majority of its control-plane hosts.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
@@ -15,7 +15,7 @@ use crate::ssh::{Fleet, Output, SshError};
 use crate::support::shell::{Script, template};
 
 const HEARTBEAT: Duration = Duration::from_secs(5);
-/// The host keeps the lease for 30 s after a heartbeat.
+/// Shorter than the 30 s for which a host keeps the lease after a heartbeat.
 const TRUSTED_FOR: Duration = Duration::from_secs(20);
 const ANSWER_TIME: Duration = Duration::from_secs(30);
 const RETRY: Duration = Duration::from_secs(1);
@@ -24,7 +24,7 @@ const RETRY: Duration = Duration::from_secs(1);
 pub trait Hosts: 'static {
     /// Each line of the script's standard error goes to `on_line`.
     async fn run(&self, node: &NodeName, script: &str, on_line: impl FnMut(&str)) -> Result<Output, SshError>;
-    /// Ends when the host has had its time to answer.
+    /// Returns once the host has had enough time to answer.
     async fn deadline(&self, node: &NodeName);
 }
 
@@ -38,29 +38,29 @@ impl Hosts for Fleet {
     }
 }
 
-/// It ends when this is dropped.
+/// Dropping this releases the lease.
 #[derive(Default)]
 pub struct Lease {
-    /// All that were asked.
+    /// Every host that was asked for the lease, whether or not it answered.
     nodes: BTreeSet<NodeName>,
-    hosts: Vec<Rc<Share>>,
+    hosts: Vec<Rc<HostLease>>,
     keepers: JoinSet<()>,
 }
 
-/// Who holds it.
+/// Another run holds the lease. The text identifies that run.
 pub struct Busy(pub String);
 
 /// The lease on one host.
-struct Share {
+struct HostLease {
     node: NodeName,
     owner: String,
-    /// When the last heartbeat that arrived was sent. By the wall clock, which goes on while a laptop sleeps.
+    /// When the last successful heartbeat was sent. Uses the wall clock, which keeps running while a laptop sleeps.
     renewed: Cell<Option<SystemTime>>,
     overtaken_by: RefCell<Option<String>>,
 }
 
 impl Lease {
-    /// A host that cannot be used is passed over. Without a majority, no heartbeat is sent, and no step starts.
+    /// Skips hosts that cannot be reached. Without a majority, no heartbeat is sent, and no step starts.
     pub async fn take(
         fleet: &Rc<impl Hosts>,
         nodes: impl Iterator<Item = &NodeName>,
@@ -70,7 +70,7 @@ impl Lease {
         for node in nodes {
             lease.nodes.insert(node.clone());
             let (renewed, overtaken_by) = Default::default();
-            let share = Rc::new(Share { node: node.clone(), owner: owner.into(), renewed, overtaken_by });
+            let share = Rc::new(HostLease { node: node.clone(), owner: owner.into(), renewed, overtaken_by });
             let ((answer, answered), (start, started)) = (oneshot::channel(), oneshot::channel());
             let keeper = lease.keepers.spawn_local(share.clone().keep(fleet.clone(), answer, started));
             answers.push(async move {
@@ -106,21 +106,21 @@ impl Lease {
         self.is_majority(|_| true)
     }
 
-    /// Of two halves, the one with the first name counts, so no two sides of a partition are both a majority.
-    fn is_majority(&self, counts: impl Fn(&Share) -> bool) -> bool {
+    /// In a tie, the half with the alphabetically first host wins, so both sides of a partition never have a majority.
+    fn is_majority(&self, counts: impl Fn(&HostLease) -> bool) -> bool {
         let held: BTreeSet<&NodeName> =
             self.hosts.iter().filter(|share| counts(share)).map(|share| &share.node).collect();
         2 * held.len() > self.nodes.len()
             || 2 * held.len() == self.nodes.len() && held.first().copied() == self.nodes.first()
     }
 
-    /// Waits until a majority of the hosts have just renewed it.
+    /// Waits until a majority of the hosts have renewed the lease recently.
     pub async fn confirm(&self) -> Result<()> {
         loop {
             if let Some(other) = self.hosts.iter().find_map(|share| share.overtaken_by.borrow().clone()) {
                 bail!("while this run was cut off, the lease went to {other}");
             }
-            if self.is_majority(Share::is_fresh) {
+            if self.is_majority(HostLease::is_fresh) {
                 return Ok(());
             }
             tokio::time::sleep(Duration::from_millis(50)).await;
@@ -128,7 +128,7 @@ impl Lease {
     }
 }
 
-impl Share {
+impl HostLease {
     /// `answer` is dropped unanswered if the host cannot be used.
     async fn keep(
         self: Rc<Self>,
@@ -197,7 +197,7 @@ mod tests {
 
     use super::*;
 
-    /// Hosts that answer a `hold` with their line. Any other is out of reach.
+    /// Mock hosts that answer a `hold` with their `lines`. A host that is not listed is unreachable.
     struct Answering {
         lines: BTreeMap<&'static str, &'static str>,
         beats: RefCell<BTreeSet<String>>,
@@ -219,7 +219,7 @@ mod tests {
         }
     }
 
-    /// What becomes of a run among these nodes, and which of them got a heartbeat.
+    /// The outcome of taking the lease on these nodes, and how many of them got a heartbeat.
     async fn outcome(nodes: &str, lines: &[(&'static str, &'static str)]) -> (String, usize) {
         let hosts = Rc::new(Answering { lines: lines.iter().copied().collect(), beats: RefCell::default() });
         let nodes: Vec<NodeName> = nodes.split(' ').map(|name| name.parse().unwrap()).collect();

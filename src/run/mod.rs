@@ -1,4 +1,4 @@
-//! Runs a plan. What a step means to Kubernetes is known elsewhere.
+//! Runs a plan. This module knows nothing about what the steps mean to Kubernetes.
 
 mod lease;
 #[cfg(test)]
@@ -30,7 +30,7 @@ const RECONNECT_TIME: Duration = Duration::from_secs(120);
 const RECONNECT_INTERVAL: Duration = Duration::from_secs(2);
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 const LONGEST_POLL_INTERVAL: Duration = Duration::from_secs(5);
-const LASTING: Duration = Duration::from_secs(30);
+const STABLE_CONNECTION_TIME: Duration = Duration::from_secs(30);
 const KEPT_IN_MEMORY: usize = 16 << 20;
 /// The shell on the host holds one piece of an upload in memory.
 const PIECE: u64 = 2 << 20;
@@ -50,14 +50,14 @@ pub struct Failure {
     /// `None` where the step gave no result.
     pub status: Option<i32>,
     pub last_lines: Vec<String>,
-    /// Why its host could not be used, if that was the trouble.
+    /// Set if the step failed because of SSH or sudo.
     pub ssh: Option<SshError>,
 }
 
 pub struct Runner<'a, P> {
     /// Names this run's logs and locks on the hosts.
     pub id: &'a str,
-    /// Has room for what a step fetches.
+    /// A local directory for large step output.
     pub dir: &'a Path,
     pub fleet: &'a Fleet,
     pub lease: &'a Lease,
@@ -70,7 +70,7 @@ pub struct Runner<'a, P> {
     pub drains: &'a Drains,
 }
 
-/// Gives a release's objects as they are to be installed, or the reason why they cannot be.
+/// Returns a release's objects as they are to be installed, or the reason why they cannot be installed.
 pub type Transform<'a> = dyn Fn(&Step, &str) -> Result<String, String> + 'a;
 
 /// One step as it is being run.
@@ -79,9 +79,10 @@ struct StepRun<'a, 'p> {
     job: &'a Job,
     step: &'a Step,
     number: usize,
-    /// How long its host may stay out of reach. The step goes on there meanwhile.
+    /// How long the step's host may stay unreachable. The step keeps running on the host meanwhile.
     patience: Duration,
-    /// For its first script. It is given back then, so that a host that is out of reach keeps nobody waiting.
+    /// The place for the step's first script. It is released after that script, so that an unreachable host blocks no
+    /// other step.
     place: &'a Cell<Option<Place<'p>>>,
 }
 
@@ -89,7 +90,7 @@ impl<P: AsyncFn(&Step, &Task, &mut dyn Read) -> Result<()>> Runner<'_, P> {
     pub async fn run(&self, plan: &Plan) -> Vec<Failure> {
         let execute = async |job: &Job, step: &Step, number, place| {
             let may_give_up = plan.may_give_up(job, step);
-            // What a step waits for may be its own host's reboot.
+            // A step may be waiting for its own host to reboot, so allow an outage as long as the wait.
             let waits = Duration::from_secs(step.waits().unwrap_or_default().into());
             let patience = if may_give_up && job.limit.is_some() { Duration::ZERO } else { RECONNECT_TIME.max(waits) };
             self.step(StepRun { job, step, number, patience, place: &Cell::new(Some(place)) }, may_give_up).await
@@ -100,7 +101,7 @@ impl<P: AsyncFn(&Step, &Task, &mut dyn Read) -> Result<()>> Runner<'_, P> {
     async fn step(&self, run: StepRun<'_, '_>, may_give_up: bool) -> Result<(), StepError<Failure>> {
         let (StepRun { job, step, .. }, start) = (run, Instant::now());
         let attempt = async {
-            self.leased(run.patience).await?;
+            self.confirm_lease(run.patience).await?;
             (self.report)(job, step, Event::Started);
             self.poll(run).await
         };
@@ -118,18 +119,18 @@ impl<P: AsyncFn(&Step, &Task, &mut dyn Read) -> Result<()>> Runner<'_, P> {
         Err(StepError { error: Failure { step: step.clone(), status, last_lines, ssh }, spares_others })
     }
 
-    async fn leased(&self, patience: Duration) -> Result<()> {
+    async fn confirm_lease(&self, patience: Duration) -> Result<()> {
         tokio::select! {
             biased;
             confirmed = self.lease.confirm() => confirmed,
             () = self.stop.wait() => bail!("interrupted while the control-plane hosts were out of reach"),
             () = tokio::time::sleep(patience.max(RECONNECT_TIME)) => {
-                bail!("lost the SSH connection to the control-plane hosts, so this run may start nothing")
+                bail!("lost the SSH connection to the control-plane hosts, so the run cannot start another step")
             }
         }
     }
 
-    /// A wait whose answers are judged here is repeated from here.
+    /// Repeats a `Fetch` step until its task succeeds. The host cannot do the polling, because the task runs locally.
     async fn poll(&self, run: StepRun<'_, '_>) -> Result<Output> {
         let Op::Fetch { seconds: seconds @ 1.., .. } = run.step.op else { return self.attempt(run).await };
         let (start, mut said) = (Instant::now(), Vec::new());
@@ -185,7 +186,7 @@ impl<P: AsyncFn(&Step, &Task, &mut dyn Read) -> Result<()>> Runner<'_, P> {
     }
 
     async fn move_pods(&self, run: StepRun<'_, '_>, work: &PodWork) -> Result<()> {
-        // Its requests take their places one by one, so that a long wait holds none.
+        // Each API request takes its own place, so that a long wait holds none.
         drop(run.place.take());
         let api = Remote(async |script: &str| {
             let (output, mut stdout) = self.send(run, script).await?;
@@ -217,7 +218,8 @@ impl<P: AsyncFn(&Step, &Task, &mut dyn Read) -> Result<()>> Runner<'_, P> {
         }
     }
 
-    /// Answers a release for as long as it runs. Whatever goes wrong here, the release says so when it gives up.
+    /// Transforms the objects of a Helm release for as long as its step runs. Errors are only retried here: the release
+    /// reports them when it times out.
     async fn serve(&self, step: &Step) -> Infallible {
         let Op::Release { dir, .. } = &step.op else { return std::future::pending().await };
         loop {
@@ -232,7 +234,8 @@ impl<P: AsyncFn(&Step, &Task, &mut dyn Read) -> Result<()>> Runner<'_, P> {
         }
     }
 
-    /// Sending a step again is safe: a detached one is only followed, and the others can be repeated.
+    /// Reconnects and resends after an outage. That is safe: a detached step is only reattached to, and other steps are
+    /// idempotent.
     async fn send(&self, run: StepRun<'_, '_>, script: &str) -> Result<(Output, SpooledTempFile)> {
         let StepRun { job, step, patience, .. } = run;
         let on_line = |line: &str| (self.report)(job, step, Event::Output(&self.secrets.borrow().mask(line)));
@@ -242,8 +245,8 @@ impl<P: AsyncFn(&Step, &Task, &mut dyn Read) -> Result<()>> Runner<'_, P> {
                 Some(place) => place,
                 None => {
                     let place = self.fleet.place(&step.on).await;
-                    // It may never have arrived, and so would start now.
-                    self.leased(patience).await?;
+                    // Confirm the lease again: the script may never have arrived, in which case it starts now.
+                    self.confirm_lease(patience).await?;
                     place
                 }
             };
@@ -253,8 +256,8 @@ impl<P: AsyncFn(&Step, &Task, &mut dyn Read) -> Result<()>> Runner<'_, P> {
                 outcome => return Ok((outcome?, stdout)),
             };
             drop(place);
-            // A connection that lasted is a new outage.
-            if matches!(error, SshError::Lost(_)) && sent.elapsed() > LASTING {
+            // If the connection held for a while, this is a new outage, with a new deadline.
+            if matches!(error, SshError::Lost(_)) && sent.elapsed() > STABLE_CONNECTION_TIME {
                 lost_since = None;
             }
             let is_first = lost_since.is_none();

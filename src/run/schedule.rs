@@ -1,4 +1,4 @@
-//! Starts each job as soon as those before it are done and its limit has room.
+//! Starts each job as soon as the jobs that it waits for are done and its concurrency limit allows.
 
 use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, HashSet, VecDeque};
@@ -29,12 +29,12 @@ impl Stop {
 
 pub struct StepError<E> {
     pub error: E,
-    /// Only its node is given up. The others go on as if that node's jobs were done.
+    /// Only this step's node is abandoned. Other nodes continue as if that node's jobs were done.
     pub spares_others: bool,
 }
 
-/// After a failure no new job starts, but those under way finish: a drained node is not left out of service.
-/// A step that still waits for its `place` has not started.
+/// After a failure no new job starts, but running jobs finish, so that no drained node is left out of service. A step
+/// that is still waiting for its `place` has not started.
 pub async fn run<P, E>(
     jobs: &[Job],
     stop: &Stop,

@@ -54,7 +54,7 @@ pub fn encode(step: &Step, run: &str, number: usize, secrets: &Secrets) -> Resul
     Ok(Script::new().payload(&payload).prelude + &carrier.to_string())
 }
 
-/// Prints the next objects that a release hands over.
+/// A script that prints the next rendered objects that a running Helm release is waiting to have transformed.
 pub fn collect(dir: &str) -> String {
     Script::new().set("DIR", dir).include(template!("run/collect.sh")).to_string()
 }
@@ -62,13 +62,13 @@ pub fn collect(dir: &str) -> String {
 pub fn answer(dir: &str, answer: &Result<String, String>) -> String {
     let (name, text) = answer.as_ref().map_or_else(|refusal| ("refusal", refusal), |objects| ("answer", objects));
     let write = Script::new().payload(text.as_bytes()).set("FILE", format!("{dir}/{name}"));
-    // The question goes first, so that it is not collected twice.
+    // Remove the rendered objects before answering, so that they are not collected twice.
     let write = write.set("DIR", dir).include("rm -f \"$DIR/rendered\"\n");
     let write = write.set("MODE", "600").set("MARKER", "").include(template!("host/claim.sh"));
     write.include(template!("run/write.sh")).to_string()
 }
 
-/// One piece of a file that is too large for one script. The last comes with the digest of the whole.
+/// One piece of a file that is too large for one script. The last piece carries the digest of the whole file.
 pub fn piece(path: &str, offset: u64, bytes: &[u8], whole: Option<&Digest>) -> String {
     let script = Script::new().payload(bytes).set("FILE", path).set("OFFSET", offset);
     script.set("DIGEST", whole.cloned().unwrap_or_default()).include(template!("run/piece.sh")).to_string()

@@ -10,7 +10,7 @@ pub fn login_line(login: &Login) -> String {
     format!("ssh {}", shell::join(arguments(login, &[])))
 }
 
-/// ssh hands none of its own options to the ssh that reaches a gateway, so that one gets `for_gateway`.
+/// ssh does not pass its options on to the ssh that connects to a gateway, so `for_gateway` lists them again.
 pub fn arguments(login: &Login, for_gateway: &[&str]) -> Vec<String> {
     let proxy = |gateway: &Login| {
         let options = for_gateway.iter().flat_map(|option| ["-o", option]).map(str::to_owned);

@@ -19,11 +19,12 @@ use crate::model::Login;
 use crate::support::shell::template;
 use crate::support::terminal::printable;
 
-/// Printed before our own output, which tells it from whatever the login shell prints.
+/// Printed before the script's output, to separate it from whatever the login shell prints.
 const BEGIN: &str = "--kubelift-begins--\n";
-/// The same words mean the same to sh, csh and fish.
+/// Written so that sh, csh and fish all read it alike.
 const AS_ROOT: &str = r#"sh -c 'if [ "`id -u`" = 0 ]; then exec sh -s; else exec sudo -n sh -s; fi'"#;
-/// sudo takes the first line. Should it not want one, the loop keeps that line from being run.
+/// sudo reads the password from the first line. If sudo needs no password, the loop skips that line, so that it is
+/// never run as a command.
 const WITH_PASSWORD: &str =
     r#"sudo -k -S -p '' sh -c 'until [ "$line" = --script-- ]; do read -r line || exit 0; done; exec sh -s'"#;
 const OPTIONS: [&str; 11] = [
@@ -42,7 +43,7 @@ const OPTIONS: [&str; 11] = [
 pub const DEFAULT_MAX_SESSIONS: usize = 10;
 const LINES_KEPT: usize = 20;
 const LONGEST_LINE: u64 = 64 * 1024;
-/// For authentication, after ssh's own timeout has covered the handshake.
+/// The time allowed for authentication. ssh's ConnectTimeout covers only the handshake.
 const LOGIN_TIME: Duration = Duration::from_secs(60);
 const POLL: Duration = Duration::from_millis(15);
 
@@ -62,13 +63,13 @@ pub struct Dialer {
 
 pub struct Connection {
     session: Session,
-    /// How many scripts sshd lets it run at once, as far as is known.
+    /// How many scripts sshd allows at once on this connection, as far as is known.
     pub room: Cell<usize>,
     _master: Master,
     _dir: TempDir,
 }
 
-/// Not tokio's, which would keep a file descriptor for each.
+/// std's `Child` rather than tokio's, which would keep a file descriptor open for each process.
 struct Master(Child);
 
 impl Drop for Master {
@@ -111,7 +112,8 @@ impl Dialer {
         let mut master = Master(ssh.spawn().map_err(cannot_run)?);
         drop(ssh);
 
-        // The socket appears once ssh has logged in. Time is counted in polls, so that the operator's typing is not.
+        // The socket appears once ssh has logged in. Count polls rather than time, so that the operator's typing at a
+        // prompt does not count.
         for _ in 0..login.timeout.saturating_add(LOGIN_TIME).div_duration_f64(POLL) as u64 {
             if socket.exists() {
                 let (session, room) = (Session::resume_mux(socket.into(), None), DEFAULT_MAX_SESSIONS.into());
@@ -124,7 +126,7 @@ impl Dialer {
                 Some(question) if question.is_for_the_nodes_password(login, master.0.id()) => {
                     let password = self.credentials.for_node(login);
                     if let Some(password) = password.as_ref().filter(|_| attempt.is_none()) {
-                        // Left without an answer, ssh would send an empty password.
+                        // Kill ssh, because without an answer it would send an empty password.
                         let give_up = |_: &SshError| drop(master.0.kill());
                         *attempt = Some(self.attempts.begin(password).await.inspect_err(give_up)?);
                     }
@@ -139,7 +141,7 @@ impl Dialer {
             tokio::time::sleep(POLL).await;
         }
         let said = String::from_utf8_lossy(&std::fs::read(&log).unwrap_or_default()).trim().replace('\r', "");
-        Err(SshError::Connect(if said.is_empty() { "the login did not end".into() } else { printable(&said) }))
+        Err(SshError::Connect(if said.is_empty() { "the login did not complete".into() } else { printable(&said) }))
     }
 }
 
@@ -151,7 +153,7 @@ impl Connection {
         sink: &mut impl Write,
         on_line: impl FnMut(&str),
     ) -> Result<Output, SshError> {
-        // In braces, a script that was cut off on its way is a syntax error, and none of it runs.
+        // The braces make a truncated script a syntax error, so that no part of it runs.
         let whole = format!("{{ {}echo {BEGIN}{script}\n}} </dev/null\n", template!("run/environment.sh"));
         let (began, output) = match password {
             Some(password) => {
@@ -166,7 +168,8 @@ impl Connection {
         }
     }
 
-    /// With no script behind it, a wrong password is one failed attempt and not three.
+    /// Sends the password alone. sudo would read a script's lines as further passwords, and count three failed
+    /// attempts.
     pub async fn try_password(&self, password: &str) -> Result<(), SshError> {
         match self.exchange(WITH_PASSWORD, format!("{password}\n"), &mut Vec::new(), |_| {}).await?.1 {
             Output { status: 0, .. } => Ok(()),
@@ -174,7 +177,7 @@ impl Connection {
         }
     }
 
-    /// The output, and whether our own part of it began.
+    /// Returns whether the script started (`BEGIN` was seen), and its output.
     async fn exchange(
         &self,
         command: &str,
@@ -183,7 +186,7 @@ impl Connection {
         on_line: impl FnMut(&str),
     ) -> Result<(bool, Output), SshError> {
         let lost = |error: openssh::Error| match format!("{:#}", anyhow::Error::from(error)) {
-            said if said.contains("Session open refused") => SshError::Crowded,
+            said if said.contains("Session open refused") => SshError::SessionRefused,
             said => SshError::Lost(said),
         };
         let mut command = self.session.raw_command(command);
@@ -195,9 +198,9 @@ impl Connection {
             return Err(SshError::Lost("no pipes to the host".into()));
         };
         let send = async move { stdin.write_all(input.as_bytes()).await };
-        // Broken pipes show in the exit status, with a better message.
+        // Ignore a failed write: a broken pipe also shows in the exit status, with a better message.
         let (_, began, last_lines) = tokio::join!(send, receive(stdout, sink), follow(stderr, on_line));
-        let began = began.map_err(|error| SshError::Script(format!("cannot keep what the host sent: {error}")))?;
+        let began = began.map_err(|error| SshError::Script(format!("cannot store the host's output: {error}")))?;
         let status = match child.wait().await {
             Ok(status) => status.code().unwrap_or(-1),
             Err(openssh::Error::Remote(_)) => 127,

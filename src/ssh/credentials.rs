@@ -1,7 +1,7 @@
-//! Passwords and passphrases: from the inventory, the environment, or the terminal, where each is asked for once.
+//! Passwords and passphrases, from the inventory, the environment or the terminal. Each is asked for only once.
 //!
-//! ssh takes one only from a program that it starts. That program is kubelift again, which fetches it from us through a
-//! socket, so it is in nobody's arguments or environment.
+//! ssh accepts a password only from its SSH_ASKPASS program. That program is kubelift itself, which fetches the
+//! password from the main process over a socket. So the password is in no process's arguments or environment.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
@@ -22,19 +22,19 @@ const SUDO: &str = "KUBELIFT_SUDO_PASSWORD";
 
 pub struct Credentials {
     secrets: Secrets,
-    /// By the question.
+    /// What the operator has typed, by prompt.
     typed: RefCell<HashMap<String, Option<String>>>,
 }
 
-/// One that ssh is waiting to have answered.
+/// A prompt for which ssh is awaiting an answer.
 pub struct Question {
     asker: UnixStream,
-    /// Of the ssh that asks.
+    /// The id of the ssh process that asks.
     process: Option<u32>,
     text: String,
 }
 
-/// If ssh has started this process to ask for something, answers it.
+/// If ssh has started this process as its SSH_ASKPASS program, answers the prompt.
 pub fn answer_ssh() -> Option<ExitCode> {
     let (socket, prompt) = (std::env::var_os(SOCKET)?, std::env::args_os().nth(1)?);
     let fetch = || -> io::Result<u64> {
@@ -52,7 +52,7 @@ impl Credentials {
         Self { secrets: Secrets::new(secrets), typed: RefCell::default() }
     }
 
-    /// Whether there is something to answer ssh with, short of asking the operator.
+    /// Whether the inventory or the environment supplies a password or passphrase.
     pub fn are_given(&self, login: &Login) -> bool {
         let is_set = |name: &&str| std::env::var_os(name).is_some();
         [Some(login), login.gateway.as_deref()].into_iter().flatten().any(|login| login.password.is_some())
@@ -63,8 +63,8 @@ impl Credentials {
         variable(SUDO).or_else(|| self.written(login)).or_else(|| self.ask_once("The password for sudo on the hosts"))
     }
 
-    /// Has `ssh` ask through a socket in `directory`. Also one that is not to ask may start another for a `ProxyJump`, which
-    /// would turn to the terminal and be stopped for it.
+    /// Routes the prompts of `ssh` through a socket in `dir`. This is needed even in batch mode: a second ssh, started
+    /// for a `ProxyJump`, would read from the terminal and be suspended for that.
     pub fn attach(ssh: &mut Command, dir: &Path) -> io::Result<UnixListener> {
         let (socket, program) = (dir.join("ask"), std::env::current_exe()?);
         let listener = UnixListener::bind(&socket)?;
@@ -78,7 +78,7 @@ impl Credentials {
         self.written(login).or_else(|| variable(PASSWORD)).or_else(|| self.ask_once("The SSH password of the hosts"))
     }
 
-    /// For any question but that for the node's password.
+    /// Answers any prompt other than the one for the node's password.
     pub fn for_other(&self, question: &Question, login: &Login) -> Option<String> {
         let text = &question.text;
         if text.starts_with("Enter passphrase for") {
@@ -109,9 +109,9 @@ impl Question {
         Some(Self { process: process.parse().ok(), text: printable(prompt.trim_end_matches([' ', ':'])), asker })
     }
 
-    /// A bastion on the way is reached by another process than `master`, and must not get the node's password.
+    /// A bastion must not get the node's password. Its prompt comes from a process other than `master`.
     pub fn is_for_the_nodes_password(&self, login: &Login, master: u32) -> bool {
-        // ssh itself puts `user@host` first.
+        // The prompt's first `user@host` comes from ssh itself, not from the server.
         let host = self.text.split([')', '\'']).next().and_then(|start| start.rsplit('@').next()).unwrap_or_default();
         let is_direct = login.gateway.is_none() && login.host.to_string().eq_ignore_ascii_case(host);
         self.is_for_a_password() && (self.process == Some(master) || is_direct)

@@ -10,20 +10,21 @@ pub enum SshError {
     Connect(String),
     /// What sudo or the login shell said.
     Root(String),
-    /// sudo has ended with status 1 without a password. Its words differ between implementations.
+    /// sudo exited with status 1 when given no password. Only the status counts, because sudo implementations word
+    /// their messages differently.
     Sudo(String),
-    /// So it has with one.
+    /// sudo exited with status 1 although it was given a password.
     SudoPassword(String),
     /// The script may or may not have run.
     Lost(String),
-    /// sshd takes no further session on this connection.
-    Crowded,
+    /// sshd allows no further session on this connection.
+    SessionRefused,
     /// The last lines of a script that had to succeed.
     Script(String),
 }
 
 impl SshError {
-    /// Of a script that never began.
+    /// Classifies the failure of a script that never started.
     pub(super) fn of_refusal(status: i32, lines: &[String], had_password: bool) -> Self {
         match (status, had_password) {
             (1, false) => Self::Sudo(lines.join(" ")),
@@ -32,13 +33,13 @@ impl SshError {
         }
     }
 
-    /// Whether the host may come back by itself. Trying a refused login again could lock the account.
+    /// Whether the host may come back by itself. A denied login is not an outage: retrying it could lock the account.
     pub fn is_outage(&self) -> bool {
         matches!(self, Self::Lost(_))
             || matches!(self, Self::Connect(_)) && !self.is_denial() && !self.says(&["Host key", "cannot run ssh"])
     }
 
-    /// By sshd or by sudo.
+    /// Whether sshd or sudo refused the user.
     pub(super) fn is_refusal(&self) -> bool {
         self.is_denial() || matches!(self, Self::Root(_) | Self::Sudo(_) | Self::SudoPassword(_))
     }
@@ -47,8 +48,8 @@ impl SshError {
         matches!(self, Self::Connect(_)) && self.says(&["Permission denied", "Too many authentication failures"])
     }
 
-    /// sshd hangs up on some connections while more than MaxStartups are logging in.
-    pub(super) fn is_rush(&self) -> bool {
+    /// sshd drops some connections while more than MaxStartups logins are unfinished.
+    pub(super) fn is_max_startups_drop(&self) -> bool {
         matches!(self, Self::Connect(_))
             && self.says(&["kex_exchange_identification", "Connection closed by", "Connection reset by"])
             && !self.says(&["open failed", "connect to host", "timed out", "Permission denied", "Host key"])
@@ -64,15 +65,17 @@ impl SshError {
                 "find out why its host key changed; if the host was reinstalled, remove the old key with ssh-keygen -R"
             }
             Self::Connect(_) if self.says(&["Host key verification failed"]) => {
-                "add its key to known_hosts, or pass --accept-new-host-keys to trust it on first contact"
+                "add the host's key to known_hosts, or pass --accept-new-host-keys to trust it on first contact"
             }
             Self::Connect(_) if self.is_denial() => {
                 "check username, keyfile and password; without a terminal, a key's passphrase needs ssh-agent or \
                  KUBELIFT_SSH_PASSPHRASE, and a password KUBELIFT_SSH_PASSWORD"
             }
             Self::Connect(_) if self.says(&["cannot run ssh"]) => "install the OpenSSH client on this machine",
-            Self::Connect(_) | Self::Lost(_) => "check that the host is up, and its address and connection_port",
-            Self::Crowded => "raise MaxSessions in its sshd_config",
+            Self::Connect(_) | Self::Lost(_) => {
+                "check that the host is up, and that its address and connection_port are right"
+            }
+            Self::SessionRefused => "raise MaxSessions in the host's sshd_config",
             Self::Sudo(_) | Self::SudoPassword(_) if self.says(&[NO_TERMINAL]) => {
                 "turn off requiretty for this user in sudoers"
             }
@@ -93,7 +96,7 @@ impl SshError {
             | Self::SudoPassword(said)
             | Self::Lost(said)
             | Self::Script(said) => any.iter().any(|words| said.contains(words)),
-            Self::Crowded => false,
+            Self::SessionRefused => false,
         }
     }
 }
@@ -109,7 +112,7 @@ impl fmt::Display for SshError {
                 write!(f, "cannot become root with sudo: {said}")
             }
             Self::Lost(said) => write!(f, "lost the SSH connection: {said}"),
-            Self::Crowded => f.write_str("sshd refuses to start a session"),
+            Self::SessionRefused => f.write_str("sshd refuses to start a session"),
             Self::Script(said) => f.write_str(said),
         }
     }

@@ -33,9 +33,9 @@ use crate::model::{Cluster, Login, NodeName};
 /// Each running script takes four file descriptors. This many leave room under `OPEN_FILES` for seven control planes.
 pub const MOST_PARALLEL: u16 = 160;
 const OPEN_FILES: u64 = 1024;
-/// sshd frees a session a moment after its end has reached us.
-const CROWDED_TRIES: usize = 20;
-const CROWDED_INTERVAL: Duration = Duration::from_millis(50);
+/// sshd frees a session only a moment after we see it end, so a refused session is retried.
+const SESSION_TRIES: usize = 20;
+const SESSION_RETRY_INTERVAL: Duration = Duration::from_millis(50);
 
 #[derive(Debug, Clone, Copy)]
 pub enum HostKeys {
@@ -52,7 +52,7 @@ pub struct Fleet {
 
 struct Host {
     login: Login,
-    /// Once sudo has asked for one: the password that it took, or its refusal.
+    /// Set once sudo has asked for a password: the password that sudo accepted, or its refusal.
     sudo_password: OnceCell<Result<String, SshError>>,
 }
 
@@ -83,7 +83,7 @@ impl Fleet {
         self.read_within(node, script, Duration::MAX).await
     }
 
-    /// A frozen host may take a login and then never answer. The time counts from the script's turn.
+    /// Has a timeout, because a frozen host may accept a login and never answer. Waiting for a place does not count.
     pub async fn read_within(&self, node: &NodeName, script: &str, time: Duration) -> Result<Vec<u8>, SshError> {
         let (_place, mut stdout) = (self.place(node).await, Vec::new());
         let output = tokio::select! {
@@ -94,7 +94,8 @@ impl Fleet {
         if output.status == 0 { Ok(stdout) } else { Err(SshError::Script(output.last_lines.join("\n"))) }
     }
 
-    /// Ends `time` after the login, which has a deadline of its own. It counts ticks, so that the operator's typing is not.
+    /// Returns `time` after the login, which has its own timeout. Counts ticks rather than elapsed time, so that the
+    /// operator's typing at a prompt does not count.
     pub async fn deadline(&self, node: &NodeName, time: Duration) -> SshError {
         if let Err(error) = async { self.pool.connection(node, &self.host(node)?.login).await.map(drop) }.await {
             return error;
@@ -113,7 +114,7 @@ impl Fleet {
         sink: &mut impl Write,
         mut on_line: impl FnMut(&str),
     ) -> Result<Output, SshError> {
-        let (host, mut crowded) = (self.host(node)?, 0);
+        let (host, mut refusals) = (self.host(node)?, 0);
         loop {
             let connection = self.pool.connection(node, &host.login).await?;
             let password = host.sudo_password.get().cloned().transpose()?;
@@ -127,16 +128,16 @@ impl Fleet {
                 outcome => outcome,
             };
             match outcome {
-                // Those others are why, and another connection will do.
-                Err(SshError::Crowded) if Pool::has_other_users(&connection) => Pool::is_full(connection),
-                Err(SshError::Crowded) if crowded < CROWDED_TRIES => {
-                    crowded += 1;
-                    // A script that we have stopped listening to may keep its session for good.
-                    if crowded == CROWDED_TRIES / 2 {
+                // Other scripts are using this connection's sessions, so try another connection.
+                Err(SshError::SessionRefused) if Pool::has_other_users(&connection) => Pool::mark_full(connection),
+                Err(SshError::SessionRefused) if refusals < SESSION_TRIES => {
+                    refusals += 1;
+                    // A script that we have abandoned may hold its session forever, so reconnect.
+                    if refusals == SESSION_TRIES / 2 {
                         self.pool.close(node, &connection);
                     }
-                    Pool::is_full(connection);
-                    tokio::time::sleep(CROWDED_INTERVAL).await;
+                    Pool::mark_full(connection);
+                    tokio::time::sleep(SESSION_RETRY_INTERVAL).await;
                 }
                 Err(SshError::Lost(_)) => {
                     self.pool.close(node, &connection);
@@ -147,7 +148,7 @@ impl Fleet {
         }
     }
 
-    /// The inner result is sudo's verdict.
+    /// The outer error means that the password could not be tried. The inner result says whether sudo accepted it.
     async fn learn_password(
         &self,
         host: &Host,
@@ -170,7 +171,7 @@ impl Fleet {
     }
 }
 
-/// macOS starts a shell with 256. Where the limit cannot be raised, `--parallel` still helps.
+/// macOS limits a shell to 256 open files. Where the limit cannot be raised, the operator can lower `--parallel`.
 fn raise_file_limit() {
     let limit = getrlimit(Resource::Nofile);
     let wanted = limit.maximum.map_or(OPEN_FILES, |most| most.min(OPEN_FILES));

@@ -1,4 +1,4 @@
-//! A password that has yet to work is tried on one host at a time, so that a wrong one locks no account.
+//! Until a password has worked once, it is tried on one host at a time, so that a wrong password locks no account.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -8,7 +8,7 @@ use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use super::SshError;
 
-/// More than one, because a host may be set up otherwise than the rest.
+/// More than one, because a single host may be set up differently from the rest.
 const MOST_REFUSALS: u8 = 2;
 
 #[derive(Default)]
@@ -21,11 +21,11 @@ struct Record {
     last_refusal: Option<SshError>,
 }
 
-/// Others wait with that password until this is dropped.
+/// Other logins with the same password wait until this is dropped.
 pub struct PasswordAttempt(Option<OwnedMutexGuard<Record>>);
 
 impl PasswordAttempts {
-    /// Fails with what the others were told, if the password is not to be tried again.
+    /// If the password has been refused too often to try again, fails with the last refusal.
     pub async fn begin(&self, password: &str) -> Result<PasswordAttempt, SshError> {
         let record = self.0.borrow_mut().entry(password.to_owned()).or_default().clone();
         let record = record.lock_owned().await;

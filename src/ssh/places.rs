@@ -1,4 +1,4 @@
-//! How many scripts may run at once, on each host and in all.
+//! Limits how many scripts run at once, on each host and in total.
 
 use std::collections::BTreeMap;
 
@@ -6,23 +6,23 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::model::{Cluster, NodeName};
 
-/// With the lease's two, that is sshd's default MaxSessions.
+/// With the lease's two sessions, this makes sshd's default MaxSessions of 10.
 const PER_HOST: usize = 8;
 
 pub struct Places {
     hosts: BTreeMap<NodeName, Host>,
     shared: Semaphore,
-    /// Every drain of a window runs on one control plane, which may borrow up to half of the shared places for them.
+    /// All concurrent drains run on one control plane, so a control plane may borrow up to half of the shared places.
     lendable: Semaphore,
 }
 
 struct Host {
-    /// Its scripts wait for other hosts' work, so its own places do not count among the shared ones.
+    /// A control plane's scripts wait for work on other hosts, so they must not use up the shared places.
     is_control_plane: bool,
     own: Semaphore,
 }
 
-/// The right to run one script on a host.
+/// A permit to run one script on a host.
 pub struct Place<'a> {
     _permits: [Option<SemaphorePermit<'a>>; 2],
 }
@@ -36,14 +36,15 @@ impl Places {
         Self { hosts: hosts.collect(), shared: Semaphore::new(parallel), lendable: Semaphore::new(parallel / 2) }
     }
 
-    /// Waits until there is room for another script on `node`, whose sshd takes `max_sessions` on a connection.
+    /// Waits until another script may run on `node`, whose sshd allows `max_sessions` on one connection.
     pub async fn take(&self, node: &NodeName, max_sessions: usize) -> Place<'_> {
         let permits = match self.hosts.get(node) {
             None => [None, None],
             Some(host) if host.is_control_plane => tokio::select! {
                 biased;
                 own = host.own.acquire() => [own.ok(), None],
-                // With a login for nearly every script, the lease's heartbeat would wait behind them for too long.
+                // With a low MaxSessions, nearly every extra script needs its own login, which would delay the lease's
+                // heartbeat for too long.
                 borrowed = self.with_shared(&self.lendable), if max_sessions >= PER_HOST / 2 => borrowed,
             },
             Some(host) => self.with_shared(&host.own).await,

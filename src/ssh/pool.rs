@@ -1,4 +1,4 @@
-//! The open connections: one a host, or more where sshd allows few sessions on each.
+//! The open connections: one for each host, or more where sshd's MaxSessions is low.
 
 use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, VecDeque};
@@ -12,24 +12,26 @@ use super::connection::{Connection, DEFAULT_MAX_SESSIONS, Dialer};
 use crate::model::{Login, NodeName};
 use crate::support::terminal;
 
-/// Each is a process of a few megabytes. Beyond this, the oldest that is idle is closed.
+/// Each connection is a process of a few megabytes. Beyond this many, the oldest idle connection is closed.
 const MOST_OPEN: usize = 400;
 /// sshd starts to drop connections at 10 unfinished logins, which matters behind a bastion.
 const HANDSHAKES: usize = 8;
-/// A login that takes longer has got past the bastion, and hangs on its host.
+/// A login that takes longer has passed the bastion and is stuck on its host, so it stops counting as a handshake.
 const HANDSHAKE_TIME: Duration = Duration::from_secs(2);
-const RUSHED_TRIES: u32 = 6;
-/// Those who wait for a login that fails are told of that, instead of each trying in turn. A denial stands for good.
-const FAILURE_STANDS: Duration = Duration::from_millis(1500);
+const DROPPED_LOGIN_TRIES: u32 = 6;
+/// For this long after a failed login, callers get its error instead of each trying again. A denied login is never
+/// retried.
+const FAILURE_CACHE_TIME: Duration = Duration::from_millis(1500);
 
 pub struct Pool {
     hosts: RefCell<HashMap<NodeName, Rc<Slot>>>,
     /// Oldest first.
     open: RefCell<VecDeque<(NodeName, Rc<Connection>)>>,
     handshakes: Semaphore,
-    /// Some sshd has dropped a login, so the operator's own ssh configuration leads through a bastion.
-    is_rushed: Cell<bool>,
-    /// A host has refused what needs no typing.
+    /// Set once an sshd has dropped a login. That suggests a bastion in the operator's own ssh configuration, so
+    /// handshakes are limited from then on.
+    limits_handshakes: Cell<bool>,
+    /// Set once a host has denied a non-interactive login. Later logins may prompt.
     must_ask: Cell<bool>,
     pub dialer: Dialer,
 }
@@ -44,13 +46,13 @@ impl Pool {
             hosts: RefCell::default(),
             open: RefCell::default(),
             handshakes,
-            is_rushed: false.into(),
+            limits_handshakes: false.into(),
             must_ask: false.into(),
             dialer,
         }
     }
 
-    /// One with room for another script. It counts as in use for as long as it is held.
+    /// A connection with room for another script. It counts as in use for as long as the `Rc` is held.
     pub async fn connection(&self, node: &NodeName, login: &Login) -> Result<Rc<Connection>, SshError> {
         let slot = self.hosts.borrow_mut().entry(node.clone()).or_default().clone();
         let mut failure = slot.lock().await;
@@ -61,7 +63,7 @@ impl Pool {
             return Ok(connection.clone());
         }
         if let Some((_, error)) =
-            failure.as_ref().filter(|(when, error)| error.is_denial() || when.elapsed() < FAILURE_STANDS)
+            failure.as_ref().filter(|(when, error)| error.is_denial() || when.elapsed() < FAILURE_CACHE_TIME)
         {
             return Err(error.clone());
         }
@@ -76,7 +78,7 @@ impl Pool {
         Ok(connection)
     }
 
-    /// How many scripts the host's sshd takes on one connection, as far as is known.
+    /// How many scripts the host's sshd allows on one connection, as far as is known.
     pub fn room(&self, node: &NodeName) -> usize {
         let open = self.open.borrow();
         open.iter().filter(|(name, _)| name == node).map(|(_, it)| it.room.get()).max().unwrap_or(DEFAULT_MAX_SESSIONS)
@@ -86,12 +88,12 @@ impl Pool {
         users(connection) > 1
     }
 
-    /// It has refused its holder a session.
-    pub fn is_full(connection: Rc<Connection>) {
+    /// Lowers the connection's limit after sshd has refused the caller a session on it.
+    pub fn mark_full(connection: Rc<Connection>) {
         connection.room.set(users(&connection).saturating_sub(1).max(1));
     }
 
-    /// A link that has broken one of a host's connections has broken its idle ones too.
+    /// Also closes the host's idle connections, because a network fault that broke one connection broke those too.
     pub fn close(&self, node: &NodeName, broken: &Rc<Connection>) {
         self.open
             .borrow_mut()
@@ -99,15 +101,15 @@ impl Pool {
     }
 
     async fn dial(&self, login: &Login) -> Result<Connection, SshError> {
-        let mut rushed = 0;
+        let mut dropped = 0;
         loop {
             let may_ask = self.must_ask.get() || self.dialer.credentials.are_given(login);
             match self.dial_in_turn(login, may_ask).await {
                 Err(error) if error.is_denial() && !may_ask && terminal::can_ask() => self.must_ask.set(true),
-                Err(error) if error.is_rush() && rushed < RUSHED_TRIES => {
-                    self.is_rushed.set(true);
-                    rushed += 1;
-                    tokio::time::sleep(Duration::from_millis(200) * rushed).await;
+                Err(error) if error.is_max_startups_drop() && dropped < DROPPED_LOGIN_TRIES => {
+                    self.limits_handshakes.set(true);
+                    dropped += 1;
+                    tokio::time::sleep(Duration::from_millis(200) * dropped).await;
                 }
                 outcome => return outcome,
             }
@@ -115,7 +117,7 @@ impl Pool {
     }
 
     async fn dial_in_turn(&self, login: &Login, may_ask: bool) -> Result<Connection, SshError> {
-        let is_shared = login.gateway.is_some() || self.is_rushed.get();
+        let is_shared = login.gateway.is_some() || self.limits_handshakes.get();
         let turn = if is_shared { self.handshakes.acquire().await.ok() } else { None };
         let give_way = async {
             tokio::time::sleep(HANDSHAKE_TIME).await;

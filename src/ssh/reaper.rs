@@ -1,4 +1,4 @@
-//! Sees to it that no ssh process outlives us, even after SIGKILL.
+//! Ensures that no ssh process outlives kubelift, even after SIGKILL.
 
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -7,8 +7,8 @@ use std::process::{Child, Command, Stdio};
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
-/// A shell that leads the process group of every ssh, and ends the group once its pipe from us closes. Being a group
-/// of their own also keeps Ctrl-C from them.
+/// A shell that leads the process group of every ssh, and kills the group when its pipe from kubelift closes. The
+/// separate group also shields the ssh processes from Ctrl-C.
 pub struct Reaper {
     leader: Child,
     sockets: TempDir,
@@ -16,7 +16,7 @@ pub struct Reaper {
 
 impl Reaper {
     pub fn new() -> Result<Self> {
-        // Not $TMPDIR: a socket's path has room for about 100 bytes.
+        // Not $TMPDIR, which may be long: a socket's path is limited to about 100 bytes.
         let sockets = tempfile::Builder::new().prefix("kubelift-").tempdir_in("/tmp");
         let sockets = sockets.context("cannot make a directory for SSH sockets in /tmp")?;
         let mut shell = Command::new("/bin/sh");
@@ -38,7 +38,7 @@ impl Reaper {
 
 impl Drop for Reaper {
     fn drop(&mut self) {
-        // Waiting closes the pipe first.
+        // `wait` closes the shell's stdin first, which makes the shell kill the group.
         let _ = self.leader.wait();
     }
 }

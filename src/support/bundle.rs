@@ -1,4 +1,4 @@
-//! A file or directory of the operator's as bytes that depend on its content alone.
+//! Packs a local file or directory reproducibly: timestamps, owners and modes do not affect the bytes.
 
 use std::fs;
 use std::io::{Read, Write};

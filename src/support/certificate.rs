@@ -7,7 +7,7 @@ use super::digest::Digest;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Certificate {
-    /// Of its DER.
+    /// The digest of its DER encoding.
     pub digest: Digest,
     pub organization: Option<String>,
     pub unit: Option<String>,
@@ -15,7 +15,7 @@ pub struct Certificate {
 }
 
 impl Certificate {
-    /// In the file's order, without what cannot be read.
+    /// The certificates in the file's order. Unreadable ones are left out.
     pub fn all_in(pem: &[u8]) -> Vec<Self> {
         Pem::iter_from_buffer(pem).map_while(Result::ok).filter_map(|block| Self::parse(&block)).collect()
     }

@@ -16,7 +16,7 @@ impl Digest {
         Self(hex(&Sha256::digest(bytes)))
     }
 
-    /// By scrypt, with 64 MiB of memory. A command plans more than once, so each result is remembered.
+    /// An scrypt digest, using 64 MiB of memory. Results are cached, because a command plans more than once.
     pub fn slow(bytes: impl AsRef<[u8]>, salt: &str) -> Self {
         static KNOWN: Mutex<BTreeMap<[String; 2], Digest>> = Mutex::new(BTreeMap::new());
         let compute = || {
@@ -32,7 +32,7 @@ impl Digest {
         Self::absorb(stream).map(Self::from)
     }
 
-    /// A hash to which more can be added.
+    /// Hashes the stream without finalizing, so that the caller can add more.
     pub fn absorb(mut stream: impl Read) -> io::Result<Sha256> {
         let (mut hash, mut buffer) = (Sha256::new(), vec![0; 64 << 10]);
         while let length @ 1.. = stream.read(&mut buffer)? {

@@ -15,7 +15,7 @@ const LABEL_STANZA: &str = "kubelift";
 const LARGEST_HEADER: u64 = 1 << 20;
 const LARGEST_IDENTITY: u64 = 1 << 20;
 
-/// A public key, as text that is known to be one.
+/// An age public key, as validated text.
 #[derive(Debug, Clone, Serialize)]
 pub struct Recipient(String);
 
@@ -44,7 +44,7 @@ impl FromStr for Recipient {
     }
 }
 
-/// Adds a stanza to the header, which can be read without a key. age passes over a stanza that it does not know.
+/// Adds a stanza with a label to the age header, where it can be read without a key. age ignores unknown stanzas.
 struct Labelled<'a>(Box<dyn age::Recipient>, &'a str);
 
 impl age::Recipient for Labelled<'_> {
@@ -55,7 +55,7 @@ impl age::Recipient for Labelled<'_> {
     }
 }
 
-/// With no recipients, `fill` writes to the file as it is. `label` is one word, for `label_of`.
+/// With no recipients, the file is not encrypted. `label` is one word, which `label_of` reads back.
 pub fn write(
     mut file: &File,
     recipients: &[Recipient],
@@ -87,7 +87,7 @@ pub fn is_encrypted(path: &Path) -> bool {
     path.is_file() && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == *MAGIC
 }
 
-/// The file's content, which is decrypted as it is read, so that it is never on a disk.
+/// The file's content, decrypted as it is read, so that the plain text never reaches a disk.
 pub fn open(path: &Path, identity: Option<&Path>) -> Result<Box<dyn Read>> {
     let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
     if !is_encrypted(path) {
@@ -96,7 +96,7 @@ pub fn open(path: &Path, identity: Option<&Path>) -> Result<Box<dyn Read>> {
     let identity =
         identity.with_context(|| format!("{} is encrypted; pass its key with --identity", path.display()))?;
     let keys = || -> Result<_> {
-        ensure!(identity.is_file(), "it is no ordinary file");
+        ensure!(identity.is_file(), "it is not an ordinary file");
         let text = BufReader::new(File::open(identity)?.take(LARGEST_IDENTITY));
         Ok(age::IdentityFile::from_buffer(text)?.into_identities()?)
     };

@@ -1,5 +1,5 @@
-//! Hides what may be a secret in what a host or the cluster holds. The inventory's secrets are known, and masked by
-//! value; these can only be guessed at. Whatever the plan shows anyway is never hidden.
+//! Hides possible secrets in data read from a host or the cluster. The inventory's secrets are known and masked by
+//! value, but these can only be guessed. Text that the plan shows anyway is never hidden.
 
 use std::collections::BTreeMap;
 
@@ -10,25 +10,25 @@ use super::secrets::revealed;
 const SENSITIVE: [&str; 9] = ["pass", "auth", "token", "secret", "key", "data", "env", "credential", "header"];
 const HIDDEN: &str = "(hidden)";
 
-/// A file that someone else wrote may hold a password although everyone can read it.
+/// Hides suspect lines of `old`. A file that kubelift did not write may hold a password even if it is world-readable.
 pub fn lines(old: &str, shown: &str) -> String {
     let hide =
         |line| if is_sensitive(line) && !shown.contains(line) { "(a line that may hold a secret)\n" } else { line };
     old.split_inclusive('\n').map(hide).collect()
 }
 
-/// Its keys come in the order of those in `shown`, so that a diff of the two is short.
-/// A value that `shown` lacks, or has a secret for, may have been a secret under any name.
+/// Redacts `old` for a diff against `shown`, and orders its keys like those of `shown` to keep the diff short. Text is
+/// hidden whatever its key if `shown` lacks it or has a secret in its place.
 pub fn document(old: &Value, shown: &Value, secrets: &BTreeMap<String, String>) -> Value {
     Redaction { public: shown.to_string(), secrets: Some(secrets) }.within(old, shown, false)
 }
 
-/// For what a host has made of `settings` and of the operator's own patches.
+/// Redacts a document that a host has built from `settings` and from the operator's own patches.
 pub fn guessing(made: &Value, settings: &Value) -> Value {
     Redaction { public: settings.to_string(), secrets: None }.within(made, &Value::Null, false)
 }
 
-/// Puts the placeholders of `shown` in the same places of `stored`, which may hold other values of those secrets.
+/// Copies the placeholders of `shown` to the same places in `stored`, which may hold older values of those secrets.
 pub fn like(stored: &mut Value, shown: &Value) {
     match stored {
         Value::Object(map) => map.iter_mut().for_each(|(key, value)| like(value, &shown[key])),
@@ -45,7 +45,7 @@ pub fn like(stored: &mut Value, shown: &Value) {
 
 struct Redaction<'a> {
     public: String,
-    /// `None` where there is no earlier and later version to compare.
+    /// `None` when a single document is redacted, rather than compared with a newer version.
     secrets: Option<&'a BTreeMap<String, String>>,
 }
 
@@ -93,7 +93,7 @@ impl Redaction<'_> {
     }
 }
 
-/// The item of the list `shown` that has the same name, or else the same place in a list as long.
+/// The item of the list `shown` that matches `item`: by name, or else by position if the lists have the same length.
 fn counterpart<'a>(item: &Value, (index, count): (usize, usize), shown: &'a Value) -> &'a Value {
     fn name(item: &Value) -> Option<&str> {
         item["name"].as_str().or_else(|| item.as_str()?.strip_prefix("--")?.split('=').next())

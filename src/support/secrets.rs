@@ -25,14 +25,14 @@ pub fn captured(name: &str) -> String {
     format!("<captured:{name}>")
 }
 
-/// Starts the name of a secret that is a user's file, or comes from one. Most of it is ordinary text.
+/// The name prefix of a secret that is a user's file, or comes from one. Most of such a secret is ordinary text.
 pub const OF_A_FILE: &str = "file-";
 
-/// Values by the text that stands for them.
+/// Values by their placeholders.
 #[derive(Clone, Default)]
 pub struct Secrets {
     values: BTreeMap<String, String>,
-    /// Finds any form of any secret, and has each form's placeholder.
+    /// Matches every form of every secret, and lists the placeholder for each form.
     finder: OnceCell<Option<(AhoCorasick, Vec<String>)>>,
 }
 
@@ -45,7 +45,8 @@ pub fn reveal<'a>(secrets: &'a BTreeMap<String, String>, placeholder: &str) -> O
     secrets.get(placeholder.strip_prefix("<secret:")?.strip_suffix('>')?).map(String::as_str)
 }
 
-/// For a document that a host has made of ours: each value that is a secret, or a flag with one, gets its placeholder again.
+/// Puts the placeholders back into a document that a host has derived from ours. Replaces each value, or flag value,
+/// that equals a secret.
 pub fn conceal(secrets: &BTreeMap<String, String>, document: &mut Value) {
     match document {
         Value::Object(map) => map.values_mut().for_each(|value| conceal(secrets, value)),
@@ -62,20 +63,20 @@ pub fn conceal(secrets: &BTreeMap<String, String>, document: &mut Value) {
     }
 }
 
-/// `document` with each secret in the place of its placeholder. One without a value stays.
+/// `document` with its placeholders filled. If any placeholder has no value, the document is returned unchanged.
 pub fn revealed(secrets: &BTreeMap<String, String>, document: &Value) -> Value {
     let filled = fill(secrets, &document.to_string()).ok().and_then(|text| serde_json::from_str(&text).ok());
     filled.unwrap_or_else(|| document.clone())
 }
 
-/// The values of those whose placeholders stand in `text`.
+/// The values of the secrets whose placeholders appear in `text`.
 pub fn named_in<'a>(secrets: &'a BTreeMap<String, String>, text: &str) -> Vec<&'a String> {
     let names = BTreeSet::from_iter(text.split("<secret:").skip(1).filter_map(|rest| Some(rest.split_once('>')?.0)));
     names.into_iter().filter_map(|name| secrets.get(name)).collect()
 }
 
-/// Tells whether `text`, or a secret that it names, has changed. It is slow to compute, so that it is no cheap way to try
-/// guesses at a secret.
+/// A digest that changes when `text`, or a secret that it names, changes. With secrets it is deliberately slow, so that
+/// it cannot be used to guess them.
 pub fn fingerprint(secrets: &BTreeMap<String, String>, text: &str, salt: &str) -> Digest {
     let values = named_in(secrets, text);
     if values.is_empty() { Digest::of(text) } else { Digest::slow(json!([text, values]).to_string(), salt) }
@@ -95,13 +96,14 @@ impl Secrets {
         self.values.get(placeholder).map(String::as_str)
     }
 
-    /// Fills a file's placeholders. Each stands in double quotes, where YAML and TOML take the same escapes, or has a value
-    /// that needs none, or stands alone on its line for whole lines.
+    /// Fills a file's placeholders. A placeholder alone on its line is replaced verbatim. Any other is escaped for
+    /// double quotes, which YAML and TOML treat alike, so it must be in double quotes or have a value that needs no
+    /// escapes.
     pub fn fill(&self, text: &str) -> Result<String> {
         fill_with(text, |placeholder| self.get(placeholder))
     }
 
-    /// The script with each secret in the place of its quoted marker.
+    /// The script with each quoted placeholder replaced by its quoted secret.
     pub fn filled(&self, script: &Script) -> Result<Script> {
         let mut filled = script.clone();
         for text in filled.commands.iter_mut().chain([&mut filled.prelude]) {
@@ -134,8 +136,8 @@ impl Secrets {
     }
 }
 
-/// How a secret may show in output. That arrives line by line, so a secret of several lines is never seen whole. Of a
-/// file, a message may also quote one value.
+/// The forms in which a secret may appear in output. Output arrives line by line, so each line of a secret is a form.
+/// For a secret file, a message may also quote a single value from it.
 fn forms<'a>(placeholder: &str, value: &'a str) -> impl Iterator<Item = String> + use<'a> {
     let is_file = placeholder.starts_with(&format!("<secret:{OF_A_FILE}"));
     let is_random = |word: &&str| {

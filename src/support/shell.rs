@@ -15,7 +15,7 @@ macro_rules! template {
 }
 pub(crate) use template;
 
-/// Any user can read a process's arguments, so a line that holds a secret reaches its shell in this variable.
+/// Any user can read a process's arguments, so a command line that holds a secret is passed in this variable.
 pub const LINE: &str = "KUBELIFT_LINE";
 pub const RUN_LINE: &str = r#"eval "$KUBELIFT_LINE""#;
 
@@ -25,7 +25,7 @@ pub fn quote(text: &str) -> Cow<'_, str> {
     if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_@%+=:,./-".contains(&byte)) {
         return text.into();
     }
-    // A secret's marker gets quotes of its own, so that the quoted secret can take its place.
+    // Quote a secret's placeholder separately, so that the quoted secret can replace it later.
     if let Some((before, rest)) = text.split_once("<secret:")
         && let Some((name, after)) = rest.split_once('>')
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
@@ -36,7 +36,7 @@ pub fn quote(text: &str) -> Cow<'_, str> {
     quote_whole(text)
 }
 
-/// Like [`quote`], for text in which nothing is a marker.
+/// Like [`quote`], but treats nothing in `text` as a placeholder.
 pub fn quote_whole(text: &str) -> Cow<'_, str> {
     // NUL is the only thing that cannot be quoted, and the inventory refuses it.
     shlex::try_quote(text).unwrap_or(Cow::Borrowed("''"))
@@ -51,7 +51,7 @@ pub fn join(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
 pub struct Script {
     pub prelude: String,
     pub commands: Vec<String>,
-    /// Sentences that stand for our own functions, each with the number of commands before it.
+    /// Descriptions of what the prelude's functions do, each with the number of commands before it.
     #[serde(skip)]
     notes: Vec<(usize, String)>,
 }
@@ -92,7 +92,7 @@ impl Script {
         self
     }
 
-    /// Has `sh` run a line of the user's, below the command `wrapper`.
+    /// Runs a command line of the user's with `sh`, under the command `wrapper`.
     pub fn shell(self, wrapper: &[&str], line: &str) -> Self {
         match line.starts_with("<secret:") {
             true => self
@@ -104,13 +104,14 @@ impl Script {
         }
     }
 
-    /// Says what a function of the prelude does, and names each path that it edits or deletes.
+    /// Describes, for the plan, what a function of the prelude does. It should name each path that is edited or
+    /// deleted.
     pub fn note(mut self, sentence: impl Into<String>) -> Self {
         self.notes.push((self.commands.len(), sentence.into()));
         self
     }
 
-    /// For a reader who does not know our functions: the notes, and each real program after a `$`.
+    /// The script as the plan shows it: the notes, and each call of a real program after a `$`.
     pub fn outline(&self) -> Vec<String> {
         let commands = self.commands.iter().enumerate();
         let commands = commands.filter_map(|(at, command)| Some((at, format!("$ {}", self.program_in(command)?))));
@@ -119,7 +120,8 @@ impl Script {
         lines.into_iter().map(|(_, line)| line).collect()
     }
 
-    /// The command itself, or the client that it hands to a function. Not the removal of our marks and scratch files.
+    /// The part of `command` to show: all of it for a real program, or the kubeadm, kubectl or helm call that is passed
+    /// to one of our functions. The removal of our own marks and scratch files is not shown.
     fn program_in<'a>(&self, command: &'a str) -> Option<&'a str> {
         const CLIENTS: [&str; 3] = ["kubeadm", "kubectl", "helm"];
         let (name, arguments) = command.split_once(' ').unwrap_or((command, ""));

@@ -1,14 +1,15 @@
-//! Between a file's bytes and its text.
+//! Text encodings, and small helpers for wording.
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
-/// UTF-8, or what a byte order mark says. Bytes that are not text become U+FFFD, and make the flag true.
+/// Decodes UTF-8, or the encoding that a byte order mark names. Invalid bytes become U+FFFD, and the returned flag is
+/// then true.
 pub fn decode(bytes: &[u8]) -> (String, bool) {
     let (text, _, is_malformed) = UTF_8.decode(bytes);
     (text.into_owned(), is_malformed)
 }
 
-/// In the encoding that `original` has. encoding_rs writes no UTF-16.
+/// Encodes `text` in the encoding of `original`. UTF-16 is done by hand, because encoding_rs cannot write it.
 pub fn encode_like(original: &[u8], text: &str) -> Vec<u8> {
     let Some((encoding, _)) = Encoding::for_bom(original) else { return text.into() };
     let text = format!("\u{feff}{text}");

@@ -1,4 +1,4 @@
-//! Who may change the cluster, and who has.
+//! The output of `kubeconfig --list` and `history`.
 
 use serde_json::json;
 

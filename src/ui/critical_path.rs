@@ -8,17 +8,17 @@ use crate::plan::{Job, JobId, Plan, Step};
 /// Shorter steps are only counted.
 const LISTED_FROM: Duration = Duration::from_secs(1);
 
-/// The steps that have finished, in that order.
+/// The finished steps, in the order in which they finished.
 #[derive(Default)]
 pub struct Timeline(Vec<Finished>);
 
 struct Finished {
     job: JobId,
     title: String,
-    /// It waited for all that went before it.
+    /// A `finally` step, which waits for every earlier step.
     is_final: bool,
     took: Duration,
-    /// From the start of the run.
+    /// Measured from the start of the run.
     end: Duration,
 }
 
@@ -37,7 +37,7 @@ impl Timeline {
     pub fn critical_path(&self, plan: &Plan) -> Option<String> {
         let jobs: HashMap<&JobId, &Job> = plan.jobs.iter().map(|job| (&job.id, job)).collect();
         let limit = |id: &JobId| Some(jobs.get(id)?.limit.as_ref()?.name);
-        // Of all that could hold a step up, the last to end did.
+        // Of the steps that this one had to wait for, the last to finish is the one that delayed it.
         let held_up_by = |&(at, step): &(usize, &Finished)| {
             let mut earlier = self.0.iter().enumerate().take(at).rev().filter(|(_, other)| other.end <= step.start());
             let own = earlier.clone().find(|(_, other)| step.is_final || other.job == step.job);

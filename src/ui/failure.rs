@@ -1,4 +1,4 @@
-//! A failed step, told so that the operator can act on it.
+//! Describes a failed step so that the operator can act on it.
 
 use indexmap::IndexSet;
 
@@ -8,17 +8,17 @@ use crate::run::Failure;
 use crate::ssh::{SshError, login_line};
 use crate::support::shell::Script;
 
-/// Words in a step's output that give the cause away, whatever the step.
+/// Phrases in any step's output that reveal the cause, each with its fix.
 const CAUSES: [(&str, &str); 8] = [
     (
         "keeps crashing",
-        "correct the setting or the file that its last log lines name; its whole log is under /var/log/pods",
+        "correct the setting or the file that the log lines above name; the whole log is under /var/log/pods",
     ),
     ("No space left on device", "free some disk space on the node"),
     ("no space left on device", "free some disk space on the node"),
     ("the host rebooted during", "nothing needs fixing; run the command again to resume"),
     ("no controller manager has", "see /var/log/pods/kube-system_kube-controller-manager-* on the control planes"),
-    ("the lease", "see what that run has done with `kubelift status`, and run this again"),
+    ("the lease", "run `kubelift status` to see what the other run has done, and then run this command again"),
     ("another kubelift run", "wait until that run has ended"),
     ("lost the SSH connection", "the step may still have finished on the host; the next run checks that"),
 ];

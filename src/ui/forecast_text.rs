@@ -3,7 +3,7 @@
 use super::count;
 use crate::plan::{Drain, Fate, Forecast, PodWork};
 
-/// With more workloads, only those that suffer are named.
+/// With more workloads than this, only those that go down or are lost are named.
 const MOST_NAMED: usize = 20;
 
 /// One line, such as `12 workloads on the drained nodes: 10 kept serving, 1 down, 1 lost`.

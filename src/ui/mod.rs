@@ -21,7 +21,7 @@ pub use crate::support::text::count;
 
 use crate::model::NodeName;
 
-/// A reader that has gone away is no reason to fail, least of all in the middle of a run.
+/// Ignores write errors: a closed pipe must not fail a run halfway.
 pub fn print(text: &str) {
     let _ = std::io::stdout().lock().write_all(text.as_bytes());
 }

@@ -1,9 +1,10 @@
-//! A plan as Markdown, for a comment on a pull request. Whatever users and hosts have written stands in code, where it stays text.
+//! A plan as Markdown, for a comment on a pull request. Text from users and hosts goes in code blocks, so that it is
+//! never rendered as markup.
 
 use super::plan_text;
 use crate::plan::Plan;
 
-/// GitHub takes 65,536 characters in a comment.
+/// GitHub limits a comment to 65,536 characters.
 const LONGEST: usize = 60_000;
 
 pub fn plan(plan: &Plan, verbose: bool) -> String {
@@ -23,7 +24,7 @@ pub fn plan(plan: &Plan, verbose: bool) -> String {
     format!("{text}\n<details><summary>{}</summary>\n\n{steps}\n</details>\n", plan_text::size(plan))
 }
 
-/// The whole lines of `text` that fit into so many bytes.
+/// A code block with as many whole lines of `text` as fit into `room` bytes.
 fn code(text: &str, room: usize) -> String {
     let end = if text.len() <= room {
         text.len()
@@ -37,7 +38,7 @@ fn code(text: &str, room: usize) -> String {
     format!("{fence}text\n{kept}{fence}\n{}", note.unwrap_or_default())
 }
 
-/// More in a row than `text` has, so that nothing in it ends the code.
+/// A run of backticks longer than any in `text`, so that `text` cannot close the code block.
 fn backticks(text: &str, at_least: usize) -> String {
     let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or_default();
     "`".repeat(at_least.max(longest + 1))

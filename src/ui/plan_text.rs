@@ -17,7 +17,7 @@ pub fn plan(plan: &Plan, verbose: bool) -> String {
     format!("{}\n{overview}{}\n{end}\n", plan.summary, work(plan, verbose))
 }
 
-/// What a reviewer has to see before the steps, under its titles.
+/// The sections that a reviewer sees before the steps, as titles and bodies.
 pub(super) fn overview(plan: &Plan, verbose: bool) -> [(&'static str, String); 5] {
     [
         ("Assumed, without connecting", plan.assumptions.iter().map(|line| format!("- {line}\n")).collect()),
@@ -56,7 +56,7 @@ fn impacts(plan: &Plan, effect: Effect, verbose: bool) -> String {
         nodes => format!("- {impact} ({})\n", node_list(nodes)),
     };
     let mut lines: Vec<String> = group(impacts).into_iter().map(line).collect();
-    // What is said of single pods and workloads is the long part.
+    // Lines about single pods can be many, so they go last and are cut first.
     lines.sort_by_key(|line| line.starts_with("- the pod"));
     if !verbose && lines.len() > MOST_IMPACTS {
         let more = lines.split_off(MOST_IMPACTS).len();
@@ -65,7 +65,7 @@ fn impacts(plan: &Plan, effect: Effect, verbose: bool) -> String {
     lines.concat()
 }
 
-/// Each comes after those that it waits for.
+/// Orders the stages so that each comes after the stages that it waits for.
 fn stages(plan: &Plan) -> Vec<(&str, Vec<&Job>)> {
     let (mut left, mut ordered) = (group(plan.jobs.iter().map(|job| (job.id.stage(), job))), Vec::new());
     while !left.is_empty() {
@@ -103,13 +103,13 @@ fn heading(stage: &str, jobs: &[&Job]) -> String {
     format!("{stage} on {}{after}", Vec::from_iter(waves.iter().map(wave)).join(", then "))
 }
 
-/// Work that takes nodes out of service is shown as one node's steps from first to last, and again only where it differs.
+/// A disruptive stage is shown as one node's steps from first to last. Nodes with different steps get their own list.
 fn stage(jobs: &[&Job], verbose: bool) -> String {
     if jobs.iter().flat_map(|job| &job.steps).all(|step| step.effect < Effect::Disrupts) {
         return steps(jobs, |job| &job.steps, verbose);
     }
-    let likeness = |job: &Job| Vec::from_iter(job.steps.iter().map(|step| likeness(job, step, verbose)));
-    let alike = group(jobs.iter().map(|job| (likeness(job), *job)));
+    let grouping_key = |job: &Job| Vec::from_iter(job.steps.iter().map(|step| grouping_key(job, step, verbose)));
+    let alike = group(jobs.iter().map(|job| (grouping_key(job), *job)));
     let show = |(_, same): &(_, Vec<&Job>)| {
         let steps = steps(same, |job| &job.steps, verbose);
         let nodes = node_list(&Vec::from_iter(same.iter().map(|job| &job.node)));
@@ -118,21 +118,22 @@ fn stage(jobs: &[&Job], verbose: bool) -> String {
     alike.iter().map(show).collect()
 }
 
-/// Steps that differ only in their node's name are alike, except to one who asks for everything.
-fn likeness(job: &Job, step: &Step, verbose: bool) -> String {
+/// Steps with the same key are shown once. Unless `verbose` is set, the key ignores the node's name.
+fn grouping_key(job: &Job, step: &Step, verbose: bool) -> String {
     let text = format!("{}\n{}", step.title, details(step, verbose));
     if verbose { text } else { text.replace(job.node.as_str(), "\0") }
 }
 
-/// A step that several jobs have is shown once, as the first of them has it.
+/// A step that several jobs share is shown once, with the first job's details.
 fn steps(jobs: &[&Job], of: fn(&Job) -> &Vec<Step>, verbose: bool) -> String {
     let mut folded = Vec::<Vec<(&NodeName, &Step)>>::new();
     let (mut order, mut places) = (Vec::new(), HashMap::new());
     for job in jobs {
-        // One order that holds for every job: a step that only some have goes right after the one before it there.
+        // Merge the jobs' steps into one order. A step that only some jobs have goes right after its predecessor in its
+        // own job.
         let (mut next, mut seen) = (0, HashMap::<String, usize>::new());
         for step in of(job) {
-            let text = likeness(job, step, verbose);
+            let text = grouping_key(job, step, verbose);
             let times = *seen.entry(text.clone()).and_modify(|times| *times += 1).or_default();
             let place = *places.entry((text, times)).or_insert(folded.len());
             if place == folded.len() {

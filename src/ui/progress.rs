@@ -1,4 +1,4 @@
-//! A run as it goes: a bar a node on a terminal, and plain lines elsewhere.
+//! A run's progress: one bar for each node on a terminal, and plain lines otherwise.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -12,11 +12,11 @@ use crate::model::NodeName;
 use crate::plan::{Job, Plan, Step};
 use crate::run::Event;
 
-/// With more nodes than this, only some of those at work have a bar, below the one for the whole run.
+/// With more nodes than this, only some of the busy nodes get a bar, below the bar for the whole run.
 const MOST_BARS: usize = 16;
 const TICK: Duration = Duration::from_millis(500);
-/// A wait that lasts longer says what it is waiting for.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// Once a wait has lasted this long, its output is shown, so that the operator sees what it is waiting for.
+const EXPLAIN_WAIT_AFTER: Duration = Duration::from_secs(5);
 
 pub struct Progress<'a> {
     log: &'a Log,
@@ -60,7 +60,8 @@ impl<'a> Progress<'a> {
         let crowded = nodes.len() > MOST_BARS;
         let node = nodes.entry(job.node.clone()).or_default();
         let position = node.running.iter().position(|(title, _)| *title == step.title);
-        let waited = position.and_then(|at| node.running.get(at)).is_some_and(|(_, since)| since.elapsed() > PATIENCE);
+        let waited =
+            position.and_then(|at| node.running.get(at)).is_some_and(|(_, since)| since.elapsed() > EXPLAIN_WAIT_AFTER);
         let mut detail = "";
         let (level, message) = match event {
             Event::Started => {
@@ -128,7 +129,7 @@ impl Drop for Progress<'_> {
     }
 }
 
-/// A server's raw answer, or a line of one, says nothing to an operator at a glance.
+/// Raw JSON from a server is of no use in a progress line, so it is logged only at debug level.
 fn is_json(line: &str) -> bool {
     let line = line.trim();
     line.starts_with(['{', '}', ']', '"']) || line == "[" || line.starts_with("[{") || line.starts_with("[\"")

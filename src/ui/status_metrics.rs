@@ -33,7 +33,7 @@ pub fn status(status: &Status) -> String {
         gauge("on_trial", "1 while the next minor is on trial.", one(status.trial.is_some().into())),
         gauge("etcd_faults", "Alarms, unhealthy members, and a lost quorum.", count(status.etcd_faults.len())),
         gauge("unfinished", "Pieces of work that a run has left unfinished.", count(unfinished)),
-        gauge("newest_backup_age_seconds", "Of the backups that the control planes' timers have kept.", backup_age),
+        gauge("newest_backup_age_seconds", "Age of the newest scheduled backup on the control planes.", backup_age),
         gauge(
             "node_up",
             "1 if the host answers, is part of the cluster, and has no stopped service or damaged file.",
@@ -45,7 +45,7 @@ pub fn status(status: &Status) -> String {
         gauge("node_etcd_healthy", "1 if its etcd member is healthy.", each(|it| it.etcd_healthy.map(Into::into))),
         gauge(
             "node_certificates_expiry_timestamp_seconds",
-            "When the first of its control plane's certificates expires.",
+            "When the first of the node's control-plane certificates expires.",
             each(|it| Some(it.certificates_expire.as_ref()?.parse::<jiff::Timestamp>().ok()?.as_second())),
         ),
     ]

@@ -21,7 +21,8 @@ pub fn status(status: &Status) -> String {
         .map(|age| format!("The newest scheduled backup is {} old.\n", roughly(age)));
     let lacks = (status.healthy && !status.lacks.is_empty()).then(|| {
         format!(
-            "It lacks {}: turn each on under `hardening`, or all with `hardening: true`, and run `kubelift deploy`.\n",
+            "The cluster lacks {}: turn each on under `hardening`, or all with `hardening: true`, \
+             and run `kubelift deploy`.\n",
             status.lacks.join(", ")
         )
     });

@@ -60,7 +60,7 @@ pub fn to(
     Ok(())
 }
 
-/// Whether its replacement is too different to be converted to.
+/// Whether the replacement API differs too much for an automatic conversion.
 fn is_reshaped(api: &str, kind: &str) -> bool {
     const ALIKE: [&str; 6] =
         ["batch/", "rbac.", "storage.k8s.io/", "flowcontrol.", "authentication.", "admissionregistration."];
@@ -88,7 +88,8 @@ fn ingress(object: &mut Value) {
     }
 }
 
-/// An empty selector took no pod, and now takes all. None takes no pod in either.
+/// An empty selector matched no pod in v1beta1, but matches every pod in v1. An absent selector matches no pod in
+/// either, so the empty selector is removed.
 fn budget(object: &mut Value) {
     let is_empty = |part: &Value| part.is_null() || *part == json!({}) || *part == json!([]);
     if let Some(spec) = object
@@ -99,7 +100,7 @@ fn budget(object: &mut Value) {
     }
 }
 
-/// No shares meant the default of 30, and now means none.
+/// Zero shares meant the default of 30 in the old API, but means zero in v1.
 fn priority_level(object: &mut Value) {
     let keeps_zero = object
         .pointer_mut("/metadata/annotations")

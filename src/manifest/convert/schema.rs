@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::manifest::{at, each, each_mut, or_set, take};
 
-/// It is not inherited: pruning begins again in every declared property.
+/// This setting is not inherited: pruning starts again in every declared property.
 const KEEP: &str = "x-kubernetes-preserve-unknown-fields";
 const INT_OR_STRING: &str = "x-kubernetes-int-or-string";
 const JUNCTORS: [&str; 4] = ["allOf", "anyOf", "oneOf", "not"];
@@ -21,7 +21,7 @@ pub fn make_structural(root: &mut Value, keeps_unknown: bool, warnings: &mut Vec
             .for_each(|field| or_set(field, &["type"], "string"));
     }
     node(root, "", keeps_unknown, warnings);
-    // The API server checks the object's own metadata, and takes rules for nothing but its names.
+    // The API server validates an object's metadata itself, and allows schema rules only for `name` and `generateName`.
     if let Some(metadata) = root.pointer_mut("/properties/metadata") {
         let mut names = take(metadata, "properties").unwrap_or_default();
         *metadata = json!({ "type": "object" });
@@ -60,7 +60,8 @@ fn node(schema: &mut Value, path: &str, keeps_unknown: bool, warnings: &mut Vec<
             take(schema, "type");
             schema[INT_OR_STRING] = true.into();
         } else if !branches.iter_mut().all(strip) {
-            // Without its `type`, a branch would match what it did not, and `oneOf` or `not` would refuse good objects.
+            // v1 forbids `type` in a branch. Without it the branch would match more, and `oneOf` or `not` would reject
+            // valid objects, so the whole rule is dropped.
             drop(schema, key);
         } else if !branches.is_empty() {
             branches.iter().for_each(|branch| declare(schema, branch));
@@ -75,7 +76,7 @@ fn node(schema: &mut Value, path: &str, keeps_unknown: bool, warnings: &mut Vec<
     let is_untyped = schema["type"].as_str().is_none_or(str::is_empty) && schema[INT_OR_STRING] != true;
     if is_untyped {
         take(schema, "type");
-        // An undeclared null was kept.
+        // v1beta1 kept a null in an untyped field, but v1 prunes it unless the field is nullable.
         or_set(schema, &["nullable"], true);
     }
     if is_untyped || keeps_unknown && schema["type"] == "object" && !schema["additionalProperties"].is_object() {
@@ -96,7 +97,7 @@ fn node(schema: &mut Value, path: &str, keeps_unknown: bool, warnings: &mut Vec<
     }
 }
 
-/// Takes out of a junctor's branch what only describes, and says whether v1 takes the rest there.
+/// Removes descriptions from a branch of `allOf`, `anyOf`, `oneOf` or `not`, and returns whether v1 allows the rest.
 fn strip(branch: &mut Value) -> bool {
     ["description", "title"].iter().for_each(|key| drop(take(branch, key)));
     let Some(map) = branch.as_object_mut() else { return false };

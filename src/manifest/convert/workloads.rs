@@ -10,7 +10,10 @@ pub fn convert(object: &mut Value, api: &str, kind: &str) -> Result<(), String> 
     let labels = object["spec"]["template"]["metadata"]["labels"].clone();
     let has_labels = labels.as_object().is_some_and(|labels| !labels.is_empty());
     if object["spec"]["selector"].is_null() && !has_labels {
-        return Err("it has no selector, and its pods no labels to make one from; give them some".into());
+        return Err(
+            "it has no selector, and its pod template has no labels to make one from; add labels to the template"
+                .into(),
+        );
     }
     if has_labels && api != "apps/v1beta2" && object["metadata"]["labels"].as_object().is_none_or(|own| own.is_empty())
     {
@@ -37,7 +40,7 @@ pub fn convert(object: &mut Value, api: &str, kind: &str) -> Result<(), String> 
     Ok(())
 }
 
-/// Whatever its own API, an autoscaler may name a removed one.
+/// An autoscaler's `scaleTargetRef` may name a removed API, even if the autoscaler's own API is current.
 pub fn follow_target(minor: u32, autoscaler: &mut Value) {
     let Some(target) = autoscaler.pointer_mut("/spec/scaleTargetRef") else { return };
     let removal = target["apiVersion"]
@@ -62,7 +65,7 @@ pub fn autoscaler(object: &mut Value, api: &str) {
             }
             rename(source, "metricName", &["metric", "name"]);
             ["selector", "metricSelector"].iter().for_each(|key| rename(source, key, &["metric", "selector"]));
-            // Where an object has a value and an average, the average counted.
+            // Later entries win: where a metric had both a value and an average, the old API used the average.
             let targets = [
                 ("targetValue", "Value", "value"),
                 ("targetAverageValue", "AverageValue", "averageValue"),

@@ -1,7 +1,7 @@
-//! The enforced policies as one MutatingAdmissionPolicy, because nothing orders several. Each is one of its mutations,
-//! and says in CEL what `Rules::merge` does.
+//! Renders the enforced policies as a single MutatingAdmissionPolicy, because Kubernetes applies separate ones in no
+//! defined order. Each of our policies is one mutation, which does in CEL what `Rules::merge` does.
 //!
-//! A patch's values are built of literals and single values alone: see `minors::LITERAL_PATCHES_FROM`.
+//! A patch's values are built only from literals and scalars: see `minors::LITERAL_PATCHES_FROM`.
 
 use indexmap::IndexSet;
 use serde_json::{Value, json};
@@ -12,9 +12,9 @@ use crate::manifest::each;
 use crate::manifest::selector::Selector;
 use crate::model::minors;
 
-/// Of the policy, and of its binding.
+/// The name of both the admission policy and its binding.
 pub const NAME: &str = "kubelift-scheduling";
-/// On a pod: the policies that have changed it, with commas between.
+/// A pod's annotation that lists, with commas, the policies that have changed the pod.
 pub const ANNOTATION: &str = "kubelift/scheduling-policies";
 pub const GROUP: &str = "admissionregistration.k8s.io";
 pub const GATE: &str = "MutatingAdmissionPolicy";
@@ -65,18 +65,18 @@ pub fn objects(policies: &[Policy], minor: u32) -> Vec<Value> {
         "mutations": mutations,
     });
     let api = api_version(minor);
-    // The annotation has a deploy store them anew in the API that replaces an old one.
+    // The annotation changes with the API version, which makes a deploy store the objects again in the new version.
     let metadata = json!({ "name": NAME, "annotations": { "kubelift/written-as": api } });
     let object = |(kind, spec)| json!({ "apiVersion": api, "kind": kind, "metadata": metadata, "spec": spec });
     [(GATE, policy), ("MutatingAdmissionPolicyBinding", json!({ "policyName": NAME }))].map(object).into()
 }
 
-/// Whether a stored policy is of the form whose patches hold parts of the pod.
+/// Whether a stored policy has the older form, whose patches copy lists and maps from the pod.
 pub fn copies_from_the_pod(stored: &Value) -> bool {
     each(&stored["spec"]["matchConditions"]).any(|condition| condition["name"] == "no-mirror-pod")
 }
 
-/// Each policy's rules in an object that the API validates as it does a pod.
+/// Each policy's rules in a PodTemplate, which the API server validates as it would a pod.
 pub fn samples(policies: &[Policy]) -> Vec<Value> {
     let sample = |(number, policy): (u32, &Policy)| {
         let mut pod = json!({ "containers": [{ "name": "a", "image": "a" }] });
@@ -103,7 +103,8 @@ fn shared_variables() -> Vec<(String, String)> {
     ]
 }
 
-/// The last has the policy's `name`, and is the list of what to add where. CEL works out only those that are used.
+/// The policy's CEL variables. The last is called `name`, and lists the paths and values to add. CEL evaluates a
+/// variable only when it is used.
 fn variables_of(policy: &Policy, name: &str) -> Vec<(String, String)> {
     let mut variables = Vec::new();
     let mut changes = changes(&policy.rules, name, &mut variables);
@@ -179,7 +180,7 @@ fn changes(rules: &Rules, name: &str, variables: &mut Vec<(String, String)>) -> 
     changes
 }
 
-/// A JSON patch adds nothing below a map or a list that is absent, so those come first.
+/// A JSON patch cannot add to a map or list that does not exist, so missing parents are added first.
 fn additions(changes: &[Change]) -> String {
     let add = |is_due: String, path: &[&str], value: &str| {
         let pointer: String =
@@ -202,7 +203,7 @@ fn additions(changes: &[Change]) -> String {
         .chain(changes.iter().map(|it| add(it.is_due.clone(), &[&it.parent[..], &[&it.key]].concat(), &it.value))))
 }
 
-/// The API keeps no field that is empty, so an item with one would never be found in a pod.
+/// Drops empty fields, as the API server does. An item with an empty field would never equal the pod's copy of it.
 fn as_stored(item: Value) -> Value {
     let Value::Object(map) = item else {
         return if let Value::Array(items) = item { items.into_iter().map(as_stored).collect() } else { item };

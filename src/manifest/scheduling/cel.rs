@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-/// Kubernetes' CEL wants the items of a list or a map to be of one type, so each is of the dynamic one.
+/// Kubernetes' CEL requires all items of a list or map to have one type, so each item is wrapped in `dyn`.
 pub fn literal(value: &Value) -> String {
     match value {
         Value::Array(items) => list(items.iter().map(|item| format!("dyn({})", literal(item)))),
@@ -14,7 +14,7 @@ pub fn literal(value: &Value) -> String {
     }
 }
 
-/// CEL takes all of JSON's escapes that are written here.
+/// Every escape that serde_json writes is also valid in CEL.
 pub fn text(text: &str) -> String {
     Value::from(text).to_string()
 }
@@ -31,7 +31,7 @@ pub fn any(conditions: impl IntoIterator<Item = String>) -> String {
     joined(conditions, " || ", "false")
 }
 
-/// Of lists.
+/// Concatenates CEL lists.
 pub fn sum(lists: impl IntoIterator<Item = String>) -> String {
     joined(lists, " + ", "[]")
 }
@@ -49,7 +49,8 @@ pub fn optional(start: &str, path: &[&str]) -> String {
     path.iter().fold(start.into(), |parent, key| format!("{parent}.?{key}"))
 }
 
-/// Ends the evaluation with an error that quotes `message`. CEL has no function for that.
+/// Ends the evaluation with an error that quotes `message`. CEL has no function for that, so this looks up a missing
+/// key.
 pub fn fail(message: &str) -> String {
     format!("dyn({{}})[{}]", text(message))
 }

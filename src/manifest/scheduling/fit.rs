@@ -9,8 +9,8 @@ use crate::manifest::selector::Labels;
 use crate::manifest::{each, each_mut, kinds, take};
 use crate::model::Taint;
 
-/// Kubernetes sets and lifts these taints by itself, and gives pods tolerations for them.
-const PASSING: &str = "node.kubernetes.io/";
+/// Kubernetes adds and removes taints with this prefix by itself, and gives pods tolerations for them.
+const AUTOMATIC_TAINT_PREFIX: &str = "node.kubernetes.io/";
 
 pub struct Candidate {
     pub name: String,
@@ -41,7 +41,7 @@ pub fn fits(pod: &Value, node: &Candidate) -> bool {
                 && [Some(""), taint.effect.as_deref()].contains(&Some(text("effect")))
                 && has_value
         };
-        taint.key.starts_with(PASSING)
+        taint.key.starts_with(AUTOMATIC_TAINT_PREFIX)
             || taint.effect.as_deref() == Some("PreferNoSchedule")
             || each(&pod["tolerations"]).any(covers)
     };
@@ -50,10 +50,10 @@ pub fn fits(pod: &Value, node: &Candidate) -> bool {
         && node.taints.iter().all(is_tolerated)
 }
 
-/// The fields of a pod that policies set, in one order, and without what Kubernetes adds to each pod. A DaemonSet's
-/// pod is pinned to its node by a field.
+/// The pod's fields that policies set, normalized for comparison. Leaves out what Kubernetes adds: the automatic
+/// tolerations, and the `matchFields` that pin a DaemonSet's pod to its node.
 pub fn placement(pod: &Value, is_of_a_daemon_set: bool) -> Value {
-    let is_own = |it: &&Value| !it["key"].as_str().is_some_and(|key| key.starts_with(PASSING));
+    let is_own = |it: &&Value| !it["key"].as_str().is_some_and(|key| key.starts_with(AUTOMATIC_TAINT_PREFIX));
     let mut placement = json!({
         "affinity": pod["affinity"],
         "nodeSelector": pod["nodeSelector"],

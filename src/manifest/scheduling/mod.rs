@@ -32,7 +32,7 @@ pub struct Policy {
     pub namespaces: Namespaces,
     pub pods: Selector,
     pub rules: Rules,
-    /// The API servers apply it to every new pod. What a release holds does not depend on that.
+    /// The API servers also apply the policy to every new pod. This does not affect the objects of a release.
     #[serde(skip)]
     pub is_enforced: bool,
 }
@@ -88,7 +88,7 @@ struct Toleration {
 
 pub struct Surroundings<'a> {
     pub default_namespace: &'a str,
-    /// The labels of those that are among the objects.
+    /// The labels of each Namespace object in the input.
     pub namespaces: &'a BTreeMap<String, Labels>,
 }
 
@@ -106,7 +106,7 @@ pub fn selector(mut selector: Value) -> Result<Selector, String> {
     Selector::deserialize(selector).map_err(|error| error.to_string())
 }
 
-/// Drops empty keys, and gives a label's `true` or `1` as the text that it must be.
+/// Drops null values, and turns a label value such as `true` or `1` into a string.
 fn as_text(value: &mut Value, is_label: bool) {
     match value {
         Value::Object(map) => {
@@ -122,7 +122,7 @@ fn as_text(value: &mut Value, is_label: bool) {
 }
 
 impl Policy {
-    /// Gardener's kupid, in which an absent selector matches nothing. That gives `None`.
+    /// Reads a policy of Gardener's kupid. There an absent selector matches nothing, so such a policy gives `None`.
     fn of_kupid(mut object: Value, default_namespace: &str) -> Result<Option<Self>, String> {
         let name = object["metadata"]["name"].as_str().ok_or("a policy has no name")?.to_owned();
         let namespace = object["metadata"]["namespace"].as_str().unwrap_or(default_namespace).to_owned();
@@ -146,7 +146,7 @@ impl Policy {
         read().map_err(|error| format!("{name}: {error}"))
     }
 
-    /// All in a file of kupid's, and a warning for each that matches nothing.
+    /// Reads every kupid policy in `text`. Also returns a warning for each policy that matches nothing.
     pub fn all_of_kupid(text: &str, default_namespace: &str) -> Result<(Vec<Self>, Vec<String>), String> {
         let (mut policies, mut warnings) = (Vec::new(), Vec::new());
         for object in super::objects(text)? {
@@ -194,7 +194,11 @@ impl Policy {
         };
         let known = around.namespaces.get(namespace);
         if known.is_none() && selector.keys().any(|key| key != NAME_LABEL) {
-            warnings.push(format!("the policy {} selects namespaces by label, and {namespace} is taken to have none: it is not among the objects", self.name));
+            warnings.push(format!(
+                "the policy {} selects namespaces by label, and {namespace} is taken to have none, \
+                 because its Namespace object is not in the input",
+                self.name
+            ));
         }
         selector.matches(
             &known
@@ -208,9 +212,10 @@ impl Policy {
 }
 
 impl Rules {
-    /// What the pod says itself stands.
+    /// Where the pod and the policy set the same field, the pod's own value wins.
     fn merge(&self, pod: &mut Value, warnings: &mut Vec<String>) -> Result<(), String> {
-        // A pod that names its node is not scheduled, and that node's kubelet would reject it for a rule that does not hold.
+        // A pod with a `nodeName` bypasses the scheduler, and its kubelet would reject it if the node broke one of our
+        // rules.
         if pod["nodeName"].as_str().is_none_or(str::is_empty) {
             self.narrow(pod, warnings)?;
         }
@@ -229,7 +234,9 @@ impl Rules {
         for (key, value) in &self.node_selector {
             match at(pod, &["nodeSelector", key]) {
                 own if own.is_null() => *own = value.as_str().into(),
-                own if own != value => warnings.push(format!("its nodeSelector keeps {key}: {own}, and not {value}")),
+                own if own != value => {
+                    warnings.push(format!("its nodeSelector keeps {key}: {own}, and ignores the policy's {value}"))
+                }
                 _ => {}
             }
         }
@@ -251,7 +258,7 @@ impl Rules {
         Ok(())
     }
 
-    /// Those of a pod that gain what they lack, and the items for each.
+    /// The pod's lists to which the policy appends, each with its items.
     fn lists(&self) -> Vec<(Vec<&'static str>, Vec<Value>)> {
         let Affinity { node_affinity, pod_affinity, pod_anti_affinity } = &self.affinity;
         let of = |items: &[Map<String, Value>]| Vec::from_iter(items.iter().cloned().map(Value::Object));
@@ -264,7 +271,8 @@ impl Rules {
         lists
     }
 
-    /// Each field that is set only where a pod leaves it unset, its value, and what stands for unset.
+    /// The fields that are set only if the pod leaves them unset: the key, the policy's value, and the value that means
+    /// unset.
     fn names(&self) -> impl Iterator<Item = (&'static str, &str, &'static str)> {
         let both = [("schedulerName", &self.scheduler_name, "default-scheduler"), ("nodeName", &self.node_name, "")];
         both.into_iter().filter_map(|(key, wanted, unset)| Some((key, wanted.as_deref()?, unset)))
@@ -281,7 +289,7 @@ fn append(pod: &mut Value, path: &[&str], items: Vec<Value>) {
     }
 }
 
-/// A Pod, or whatever stands under a key `template` and has containers. That finds every workload kind, also Kruise's.
+/// A Pod itself, or every `template` that has containers. This covers every workload kind, including Kruise's.
 fn pods(object: &mut Value) -> Vec<&mut Value> {
     fn under(value: &mut Value) -> Vec<&mut Value> {
         let entries = value.as_object_mut().into_iter().flatten().filter(|(key, _)| *key != "status");
@@ -298,7 +306,7 @@ fn pods(object: &mut Value) -> Vec<&mut Value> {
     }
 }
 
-/// By its name, its priority, or a toleration of every taint.
+/// Recognizes a node agent by its label, its priority class, or a toleration of every taint.
 fn runs_everywhere(labels: &Labels, pod: &Value) -> bool {
     let is_blanket =
         |toleration: &Value| toleration["operator"] == "Exists" && toleration["key"].as_str().is_none_or(str::is_empty);

@@ -1,4 +1,4 @@
-//! Where Jobs and bare Pods were placed when they were made. The API lets neither change that.
+//! The placement with which existing Jobs and bare Pods were created. The API does not allow it to change.
 
 use std::collections::BTreeMap;
 
@@ -20,7 +20,7 @@ impl Placements {
         Self(objects.filter_map(|object| Some((key(&object), placement(&object)?))).collect())
     }
 
-    /// Gives an object that exists its placement back, and then returns a warning.
+    /// If the object exists with another placement, restores that placement and returns a warning.
     pub fn keep(&self, object: &mut Value) -> Option<String> {
         let wanted = placement(object)?;
         let present = self.0.get(&key(object)).filter(|present| **present != wanted)?;
@@ -28,10 +28,10 @@ impl Placements {
         for (field, value) in FIELDS.into_iter().zip(present) {
             if value.is_null() { drop(take(pod, field)) } else { pod[field] = value.clone() }
         }
-        Some("it keeps the placement with which it was made, because that cannot change".into())
+        Some("it keeps the placement with which it was made, because the placement of a Job or Pod is immutable".into())
     }
 
-    /// A warning, for an object of which nobody knows whether it exists.
+    /// A warning that the placement changed, for when it is unknown whether the object exists already.
     pub fn caution(before: &Value, after: &Value) -> Option<String> {
         (placement(before) != placement(after))
             .then(|| "its placement cannot change once it is made; if it exists, delete it before applying this".into())
@@ -47,7 +47,7 @@ fn placement(object: &Value) -> Option<Placement> {
     Some(FIELDS.map(|field| pod[field].clone()))
 }
 
-/// Helm makes its hooks anew each time.
+/// Helm hooks are exempt, because Helm recreates them each time.
 fn pod_spec(object: &Value) -> Option<&'static str> {
     match (object["apiVersion"].as_str()?, object["kind"].as_str()?) {
         _ if object["metadata"]["annotations"]["helm.sh/hook"].is_string() => None,

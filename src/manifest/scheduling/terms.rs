@@ -7,7 +7,7 @@ use super::cel::{all, any, fail, literal, sum};
 use crate::manifest::selector::Labels;
 
 const MOST_TERMS: usize = 256;
-/// The requirement `it`, made anew of its single values.
+/// CEL that rebuilds the requirement `it` from its scalars, because a patch cannot copy it whole.
 const REBUILT: &str =
     "dyn({'key': dyn(it.key), 'operator': dyn(it.operator), 'values': dyn(it.?values.orValue([]).map(value, value))})";
 
@@ -17,7 +17,7 @@ pub struct Required {
     node_selector_terms: Vec<Term>,
 }
 
-/// An empty one matches no node.
+/// An empty term matches no node.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Term {
@@ -71,7 +71,8 @@ impl Required {
         })
     }
 
-    /// The cartesian product, so that the rules of both hold. Appending would let the scheduler satisfy either.
+    /// The cartesian product of the policy's terms and the pod's `own`, so that both hold. Terms are alternatives, so
+    /// merely appending would let the scheduler satisfy either side.
     pub fn times(&self, own: &[Term]) -> Result<Vec<Term>, String> {
         let ours = self.terms();
         if own.is_empty() {
@@ -85,7 +86,7 @@ impl Required {
                 product.extend(ours.iter().map(|policy| policy.and(term)));
             }
             if product.len() > MOST_TERMS.max(own.len()) {
-                let counts = format!("{} nodeSelectorTerms times its {}", own.len(), ours.len());
+                let counts = format!("{} nodeSelectorTerms times the policy's {}", own.len(), ours.len());
                 return Err(format!(
                     "the pod's {counts} pass the limit of {MOST_TERMS}; join terms with `In` and several values"
                 ));
@@ -94,7 +95,7 @@ impl Required {
         Ok(product)
     }
 
-    /// Whether `times` leaves the variable `term` as it is.
+    /// CEL that tests whether `times` would leave the variable `term` unchanged.
     pub fn is_kept_in_cel(&self) -> String {
         let contains = |ours: &Term| {
             all(ours.lists().into_iter().flat_map(|(key, list)| {
@@ -105,7 +106,8 @@ impl Required {
         any([is_empty].into_iter().chain(self.terms().into_iter().map(contains)))
     }
 
-    /// `times` of the list `own`, of which the terms in `open` are not kept. CEL cannot flatten, so each of our terms has its `map`.
+    /// `times` in CEL, for the list `own`. `open` lists the terms of `own` that change. CEL cannot flatten lists, so
+    /// each of the policy's terms gets its own `map`.
     pub fn times_in_cel(&self, own: &str, open: &str) -> String {
         let ours = self.terms();
         let and = |terms: &str, ours: &Term| {
@@ -180,7 +182,8 @@ pub fn match_no_node(terms: &[Term], node_selector: &Labels) -> bool {
     !terms.is_empty() && !terms.iter().any(is_possible)
 }
 
-/// For each key, tries its absence, each named value, and enough others to get past what is excluded.
+/// Whether any labels can satisfy all requirements. For each key, tries no value, each named value, the numbers next to
+/// those, and one unrelated value.
 fn can_hold(requirements: &[Requirement]) -> bool {
     requirements.iter().all(|Requirement { key, .. }| {
         let of_key: Vec<&Requirement> = requirements.iter().filter(|other| other.key == *key).collect();

@@ -116,7 +116,7 @@ fn terms(least: usize) -> impl Strategy<Value = Value> {
     .prop_map(Value::from)
 }
 
-/// The scheduler's rule, written apart from the product's.
+/// The scheduler's matching rule, implemented independently of the code under test.
 fn matches(terms: &Value, node: &Value) -> bool {
     each(terms).any(|term| {
         let all: Vec<&Value> = each(&term["matchExpressions"]).chain(each(&term["matchFields"])).collect();

@@ -28,7 +28,7 @@ impl InventoryErrors {
         InventoryErrors { file: file.to_owned(), list }
     }
 
-    /// For text that starts on `line` of a longer one.
+    /// The first error, for text that starts on `line` of a longer file.
     pub(crate) fn first_from(&self, line: usize) -> String {
         let describe = |first: &InventoryError| {
             format!("line {}: {}", line + first.line.unwrap_or(1) - 1, printable(&first.problem))
@@ -47,7 +47,7 @@ impl InventoryError {
     }
 }
 
-/// The way out of a wrong word: the nearest of `choices`, or all of them.
+/// A hint for a mistyped word: the closest of `choices`, or else a list of them.
 pub(crate) fn suggest(word: &str, choices: &[&str]) -> String {
     let word: String = word.chars().take(LONGEST_QUOTE).collect::<String>().to_lowercase();
     let distances = choices.iter().map(|choice| (strsim::osa_distance(&word, &choice.to_lowercase()), choice));

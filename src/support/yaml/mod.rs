@@ -6,7 +6,7 @@ pub mod tree;
 
 use serde_json::{Map, Value};
 
-/// Readers look only 1024 characters ahead for the colon of a key that has no `?` before it.
+/// YAML parsers look only 1024 characters ahead for a key's colon. A longer key needs the explicit `? KEY` form.
 const LONGEST_SIMPLE_KEY: usize = 1000;
 
 /// Block YAML that ends in a newline.
@@ -14,14 +14,14 @@ pub fn emit(value: &Value) -> String {
     with_comments(value, &mut std::iter::empty())
 }
 
-/// Each single value gets the next of `comments`.
+/// Appends the next of `comments` to each scalar or empty collection.
 pub fn with_comments(value: &Value, comments: &mut dyn Iterator<Item = String>) -> String {
     let mut out = String::new();
     block(&mut out, value, 0, comments);
     out
 }
 
-/// On one line.
+/// Flow-style YAML, on one line.
 pub fn flow(value: &Value) -> String {
     let word = |string: &str| if string.contains([',', ':']) { quoted(string) } else { text(string) };
     match value {
@@ -49,7 +49,7 @@ pub fn overlay(below: &mut Map<String, Value>, above: Value) {
     }
 }
 
-/// Writes from the cursor, which already stands at column `indent`.
+/// The caller has already indented the first line to column `indent`.
 fn block(out: &mut String, value: &Value, indent: usize, comments: &mut dyn Iterator<Item = String>) {
     let margin = " ".repeat(indent);
     match value {

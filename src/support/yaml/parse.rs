@@ -11,7 +11,7 @@ use super::tree::{Entries, Kind, Origin, Position, Tree};
 
 const DEEPEST: usize = 64;
 /// Roughly the bytes that the tree may take, the copies made for aliases included.
-const HEAVIEST: usize = 64 << 20;
+const MOST_BYTES: usize = 64 << 20;
 
 struct Builder<'a> {
     events: Parser<'a, StrInput<'a>>,
@@ -19,11 +19,11 @@ struct Builder<'a> {
     weight: usize,
     expansion: &'a mut Expansion,
     as_kubectl: bool,
-    /// Those that parsing can go on after.
+    /// The errors after which parsing can continue.
     errors: Vec<InventoryError>,
 }
 
-/// How much memory the aliases in a run's objects have taken.
+/// How much memory alias expansion has used, across all documents that share one limit.
 #[derive(Default)]
 pub struct Expansion(usize);
 
@@ -31,7 +31,8 @@ pub fn document(file: &Path, text: &str) -> Result<Tree, InventoryErrors> {
     read(file, text, false, &mut Expansion::default())
 }
 
-/// As kubectl and Helm read an object: with Go's types, and the last of a repeated key. It starts on `line` of its file.
+/// Reads an object as kubectl and Helm do: with Go's types, and keeping the last value of a repeated key. `text` starts
+/// on `line` of its file.
 pub fn object(text: &str, line: usize, expansion: &mut Expansion) -> Result<serde_json::Value, String> {
     read(Path::new(""), text, true, expansion).map(|tree| tree.to_json()).map_err(|errors| errors.first_from(line))
 }
@@ -49,18 +50,18 @@ fn read(file: &Path, text: &str, as_kubectl: bool, expansion: &mut Expansion) ->
     match builder.stream() {
         Ok(tree) if builder.errors.is_empty() => return Ok(tree),
         Ok(_) => {}
-        Err(error) => builder.errors.extend(pasted(text, &error).into_iter().chain([error])),
+        Err(error) => builder.errors.extend(paste_debris(text, &error).into_iter().chain([error])),
     }
     Err(InventoryErrors::new(file, builder.errors))
 }
 
-/// What a copy from a web page or a chat leaves, on or before the line where parsing stopped.
-fn pasted(text: &str, stop: &InventoryError) -> Option<InventoryError> {
+/// Finds debris from pasting out of a web page or a chat, on or before the line where parsing stopped.
+fn paste_debris(text: &str, stop: &InventoryError) -> Option<InventoryError> {
     text.lines().take(stop.line?).enumerate().find_map(|(index, line)| {
         let problem = match line.split('#').next()? {
             code if code.starts_with("```") => "this is a Markdown fence; remove it, and the one at the end",
             code if code.contains('\u{a0}') => {
-                "holds a no-break space, which YAML does not take for a space; type one in its place"
+                "holds a no-break space, which YAML does not treat as a space; replace it with an ordinary space"
             }
             _ => return None,
         };
@@ -107,7 +108,7 @@ impl<'a> Builder<'a> {
             _ => return Err(at(span, "not valid YAML: a value is missing")),
         };
         if tag.is_some_and(|tag| !self.as_kubectl && (!tag.is_yaml_core_schema() || tag.suffix() == "binary")) {
-            // The tag is not quoted, because it may be a password.
+            // The message does not quote the tag, because it may be a password that starts with `!`.
             self.errors.push(at(span, "a `!` starts a tag, which is not supported; if it is text, put it in quotes"));
         }
         let tree = Tree { kind, origin: Some(origin(span, anchor != 0)) };
@@ -122,8 +123,8 @@ impl<'a> Builder<'a> {
         let tree = self.anchors.get(&anchor).ok_or_else(|| at(span, "this alias is inside its own anchor"))?;
         let (weight, height) = measure(tree);
         self.expansion.0 += weight;
-        if self.expansion.0 > HEAVIEST {
-            return Err(at(span, "expanded, the aliases pass the limit of 64 MiB in memory"));
+        if self.expansion.0 > MOST_BYTES {
+            return Err(at(span, "once expanded, the aliases exceed the limit of 64 MiB in memory"));
         }
         let tree = tree.clone();
         self.spend(span, weight, depth + height)?;
@@ -161,7 +162,7 @@ impl<'a> Builder<'a> {
             if name == "<<" && matches!(key.kind, Kind::Scalar { plain: true, .. }) {
                 let maps = self.merged_maps(value, key_span);
                 match self.as_kubectl {
-                    // kubectl takes a merge where it stands, so that it replaces the keys above it.
+                    // kubectl applies a merge key at its position, so the merged keys override the keys above it.
                     true => entries.extend(maps.into_iter().rev().flatten()),
                     false => inherited.extend(maps),
                 }
@@ -195,8 +196,8 @@ impl<'a> Builder<'a> {
         self.weight += weight;
         if depth > DEEPEST {
             Err(at(span, format!("nested deeper than the limit of {DEEPEST} levels")))
-        } else if self.weight > HEAVIEST {
-            Err(at(span, "with its aliases expanded, the file passes the limit of 64 MiB in memory"))
+        } else if self.weight > MOST_BYTES {
+            Err(at(span, "with its aliases expanded, the file exceeds the limit of 64 MiB in memory"))
         } else {
             Ok(())
         }
@@ -216,7 +217,7 @@ fn scalar(text: String, style: ScalarStyle, tag: Option<&Tag>) -> Kind {
     }
 }
 
-/// Weight and height.
+/// The tree's approximate size in bytes, and its depth.
 fn measure(tree: &Tree) -> (usize, usize) {
     let own = (size_of::<Tree>() + tree.as_text().map_or(0, str::len), 0);
     let add = |(weight, height): (usize, usize), (key, child): (&str, &Tree)| {

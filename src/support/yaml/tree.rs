@@ -25,7 +25,7 @@ pub enum Kind {
     },
     List(Vec<Tree>),
     Map(Entries),
-    /// Already reported as an error, so that readers stay silent about it.
+    /// A value whose error has been reported already, so that no second error is reported for it.
     Broken,
 }
 
@@ -33,7 +33,7 @@ pub enum Kind {
 pub struct Origin {
     pub value: Position,
     pub key: Option<Position>,
-    /// It has an anchor or came through an alias, so its text stands for more than one place.
+    /// The value has an anchor or came through an alias, so editing its text would change more than one place.
     pub shared: bool,
 }
 
@@ -44,7 +44,7 @@ pub struct Position {
     pub column: u32,
 }
 
-/// One step of the way from the root to a value.
+/// One element of the path from the root to a value.
 #[derive(Debug, Clone, Copy)]
 pub enum Step<'a> {
     Key(&'a str),
@@ -111,7 +111,8 @@ impl Tree {
         }
     }
 
-    /// Makes the maps on the way. Anything else that stands there is left for the readers to report.
+    /// Creates missing maps along `path`. A value of another type on the path is left alone, and reported when it is
+    /// read.
     pub fn set(&mut self, path: &[&str], value: Tree) {
         let Some((key, rest)) = path.split_first() else { return *self = value };
         if self.is_null() {
@@ -164,7 +165,7 @@ fn boolean(text: &str) -> Option<bool> {
     }
 }
 
-/// What the text means where only a boolean will do, which is how a template's result becomes one.
+/// Parses a setting that must be a boolean. It also accepts `t`, `f`, `1` and `0`, since a template's result is text.
 pub fn truth(text: &str) -> Option<bool> {
     match text.to_lowercase().as_str() {
         "t" | "1" => Some(true),
