@@ -1,4 +1,4 @@
-//! The operator's own commands, around a node's turn and as its work.
+//! The operator's own commands: the hooks before and after each node, and the script of `maintain --run`.
 
 use super::Target;
 use super::control_plane::kubeconfig;
@@ -39,7 +39,7 @@ pub fn run_script(target: Target<'_>, script: &LocalScript) -> Vec<Step> {
     upload(target, script, &name).into_iter().chain([run]).collect()
 }
 
-/// It is repeated for `polls` seconds until it succeeds.
+/// The hook is retried for `polls` seconds until it succeeds. With 0, it runs once.
 fn steps(api_node: Target<'_>, target: Target<'_>, hook: &Hook, key: &str, polls: u32) -> Vec<Step> {
     let place = if hook.on_node { "the node" } else { "this machine" };
     let title = match polls {

@@ -25,7 +25,7 @@ fn every_definition_of_a_chart_and_its_parts_is_applied_as_a_file_of_its_own() {
     assert_eq!(Vec::from_iter(files), ["charts/inner-1/crds/c.json", "crds/a.yaml", "crds/deep/b.yml"]);
 }
 
-/// Of a pod that began at `start`, with the count of restarts, the last end and the state of its container.
+/// The status of a pod that started at `start`, with its container's restart count, last termination and state.
 fn said_of(start: &str, container: &str) -> String {
     let kubectl =
         "kubectl() { case $* in *logs*) echo 'panic: the reason' && seq 40 ;; *) echo \"$FOUND\" ;; esac; }\n";
@@ -83,7 +83,7 @@ fn a_restore_moves_no_data_from_under_an_etcd_that_runs() {
     let script = Script::new().set("WORK", "/nowhere").set("ETCD_DIR", dir.path().display());
     let script = script.include(template!("cluster/restore.sh"));
     assert!(run(&script.clone().command(["data_is_free"])).status.success());
-    // As etcd's database library locks it.
+    // Lock the file as etcd's database library does.
     database.lock().unwrap();
     let said = run(&script.command(["set_aside", &dir.path().join("aside").to_string_lossy()]));
     assert!(!said.status.success() && said.stdout.starts_with(b"an etcd has started on"));

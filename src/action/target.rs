@@ -44,12 +44,13 @@ impl<'a> Target<'a> {
         components.iter().copied().filter(|name| *name != "etcd" || !self.has_external_etcd()).collect()
     }
 
-    /// The host's own, and the inventory's for one that has none yet.
+    /// The directory that the host uses, or the inventory's if the host has none yet.
     pub fn certificates_dir(self) -> &'a str {
         self.host.certificates_dir.as_deref().unwrap_or(self.cluster.kubernetes.certificates_dir())
     }
 
-    /// In a dual-stack cluster, the host's first address of the other family on the link of its `internal_address`.
+    /// In a dual-stack cluster, the host's first address of the other family on the interface of its
+    /// `internal_address`.
     pub fn second_address(self) -> Option<IpAddr> {
         let floats = |ip: &IpAddr| self.cluster.endpoint.virtual_ips.iter().any(|virtual_ip| virtual_ip.ip == *ip);
         let mut own = self.host.network.beside(self.node.internal_address).filter(|ip| !floats(ip));
@@ -60,7 +61,8 @@ impl<'a> Target<'a> {
         self.host.etcd_dir.as_deref().unwrap_or(self.cluster.kubernetes.etcd_dir())
     }
 
-    /// Its last commands remove the pending mark of `work`, and the earlier files, which may hold earlier secrets.
+    /// Runs `script`, then removes the pending marker of `work` and the saved previous files, which may hold old
+    /// secrets.
     pub fn finish(self, work: &str, title: impl Into<String>, script: Script) -> Step {
         self.run(
             title,
@@ -73,7 +75,7 @@ impl<'a> Target<'a> {
         Step::run(title, self.name(), script)
     }
 
-    /// Nothing if the host has that file already.
+    /// `None` if the host already has the file with this content.
     pub fn write(self, file: Write) -> Option<Step> {
         let existing = self.host.files.get(&file.path);
         let wanted = secrets::fill(&self.cluster.secrets, &file.content).ok();
@@ -85,8 +87,8 @@ impl<'a> Target<'a> {
         Some(Step::write(self.name(), Write { previous, ..file }))
     }
 
-    /// Writes the `files` that differ, and then runs `load`. That also runs if it is `due` for another reason, or if
-    /// an earlier run ended between the two.
+    /// Writes the `files` that differ, and then runs `load`. `load` also runs if it is `due` for another reason, or if
+    /// an earlier run was interrupted between writing and loading.
     pub fn configure(
         self,
         work: &str,

@@ -14,7 +14,8 @@ pub fn wanted(cluster: &Cluster, addon: &Addon) -> Option<Wanted> {
         (Chart::Repository { url, .. }, _) => Some(Wanted::file(&format!("{url}/index.yaml"))),
         (Chart::Address(address), Some(registry)) => {
             let scheme = if is_plain_http(cluster, registry) { "http" } else { "https" };
-            // Only curl would have to be told of the CA, and Helm's own error is as clear.
+            // A private CA would have to be passed to curl just for this check. Skip the check: Helm's own error is as
+            // clear.
             let urls = vec![format!("{scheme}://{registry}/v2/")];
             addon.access.authority.is_none().then(|| Wanted {
                 what: address.clone(),
@@ -28,12 +29,12 @@ pub fn wanted(cluster: &Cluster, addon: &Addon) -> Option<Wanted> {
     }
 }
 
-/// The files that `pull` needs.
+/// The credential and CA files that `pull` needs.
 pub fn login(addon: &Addon, dir: &str) -> impl Iterator<Item = Write> {
     addon.access.files(&format!("{dir}.login")).into_iter().map(|(path, content)| Write::new(path, content))
 }
 
-/// Leaves `chart` unpacked in `dir`, which the script has as CHART.
+/// Adds commands that unpack `chart` into `dir`. The script's CHART variable must name that directory.
 pub fn pull(script: Script, cluster: &Cluster, addon: &Addon, chart: &Chart, dir: &str) -> Script {
     let trust = addon.access.authority.as_ref().map(|_| format!("--ca-file={dir}.login/ca.pem"));
     let plain = registry(chart).filter(|registry| is_plain_http(cluster, registry)).map(|_| "--plain-http");
@@ -81,7 +82,7 @@ fn is_plain_http(cluster: &Cluster, registry: &str) -> bool {
     servers.any(|server| server.starts_with(&format!("http://{registry}/")))
 }
 
-/// An `oci://` address does not show that its registry is one without TLS.
+/// Whether the login would go over plain HTTP without `allow_http`. An `oci://` address does not show the scheme.
 pub fn exposes_login(cluster: &Cluster, addon: &Addon) -> bool {
     let is_plain = registry(&addon.chart).is_some_and(|registry| is_plain_http(cluster, registry));
     is_plain && addon.access.login.is_some() && !addon.access.allows_http && !cluster.mirror_access.allows_http

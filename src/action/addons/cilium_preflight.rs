@@ -6,14 +6,14 @@ use crate::facts::Release;
 use crate::model::Addon;
 use crate::support::shell::{Script, template};
 
-/// Adds Cilium's own check of an upgrade to the script that installs `addon`, where that brings another image.
+/// Adds Cilium's preflight check to the script that installs `addon`, if the chart version or the image changes.
 pub fn add_to(script: Script, release: &Release, addon: &Addon, template: &[&str], timeout: &str) -> Script {
     let values = Value::from(addon.values.clone());
     let is_moved = addon.version.as_ref().is_some_and(|version| *version != release.chart_version);
     if !is_moved && values["image"] == release.values["image"] {
         return script;
     }
-    // The check has image settings of its own, which know nothing of a mirror.
+    // The preflight check has its own image values, which would otherwise bypass the mirror.
     let images = [("preflight.image", &values["image"]), ("preflight.envoy.image", &values["envoy"]["image"])];
     let images = images
         .into_iter()

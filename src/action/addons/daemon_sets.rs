@@ -1,4 +1,4 @@
-//! An add-on's DaemonSets: their move to Kruise and back, and their rollout.
+//! Converts an add-on's DaemonSets to OpenKruise's kind and back, and waits for their rollout.
 
 use super::difference;
 use crate::action::api::{node, settings};
@@ -18,20 +18,20 @@ pub fn impact(facts: &Facts, addon: &Addon) -> Option<String> {
     Some(format!("pods of the add-on {} {when}{named}", addon.name))
 }
 
-/// The resource and name of each DaemonSet that is to change between Kubernetes' kind and Kruise's.
+/// The resource and name of each DaemonSet that changes between the built-in kind and OpenKruise's kind.
 pub fn leaving(facts: &Facts, addon: &Addon) -> Vec<(&'static str, String)> {
     let (api, resource) =
         if addon.is_on_kruise() { ("apps/v1", "daemonsets.apps") } else { (kruise::API, "daemonsets.apps.kruise.io") };
     let stays = facts.previews.get(&addon.name).map(|preview| identities(&preview.text)).unwrap_or_default();
     let present = facts.release(addon).into_iter().flat_map(|release| identities(&release.manifest));
     let moved = present.filter(|object| object.0 == api && object.1 == "DaemonSet" && !stays.contains(object));
-    // One that the chart no longer has is not moved, and goes with its pods.
+    // A DaemonSet that the chart no longer has is not converted: Helm deletes it, with its pods.
     let is_kept =
         |name: &String| stays.is_empty() || stays.iter().any(|(_, kind, other)| kind == "DaemonSet" && other == name);
     moved.map(|(_, _, name)| name).filter(is_kept).map(|name| (resource, name)).collect()
 }
 
-/// Helm does not know when one of Kruise's is ready, so the cluster notes which release was seen to be.
+/// Helm cannot wait for an OpenKruise DaemonSet. So wait here, and record in the cluster which release has rolled out.
 pub fn await_rollout(api_node: Target<'_>, facts: &Facts, addon: &Addon, digest: &str, is_changed: bool) -> Vec<Step> {
     if !addon.is_on_kruise() {
         return Vec::new();
@@ -47,6 +47,10 @@ fn is_rolled_out(api_node: Target<'_>, addon: &Addon) -> Step {
         .set("RELEASE", &addon.name)
         .include(template!("cluster/kruise-rollout.sh"));
     let seconds = node::rollout_seconds(api_node.cluster);
-    Step::wait(format!("the DaemonSets of {} are rolled out", addon.name), api_node.name(), seconds, script)
-        .fix(format!("see `kubectl -n {} describe pod` for the pod named above, or Kruise's manager", addon.namespace))
+    Step::wait(format!("the DaemonSets of {} are rolled out", addon.name), api_node.name(), seconds, script).fix(
+        format!(
+            "see `kubectl -n {} describe pod` for the pod named above, or the log of kruise-controller-manager",
+            addon.namespace
+        ),
+    )
 }

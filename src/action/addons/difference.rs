@@ -8,14 +8,14 @@ use crate::manifest::difference::{Objects, fields, shown};
 use crate::model::{Addon, Cluster};
 use crate::support::{redact, secrets};
 
-/// Rendered beside the add-on itself, it shows which fields derive from a secret.
+/// The add-on with dummy secrets. Comparing its rendering with the real one shows which fields derive from a secret.
 pub fn without_secrets(cluster: &Cluster, addon: &Addon) -> Addon {
-    let stand_ins = cluster.secrets.keys().map(|name| (name.clone(), "stand-in".to_owned())).collect();
-    let values = secrets::revealed(&stand_ins, &addon.values.clone().into());
+    let dummies = cluster.secrets.keys().map(|name| (name.clone(), "stand-in".to_owned())).collect();
+    let values = secrets::revealed(&dummies, &addon.values.clone().into());
     Addon { values: values.as_object().cloned().unwrap_or_default(), ..addon.clone() }
 }
 
-/// Empty for a first install, and where the chart could not be rendered.
+/// A diff of the release's objects. Empty for a first install, or if the chart could not be rendered.
 pub fn of_objects(cluster: &Cluster, facts: &Facts, addon: &Addon) -> String {
     let Some((release, preview)) = facts.release(addon).zip(facts.previews.get(&addon.name)) else {
         return String::new();
@@ -26,7 +26,8 @@ pub fn of_objects(cluster: &Cluster, facts: &Facts, addon: &Addon) -> String {
     old.difference(&new, &without_secrets, &old_secrets(cluster, addon, release))
 }
 
-/// Those whose pod template changes. All of them where none does or that is not known, since a controller may restart any.
+/// The workloads whose pod template changes. If no template is known to change, returns all workloads, because a
+/// controller may restart any of them.
 pub fn restarting_workloads(facts: &Facts, addon: &Addon, release: &Release) -> Vec<String> {
     let old = Objects::read(release.applied_manifest(), &addon.namespace);
     let new = Objects::read(facts.previews.get(&addon.name).map_or("", |preview| &preview.text), &addon.namespace);
@@ -35,7 +36,7 @@ pub fn restarting_workloads(facts: &Facts, addon: &Addon, release: &Release) -> 
     if changed.is_empty() { same } else { changed }.into_iter().map(ToString::to_string).collect()
 }
 
-/// The release's values that a diff of the values hides, as they are and in base64.
+/// The installed release's secret values, both plain and in base64, so that the diff can hide them.
 fn old_secrets(cluster: &Cluster, addon: &Addon, release: &Release) -> Vec<String> {
     let redacted = redact::document(&release.values, &Value::from(addon.values.clone()), &cluster.secrets);
     let public = fields(&redacted);

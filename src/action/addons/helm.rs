@@ -75,7 +75,7 @@ fn upgrade(api_node: Target<'_>, facts: &Facts, addon: &Addon) -> Vec<Step> {
             let template = template_command(addon, &chart, &values, &version);
             script = cilium_preflight::add_to(script, release, addon, &template, &timeout);
         }
-        // Helm refuses to touch a release whose last operation was cut off, until that revision is gone.
+        // Helm refuses to touch a release whose last operation was interrupted, until that revision is deleted.
         if release.is_pending() {
             let revision = format!("sh.helm.release.v1.{}.v{}", release.name, release.revision);
             script = script.command([
@@ -114,7 +114,7 @@ fn upgrade(api_node: Target<'_>, facts: &Facts, addon: &Addon) -> Vec<Step> {
         "--labels",
         &label,
     ];
-    // Helm 4 applies on the server, and would stop for good at a field that an operator or a person has written since.
+    // Helm 4 uses server-side apply, which would fail on every run at a field that another manager has since written.
     let overwrite = ["--server-side=true", "--force-conflicts"].into_iter().filter(|_| !is_helm_3);
     let upgrade = upgrade.into_iter().chain(overwrite);
     let leaving = daemon_sets::leaving(facts, addon);
@@ -123,7 +123,8 @@ fn upgrade(api_node: Target<'_>, facts: &Facts, addon: &Addon) -> Vec<Step> {
             ["try_daemon_sets", &addon.namespace].into_iter().chain(upgrade.clone()).chain(["--dry-run=server"]),
         );
     }
-    // Left to Helm, the old DaemonSet would take all of its pods with it at once. The new one adopts them.
+    // Helm would delete the old DaemonSet with all of its pods at once. Orphan the pods, so that the new one adopts
+    // them.
     for (resource, name) in &leaving {
         script = script.command([
             "kubectl",
@@ -168,7 +169,7 @@ pub fn uninstall(api_node: Target<'_>, release: &Release) -> Step {
         .leaves(Transition::Uninstalled)
 }
 
-/// Those that the inventory turns off, and that kubelift installed.
+/// The releases that kubelift installed and that the inventory now turns off.
 pub fn retired<'a>(cluster: &'a Cluster, facts: &'a Facts) -> impl Iterator<Item = &'a Release> {
     let ours = || {
         facts.api.iter().flat_map(|api| &api.releases).filter(|release| {
@@ -191,7 +192,7 @@ pub fn pipeline(cluster: &Cluster, facts: &Facts, addon: &Addon) -> Pipeline {
     }
 }
 
-/// Host ports and host networks are refused elsewhere under pod security's baseline.
+/// Labels the namespace as privileged, because Pod Security's baseline level refuses host ports and the host network.
 fn admit(api_node: Target<'_>, addon: &Addon) -> Vec<Step> {
     let is_ours = addon.name == NGINX || addon.network().is_some();
     let metadata = json!({ "name": addon.namespace, "labels": { "pod-security.kubernetes.io/enforce": "privileged" } });
@@ -268,7 +269,7 @@ fn template_command<'a>(addon: &'a Addon, chart: &'a str, values: &'a str, kuber
     ["helm", "template", name, chart, "--namespace", namespace, "--values", values, "--kube-version", kubernetes]
 }
 
-/// Of the chart, the values and what the pipeline is asked for. Secrets count by name only, so the digest gives none of them away.
+/// A digest of the chart, the values and the post-renderer's settings. Secrets count by name only, so it leaks none.
 fn digest(cluster: &Cluster, facts: &Facts, addon: &Addon) -> String {
     let chart = match &addon.chart {
         Chart::Repository { url, name } => format!("{url}/{name}"),

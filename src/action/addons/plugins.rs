@@ -13,7 +13,7 @@ use crate::support::digest::Digest;
 
 const RECEIPTS: &str = "/var/lib/kubelift/plugins";
 
-/// A pod network among them is left out where the cluster has one that did not come from it.
+/// The plugins to install. A CNI plugin is left out if the cluster already has a pod network from another source.
 pub fn all<'a>(cluster: &'a Cluster, facts: &'a Facts) -> impl Iterator<Item = &'a Plugin> {
     let has_network = facts.has_pod_network();
     let is_begun = move |plugin: &Plugin| {
@@ -32,7 +32,7 @@ pub fn install(api_node: Target<'_>, facts: &Facts, plugin: &Plugin) -> Vec<Step
     plugin.steps.iter().flat_map(of_step).collect()
 }
 
-/// Has the Jobs and Pods in the plugins' files keep the placement with which they were last applied.
+/// Makes the Jobs and Pods in the plugins' files keep the placement with which they were last applied.
 pub fn keep_placements(cluster: &mut Cluster, facts: &Facts) {
     for plugin in &mut cluster.plugins {
         let receipts = Vec::from_iter(plugin.files().map(|file| receipt(plugin, file).path));
@@ -54,12 +54,12 @@ pub fn keep_placements(cluster: &mut Cluster, facts: &Facts) {
     }
 }
 
-/// The receipts come last, so a run that ends before them does all of it again.
+/// Writes a plugin's file and applies it. The receipts are written last, so an interrupted run repeats every step.
 fn put_and_apply(api_node: Target<'_>, facts: &Facts, plugin: &Plugin, file: &PluginFile) -> Vec<Step> {
     let within =
         |scope: &Scope| Vec::from_iter(Target::all(api_node.cluster, facts).filter(|target| scope.holds(target.node)));
     let holders = within(&file.on);
-    // The receipt's name has only the marker of a secret command.
+    // The receipt's name covers only the placeholder of a secret command, so the command gets a receipt of its own.
     let command = file.apply.iter().flat_map(|apply| &apply.command).find(|line| line.starts_with("<secret:"));
     let command = command.map(|marker| Write::new(format!("{}.command", receipt(plugin, file).path), marker));
     let records = Vec::from_iter(command.into_iter().chain([receipt(plugin, file)]));
@@ -71,7 +71,7 @@ fn put_and_apply(api_node: Target<'_>, facts: &Facts, plugin: &Plugin, file: &Pl
         return receipts;
     }
     let content = Write::new(&file.destination, &file.content).private();
-    // Going back to the earlier file after a failure must not look like no change.
+    // Invalidate the receipt first. Otherwise, reverting to the earlier file after a failure would look like no change.
     let void = Write { content: "being changed\n".into(), ..receipt(plugin, file) };
     let mut steps: Vec<Step> =
         due.iter().flat_map(|node| [&void, &content].map(|file| Step::write(node, file.clone()))).collect();
@@ -94,7 +94,8 @@ fn put_and_apply(api_node: Target<'_>, facts: &Facts, plugin: &Plugin, file: &Pl
     [steps, receipts].concat()
 }
 
-/// A private copy, where a digest in the plan could give a secret away.
+/// Records what was applied. The receipt is a private copy of the file, because a digest in the plan could leak a
+/// secret.
 fn receipt(plugin: &Plugin, file: &PluginFile) -> Write {
     let name =
         Digest::of(json!([file.destination, file.apply.as_ref().map(|apply| &apply.command)]).to_string()).short();

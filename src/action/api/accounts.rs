@@ -11,7 +11,7 @@ use crate::model::Passthrough;
 use crate::plan::{Step, Transition, Write};
 use crate::support::yaml;
 
-/// A binding's role cannot be changed, so `auth reconcile` makes that one anew first.
+/// A binding's role is immutable, so `auth reconcile` first recreates any binding whose role changes.
 pub fn create(api_node: Target<'_>, facts: &Facts) -> Vec<Step> {
     let objects = &api_node.cluster.accounts;
     if objects.is_empty() {
@@ -49,7 +49,7 @@ pub fn revoke(api_node: Target<'_>, facts: &Facts) -> Vec<Step> {
     let left = facts.credentials.iter().filter(|credential| !wanted.iter().any(|object| is_same(credential, object)));
     let mut steps = Vec::from_iter(left.map(delete));
     if wanted.is_empty() && !steps.is_empty() {
-        // Bringing the same accounts back must not look like no change.
+        // Reset the recorded digest. Otherwise, restoring the same accounts later would look like no change.
         let note = annotate(&format!("{APPLIED_PREFIX}accounts=none"));
         steps.insert(0, api_node.run("Note that the inventory has no accounts", note));
     }

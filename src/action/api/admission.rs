@@ -10,11 +10,11 @@ use crate::model::Cluster;
 use crate::plan::{Step, Transition, Write};
 use crate::support::{diff, yaml};
 
-/// A running workload whose next pods are placed otherwise than its present ones.
+/// A running workload whose next pods will be placed differently from its current pods.
 pub struct Move<'a> {
     pub workload: &'a str,
     pub placed: &'a Placed,
-    /// Their `spec`, or why they are refused.
+    /// The `spec` of the next pods, or why a policy refuses them.
     pub next: Result<Value, String>,
 }
 
@@ -29,21 +29,23 @@ pub fn enforce(api_node: Target<'_>, facts: &Facts) -> Vec<Step> {
         Vec::from_iter(admission::enforced(&cluster.scheduling).iter().map(|policy| policy.name.as_str())).join(", ");
     let mut steps = vec![
         Step::write(api_node.name(), Write::new(&samples, yaml::documents(admission::samples(&cluster.scheduling)))),
-        // Rules that no pod may have would keep every pod that they match from being made.
+        // An invalid rule would block the creation of every pod that it matches, so validate sample pods first.
         api_node
             .run(
                 "Have the API validate the policies' rules",
                 with_clients().command(["kubectl", "create", "--dry-run=server", "-f", &samples]),
             )
             .only_reads()
-            .fix(format!("correct scheduling_policies; the numbers count through {names}")),
+            .fix(format!(
+                "correct scheduling_policies; the numbers in the error refer to these policies, in order: {names}"
+            )),
     ];
     for object in wanted.iter().filter(|object| !found.is_current(object)) {
         let kind = object["kind"].as_str().unwrap_or_default();
         let (path, present) = (objects::path(&kind.to_lowercase()), found.objects.get(kind));
         let previous = present.map(|present| shown(present, object));
         steps.push(Step::write(api_node.name(), Write { previous, ..Write::new(&path, shown(object, object)) }));
-        // Applying would keep what others have added.
+        // `kubectl apply` would keep fields that others have added.
         script = script.command(["kubectl", if present.is_some() { "replace" } else { "create" }, "-f", &path]);
     }
     steps.push(Step {
@@ -53,7 +55,7 @@ pub fn enforce(api_node: Target<'_>, facts: &Facts) -> Vec<Step> {
     steps
 }
 
-/// While the API servers still serve that API.
+/// Must run while the API servers still serve the admission policy's API.
 pub fn stop_enforcing(api_node: Target<'_>, facts: &Facts) -> Option<Step> {
     let kinds = Vec::from_iter(facts.admission.objects.keys().rev().map(|kind| kind.to_lowercase()));
     let delete = with_clients().command(["kubectl", "delete", &kinds.join(","), admission::NAME, "--ignore-not-found"]);
@@ -71,7 +73,7 @@ pub fn moves<'a>(cluster: &'a Cluster, facts: &'a Facts) -> impl Iterator<Item =
         let mut object = placed.object.clone();
         let mut policies = admission::enforced(&cluster.scheduling).into_iter();
         let applied = policies.try_for_each(|policy| policy.apply(&mut object, &around, &mut Vec::new()));
-        // Any other difference is not of our making.
+        // Report only the differences that kubelift's policies cause.
         let is_ours = placed.is_changed || object != placed.object;
         let next = applied.map(|()| object["spec"]["template"]["spec"].take());
         let differs =

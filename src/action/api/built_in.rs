@@ -1,4 +1,4 @@
-//! Brings back CoreDNS and kube-proxy, which kubeadm made once and never looks at again.
+//! Recreates CoreDNS and kube-proxy. kubeadm creates them once, and does not notice if they are deleted.
 
 use super::{node, settings};
 use crate::action::addons::plugins;
@@ -9,7 +9,7 @@ use crate::facts::{Drift, Facts};
 use crate::model::{Cluster, Cni, PluginStep};
 use crate::plan::Step;
 
-/// What has become of CoreDNS, where that leaves the cluster without DNS.
+/// What has happened to CoreDNS, if it leaves the cluster without DNS.
 pub fn dns_loss(cluster: &Cluster, facts: &Facts) -> Option<&'static str> {
     let api = facts
         .api
@@ -19,7 +19,7 @@ pub fn dns_loss(cluster: &Cluster, facts: &Facts) -> Option<&'static str> {
     let is_made = facts.hosts_of(cluster).all(|(_, host)| host.content("/etc/kubernetes/kubelet.env").is_none());
     match &api.coredns {
         _ if !is_made => None,
-        // With a Service and no Corefile, another DNS has taken its place.
+        // If the Service exists without a Corefile, another DNS server has replaced CoreDNS.
         None if api.lacks_corefile && !api.lacks_dns_service => None,
         None => Some("the Deployment coredns was deleted"),
         Some(dns) if dns.replicas == 0 && api.daemon_sets.iter().all(|set| set.name != "coredns") => {
@@ -30,7 +30,8 @@ pub fn dns_loss(cluster: &Cluster, facts: &Facts) -> Option<&'static str> {
     }
 }
 
-/// Only beside a pod network that kubelift knows to need it: another may have taken its place.
+/// Whether kube-proxy was deleted. Reported only if kubelift installed the pod network and knows that it needs
+/// kube-proxy, because other networks may replace kube-proxy.
 pub fn lacks_proxy(cluster: &Cluster, facts: &Facts) -> bool {
     let is_off = cluster.kubernetes.cluster_configuration.get("proxy").is_some_and(|proxy| proxy["disabled"] == true);
     facts.api.as_ref().is_some_and(|api| {
@@ -40,7 +41,7 @@ pub fn lacks_proxy(cluster: &Cluster, facts: &Facts) -> bool {
     })
 }
 
-/// Whether a deploy installs that release. One that has left the inventory is the operator's.
+/// Whether a deploy installs the release that has drifted. A release that has left the inventory is the operator's.
 pub fn is_wanted(cluster: &Cluster, facts: &Facts, drift: &Drift) -> bool {
     let steps = plugins::all(cluster, facts).flat_map(|plugin| &plugin.steps);
     let of_plugins =
@@ -65,7 +66,7 @@ pub fn repair(api_node: Target<'_>, facts: &Facts) -> Vec<Step> {
     }
     if let Some(api) = facts.api.as_ref().filter(|_| dns_loss(api_node.cluster, facts).is_some()) {
         if remakes_dns(api_node.cluster, facts) {
-            // kubeadm's own Deployment and Corefile then take the place of the inventory's.
+            // kubeadm's default Deployment and Corefile replace the inventory's, so those must be applied again.
             let forget = settings::annotate(&format!("{APPLIED_PREFIX}coredns-"));
             steps.extend(
                 api_node.cluster.dns.as_ref().map(|_| api_node.run("Note that CoreDNS's configuration is due", forget)),

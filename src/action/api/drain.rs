@@ -42,13 +42,17 @@ impl Drain {
         let title = only
             .map_or("Cordon and drain the node", |_| "Cordon the node, and move the workloads that would be unready");
         let drain = step(api_node, title, work)
-            .fix("the node is back in service. Give the pod named above somewhere else to run, or loosen its budget")
+            .fix(
+                "the node is back in service. Give the pod named above somewhere else to run, or loosen its \
+                disruption budget",
+            )
             .disrupts("pods move to other nodes")
             .leaves(Transition::Drained(node.clone(), self.procedure));
         deleted.chain(emptied).fold(drain, Step::disrupts)
     }
 
-    /// The node's turn outlasts the wait for its workloads and the `hooks`, so a later run sees that they are still due.
+    /// Uncordons the node. The node stays marked until its workloads are ready and the `hooks` have run, so that a
+    /// later run sees that those are still due.
     pub fn end(self, api_node: Target<'_>, node: &NodeName, hooks: Vec<Step>) -> Vec<Step> {
         let uncordon = step(api_node, "Uncordon the node", PodWork::Uncordon { node: node.clone() });
         let end = step(api_node, "Note that the node's turn is over", PodWork::EndTurn { node: node.clone() });
@@ -60,18 +64,18 @@ impl Drain {
         let node_returns = self.procedure != Procedure::RemoveNode;
         let work = PodWork::AwaitMoved { node: node.clone(), seconds: self.timeout_seconds, node_returns };
         step(api_node, "Wait until the workloads that were moved are ready", work)
-            .fix("see why its new pod is not ready. The next run takes the workload as it finds it")
+            .fix("see why the workload's new pod is not ready. The next run starts from the workload's current state")
     }
 
     pub fn spread(self, api_node: Target<'_>) -> Step {
         let title = "Spread the workloads that the roll has left on fewer nodes";
-        // The drains have said what users will notice.
+        // No impact is listed, because the drains have already said what users will notice.
         Step { effect: Effect::Disrupts, ..step(api_node, title, PodWork::Spread { rules: self }) }
             .leaves(Transition::PodsReplaced)
     }
 }
 
-/// For each node whose removal the operator has called off.
+/// Cleans up after the drain of each node whose removal the operator has cancelled by uncordoning it.
 pub fn call_off(api_node: Target<'_>) -> impl Iterator<Item = Step> {
     let nodes = api_node.facts.api.iter().flat_map(|api| &api.nodes);
     nodes.filter(|(_, live)| live.turn.is_some() && !live.is_in_turn()).map(move |(node, _)| {

@@ -12,15 +12,15 @@ use crate::support::shell::template;
 pub const PROXY: &str = "daemonset/kube-proxy";
 pub const DNS: &str = "deployment/coredns";
 
-/// The user's, and kubeadm's own on a control-plane node that is not a worker too.
+/// The inventory's taints, plus kubeadm's own taint on a control-plane node that is not also a worker.
 pub fn taints(node: &Node) -> Vec<Taint> {
     let mentioned = node.taints.iter().chain(&node.removed_taints).any(|taint| taint.key == CONTROL_PLANE_LABEL);
     let own = Taint { key: CONTROL_PLANE_LABEL.into(), value: None, effect: Some("NoSchedule".into()) };
     (node.control_plane && !node.worker && !mentioned).then_some(own).into_iter().chain(node.taints.clone()).collect()
 }
 
-/// Whether it has a taint that keeps off even the pods that tolerate a control plane.
-pub fn repels_add_ons(node: &Node) -> bool {
+/// Whether the node has a taint that repels even the pods that tolerate the control-plane taint.
+pub fn has_blocking_taint(node: &Node) -> bool {
     node.taints.iter().any(|taint| {
         ![CONTROL_PLANE_LABEL, "node-role.kubernetes.io/master"].contains(&taint.key.as_str())
             && taint.effect.as_deref() != Some("PreferNoSchedule")
@@ -62,7 +62,8 @@ pub fn label_and_taint(api_node: Target<'_>, node: &Node, live: Option<&NodeFact
         .then(|| api_node.run("Set labels and taints", script).leaves(Transition::Labelled(node.name.clone())))
 }
 
-/// The labels and taints that an earlier inventory or role gave the node, and this one does not, as kubectl removes them.
+/// The labels and taints that an earlier inventory or role gave the node and that are no longer wanted, in kubectl's
+/// syntax for removal.
 fn dropped(node: &Node, live: &NodeFacts) -> (Vec<String>, Vec<String>) {
     let of_roles = [WORKER_LABEL.to_owned(), format!("{CONTROL_PLANE_LABEL}:NoSchedule")];
     let was_ours = |name: &String| live.owned.split(',').any(|owned| owned == name) || of_roles.contains(name);
@@ -82,7 +83,7 @@ pub fn delete(api_node: Target<'_>, node: &NodeName) -> Step {
         .leaves(Transition::NodeDeleted(node.clone()))
 }
 
-/// kubeadm's last act in a control plane's join.
+/// Adds the labels that kubeadm sets at the end of a control-plane join.
 pub fn mark_control_plane(api_node: Target<'_>, node: &NodeName) -> Step {
     let labels = [&format!("{CONTROL_PLANE_LABEL}="), "node.kubernetes.io/exclude-from-external-load-balancers="];
     let label = ["kubectl", "label", "node", node.as_str(), "--overwrite"].into_iter().chain(labels);
@@ -128,7 +129,8 @@ pub fn system_workloads(api_node: Target<'_>, facts: &Facts) -> Vec<Step> {
     present.map(|(_, workload)| is_rolled_out(api_node, "kube-system", workload)).collect()
 }
 
-/// The balanced address, which answers also while the API node's own API server restarts.
+/// The load-balanced API address if there are several control planes. It answers while the API node's own server
+/// restarts.
 pub fn any_server(api_node: Target<'_>) -> String {
     let cluster = api_node.cluster;
     if cluster.masters().count() > 1 {

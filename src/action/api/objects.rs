@@ -1,4 +1,4 @@
-//! Objects of our own making, sent to the API from a file that the plan shows.
+//! Applies objects that kubelift generates. Each goes through a file, so that the plan can show it.
 
 use serde_json::Value;
 
@@ -17,7 +17,8 @@ pub fn apply(api_node: Target<'_>, title: &str, name: &str, manifest: String) ->
     ]
 }
 
-/// Replaces one document in a ConfigMap of kube-system. `then` runs in the same step, so no kill comes between.
+/// Replaces one document in a ConfigMap of kube-system. `then` runs in the same step, so an interruption cannot
+/// separate the two.
 pub fn replace_document(
     api_node: Target<'_>,
     title: &str,

@@ -14,7 +14,8 @@ pub fn holder(name: &str, id: &str, seconds: u32) -> Person {
     Person { name: format!("kubelift:{name}"), groups: vec![group(id)], seconds }
 }
 
-/// Binds the certificate's own group, so that a later certificate of the same name revives no earlier one.
+/// Binds a group that only this certificate has, so that a later certificate of the same name does not revive a revoked
+/// one.
 pub fn grant(operator: &Operator, lapsed: &[Operator]) -> Script {
     let binding = json!({
         "apiVersion": "rbac.authorization.k8s.io/v1",
@@ -39,7 +40,7 @@ pub fn revoke(operators: &[Operator]) -> Script {
     with_clients().command(delete.into_iter().chain(operators.iter().map(|operator| group(&operator.id))))
 }
 
-/// Nothing says which of a backup's bindings were revoked since.
+/// For a restore. The backup may hold bindings that were revoked later, and nothing records which.
 pub fn revoke_all(api_node: Target<'_>) -> Step {
     let delete = ["own_kubectl", "delete", "clusterrolebindings", "--selector", OPERATOR_LABEL];
     let note = "Deletes the operators' bindings, so that no revoked kubeconfig works again";

@@ -13,7 +13,7 @@ pub fn are_asked_for(target: Target<'_>) -> bool {
     target.cluster.kubernetes.asks_for_serving_certificates(target.node)
 }
 
-/// A node gets none for a name or an address that is not its own.
+/// Approves only requests that name nothing but the node's own name and addresses.
 pub fn approve(api_node: Target<'_>, target: Target<'_>, facts: &Facts) -> Option<Step> {
     let has_one = target.host.is_member() && target.host.has_serving_certificate;
     if !are_asked_for(target) || has_one && !facts.node(target.name()).is_some_and(|live| live.awaits_approval) {
@@ -24,7 +24,7 @@ pub fn approve(api_node: Target<'_>, target: Target<'_>, facts: &Facts) -> Optio
         IpAddr::V4(address) => address.octets().to_vec(),
         IpAddr::V6(address) => address.octets().to_vec(),
     };
-    // As DER has a dNSName and an iPAddress.
+    // The DER encodings of a dNSName (tag 0x82) and an iPAddress (tag 0x87).
     let entries = [("82", name.as_bytes().to_vec())].into_iter().chain(addresses.iter().map(|it| ("87", octets(it))));
     let entries = entries.map(|(tag, bytes)| format!("{tag}{:02x}{}", bytes.len(), hex(&bytes)).to_uppercase());
     let shown = Vec::from_iter(addresses.iter().map(IpAddr::to_string)).join(", ");
@@ -32,7 +32,8 @@ pub fn approve(api_node: Target<'_>, target: Target<'_>, facts: &Facts) -> Optio
         .include(template!("cluster/approve.sh"))
         .note(format!("Approves that kubelet's own requests, if they name nothing but {name}, {shown}"))
         .command(["approve_until_served".to_owned(), name.into()].into_iter().chain(entries));
-    let fix = "see `kubectl get csr`; approve a request with other names yourself, if they are the node's";
+    let fix = "see `kubectl get csr`; if the request has other names or addresses that do belong to the node, \
+        approve it yourself";
     Some(api_node.run("Approve the kubelet's serving certificate", script).fix(fix))
 }
 

@@ -50,13 +50,14 @@ pub fn coredns(api_node: Target<'_>, facts: &Facts) -> Vec<Step> {
         node::is_rolled_out(api_node, "kube-system", node::DNS)
             .fix("see the new CoreDNS pods' logs, and services.coredns"),
     );
-    // A CoreDNS that kubeadm has just made has none of it, whatever was noted.
+    // A CoreDNS that kubeadm has just recreated lacks these settings, even if they are recorded as applied.
     let unnoted = Facts::default();
     let noted = if built_in::remakes_dns(cluster, facts) { &unnoted } else { facts };
     once(api_node, noted, ("coredns", "CoreDNS's configuration"), &json!(patches).to_string(), steps)
 }
 
-/// Nothing if the cluster has noted these `inputs` as applied.
+/// Returns `steps` plus steps that record a digest of `inputs` in the cluster, or nothing if that digest is already
+/// there.
 pub fn once(
     api_node: Target<'_>,
     facts: &Facts,
@@ -69,7 +70,7 @@ pub fn once(
     let annotate = |value: &str| annotate(&format!("{key}={value}"));
     match facts.api.as_ref().and_then(|api| api.applied.get(&key)) {
         Some(applied) if *applied == digest => return Vec::new(),
-        // Going back to the earlier settings after a failure must not look like no change.
+        // Invalidate the digest first. Otherwise, reverting the settings after a failure would look like no change.
         Some(_) => steps.insert(0, api_node.run(format!("Note that {what} is being changed"), annotate("partly"))),
         None => {}
     }
@@ -77,7 +78,7 @@ pub fn once(
     steps
 }
 
-/// The namespace kube-system. `change` is as kubectl takes it.
+/// Annotates the namespace kube-system. `change` is in kubectl's syntax: `key=value` or `key-`.
 pub fn annotate(change: &str) -> Script {
     with_clients().command(["kubectl", "annotate", "namespace", "kube-system", "--overwrite", change])
 }

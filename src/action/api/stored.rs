@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{node, objects};
 use crate::action::control_plane::{manifests, static_pods};
 use crate::action::host::images;
-use crate::action::host::kubelet_settings::keeping_own;
+use crate::action::host::kubelet_settings::with_per_node_settings;
 use crate::action::network::kube_proxy;
 use crate::action::{Target, with_clients};
 use crate::facts::{ApiFacts, Facts, manifest_path};
@@ -15,12 +15,13 @@ use crate::model::Passthrough;
 use crate::plan::{Step, Transition};
 use crate::support::shell::{Script, template};
 
-/// Each a ConfigMap and its key.
+/// A ConfigMap's name and its data key.
 const CLUSTER: (&str, &str) = ("kubeadm-config", "ClusterConfiguration");
 const KUBELET: (&str, &str) = ("kubelet-config", "kubelet");
 const ALLOCATE: &str = "allocate-node-cidrs";
 
-/// Nodes keep their old podCIDR for good, and a controller manager that allocates from another range dies of that.
+/// Sets the pod range and turns off node CIDR allocation. A Node's podCIDR is immutable, and a controller manager that
+/// allocates from another range would crash on it.
 pub fn with_pod_range(stored: &Passthrough, range: Ipv4Net) -> Passthrough {
     let mut new = stored.clone();
     section(&mut new, "networking")["podSubnet"] = json!(range);
@@ -54,7 +55,7 @@ pub fn replace(api_node: Target<'_>, api: &ApiFacts, new: Passthrough) -> Vec<St
 /// Brings both of kubeadm's ConfigMaps in line with the inventory, and the images that follow from them.
 pub fn update(api_node: Target<'_>, facts: &Facts) -> Vec<Step> {
     let (Some(api), Some(shared)) = (&facts.api, &facts.generated.shared) else { return Vec::new() };
-    // The order of the certificate's names follows that of the nodes, which means nothing.
+    // The order of certSANs follows the order of the nodes, and is not a difference.
     let comparable = |configuration: &Passthrough| {
         let mut whole = Value::from(plain(configuration));
         if let Some(Value::Array(names)) = whole.pointer_mut("/apiServer/certSANs") {
@@ -65,7 +66,7 @@ pub fn update(api_node: Target<'_>, facts: &Facts) -> Vec<Step> {
     let (old, new) = (comparable(&api.cluster_configuration), comparable(&shared.cluster_configuration));
     let mut steps = move_images(api_node, facts, &old, &new);
     steps.extend(document(api_node, "kubeadm's stored configuration", CLUSTER, &old, new));
-    let kubelet = keeping_own(shared.kubelet.clone(), &api.kubelet, &api_node.cluster.kubernetes.kubelet);
+    let kubelet = with_per_node_settings(shared.kubelet.clone(), &api.kubelet, &api_node.cluster.kubernetes.kubelet);
     steps.extend(document(
         api_node,
         "the stored settings of the kubelet",

@@ -52,7 +52,7 @@ pub fn rename(target: Target<'_>) -> Vec<Step> {
     ]
 }
 
-/// Only files change. The marker stays until the control plane has loaded them.
+/// Renews the files only. The pending marker stays until the control plane has loaded the new certificates.
 pub fn renew(target: Target<'_>) -> [Step; 2] {
     let start = with_clients().include(template!("cluster/certificates.sh")).command(["ca_is_valid"]);
     let (file, script) = renewal(target, start);
@@ -60,7 +60,7 @@ pub fn renew(target: Target<'_>) -> [Step; 2] {
     [Step::write(target.name(), file), target.run("Renew the certificates and the kubeconfigs", script)]
 }
 
-/// kubeadm's configuration, and `start` with the renewal after it.
+/// kubeadm's configuration file, and `start` with the renewal commands appended.
 pub(super) fn renewal(target: Target<'_>, start: Script) -> (Write, Script) {
     const FILE: &str = "/run/kubelift/renewal.yaml";
     let version = target.host.binary("kubeadm").unwrap_or(target.cluster.kubernetes.version);
@@ -79,14 +79,14 @@ pub(super) fn with_renewing(script: Script) -> Script {
     script.include(template!("cluster/chain.sh")).include(template!("cluster/renewing.sh"))
 }
 
-/// For a script in which kubeadm has just made apiserver.crt anew.
+/// Appends the CA chain to apiserver.crt. For a script in which kubeadm has just reissued that certificate.
 pub fn add_chain(script: Script, target: Target<'_>) -> Script {
     script
         .include(template!("cluster/chain.sh"))
         .command(["add_chain", &format!("{}/apiserver.crt", target.certificates_dir())])
 }
 
-/// For a control plane that joins a cluster whose CA has been rotated.
+/// Copies the CA chain to a control plane that joins a cluster whose CA has been rotated.
 pub fn copy_chain(target: Target<'_>) -> Option<Step> {
     let mut masters = target.facts.masters_of(target.cluster).filter(|(_, host)| host.is_control_plane());
     let chain = masters.find_map(|(_, host)| host.ca_chain.as_ref()).filter(|_| target.node.control_plane)?;
@@ -96,20 +96,22 @@ pub fn copy_chain(target: Target<'_>) -> Option<Step> {
     ))
 }
 
-/// Whether a run that changes the node anyway renews them. Short-lived ones are not renewed while they are fresh.
+/// Whether a run that changes the node anyway should renew its certificates. Short-lived certificates are not renewed
+/// in the first third of their validity.
 pub fn are_due(target: Target<'_>) -> bool {
     let margin = RENEWED_WITHIN.min(target.cluster.kubernetes.certificate_validity() / 3 * 2);
     target.host.renewable_expiry.is_some_and(|end| Timestamp::now().duration_until(end) < margin)
         || target.host.is_interrupted(&Interrupted::Certificates)
 }
 
-/// Without a `version` kubeadm would ask the internet for one, and with the API down the cluster's is unknown.
+/// Takes a `version` because kubeadm would otherwise look one up online, and the cluster's is unknown while the API is
+/// down.
 pub(super) fn renewal_settings(target: Target<'_>, version: &str) -> String {
     let mut configuration = target.cluster.kubernetes.cluster_configuration.clone();
     configuration.retain(|key, _| {
         ["apiVersion", "kind", "encryptionAlgorithm", "certificateValidityPeriod"].contains(&key.as_str())
     });
-    // kubeadm then leaves that etcd's certificates alone.
+    // With an external etcd declared, kubeadm leaves etcd's certificates alone.
     configuration.extend(
         target
             .has_external_etcd()
@@ -135,7 +137,7 @@ pub fn note_loaded(target: Target<'_>) -> Step {
     target.finish(marks::CERTIFICATES, "Note that they are loaded", Script::new())
 }
 
-/// As kubeadm derives them.
+/// The names in the API server's certificate, as kubeadm derives them.
 fn names(target: Target<'_>) -> BTreeSet<String> {
     let (cluster, kubernetes) = (target.cluster, &target.cluster.kubernetes);
 

@@ -1,5 +1,5 @@
-//! Encryption at rest with our own keys. Whatever changes, every API server first learns to read it, only then does any
-//! write it, and an old key goes only once etcd holds nothing that needs it.
+//! Encryption at rest with keys that kubelift manages. Every API server must be able to read a new key before any
+//! writes with it. An old key is removed only once no data in etcd needs it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,20 +13,20 @@ use crate::support::secrets::secret;
 use crate::support::shell::{Script, template};
 use crate::support::yaml;
 
-/// The secret of a key that no control plane has yet.
+/// The placeholder's name for a new key, which no control plane has yet.
 pub const NEW_KEY: &str = "new-encryption-key";
 
-/// The way from what the control planes have to one key for the inventory's resources.
+/// The change from the control planes' current keys to a single key for the inventory's resources.
 pub struct Encryption<'a> {
-    /// The control planes that run.
+    /// The control planes that have joined the cluster.
     pub masters: Vec<Target<'a>>,
     key: u32,
-    /// An earlier run has begun it.
+    /// An earlier run began this change, and left its marker.
     pub is_marked: bool,
-    /// The secrets that the control planes have for each key: one, unless something is amiss.
+    /// The secrets that the control planes hold for each key. More than one for a key is a fault.
     pub secrets: BTreeMap<u32, BTreeSet<String>>,
     wanted: &'a BTreeSet<String>,
-    /// Those too that have ever been encrypted.
+    /// The wanted resources, plus every resource that has ever been encrypted.
     covered: BTreeSet<String>,
 }
 
@@ -48,12 +48,12 @@ pub fn assume(cluster: &Cluster, facts: &mut Facts) {
     facts.hosts.values_mut().filter(|host| host.is_control_plane()).for_each(|host| host.files.extend(files.clone()));
 }
 
-/// For a host that has got data which may be in clear.
+/// Marks encryption as unfinished on a host whose restored data may be unencrypted.
 pub fn mark_as_due(target: Target<'_>) -> Step {
     Step::write(target.name(), Write::new(marks::pending(marks::ENCRYPTION), "1\n"))
 }
 
-/// What its API server has loaded, or will at the restart that is pending.
+/// The key ring that the node's API server has loaded, or will load at its pending restart.
 pub fn in_force(target: Target<'_>) -> Option<KeyRing> {
     target.host.key_ring().map(|(ring, _)| ring).filter(|_| is_turned_on(target))
 }
@@ -61,19 +61,19 @@ pub fn in_force(target: Target<'_>) -> Option<KeyRing> {
 pub fn is_turned_on(target: Target<'_>) -> bool {
     match target.host.static_pod("kube-apiserver") {
         Some(pod) => pod.flag(ENCRYPTION_FLAG) == Some(ENCRYPTION_FILE),
-        // A manifest that was lost comes back with the flag.
+        // A lost manifest is recreated with the flag.
         None => target.damage().manifests.contains(&"kube-apiserver") && target.host.key_ring().is_some(),
     }
 }
 
 impl<'a> Encryption<'a> {
-    /// `None` where the inventory asks for none.
+    /// `None` if the inventory does not ask for encryption.
     pub fn of(cluster: &'a Cluster, facts: &'a Facts) -> Option<Self> {
         let wanted = Some(&cluster.policies.encrypted).filter(|wanted| !wanted.is_empty())?;
         let hosts = cluster
             .masters()
             .filter_map(|node| Some(Target { cluster, facts, node, host: facts.hosts.get(&node.name)? }));
-        // What lies on any other host has never encrypted this cluster's data.
+        // Keys on any other host have never encrypted this cluster's data.
         let holders = hosts.filter(|it| it.host.is_control_plane() || it.host.standing() == Standing::PartialInit);
         let (mut secrets, mut covered) = (BTreeMap::<u32, BTreeSet<String>>::new(), wanted.clone());
         for (ring, own) in holders.clone().filter_map(|target| target.host.key_ring()) {
@@ -88,7 +88,7 @@ impl<'a> Encryption<'a> {
         Some(Self { key: key.unwrap_or(1), is_marked: !marks.is_empty(), masters, secrets, wanted, covered })
     }
 
-    /// To a new key, unless the way to one has been begun already.
+    /// Targets a new key, unless an earlier run already began a rotation.
     pub fn rotated(self) -> Self {
         let is_begun = self.is_marked || self.rings().any(|ring| ring.keys != [self.key]);
         Self { key: self.key.saturating_add((!is_begun).into()), ..self }
@@ -102,7 +102,7 @@ impl<'a> Encryption<'a> {
         self.is_marked || self.masters.iter().any(|target| in_force(*target) != Some(self.settled()))
     }
 
-    /// It writes as before, and reads whatever any other writes or is about to.
+    /// Phase 1: the server writes as before, and can read whatever any other server writes or is about to write.
     pub fn spread(&self, target: Target<'_>) -> KeyRing {
         let unused = || KeyRing { keys: self.secrets.keys().copied().collect(), ..KeyRing::default() };
         let KeyRing { mut keys, encrypted, .. } = in_force(target).unwrap_or_else(unused);
@@ -112,18 +112,19 @@ impl<'a> Encryption<'a> {
         KeyRing { keys, readable: &self.covered - &encrypted, encrypted }
     }
 
-    /// It writes as it is to, and still reads all that it did.
+    /// Phase 2: the server writes with the target key, and can still read everything that it could before.
     pub fn switched(&self, target: Target<'_>) -> KeyRing {
         let older = self.spread(target).keys.into_iter().filter(|key| *key != self.key);
         KeyRing { keys: [self.key].into_iter().chain(older).collect(), ..self.settled() }
     }
 
-    /// A resource that has left the inventory stays readable, because etcd does not say which values are its own.
+    /// Phase 3: only the target key is left. A resource that has left the inventory stays readable, because etcd does
+    /// not show which values belong to it.
     pub fn settled(&self) -> KeyRing {
         KeyRing { keys: vec![self.key], encrypted: self.wanted.clone(), readable: &self.covered - self.wanted }
     }
 
-    /// The first file that the host is to get, if any.
+    /// The first encryption configuration that the host needs, if any.
     pub fn first_file(&self, target: Target<'_>) -> Option<Step> {
         if !target.host.is_member() {
             return Some(self.write(target, &self.settled()));
@@ -141,13 +142,13 @@ impl<'a> Encryption<'a> {
         )
     }
 
-    /// No file shows whether the data has been rewritten.
+    /// Leaves a marker on the host, because no other file shows whether the data has been rewritten.
     pub fn begin(&self, target: Target<'_>) -> Option<Step> {
         target.write(Write::new(marks::pending(marks::ENCRYPTION), format!("{}\n", self.key))).filter(|_| self.is_due())
     }
 
     pub fn end(&self, target: Target<'_>) -> Step {
-        // An earlier release has left old keys there.
+        // An earlier kubelift release left old keys in this directory.
         let forget = Script::new().command(["rm", "-rf", &marks::loaded(marks::POLICIES)]);
         target.finish(marks::ENCRYPTION, "Note that the data is encrypted anew", forget)
     }

@@ -1,4 +1,4 @@
-//! Where the API endpoint's name leads.
+//! The address that the API endpoint's name resolves to.
 
 use std::net::IpAddr;
 
@@ -13,7 +13,7 @@ pub fn leads_to(cluster: &Cluster) -> Option<IpAddr> {
     }
 }
 
-/// Asked with credentials on a control-plane node, so it holds also where anonymous requests are refused.
+/// Uses credentials on a control-plane node, so the check works even if anonymous requests are refused.
 pub fn answers(api_node: Target<'_>) -> Step {
     let script = with_clients().command(["kubectl", "get", "--raw", "/readyz", "--request-timeout=3s"]);
     Step::wait(format!("the API answers at {}", api_node.cluster.endpoint.address), api_node.name(), 120, script)

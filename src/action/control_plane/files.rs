@@ -9,12 +9,12 @@ use crate::model::POLICY_DIR;
 use crate::plan::{Step, Write};
 use crate::support::yaml;
 
-/// Those that differ. On a member, a restart has to follow.
+/// Writes the files that differ. On a node that has joined, a restart must follow.
 pub fn write(target: Target<'_>, facts: &Facts) -> Vec<Step> {
     [of_the_api_server(target, facts), files::for_static_pods(target)].concat()
 }
 
-/// The components that have to start again in order to read theirs.
+/// The components that must restart to read their changed files.
 pub fn readers(target: Target<'_>, facts: &Facts) -> Vec<&'static str> {
     let has_new = !of_the_api_server(target, facts).is_empty();
     let is_due = |name: &&str| *name == "kube-apiserver" && has_new || files::is_changed_for(target, name);
@@ -22,7 +22,7 @@ pub fn readers(target: Target<'_>, facts: &Facts) -> Vec<&'static str> {
     StaticPod::COMPONENTS.into_iter().filter(|name| is_due(name) || unloaded.contains(name)).collect()
 }
 
-/// Those for which an earlier run may have written one. Any restart removes the mark that says so.
+/// The components whose files an earlier run may have written without a restart. Any restart clears that marker.
 pub fn unloaded(target: Target<'_>) -> Vec<&'static str> {
     let may_read = |name: &&str| *name == "kube-apiserver" || files::is_any_for(target, name);
     StaticPod::COMPONENTS

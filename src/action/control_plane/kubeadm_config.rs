@@ -46,7 +46,7 @@ pub fn is_our_patch(path: &str) -> bool {
     path.starts_with(PATCHES) && (path.ends_with("-kubelift+json.yaml") || path.ends_with("-kubelift+merge.yaml"))
 }
 
-/// The patches on the host that are the operator's, and the inventory's in place of ours, by path.
+/// The operator's own patches on the host, plus the inventory's patches, by path.
 pub fn all_patches(target: Target<'_>) -> BTreeMap<String, String> {
     let on_host = target.host.files.iter().filter(|(path, _)| path.starts_with(PATCHES) && !is_our_patch(path));
     let on_host = on_host.map(|(path, file)| (path.clone(), file.content.clone()));
@@ -76,7 +76,7 @@ pub fn join(target: Target<'_>) -> String {
     yaml::emit(&join)
 }
 
-/// One file a component. kubeadm applies every file in the directory, so those of the operator's own count too.
+/// One file for each component. kubeadm applies every file in the directory, including the operator's own.
 pub fn patches(target: Target<'_>) -> Vec<Write> {
     let (mut appended, mut kubelet) = (BTreeMap::<&str, Vec<(&str, &str)>>::new(), Vec::from_iter(reservation(target)));
     for patch in target.node.select(&target.cluster.kubernetes.patches) {
@@ -103,8 +103,8 @@ pub fn appending<'a>(flags: impl Iterator<Item = (&'a str, &'a str)>) -> String 
     yaml::emit(&flags.map(append).collect())
 }
 
-/// For a host that is large enough to need more than the cluster's. The sizes lie below those that machines come in, so
-/// that no kernel's own share moves a host to another step.
+/// `systemReserved` for a host that is large enough to need more than the cluster's default. The thresholds lie below
+/// the usual machine sizes, so that memory taken by the kernel does not move a host into a lower tier.
 fn reservation(target: Target<'_>) -> Option<Value> {
     const MEMORY: [(u64, &str); 4] = [(56, "3Gi"), (28, "2Gi"), (14, "1Gi"), (7, "512Mi")];
     const CPU: [(u32, &str); 2] = [(32, "500m"), (8, "250m")];

@@ -19,7 +19,7 @@ pub const ADMINISTRATOR: &str = "admin";
 pub struct Person {
     pub name: String,
     pub groups: Vec<String>,
-    /// For which their certificate is valid.
+    /// How long the certificate is valid.
     pub seconds: u32,
 }
 
@@ -42,7 +42,8 @@ pub fn server_is_ready() -> Script {
     with_clients().include("api /readyz 5 >/dev/null\n")
 }
 
-/// The current context is the balanced address where there is one. Every control-plane node has a context too.
+/// Rewrites a kubeconfig for use from outside. The current context is the load-balanced address, if there is one. Every
+/// control-plane node also gets a context.
 pub fn for_operator(own: &Value, cluster: &Cluster, serving: &Node, user: &str) -> Value {
     let (name, endpoint) = (cluster.name.to_string(), &cluster.endpoint);
     let direct = |node: &Node| HostPort { host: node.address.clone(), port: API_PORT };
@@ -56,7 +57,7 @@ pub fn for_operator(own: &Value, cluster: &Cluster, serving: &Node, user: &str) 
     let as_cluster = |(name, address): &(String, HostPort)| {
         json!({ "name": name, "cluster": {
             "server": format!("https://{address}"),
-            // Every API server's certificate has this name, whichever addresses it was made for.
+            // Every API server's certificate has this name, whichever addresses it was issued for.
             "tls-server-name": "kubernetes",
             "certificate-authority-data": own["clusters"][0]["cluster"]["certificate-authority-data"],
         } })
@@ -73,7 +74,8 @@ pub fn for_operator(own: &Value, cluster: &Cluster, serving: &Node, user: &str) 
     })
 }
 
-/// The cluster's first CA, as `first_ca` gives it, if this is an operator's kubeconfig from `for_operator` with nothing added.
+/// The cluster's original CA, as `first_ca` identifies it. `None` unless this is an operator's kubeconfig from
+/// `for_operator` with nothing added.
 pub fn authority(kubeconfig: &Value, cluster: &Cluster) -> Option<String> {
     let users = Vec::from_iter(each(&kubeconfig["users"]).map(|user| &user["name"]));
     let authorities = each(&kubeconfig["clusters"]).map(|it| it["cluster"]["certificate-authority-data"].as_str());

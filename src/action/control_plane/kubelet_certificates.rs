@@ -8,13 +8,13 @@ use crate::plan::{Step, Transition, Write};
 use crate::support::secrets::captured;
 use crate::support::shell::{Script, template};
 
-/// The node also gets the signer's CAs. The request and the certificates, none of them secret, go by way of the
-/// operator's machine.
+/// Issues a new kubelet certificate, and gives the node the signer's CAs. Only the request and the certificates pass
+/// through the operator's machine, and they are not secret.
 pub fn renew(signer: Target<'_>, target: Target<'_>) -> Vec<Step> {
     renew_after(Script::new(), signer, target)
 }
 
-/// `first` runs in the step that restarts the kubelet, so no killed run comes between the two.
+/// Like `renew`. `first` runs in the step that restarts the kubelet, so an interruption cannot separate the two.
 pub fn renew_after(first: Script, signer: Target<'_>, target: Target<'_>) -> Vec<Step> {
     let name = target.name();
     let (request, signed) = (format!("request-{name}"), format!("certificates-{name}"));

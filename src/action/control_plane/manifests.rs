@@ -1,4 +1,4 @@
-//! The control plane's manifests, against those that kubeadm makes of the inventory.
+//! Compares the control plane's manifests with those that kubeadm generates from the inventory.
 
 use serde_json::Value;
 
@@ -47,7 +47,7 @@ pub fn write_configuration(target: Target<'_>) -> Step {
     Step::write(target.name(), Write::new(CONFIGURATION, kubeadm_config::whole(target, PATCHES)))
 }
 
-/// Restarts the components whose manifests or files differ, and no other. The patches are in place by then.
+/// Restarts only the components whose manifests or files differ. The patches must already be on the host.
 pub fn reconfigure(target: Target<'_>, facts: &Facts) -> Vec<Step> {
     let (changed, restarted) = (changes(target, facts), restarted(target, facts));
     if restarted.is_empty() {
@@ -86,7 +86,7 @@ pub fn reconfigure(target: Target<'_>, facts: &Facts) -> Vec<Step> {
         .collect()
 }
 
-/// A later etcd may change its data so that no earlier one reads it.
+/// Whether etcd's version changes. A later etcd may convert its data so that an earlier etcd cannot read it.
 pub fn moves_etcd(target: Target<'_>) -> bool {
     let tag = |manifest: Option<&str>| Some(StaticPod::parse(manifest?)?.tag().to_owned());
     tag(target.facts.wanted_manifest(target.name(), "etcd"))
@@ -109,13 +109,13 @@ fn changes(target: Target<'_>, facts: &Facts) -> Vec<(&'static str, String)> {
         let wanted = redact::guessing(&wanted, &settings.clone().into());
         Some((name, diff::unified(&yaml::emit(&redact::document(&present, &wanted, secrets)), &yaml::emit(&wanted), 1)))
     };
-    // A manifest that was lost is made anew before any restart.
+    // A lost manifest is recreated before any restart, so it does not count as a change.
     let lost = target.damage().manifests;
     StaticPod::COMPONENTS.into_iter().filter(|name| !lost.contains(name)).filter_map(of_one).collect()
 }
 
-/// Without what makes no difference: what is empty, the order of different flags and of volumes, a file that a later flag
-/// replaces, and the flags that etcd reads only when it joins.
+/// Normalises a manifest for comparison. Ignores empty values, the order of flags and volumes, a certificate flag that
+/// a later one overrides, and the flags that etcd reads only when it joins.
 fn comparable(manifest: &str) -> Option<Value> {
     let mut pod: Value = serde_yaml::from_str(manifest).ok()?;
     let name =

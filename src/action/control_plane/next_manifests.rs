@@ -10,7 +10,7 @@ use crate::model::Version;
 use crate::plan::{Step, Transition};
 use crate::support::shell::{Script, template};
 
-/// Disturbs nothing, so every node can do it at once.
+/// Does not affect running pods, so all nodes can do this at once.
 pub fn prepare(target: Target<'_>) -> Step {
     let version = target.cluster.kubernetes.version;
     let script = with_generator(script(), target.name(), target.host.api_address(target.node))
@@ -24,7 +24,7 @@ pub fn prepare(target: Target<'_>) -> Step {
     target.run(title, script).leaves(Transition::Generated(version))
 }
 
-/// Readies a restart in which `components` get the manifests that kubeadm makes of `configuration`.
+/// Stages the manifests that kubeadm generates from `configuration`, for the next restart of `components`.
 pub(super) fn generate(script: Script, configuration: &str, components: &[&str]) -> Script {
     let phase = |words: [&'static str; 2]| {
         ["generate", "kubeadm", "init", "phase"].into_iter().chain(words).chain([
@@ -53,7 +53,7 @@ pub fn prepare_etcd(target: Target<'_>, version: Version) -> Step {
         .leaves(Transition::EtcdRaised(version))
 }
 
-/// From where the node's present one came.
+/// etcd's image at `version`, from the same repository as the node's current image.
 pub fn etcd_image(target: Target<'_>, version: Version) -> String {
     image(target, "etcd", &etcd_tag(version))
 }
@@ -67,7 +67,7 @@ pub fn etcd_tag(version: Version) -> String {
     format!("{}.{}.{}-0", version.major, version.minor, version.patch)
 }
 
-/// Readies a restart that changes no manifest.
+/// Stages the current manifests, for a restart that changes none of them.
 pub fn keep_manifests(target: Target<'_>) -> Step {
     target.run("Keep a copy of the manifests", script().command(["same_manifests"]))
 }

@@ -1,4 +1,4 @@
-//! Makes again what a node has lost of kubeadm's files, from the inventory and the CAs.
+//! Recreates the kubeadm files that a node has lost, from the inventory and the CAs.
 
 use serde_json::json;
 
@@ -12,12 +12,13 @@ use crate::plan::{Step, Transition, Write};
 use crate::support::shell::{Script, template};
 use crate::support::yaml;
 
-/// Disturbs nothing: what runs keeps what it has read, and a component without a manifest does not run.
+/// Causes no disruption: running components keep what they have read, and a component without a manifest is not
+/// running.
 pub fn files(target: Target<'_>) -> Vec<Step> {
     remake(target, target.damage())
 }
 
-/// It needs none of the settings that only the API knows.
+/// Recreates admin.conf. This works with the API down, because it needs none of the cluster's stored settings.
 pub fn admins_kubeconfig(target: Target<'_>) -> Vec<Step> {
     remake(target, Damage { kubeconfigs: vec!["admin"], ..Damage::default() })
 }
@@ -27,7 +28,7 @@ fn remake(
     Damage { manifests: mut components, mut kubeconfigs, certificates, .. }: Damage,
 ) -> Vec<Step> {
     kubeconfigs.retain(|name| *name != "kubelet");
-    // Without its data, an etcd would begin a cluster of its own.
+    // Without its data, etcd would start a new cluster of its own.
     components.retain(|component| *component != "etcd" || target.host.has_etcd_data());
     let phase = |script: Script, words: [&str; 2]| {
         script.command(
@@ -46,7 +47,7 @@ fn remake(
         script = phase(script.command(["rm", "-f", &format!("/etc/kubernetes/{name}.conf")]), ["kubeconfig", name]);
     }
     if !components.is_empty() {
-        // As in an upgrade, etcd never moves back.
+        // As in an upgrade, etcd is never downgraded.
         let pods = target.facts.hosts.values().filter_map(|host| host.static_pod("etcd"));
         script = script
             .set_lines("ETCD_TAGS", pods.map(|pod| pod.tag().to_owned()))
@@ -79,7 +80,7 @@ fn remake(
     vec![manifests::write_configuration(target), repair]
 }
 
-/// The components that have to start again in order to read what `files` makes.
+/// The components that must restart to read what `files` recreates.
 pub fn readers(target: Target<'_>) -> Vec<&'static str> {
     let damage = target.damage();
     let of_certificates = damage.certificates.iter().filter_map(|name| match *name {
@@ -92,11 +93,11 @@ pub fn readers(target: Target<'_>) -> Vec<&'static str> {
     of_certificates.chain(of_kubeconfigs.map(|(_, component)| component)).collect()
 }
 
-/// It names the kubelet's certificate, and holds no secret itself.
-pub fn kubelets_kubeconfig(target: Target<'_>) -> Vec<Step> {
+/// Recreates kubelet.conf. The file only refers to the kubelet's certificate, and holds no secret itself.
+pub fn kubelet_kubeconfig(target: Target<'_>) -> Vec<Step> {
     const PAIR: &str = "/var/lib/kubelet/pki/kubelet-client-current.pem";
     let proxy = balancer::local_proxy(target).filter(|_| !target.node.control_plane);
-    // A reboot has cut its join off before the last step.
+    // True if a reboot interrupted the join before its last step, which points the kubelet at the local proxy.
     let bypasses_proxy = proxy
         .zip(target.host.kubelet_server.as_ref())
         .is_some_and(|(proxy, server)| server.on_loopback() != Some(proxy));
@@ -118,7 +119,7 @@ pub fn kubelets_kubeconfig(target: Target<'_>) -> Vec<Step> {
         "contexts": [{ "name": "default", "context": { "cluster": "default", "user": "default" } }],
         "current-context": "default",
     });
-    // It goes by way of /run, because the ledger would have `reset` put the damaged file back.
+    // Stage the file in /run. A direct write would enter the ledger, and `reset` would restore the damaged file.
     let (draft, path) = ("/run/kubelift/kubelet.conf", "/etc/kubernetes/kubelet.conf");
     let take =
         Script::new().command(["install", "-m", "600", draft, path]).command(["systemctl", "restart", "kubelet"]);

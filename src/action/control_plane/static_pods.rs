@@ -1,7 +1,7 @@
 //! Stops and restarts one node's control plane without an outage.
 
 use super::next_manifests::{keep_manifests, swap_paths};
-use super::waits::{can_spare, servers_are_ready, with_servers};
+use super::waits::{before_stopping, servers_are_ready, with_servers};
 use crate::action::host::{binaries, containerd_config};
 use crate::action::{Target, etcd, with_clients};
 use crate::facts::marks::SWAP_DIR;
@@ -11,22 +11,23 @@ use crate::model::minors;
 use crate::plan::{Step, Transition};
 use crate::support::shell::{Script, template};
 
-pub const ELECTION: &str = "controllers may pause for 15 s while another takes the lead";
+pub const ELECTION: &str = "controllers may pause for 15 s during leader election";
 
-/// Whether its API server fails /readyz for a while before it stops listening.
-pub fn withdraws_itself(target: Target<'_>) -> bool {
+/// Whether the node's API server fails /readyz for a while before it stops listening.
+pub fn shuts_down_gracefully(target: Target<'_>) -> bool {
     let delay =
         |server: StaticPod| server.flag("shutdown-delay-duration").is_some_and(|delay| !matches!(delay, "0" | "0s"));
     target.host.static_pod("kube-apiserver").is_none_or(delay)
 }
 
-/// It takes three control planes to spare one.
+/// With fewer than three control planes, restarting one takes the API down.
 fn takes_the_api_down(facts: &Facts) -> bool {
     facts.hosts.values().filter(|host| host.is_control_plane()).count() < 3
 }
 
-/// With `restart` between the two, so that it lasts until the nodes follow the Services again: pods may move next.
-fn until_watched_again(
+/// Wraps `restart` so that it ends only once the nodes watch Services again after an API outage. Pods may be moved
+/// next.
+fn with_wait_for_watchers(
     script: Script,
     target: Target<'_>,
     facts: &Facts,
@@ -39,14 +40,14 @@ fn until_watched_again(
     restart(script.command(["count_watchers"])).command(["await_watchers"])
 }
 
-/// Restarts the whole control plane, if any of the readied manifests is new.
+/// Restarts the whole control plane, if any staged manifest differs from the running one.
 pub fn swap_changed(target: Target<'_>, facts: &Facts) -> Step {
     swap(target, facts, &StaticPod::COMPONENTS, |script| script.command(["swap_changed_manifests"]))
 }
 
-/// For one that was cut off.
+/// Finishes a control-plane restart that was interrupted.
 pub fn finish_swap(target: Target<'_>, facts: &Facts) -> Vec<Step> {
-    [can_spare(target, facts, &StaticPod::COMPONENTS), vec![swap_changed(target, facts)]].concat()
+    [before_stopping(target, facts, &StaticPod::COMPONENTS), vec![swap_changed(target, facts)]].concat()
 }
 
 /// Restarts the whole control plane, with the staged kubelet and kubectl.
@@ -69,7 +70,7 @@ pub fn swap_with_kubelet(target: Target<'_>, facts: &Facts) -> Step {
     step.leaves(Transition::KubeletReplaced(version))
 }
 
-/// Audit events that it sends in batches would be lost.
+/// Whether this is the only API server and can be killed. Not if it batches audit events, which would be lost.
 fn may_be_killed(target: Target<'_>) -> bool {
     let batches = |server: StaticPod| {
         server.flag("audit-webhook-config-file").is_some() || server.flag("audit-log-mode") == Some("batch")
@@ -77,7 +78,8 @@ fn may_be_killed(target: Target<'_>) -> bool {
     target.cluster.masters().count() == 1 && !target.host.static_pod("kube-apiserver").is_some_and(batches)
 }
 
-/// Those that restart with these. An API server has no etcd but its own node's, so it is withdrawn while that restarts.
+/// All components that must restart when `components` do. An API server uses only its own node's etcd, so it stops
+/// while that etcd restarts.
 pub fn restarted_with(target: Target<'_>, components: &[&str]) -> Vec<&'static str> {
     let is_due = |name: &&str| {
         components.contains(name)
@@ -87,14 +89,15 @@ pub fn restarted_with(target: Target<'_>, components: &[&str]) -> Vec<&'static s
     target.among(&StaticPod::COMPONENTS).into_iter().filter(is_due).collect()
 }
 
-/// For a node that an earlier part of the same run has brought back, whatever was observed of it.
+/// Like `restart`, but always waits for health first. For a node that this run has already brought back, so that the
+/// observed facts are stale.
 pub fn restart_again(target: Target<'_>, facts: &Facts, components: &[&'static str]) -> Vec<Step> {
     let restart = swap(target, facts, components, |script| script.command(["swap_manifests"]));
     let etcd_is_healthy = components.contains(&"etcd").then(|| etcd::is_healthy(target));
     etcd_is_healthy.into_iter().chain([servers_are_ready(target, facts), restart]).collect()
 }
 
-/// The operator's own static pods that read admin.conf at their start, as kube-vip does.
+/// Restarts the operator's own static pods that read admin.conf only at startup, such as kube-vip.
 pub fn restart_readers_of_admin_conf(target: Target<'_>) -> Option<Step> {
     let manifests = target.host.files.iter().filter(|(path, _)| path.starts_with("/etc/kubernetes/manifests/"));
     let name = |manifest: &str| {
@@ -113,10 +116,10 @@ pub fn restart_readers_of_admin_conf(target: Target<'_>) -> Option<Step> {
         .then(|| restart.disrupts(format!("{} restarts", names.join(", "))).leaves(Transition::ServiceRestarted))
 }
 
-/// Restarts `components`, in the order of `StaticPod::COMPONENTS`, from manifests that an earlier step has readied.
+/// Restarts `components`, in the order of `StaticPod::COMPONENTS`, from manifests that an earlier step has staged.
 pub fn restart(target: Target<'_>, facts: &Facts, components: &[&'static str]) -> Vec<Step> {
     let restart = swap(target, facts, components, |script| script.command(["swap_manifests"]));
-    [can_spare(target, facts, components), vec![restart]].concat()
+    [before_stopping(target, facts, components), vec![restart]].concat()
 }
 
 fn swap(target: Target<'_>, facts: &Facts, components: &[&'static str], call: impl Fn(Script) -> Script) -> Step {
@@ -130,23 +133,24 @@ fn swap(target: Target<'_>, facts: &Facts, components: &[&'static str], call: im
         script
     };
     let (script, impact) = match components.contains(&"kube-apiserver") {
-        true => (until_watched_again(script, target, facts, call), impact(facts)),
+        true => (with_wait_for_watchers(script, target, facts, call), impact(facts)),
         false => (call(script), ELECTION.into()),
     };
     target
         .run(format!("Restart {}", components.join(", ")), script)
-        .fix(format!("see /var/log/pods on the node; the manifests from before and after are in {SWAP_DIR}"))
+        .fix(format!("see /var/log/pods on the node; the old and the new manifests are in {SWAP_DIR}"))
         .disrupts(impact)
         .leaves(Transition::Restarted(components.to_vec()))
 }
 
-/// The start of a script that stops `components` after `keep_manifests`, and has `bring_back` for later.
+/// Starts a script that stops `components`, and defines `bring_back` to start them again. Needs `keep_manifests` first.
 pub fn withdrawn(target: Target<'_>, components: &[&str]) -> Script {
     let components = &target.among(components);
     swapping(target, components).note(format!("Takes away {}", paths(components))).command(["withdraw"])
 }
 
-/// It fails /readyz for a while first, so the balancers send it no more requests. A deploy brings it back.
+/// Stops the API server. It fails /readyz for a while first, so that the balancers stop using it. A deploy brings it
+/// back.
 pub fn withdraw_api_server(target: Target<'_>) -> Vec<Step> {
     if !target.host.api_server.may_serve() || !target.host.unit("kubelet").active {
         return Vec::new();
@@ -155,12 +159,12 @@ pub fn withdraw_api_server(target: Target<'_>) -> Vec<Step> {
     vec![keep_manifests(target), withdraw.disrupts("watches on the API reconnect").leaves(Transition::Withdrawn)]
 }
 
-/// What users notice of a restart that takes an API server with it.
+/// What users notice when an API server restarts.
 pub fn impact(facts: &Facts) -> String {
     String::from(if takes_the_api_down(facts) {
-        "the API is down for up to half a minute each time: it takes three control-plane nodes to spare one"
+        "the API is down for up to half a minute each time: a restart without downtime needs three control-plane nodes"
     } else {
-        "watches on the API reconnect, and controllers may pause for 15 s while another takes the lead"
+        "watches on the API reconnect, and controllers may pause for 15 s during leader election"
     })
 }
 
@@ -173,7 +177,7 @@ pub fn with_static_pods(start: Script, target: Target<'_>) -> Script {
         .include(template!("cluster/static-pods.sh"))
 }
 
-/// Until 1.33, kubeadm ends without a look at most of the static pods that it has made.
+/// Before 1.33, kubeadm exits without waiting for most of the static pods that it has created.
 pub fn comes_up(target: Target<'_>) -> Option<Step> {
     let script = with_static_pods(with_clients(), target);
     let script = StaticPod::KUBERNETES.iter().fold(script, |script, name| script.command(["comes_up", name]));

@@ -1,5 +1,5 @@
-//! The systemd timer with which a control plane that nobody touches keeps backups, renews its own certificates, and approves
-//! the kubelets' renewals.
+//! The systemd timer with which an unattended control plane takes backups, renews its own certificates, and approves
+//! the kubelets' certificate renewals.
 
 use jiff::SignedDuration;
 use serde_json::json;
@@ -15,12 +15,12 @@ use crate::support::shell::{Script, template};
 pub const TIMER: &str = "kubelift-upkeep.timer";
 pub const SERVICE: &str = "kubelift-upkeep.service";
 const SCRIPT: &str = "/etc/kubelift/upkeep.sh";
-/// After `status --check` has been failing for a while, so that an operator has had the chance to do it first.
+/// Later than `status --check` starts to fail, so that an operator has had the chance to renew first.
 const RENEWED_WITHIN: SignedDuration = SignedDuration::from_hours(14 * 24);
 
 pub fn install(target: Target<'_>) -> Vec<Step> {
     let (every, validity) = (target.cluster.backups.every, target.cluster.kubernetes.certificate_validity());
-    // Often enough that every control plane gets its turn before even a short-lived certificate ends.
+    // Often enough that every control plane can renew, one at a time, before even a short-lived certificate expires.
     let tick = every.map_or(validity, |every| every / 4).min(validity / 24).as_secs().clamp(10, 3600);
     let approves =
         target.cluster.kubernetes_nodes().any(|node| target.cluster.kubernetes.asks_for_serving_certificates(node));
@@ -45,7 +45,7 @@ pub fn is_installed(target: Target<'_>) -> bool {
     target.host.content(&format!("/etc/systemd/system/{TIMER}")).is_some()
 }
 
-/// It names no version and no other node, so only a change of the inventory outdates it.
+/// The script names no version and no other node, so only a change to the inventory makes it outdated.
 fn script(target: Target<'_>, validity: SignedDuration) -> Script {
     let backups = &target.cluster.backups;
     static_pods::swapping(target, &target.among(&StaticPod::COMPONENTS))

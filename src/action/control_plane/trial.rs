@@ -1,4 +1,4 @@
-//! A control plane on trial runs the next minor's programs, which behave and store as the present one's do.
+//! In a trial, a control plane runs the next minor's binaries, which emulate the current minor's behaviour and storage.
 
 use crate::action::Target;
 use crate::action::control_plane::next_manifests;
@@ -9,7 +9,7 @@ use crate::model::Version;
 use crate::plan::{Step, Transition};
 use crate::support::shell::{Script, template};
 
-/// From where the present ones came.
+/// Pulls the images of `version` from the same repositories as the current images.
 pub fn pull(target: Target<'_>, version: Version) -> Step {
     let image = |name: &&str| next_manifests::image(target, name, &version.to_string());
     let pull = |script: Script, image: String| script.note(&image).command(["pull", &image]).command(["sync"]);
@@ -17,7 +17,7 @@ pub fn pull(target: Target<'_>, version: Version) -> Step {
     target.run(format!("Pull the images of {version}"), script).fix("put those images in the registry")
 }
 
-/// Readies a restart in which only the images change, and the minor that they are to emulate.
+/// Stages manifests in which only the image tags and the emulated version change.
 pub fn prepare(target: Target<'_>, version: Version, emulated: Option<u32>) -> Step {
     let flag = emulated.map(|minor| format!("--{EMULATION_FLAG}={}.{minor}", version.major));
     let with = flag.as_ref().map_or(format!("without --{EMULATION_FLAG}"), |flag| format!("with {flag}"));

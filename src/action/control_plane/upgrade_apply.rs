@@ -8,7 +8,7 @@ use crate::model::minors;
 use crate::plan::{Step, Transition};
 use crate::support::shell::template;
 
-/// kubeadm finds every manifest as it would write it, so what is left for it is the stored configuration, its RBAC
+/// The manifests are already as kubeadm would write them, so kubeadm only updates the stored configuration, its RBAC
 /// rules and kube-proxy.
 ///
 /// While a node's kube-proxy restarts, its rules go stale. So no pod is replaced or evicted until that `rollout` ends.
@@ -22,9 +22,9 @@ pub fn steps(api_node: Target<'_>, api: &ApiFacts, rollout: Vec<Step>) -> Vec<St
         "apply",
         &version.to_string(),
         "--yes",
-        // etcd has moved already, and kubeadm would first copy all of its data.
+        // etcd is already upgraded, and kubeadm would first copy all of its data.
         "--etcd-upgrade=false",
-        // So have the certificates been renewed, and kubeadm would drop the chain of a rotated CA.
+        // The certificates are already renewed, and kubeadm would drop the chain of a rotated CA.
         "--certificate-renewal=false",
         &ignore_flag(api_node.cluster),
         "--patches",
@@ -33,11 +33,11 @@ pub fn steps(api_node: Target<'_>, api: &ApiFacts, rollout: Vec<Step>) -> Vec<St
     .map(String::from)
     .to_vec();
     let has_phases = version.minor >= minors::UPGRADE_PHASES_FROM;
-    // kubeadm would point it at the endpoint, which is then often a single control plane.
+    // kubeadm would point kube-proxy at the control-plane endpoint, which in such a cluster is often a single node.
     let keeps_proxy = api.kube_proxys_own_server().is_some() && has_phases;
     if has_phases {
-        // Its checks ran on every node before the first change, and are of no use after the last.
-        // kubeadm would put CoreDNS back to its own settings, and may bring back a kube-proxy that was removed.
+        // Skip preflight, which ran on every node before the first change. Skip CoreDNS, which kubeadm would reset to
+        // its own settings. Skip all add-ons where kubeadm might recreate a removed kube-proxy, or repoint it.
         words.push(format!(
             "--skip-phases=preflight,{}",
             if api.daemon_set("kube-proxy").is_some() && !keeps_proxy { "addon/coredns" } else { "addon" }
@@ -74,7 +74,7 @@ pub fn steps(api_node: Target<'_>, api: &ApiFacts, rollout: Vec<Step>) -> Vec<St
     [vec![apply], rollout, vec![finish]].concat()
 }
 
-/// With `dns.disabled`, a CoreDNS that runs is somebody else's.
+/// Whether the upgrade changes CoreDNS's image. With `dns.disabled`, a running CoreDNS is not kubeadm's.
 pub fn moves_dns(api: &ApiFacts) -> bool {
     api.coredns.is_some() && images::of_dns(&api.cluster_configuration).is_some()
 }

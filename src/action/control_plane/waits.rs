@@ -1,4 +1,4 @@
-//! The waits around the stop of a control plane.
+//! The health checks to wait for before and after a control plane stops.
 
 use crate::action::{Target, etcd, with_clients};
 use crate::facts::Facts;
@@ -10,8 +10,8 @@ pub fn until_all_serve(on: Target<'_>, facts: &Facts) -> [Step; 2] {
     [etcd::is_healthy(on), servers_are_ready(on, facts)]
 }
 
-/// The waits before `components` stop. What is down already costs nothing more, and would only wait for itself.
-pub fn can_spare(target: Target<'_>, facts: &Facts, components: &[&str]) -> Vec<Step> {
+/// The waits before `components` stop. A component that is already down needs no wait: it would only wait for itself.
+pub fn before_stopping(target: Target<'_>, facts: &Facts, components: &[&str]) -> Vec<Step> {
     let serving =
         [("etcd", target.host.etcd.health.may_serve()), ("kube-apiserver", target.host.api_server.may_serve())];
     let waits = until_all_serve(target, facts).into_iter().zip(serving);

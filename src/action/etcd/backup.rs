@@ -12,7 +12,8 @@ use crate::plan::{STDOUT, Step, Task};
 use crate::support::encryption::Recipient;
 use crate::support::shell::template;
 
-/// The last is there only while some data may still be in clear, or under an earlier key.
+/// The paths in every backup. The last exists only while some data may be unencrypted, or encrypted with an earlier
+/// key.
 const ALWAYS: [&str; 4] = [
     "/etc/kubernetes",
     "/var/lib/kubelet/config.yaml",
@@ -27,9 +28,9 @@ pub struct Request<'a> {
     pub file: Option<&'a Path>,
     pub encrypt_to: &'a [Recipient],
     pub keep: Option<NonZeroUsize>,
-    /// The backups beyond that number.
+    /// The older backups to delete, so that only `keep` remain.
     pub delete: &'a [PathBuf],
-    /// A run takes it unasked, and a later run may delete it.
+    /// A command takes this backup on its own, and a later run may delete it.
     pub is_automatic: bool,
 }
 
@@ -39,7 +40,7 @@ impl<'a> Request<'a> {
     }
 }
 
-/// The one with which work begins that cannot be undone.
+/// The automatic backup that is taken before work that cannot be undone.
 pub fn take_first(on: Target<'_>, dir: &Path) -> Step {
     take(on, on.facts, &Request { delete: &on.facts.surplus_backups, is_automatic: true, ..Request::dated_in(dir) })
 }
@@ -49,7 +50,7 @@ pub fn take(on: Target<'_>, facts: &Facts, request: &Request<'_>) -> Step {
     // A restore brings the version that kubeadm has stored, whatever some control planes run.
     let version = facts.live().version.unwrap_or(on.cluster.kubernetes.version);
     let running = facts.hosts.values().filter_map(|host| version_in(host.static_pod("kube-apiserver")?.tag()));
-    // Of a control plane that is out of reach, the kubelet tells.
+    // For an unreachable control plane, go by its kubelet's version.
     let kubelets = on.cluster.masters().filter_map(|node| facts.node(&node.name)?.kubelet).filter(|it| *it > version);
     let upgrading_to = running.chain(kubelets).filter(|running| *running != version).max();
     let script =
@@ -74,7 +75,7 @@ pub fn take(on: Target<'_>, facts: &Facts, request: &Request<'_>) -> Step {
     Step::fetch(title, on.name(), 0, script, task)
 }
 
-/// The files and directories that it holds. On a host that kubelift sets up, they are known before the API server runs.
+/// The files and directories to back up. On a host that kubelift sets up, they are known before the API server runs.
 pub fn paths(on: Target<'_>) -> Vec<String> {
     let named = on.node.select(&on.cluster.kubernetes.named_files).filter(|file| file.program == "kube-apiserver");
     let known = [POLICY_DIR, on.certificates_dir()].into_iter().chain(named.map(|file| file.path.as_str()));
@@ -83,11 +84,14 @@ pub fn paths(on: Target<'_>) -> Vec<String> {
     // kubeadm mounts the directories of an external etcd's certificates.
     let etcd = on.cluster.kubernetes.external_etcd().unwrap_or_default();
     let dirs = etcd.files().filter_map(|file| Some(file.rsplit_once('/')?.0));
-    others.extend(dirs.filter(|dir| is_narrow(dir) && !StaticPod::has_the_systems_cas(dir)).map(String::from));
+    others.extend(dirs.filter(|dir| is_below_top_level(dir) && !StaticPod::has_the_systems_cas(dir)).map(String::from));
     let server = on.cluster.kubernetes.cluster_configuration.get("apiServer").into_iter();
     let volumes = server.flat_map(|server| each(&server["extraVolumes"])).filter(|volume| volume["readOnly"] == true);
     others.extend(
-        volumes.filter_map(|volume| volume["hostPath"].as_str()).filter(|path| is_narrow(path)).map(String::from),
+        volumes
+            .filter_map(|volume| volume["hostPath"].as_str())
+            .filter(|path| is_below_top_level(path))
+            .map(String::from),
     );
     let mut paths = Vec::from(ALWAYS.map(String::from));
     for path in others {
@@ -101,12 +105,12 @@ fn referred_to(server: &StaticPod) -> BTreeSet<String> {
     server
         .inputs()
         .into_iter()
-        .filter(|path| !Path::new(path).starts_with("/etc/kubernetes") && is_narrow(path))
+        .filter(|path| !Path::new(path).starts_with("/etc/kubernetes") && is_below_top_level(path))
         .collect()
 }
 
-/// Not a whole `/etc` or `/opt`.
-fn is_narrow(path: &str) -> bool {
+/// Whether the path is below a top-level directory, so that a backup never takes all of `/etc` or `/opt`.
+fn is_below_top_level(path: &str) -> bool {
     Path::new(path).iter().count() > 2
 }
 

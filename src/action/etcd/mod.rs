@@ -12,13 +12,13 @@ use crate::model::api_server_flag;
 use crate::plan::{Step, Task, Transition};
 use crate::support::shell::{Script, template};
 
-const FIX: &str = "see /var/log/pods/kube-system_etcd-* on that member, and that ports 2379 and 2380 are open between \
-                   control-plane nodes";
+const FIX: &str = "see /var/log/pods/kube-system_etcd-* on that member, and check that ports 2379 and 2380 are open \
+    between control-plane nodes";
 
 pub fn is_healthy(on: Target<'_>) -> Step {
     let title = "Wait until every etcd member votes and is healthy";
     Step::fetch(title, on.name(), 180, Membership::probe(), Task::CheckEtcd).fix(if on.has_external_etcd() {
-        "see that member's log"
+        "see that etcd member's log"
     } else {
         FIX
     })
@@ -26,18 +26,18 @@ pub fn is_healthy(on: Target<'_>) -> Step {
 
 pub const PREFIX_FLAG: &str = "etcd-prefix";
 
-/// Of the cluster's keys, from the API server's flag. It has one slash at each end, as the API server makes it.
+/// The prefix of the cluster's keys, from the API server's flag. It has one slash at each end, as in the API server.
 pub fn prefix(flag: Option<&str>) -> String {
     let parts = flag.unwrap_or("registry").split('/').filter(|part| !part.is_empty());
     parts.fold("/".to_owned(), |prefix, part| format!("{prefix}{part}/"))
 }
 
-/// The first of those keys and the first beyond them, as etcd's gateway takes a range.
+/// The start and end of the key range under `prefix`, in base64, as etcd's JSON gateway takes them.
 pub fn key_range(prefix: &str) -> [String; 2] {
     ['/', '0'].map(|last| BASE64_STANDARD.encode(format!("{}{last}", prefix.trim_end_matches('/'))))
 }
 
-/// Before a cluster is made on an external one. With new CAs, nothing in old data would work.
+/// Checks that an external etcd is empty before a cluster is created on it. Old data would not work with new CAs.
 pub fn holds_no_cluster(on: Target<'_>) -> Option<Step> {
     let (etcd, prefix) = (
         on.cluster.kubernetes.external_etcd()?,
@@ -52,7 +52,8 @@ pub fn holds_no_cluster(on: Target<'_>) -> Option<Step> {
         .include(template!("cluster/empty-etcd.sh"))
         .command(["holds_no_cluster", &start, &end]);
     let fix = format!(
-        "check services.kubeadm.etcd.external; if an earlier cluster's data is no longer needed, run `etcdctl del --prefix {prefix}`"
+        "check services.kubeadm.etcd.external; if an earlier cluster's data is no longer needed, run \
+         `etcdctl del --prefix {prefix}`"
     );
     Some(on.run("Check that the external etcd answers, and holds no cluster", script).only_reads().fix(fix))
 }
@@ -74,23 +75,23 @@ pub fn hand_over(leaving: Target<'_>, heir: &Member) -> Step {
     leaving.run(format!("Hand etcd's lead to {heir}, if it is here"), membership().command(["hand_over_to", &heir.id]))
 }
 
-/// For the whole cluster. Only then does a defragmentation free much.
+/// Compacts the whole etcd cluster. Without that, a defragmentation frees little space.
 pub fn compact(on: Target<'_>) -> Step {
     on.run("Compact etcd", space().note("Drops the earlier revisions of every key").command(["compact"]))
 }
 
 pub fn defragment(target: Target<'_>) -> [Step; 2] {
     let own = target.facts.etcd_members().iter().filter(|member| member.is_on(target.node));
-    // A member that is alone has no other to wait for.
+    // A single member has no other members to wait for.
     let own = own.filter(|_| target.facts.etcd_members().len() > 1).map(|member| member.id.clone());
     let defragment = target
         .run(
             "Defragment its etcd",
             space().note("Writes the database anew, without its free pages").command(["defragment"]),
         )
-        .disrupts("requests to one API server at a time wait, for some seconds for each GiB of etcd's data")
+        .disrupts("requests stall on one API server at a time, for a few seconds per GiB of etcd's data")
         .leaves(Transition::Defragmented)
-        .fix("it needs as much free space on the disk as etcd has data");
+        .fix("defragmenting needs as much free disk space as etcd has data");
     [keeps_quorum(target, own.collect()), defragment]
 }
 

@@ -17,7 +17,7 @@ pub fn stop(target: Target<'_>) -> Step {
         .leaves(Transition::Stopped)
 }
 
-/// It is left as a join that was cut off, which `deploy` does again.
+/// Stops another member, and marks its node as an interrupted join, so that `deploy` joins it again.
 pub fn retire(target: Target<'_>) -> Step {
     let manifests = StaticPod::COMPONENTS.map(manifest_path);
     let script = tools(target, marks::JOIN)

@@ -13,7 +13,7 @@ use crate::plan::{Step, Transition, Write};
 use crate::support::shell::{Script, template};
 
 pub const KEEPALIVED_CONFIG: &str = "/etc/keepalived/keepalived.conf";
-/// Where every node checks every API server, this bounds the checks that one server gets a second.
+/// When every node health-checks every API server, this limits how many checks a second one server gets.
 const CHECKS_A_SECOND: usize = 250;
 
 pub fn runs_haproxy(target: Target<'_>) -> bool {
@@ -24,7 +24,7 @@ pub fn runs_keepalived(target: Target<'_>) -> bool {
     virtual_ips(target).next().is_some()
 }
 
-/// Where this node's haproxy listens. Beside an API server it must leave the node's own address free.
+/// Where this node's haproxy listens. On a control plane, the node's own address must stay free for the API server.
 pub fn binds(target: Target<'_>) -> Vec<SocketAddr> {
     let (node, endpoint) = (target.node, &target.cluster.endpoint);
     let addresses: Vec<IpAddr> = match endpoint.route {
@@ -37,7 +37,7 @@ pub fn binds(target: Target<'_>) -> Vec<SocketAddr> {
     addresses.into_iter().map(|address| SocketAddr::new(address, endpoint.address.port)).collect()
 }
 
-/// In a cluster whose nodes have a proxy of another tool's, a new node gets our haproxy at the same address.
+/// If the existing nodes use another tool's local API proxy, a new node gets kubelift's haproxy at the same address.
 pub fn local_proxy(target: Target<'_>) -> Option<SocketAddr> {
     let (proxy, host) = (target.facts.local_proxy.filter(|_| !target.node.balancer)?, target.host);
     let mut paths = target.node.select(&target.cluster.files).map(|file| &file.path).chain(host.files.keys());
@@ -47,7 +47,8 @@ pub fn local_proxy(target: Target<'_>) -> Option<SocketAddr> {
     (host.is_our_file(HAPROXY_CONFIG) || !host.is_member() && !has_its_own).then_some(proxy)
 }
 
-/// Where a new node is to reach the API in the place of the endpoint, which in such a cluster names a single control plane.
+/// The API address for a new node in a cluster with local proxies. There, the endpoint names only a single control
+/// plane.
 pub fn own_way_to_the_api(target: Target<'_>) -> Option<SocketAddr> {
     let proxy = target.facts.local_proxy?;
     Some(if target.node.control_plane { target.host.api_address(target.node) } else { proxy })
@@ -141,29 +142,30 @@ fn virtual_ips<'a>(target: Target<'a>) -> impl Iterator<Item = (&'a VirtualIp, &
     })
 }
 
-/// Its keepalived is set up, and does not run.
-pub fn has_stood_down(target: Target<'_>) -> bool {
+/// Whether the node's keepalived is enabled but stopped.
+pub fn has_keepalived_stopped(target: Target<'_>) -> bool {
     runs_keepalived(target) && target.host.unit("keepalived").enabled && !target.host.unit("keepalived").active
 }
 
-/// Whether the inventory gives each of its virtual IPs another host.
-pub fn has_stand_ins(target: Target<'_>) -> bool {
+/// Whether the inventory lists another host for each of this node's virtual IPs.
+pub fn has_failover_hosts(target: Target<'_>) -> bool {
     runs_keepalived(target) && virtual_ips(target).all(|(virtual_ip, _)| virtual_ip.hosts.len() > 1)
 }
 
-/// For each of its virtual IPs, another host that can take it.
-pub fn stand_ins<'a>(target: Target<'a>, facts: &'a Facts) -> Option<Vec<Target<'a>>> {
-    let stand_in = |(virtual_ip, _): (&VirtualIp, _)| {
+/// For each of this node's virtual IPs, another host that can take it over.
+pub fn failover_hosts<'a>(target: Target<'a>, facts: &'a Facts) -> Option<Vec<Target<'a>>> {
+    let failover_host = |(virtual_ip, _): (&VirtualIp, _)| {
         let shares = |other: &Target<'_>| virtual_ip.hosts.iter().any(|host| host.node == *other.name());
         let is_set_up = |other: &Target<'_>| other.host.unit("haproxy").active && other.host.unit("keepalived").enabled;
         Target::all(target.cluster, facts).filter(shares).filter(is_set_up).find(|other| other.name() != target.name())
     };
-    virtual_ips(target).map(stand_in).collect()
+    virtual_ips(target).map(failover_host).collect()
 }
 
-/// keepalived says goodbye, so another host takes the address at once. The pause lets requests end.
-pub fn stand_down(target: Target<'_>, facts: &Facts) -> Vec<Step> {
-    if !has_stand_ins(target) || has_stood_down(target) {
+/// Stops keepalived. It notifies its peers, so another host takes the address at once. The pause lets open requests
+/// finish.
+pub fn release_virtual_ips(target: Target<'_>, facts: &Facts) -> Vec<Step> {
+    if !has_failover_hosts(target) || has_keepalived_stopped(target) {
         return Vec::new();
     }
     let can_take_over = |other: Target<'_>| {
@@ -176,11 +178,12 @@ pub fn stand_down(target: Target<'_>, facts: &Facts) -> Vec<Step> {
         .run("Hand the virtual IPs to another host", script)
         .disrupts("connections through a virtual IP break as it moves")
         .leaves(Transition::Keepalived(false));
-    stand_ins(target, facts).into_iter().flatten().map(can_take_over).chain([stop]).collect()
+    failover_hosts(target, facts).into_iter().flatten().map(can_take_over).chain([stop]).collect()
 }
 
-/// keepalived takes no address until it has checked haproxy and heard its peers, which it reports nowhere.
-pub fn stand_by(target: Target<'_>) -> Vec<Step> {
+/// Starts keepalived, and pauses. keepalived takes no address until it has checked haproxy and heard from its peers,
+/// and it does not report when that is done.
+pub fn return_to_service(target: Target<'_>) -> Vec<Step> {
     let script = Script::new().command(["systemctl", "start", "keepalived"]).command(["sleep", "5"]);
     let start = target.run("Start keepalived", script).leaves(Transition::Keepalived(true));
     [listens(target)].into_iter().chain(runs_keepalived(target).then_some(start)).collect()

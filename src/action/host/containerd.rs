@@ -26,7 +26,7 @@ pub fn configure(target: Target<'_>, facts: &Facts) -> Vec<Step> {
     let (unit, before) = proxy(target).map_or((None, Script::new()), |(unit, before)| (Some(unit), before));
     let (configs, before) = if is_due { in_its_format(target, before) } else { (Vec::new(), before) };
     let reformat = if is_outdated && !is_due { reformat(target) } else { Vec::new() };
-    let withdraws = is_up && target.host.is_control_plane() && loses_pods(target);
+    let withdraws = is_up && target.host.is_control_plane() && restart_kills_pods(target);
     let load = match withdraws {
         true => {
             (static_pods::withdrawn(target, &StaticPod::COMPONENTS), "restart", &["runtime_serves", "bring_back"][..])
@@ -35,11 +35,11 @@ pub fn configure(target: Target<'_>, facts: &Facts) -> Vec<Step> {
     };
     let mut restart = service::configure(target, "containerd", configs.into_iter().chain(unit), load);
     if let Some(load) = restart.pop_if(|_| is_up) {
-        let pods = if loses_pods(target) { "on cgroup v1 some pods restart with it" } else { "pods keep running" };
+        let pods = if restart_kills_pods(target) { "on cgroup v1 some pods restart too" } else { "pods keep running" };
         let load = load
             .disrupts(format!("containerd restarts, one node at a time; {pods}"))
             .leaves(Transition::ServiceRestarted);
-        let whole = waits::can_spare(target, facts, &StaticPod::COMPONENTS);
+        let whole = waits::before_stopping(target, facts, &StaticPod::COMPONENTS);
         restart = match withdraws {
             true => {
                 let load = load.leaves(Transition::Restarted(StaticPod::COMPONENTS.into()));
@@ -57,8 +57,8 @@ pub fn configure(target: Target<'_>, facts: &Facts) -> Vec<Step> {
         .collect()
 }
 
-/// Which containerd a host gets is known only once that is installed. Until then the plan has the file in every format,
-/// and `before` chooses.
+/// On a new host, containerd's version is unknown until it is installed. So the plan writes the file in every format,
+/// and commands added to `before` choose one.
 fn in_its_format(target: Target<'_>, before: Script) -> (Vec<Write>, Script) {
     let config = containerd_file::wanted(target);
     if let Some(format) = newest_format(target) {
@@ -73,14 +73,14 @@ fn in_its_format(target: Target<'_>, before: Script) -> (Vec<Write>, Script) {
     ([file(CONFIG.into(), &Format::Two.write(&config))].into_iter().chain(drafts).collect(), choose)
 }
 
-/// A drop-in in a newer format than the file's would stop containerd, or have it ignore the file. Another tool's file that
-/// imports nothing is left as it is.
+/// Whether the file must be converted to a newer format. A drop-in with a newer format than the main file would stop
+/// containerd, or make it ignore the main file. Another tool's file that imports nothing is left as it is.
 fn is_outdated(target: Target<'_>) -> bool {
     let is_older = format_on_host(target).zip(newest_format(target)).is_some_and(|(present, newest)| present < newest);
     is_older && (target.host.is_our_file(CONFIG) || config_on_host(target).contains_key("imports"))
 }
 
-/// The settings are the same, so containerd need not read them now.
+/// Converts the file without changing any setting, so containerd needs no restart.
 fn reformat(target: Target<'_>) -> Vec<Step> {
     let Some(format) = newest_format(target) else { return Vec::new() };
     let draft = draft(format, &containerd_file::wanted(target));
@@ -115,7 +115,7 @@ fn file(path: String, table: &Table) -> Write {
     Write::new(path, format!("{HEADER}{table}"))
 }
 
-/// A new node's containerd pulls through the host's proxy. That of a member has been pulling somehow, and is left so.
+/// Gives a new node's containerd the host's HTTP proxy. A node that has joined can already pull, so it is left alone.
 fn proxy(target: Target<'_>) -> Option<(Write, Script)> {
     const SETTINGS: &str = "/etc/kubelift/proxy/containerd.env";
     let (kubernetes, endpoint) = (&target.cluster.kubernetes, &target.cluster.endpoint.address.host);
@@ -132,8 +132,8 @@ fn proxy(target: Target<'_>) -> Option<(Write, Script)> {
         .then(|| (Write::new("/etc/systemd/system/containerd.service.d/kubelift-proxy.conf", unit), give))
 }
 
-/// On cgroup v1, systemd moves some sandboxes out of their `devices` group, and a containerd that starts ends those
-/// as leaked.
-fn loses_pods(target: Target<'_>) -> bool {
+/// Whether restarting containerd restarts pods. On cgroup v1, systemd moves some sandboxes out of their `devices`
+/// cgroup, and a starting containerd kills those sandboxes as leaked.
+fn restart_kills_pods(target: Target<'_>) -> bool {
     !target.host.cgroup_v2
 }

@@ -1,4 +1,4 @@
-//! What others have added to containerd's configuration, as NVIDIA's toolkit does. Ours is written around it.
+//! Preserves what other tools, such as NVIDIA's toolkit, have added to containerd's configuration.
 
 use toml::{Table, Value};
 
@@ -7,7 +7,7 @@ use crate::action::Target;
 use crate::model::containerd::{DEFAULT_RUNTIME, RUNTIME, RUNTIMES, find, set_unless_given};
 use crate::plan::{Step, Write};
 
-/// Lists the additions that came from the inventory, and so go when it drops them.
+/// Lists the additions that came from the inventory, so that they are removed when the inventory drops them.
 const OURS: &str = "/etc/kubelift/containerd-additions";
 
 struct Addition<'a> {
@@ -27,14 +27,14 @@ pub fn keep(target: Target<'_>, config: &mut Table) {
     }
 }
 
-/// After the configuration itself is loaded.
+/// Records the inventory's own additions. Must run after the configuration itself is loaded.
 pub fn note_ours(target: Target<'_>) -> Option<Step> {
     let ours = additions(target.containerd());
     let list: String = ours.iter().map(|addition| addition.path.join(".") + "\n").collect();
     (list != target.host.content(OURS).unwrap_or_default()).then(|| target.write(Write::new(OURS, list)))?
 }
 
-/// Imports, runtimes other than runc, and a default among those.
+/// The imports, the runtimes other than runc, and the default runtime if it is not runc.
 fn additions(config: &Table) -> Vec<Addition<'_>> {
     let imports = config.get("imports").filter(|list| list.as_array().is_some_and(|list| !list.is_empty()));
     let mut additions = Vec::from_iter(imports.map(|value| Addition { path: vec!["imports"], value }));

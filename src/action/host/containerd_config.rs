@@ -10,7 +10,7 @@ pub const SOCKET: &str = "unix:///run/containerd/containerd.sock";
 
 pub const CONFIG: &str = "/etc/containerd/config.toml";
 
-/// The keys of its directories, and their defaults.
+/// The keys of containerd's directories, and their defaults.
 const ROOT: (&str, &str) = ("root", "/var/lib/containerd");
 
 const STATE: (&str, &str) = ("state", "/run/containerd");
@@ -38,7 +38,7 @@ pub fn on_host(target: Target<'_>, path: Path<'_>) -> Option<String> {
     containerd::text(&config_on_host(target), path).map(str::to_owned)
 }
 
-/// In the newest format, whichever the file has.
+/// The host's configuration, converted to the newest format.
 pub fn config_on_host(target: Target<'_>) -> Table {
     as_written(target).map(in_newest_format).unwrap_or_default()
 }
@@ -47,7 +47,8 @@ pub fn format_on_host(target: Target<'_>) -> Option<Format> {
     Format::of(&as_written(target)?)
 }
 
-/// A member runs with settings in a format that kubelift does not know. Replacing the file would lose them.
+/// Whether a joined node's configuration is in a format that kubelift does not know. Replacing it would lose its
+/// settings.
 pub fn is_unreadable(target: Target<'_>) -> bool {
     target.host.is_member()
         && format_on_host(target).is_none()

@@ -1,4 +1,4 @@
-//! The config.toml that a host is to have, and whether that differs from the one that it has.
+//! The config.toml that a host should have, and whether it differs from the current file.
 
 use toml::{Table, Value};
 
@@ -12,14 +12,14 @@ use crate::model::containerd::{
 use crate::model::minors;
 use crate::support::secrets;
 
-/// In the newest format.
+/// The wanted configuration, in the newest format.
 pub fn wanted(target: Target<'_>) -> Table {
     let mut config = given(target);
     set_unless_given(&mut config, PAUSE, pause_image(target).into());
     config
 }
 
-/// Not where another tool has only written the same settings in its own way, which is not worth a restart.
+/// False if another tool has written the same settings in a different way, which is not worth a restart.
 pub fn is_changed(target: Target<'_>) -> bool {
     let (config, present) = (wanted(target), config_on_host(target));
     let is_present = |config: &Table| {
@@ -27,7 +27,7 @@ pub fn is_changed(target: Target<'_>) -> bool {
             secrets::fill(&target.cluster.secrets, &config.to_string()).ok().and_then(|text| text.parse().ok());
         filled.is_some_and(|filled| own_settings(target, &filled) == own_settings(target, &present))
     };
-    // A member that names no pause image has been doing well with containerd's.
+    // A joined node that names no pause image already works with containerd's default image.
     let is_same = config == present || target.host.is_member() && (is_present(&config) || is_present(&given(target)));
     !is_same && !is_unreadable(target)
 }
@@ -36,13 +36,14 @@ pub fn is_changed(target: Target<'_>) -> bool {
 fn given(target: Target<'_>) -> Table {
     let mut config = target.containerd().clone();
     containerd_additions::keep(target, &mut config);
-    // Where an inventory does without kubelift's defaults, Debian's build would still look for the plugins elsewhere.
+    // Set the CNI directory even if the inventory drops kubelift's defaults, because Debian's build looks elsewhere.
     let plugins = match target.host.is_member() {
         true => find(&config_on_host(target), BIN_DIRS).cloned(),
         false => Some(vec![CNI_PLUGINS].into()),
     };
     plugins.into_iter().for_each(|dirs| set_unless_given(&mut config, BIN_DIRS, dirs));
-    // The host's package has its runc in another place than the one that the cluster's first installer chose.
+    // Drop a runc path that this host lacks. Its package may install runc elsewhere than the cluster's first installer
+    // did.
     for (name, path) in target.cluster.containerd.paths_of_runc(target.node) {
         let is_delivered = target.node.select(&target.cluster.downloads.files).any(|file| file.destination == path);
         if !target.host.present.contains(path) && !is_delivered {
@@ -52,9 +53,9 @@ fn given(target: Target<'_>) -> Table {
     config
 }
 
-/// Without what containerd has by default, which many a file spells out in full.
+/// `config` without containerd's defaults, which many files spell out in full.
 pub fn own_settings(target: Target<'_>, config: &Table) -> Table {
-    // A runtime's table replaces the default one whole.
+    // Keep these even at their defaults: a runtime's table replaces the whole default table.
     const NEEDED: [&str; 2] = ["version", "runtime_type"];
     fn without(config: &Table, defaults: Option<&Table>) -> Table {
         let own = |(key, value): (&String, &Value)| {
@@ -82,14 +83,15 @@ pub fn undefined_runtime(target: Target<'_>) -> Option<String> {
     (!config.contains_key("imports") && runtimes(&config).all(|(defined, _)| defined != name)).then(|| name.to_owned())
 }
 
-/// Those of others in a configuration that is about to change. They outrank it, and on containerd 1.x by whole sections.
+/// Other tools' imports in a configuration that is about to change. Imports override the main file, and on containerd
+/// 1.x they replace whole sections.
 pub fn overriding_imports(target: Target<'_>) -> Option<String> {
     let imports =
         config_on_host(target).remove("imports").filter(|list| list.as_array().is_some_and(|list| !list.is_empty()))?;
     (!target.containerd().contains_key("imports") && is_changed(target)).then(|| imports.to_string())
 }
 
-/// The one that kubeadm expects. A member keeps the one it has: a newer pause is not worth a restart of containerd.
+/// The pause image that kubeadm expects. A joined node keeps its current image: a newer tag is not worth a restart.
 fn pause_image(target: Target<'_>) -> String {
     let kubernetes = &target.cluster.kubernetes;
     let untagged = format!("{}/pause:", kubernetes.image_repository);

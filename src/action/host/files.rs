@@ -1,4 +1,4 @@
-//! `services.files`, and what has to start again when one changes.
+//! Delivers `services.files`, and finds what must restart when a file changes.
 
 use std::path::Path;
 
@@ -11,7 +11,7 @@ use crate::plan::{Step, Write};
 
 const SERVICES: [&str; 4] = ["containerd", "haproxy", "keepalived", "kubelet"];
 
-/// Each that differs, but those that only running static pods read: they wait for their node's turn.
+/// Writes each file that differs. Files that only running static pods read are written later, when that node restarts.
 pub fn deliver(target: Target<'_>) -> Vec<Step> {
     differing(target).filter(|file| !waits_for_its_turn(target, file)).flat_map(|file| write(target, file)).collect()
 }
@@ -43,7 +43,7 @@ fn waits_for_its_turn(target: Target<'_>, file: &HostFile) -> bool {
     !restarted.is_empty() && restarted.iter().all(|program| StaticPod::COMPONENTS.contains(program))
 }
 
-/// The programs that run, and have read another content.
+/// The running programs that read the file, if its content changes.
 fn restarted(target: Target<'_>, file: &HostFile) -> Vec<&'static str> {
     let services = SERVICES
         .into_iter()
@@ -52,7 +52,7 @@ fn restarted(target: Target<'_>, file: &HostFile) -> Vec<&'static str> {
     services.chain(pods).filter(|program| !has_its_content(target, file) && reads(target, program, file)).collect()
 }
 
-/// A file in a static pod's volume may be named by another file.
+/// Any file in a static pod's volume counts as read, because another file there may refer to it.
 fn reads(target: Target<'_>, program: &str, file: &HostFile) -> bool {
     let (cluster, path) = (target.cluster, &file.path);
     let is_named_by = |daemon: &Daemon| {
@@ -77,8 +77,8 @@ fn reads(target: Target<'_>, program: &str, file: &HostFile) -> bool {
     }
 }
 
-/// Every restart is marked as due before the file changes. The one whose mark comes with the file puts the previous
-/// content back if it fails.
+/// Marks every restart as pending before the file changes. The first program's marker is written with the file, so that
+/// the previous content is restored if that program's restart fails.
 fn write(target: Target<'_>, file: &HostFile) -> Vec<Step> {
     let work = |program| if StaticPod::COMPONENTS.contains(&program) { marks::POLICIES } else { program };
     let mut markers = Vec::from_iter(restarted(target, file).into_iter().map(work).map(marks::pending));

@@ -1,6 +1,7 @@
 //! Lets the cluster's traffic through ufw and firewalld.
 //!
-//! Nodes and pods are let in whole, because each pod network and each of its settings needs other ports and protocols.
+//! All traffic from nodes and pods is allowed, because the ports and protocols vary with the pod network and its
+//! settings.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
@@ -15,13 +16,14 @@ use crate::model::{Cluster, Node};
 use crate::plan::{Step, Transition, Write};
 use crate::support::shell::{Script, template};
 
-/// Policies of our own need no change to the operator's zones. Each has the zone to which its traffic goes.
+/// Each policy's file and its egress zone. Separate policies need no change to the operator's zones.
 const POLICIES: [(&str, &str); 2] =
     [("/etc/firewalld/policies/kubelift-input.xml", "HOST"), ("/etc/firewalld/policies/kubelift-forward.xml", "ANY")];
-/// firewalld 2 asks no policy about traffic between two links that are in no zone, as pods' links are. So this holds the pods.
+/// A zone for the pod ranges. firewalld 2 applies no policy to traffic between two interfaces that are in no zone, as
+/// the pods' interfaces are.
 const ZONE: &str = "/etc/firewalld/zones/kubelift.xml";
 
-/// Where the cluster's own traffic comes from. Empty unless the firewalls are ours to manage.
+/// The sources of the cluster's own traffic. Empty unless kubelift manages the firewalls.
 #[derive(Default)]
 pub struct Trusted {
     hosts: Vec<IpNet>,
@@ -35,7 +37,7 @@ impl Trusted {
         }
         let of_node = |node: &Node| -> Vec<IpAddr> {
             let seen = facts.hosts.get(&node.name).map(|host| Target { cluster, facts, node, host }.second_address());
-            // A node that cannot be reached just now keeps its place.
+            // Use the Node's addresses too, so that a node that is unreachable just now stays allowed.
             let reported = facts.node(&node.name).into_iter().flat_map(|live| live.addresses.iter().copied());
             let second = reported.filter(|ip| ip.is_ipv6() != node.internal_address.is_ipv6());
             seen.flatten().into_iter().chain(second).chain([node.internal_address]).collect()
@@ -57,13 +59,14 @@ impl Trusted {
         IpNet::aggregate(&[&self.hosts[..], &self.pods].concat())
     }
 
-    /// firewalld refuses a source that two zones name, and many operators have named the whole range in theirs.
+    /// Splits each range in two, because firewalld refuses a source that two zones name, and the operator's zone often
+    /// names the whole range.
     fn halves_of_pod_ranges(&self) -> Vec<IpNet> {
         IpNet::aggregate(&self.pods).iter().flat_map(|range| range.subnets(range.prefix_len() + 1)).flatten().collect()
     }
 }
 
-/// The names of those that are on.
+/// The names of the firewalls that are active on the host.
 pub fn running(target: Target<'_>) -> Vec<&'static str> {
     let all = [("firewalld", target.host.unit("firewalld").active), ("ufw", target.host.ufw.is_on)];
     all.into_iter().filter_map(|(name, is_on)| is_on.then_some(name)).collect()
@@ -78,7 +81,7 @@ pub fn open(target: Target<'_>, trusted: &Trusted) -> Vec<Step> {
     firewalld.into_iter().flatten().chain(ufw.flatten()).collect()
 }
 
-/// After firewalld's files have gone with our others.
+/// Must run after kubelift's files, including its firewalld policies, have been removed.
 pub fn close(target: Target<'_>) -> Vec<Step> {
     let had_policies = POLICIES.iter().any(|(path, _)| target.host.ledger("created").contains(path));
     let firewalld = (had_policies && target.host.unit("firewalld").active)
@@ -131,7 +134,7 @@ fn set_ufw(target: Target<'_>, wanted: &BTreeSet<UfwRule>, title: &str) -> Optio
     let command = |rule: &UfwRule, verb: &str, end: &str| {
         format!("ufw {} {verb} allow {} {end}", if rule.is_route { "route" } else { "" }, rule.traffic)
     };
-    // The cluster's own traffic goes before the operator's denials, and the public ports after them.
+    // Put the cluster's own traffic before the operator's deny rules, and the public ports after them.
     let added = wanted.iter().filter(|rule| !present.contains_key(rule)).map(|rule| {
         command(rule, if rule.traffic.starts_with("from") { "prepend" } else { "" }, &format!("comment {UFW_COMMENT}"))
     });

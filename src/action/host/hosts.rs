@@ -1,4 +1,4 @@
-//! How a host finds names, and the time.
+//! A host's name resolution and time synchronisation.
 
 use crate::action::Target;
 use crate::action::control_plane::endpoint;
@@ -11,7 +11,7 @@ use crate::support::shell::{Script, template};
 const BLOCK: &str = "/etc/kubelift/hosts";
 const RESTORE: &str = "/etc/kubelift/restore-hosts.sh";
 
-/// Our block in /etc/hosts: where the API endpoint's name leads, and the inventory's own names.
+/// kubelift's block in /etc/hosts: the API endpoint's address, and the inventory's own names.
 pub fn block(target: Target<'_>) -> Vec<Step> {
     let (cluster, name) = (target.cluster, &target.cluster.endpoint.address.host);
     let address = endpoint::leads_to(cluster).filter(|_| target.node.runs_kubernetes());
@@ -36,7 +36,7 @@ pub fn block(target: Target<'_>) -> Vec<Step> {
     target.configure("hosts", files, absent, &title, load)
 }
 
-/// Any answer will do: a worker has no credentials to spare for this.
+/// Waits for the endpoint's new address. Any HTTP response counts, because a worker has no credentials for this check.
 pub fn new_endpoint_answers(target: Target<'_>) -> Option<Step> {
     let (endpoint, address) = (&target.cluster.endpoint.address, endpoint::leads_to(target.cluster)?);
     let is_there =
@@ -60,7 +60,7 @@ pub fn resolver(target: Target<'_>) -> Option<Step> {
     target.write(Write::new("/etc/resolv.conf", format!("{HEADER}{lines}")))
 }
 
-/// It would write /etc/resolv.conf anew at the next lease or boot.
+/// Stops NetworkManager from rewriting /etc/resolv.conf at the next lease or boot.
 pub fn network_manager(target: Target<'_>) -> Vec<Step> {
     if target.cluster.hosts.resolver.is_none() || !target.host.unit("NetworkManager").active {
         return Vec::new();
@@ -70,7 +70,7 @@ pub fn network_manager(target: Target<'_>) -> Vec<Step> {
     target.configure("network-manager", [file], false, "Have NetworkManager leave /etc/resolv.conf alone", reload)
 }
 
-/// Until then, the host may not find the mirrors' names.
+/// Whether this run changes name resolution. Until it has, the host may not resolve the mirrors' names.
 pub fn names_will_change(target: Target<'_>) -> bool {
     resolver(target).is_some() || !target.cluster.hosts.names.is_empty() && !block(target).is_empty()
 }

@@ -16,10 +16,10 @@ use crate::support::yaml;
 pub const RESTART: &str = "the kubelet restarts; pods keep running";
 pub const SETTINGS: &str = "/var/lib/kubelet/config.yaml";
 pub const KUBEADM_FLAGS: &str = "/var/lib/kubelet/kubeadm-flags.env";
-/// Kubespray's unit takes its flags from the first, which names the second.
-const KUBESPRAYS: [&str; 2] = ["/etc/kubernetes/kubelet.env", "/etc/kubernetes/kubelet-config.yaml"];
+/// Kubespray's environment file, which holds the kubelet's flags, and the configuration file that those flags name.
+const KUBESPRAY_FILES: [&str; 2] = ["/etc/kubernetes/kubelet.env", "/etc/kubernetes/kubelet-config.yaml"];
 const UNIT: &str = "/etc/systemd/system/kubelet.service";
-/// What kubeadm itself chooses for each node.
+/// The `resolvConf` values that kubeadm itself chooses from, for each node.
 pub const RESOLVERS: [&str; 2] = ["/etc/resolv.conf", "/run/systemd/resolve/resolv.conf"];
 
 pub fn unit(target: Target<'_>) -> Vec<Step> {
@@ -52,23 +52,24 @@ pub fn has_private_files(target: Target<'_>) -> bool {
     [UNIT, settings_file(target)].iter().all(|path| target.host.files.get(*path).is_none_or(|file| file.private))
 }
 
-/// It stays, because it may hold the node's name and address.
+/// Whether another tool wrote the kubelet's unit. Such a unit is kept, because it may hold the node's name and address.
 pub fn has_foreign_unit(target: Target<'_>) -> bool {
     let has_one = target.host.files.keys().any(|path| path.ends_with("/kubelet.service"));
     target.host.is_member() && has_one && !target.host.is_our_file(UNIT)
 }
 
-/// The one that it reads. kubeadm writes only its own.
+/// The configuration file that the kubelet reads. kubeadm writes only `SETTINGS`.
 pub fn settings_file(target: Target<'_>) -> &'static str {
-    let is_named = flags(target).any(|(_, name, value)| (name, value) == ("config", KUBESPRAYS[1]));
-    if is_named && has_foreign_unit(target) { KUBESPRAYS[1] } else { SETTINGS }
+    let is_named = flags(target).any(|(_, name, value)| (name, value) == ("config", KUBESPRAY_FILES[1]));
+    if is_named && has_foreign_unit(target) { KUBESPRAY_FILES[1] } else { SETTINGS }
 }
 
 /// Each flag in the kubelet's units and environment files: the file, its name and its value.
 pub fn flags<'a>(target: Target<'a>) -> impl Iterator<Item = (&'a str, &'a str, &'a str)> {
     let files = target.host.files.iter().filter(|(path, _)| {
         path.contains("/kubelet.service")
-            || ["/etc/default/kubelet", "/etc/sysconfig/kubelet", KUBEADM_FLAGS, KUBESPRAYS[0]].contains(&path.as_str())
+            || ["/etc/default/kubelet", "/etc/sysconfig/kubelet", KUBEADM_FLAGS, KUBESPRAY_FILES[0]]
+                .contains(&path.as_str())
     });
     files.flat_map(|(path, file)| {
         let lines = file.content.lines().filter(|line| !line.trim_start().starts_with('#'));
@@ -90,7 +91,7 @@ pub fn port(target: Target<'_>) -> u16 {
     port.and_then(|port| u16::try_from(port).ok()).filter(|port| *port != 0).unwrap_or(10250)
 }
 
-/// Whether the inventory, a patch or a flag of the operator's lets it run beside swap.
+/// Whether the inventory, a patch or a flag lets the kubelet run with swap on.
 pub fn tolerates_swap(target: Target<'_>) -> bool {
     let patches = kubeadm_config::all_patches(target);
     let mut patches = patches.iter().filter(|(path, _)| path.contains("/kubeletconfiguration"));
@@ -103,7 +104,7 @@ pub fn settings(target: Target<'_>) -> Passthrough {
     target.host.content(settings_file(target)).and_then(|text| serde_yaml::from_str(text).ok()).unwrap_or_default()
 }
 
-/// What this node's kubelet has that neither the cluster's stored configuration nor a patch would give it again.
+/// This kubelet's hand-made settings: those that neither the cluster's stored configuration nor a patch would restore.
 pub fn tuned(target: Target<'_>, api: &ApiFacts) -> Passthrough {
     let on_host = target
         .host
@@ -122,8 +123,8 @@ pub fn tuned(target: Target<'_>, api: &ApiFacts) -> Passthrough {
             key == "containerRuntimeEndpoint" || key == "resolvConf" && RESOLVERS.iter().any(|path| value == path);
         stored.get(key) != Some(value) && !is_kubeadms
     };
-    // A kubelet ahead of the stored configuration has been upgraded, and its settings kept, already. One that is
-    // behind was left out of an earlier run.
+    // Skip a kubelet that is ahead of the stored configuration: its settings were saved when it was upgraded. A kubelet
+    // that is behind was left out of an earlier run, and is compared.
     let comparable =
         target.host.binary("kubelet").map(|version| version.minor) <= api.live().version.map(|version| version.minor);
     let comparable = comparable && settings_file(target) == SETTINGS;
@@ -133,7 +134,7 @@ pub fn tuned(target: Target<'_>, api: &ApiFacts) -> Passthrough {
         .collect()
 }
 
-/// kubeadm rewrites the kubelet's file at every upgrade. As a patch, a tuned setting outlives that.
+/// Saves the hand-made settings as a patch, because kubeadm rewrites the kubelet's file at every upgrade.
 pub fn keep_tuned(target: Target<'_>, api: &ApiFacts) -> Option<Step> {
     let tuned = tuned(target, api);
     (!tuned.is_empty()).then(|| target.write(Write::new(kept_file(), yaml::emit(&tuned.into()))))?
@@ -149,10 +150,10 @@ pub fn check_with_kubeadm(target: Target<'_>) -> Step {
     target.run("Run kubeadm's own checks", script).only_reads()
 }
 
-/// Has kubeadm bring the kubelet's settings up to date. The kubelet itself runs on.
+/// Has kubeadm update the kubelet's settings. The kubelet is not restarted.
 pub fn reconfigure(target: Target<'_>) -> Step {
     let has_addon_phase = target.cluster.kubernetes.version.minor >= minors::UPGRADE_PHASES_FROM;
-    // The swap and `upgrade apply` see to these.
+    // The control-plane restart and `kubeadm upgrade apply` cover these phases.
     let skip = target
         .node
         .control_plane

@@ -1,4 +1,4 @@
-//! Each kubelet's settings, against those that kubeadm makes of the inventory and the node's patches.
+//! Compares each kubelet's settings with those that kubeadm generates from the inventory and the node's patches.
 
 use std::net::SocketAddr;
 
@@ -20,30 +20,32 @@ use crate::support::{redact, secrets};
 /// The kubelet does not start once these differ from what its state files say.
 const POLICIES: [&str; 2] = ["cpuManagerPolicy", "memoryManagerPolicy"];
 /// kubeadm chooses these for each node.
-const OF_THE_NODE: [&str; 2] = ["resolvConf", "containerRuntimeEndpoint"];
-/// The kubelet reports these otherwise than it takes them.
+const PER_NODE_SETTINGS: [&str; 2] = ["resolvConf", "containerRuntimeEndpoint"];
+/// The kubelet's /configz reports these differently from how they are written.
 const UNREPORTED: [&str; 4] = ["apiVersion", "kind", "logging", "staticPodURLHeader"];
 
-/// `base` with those of the node's own settings that the inventory leaves alone taken from `present`.
-pub fn keeping_own(mut base: Passthrough, present: &Passthrough, written: &Passthrough) -> Passthrough {
-    for key in OF_THE_NODE.into_iter().filter(|key| !written.contains_key(*key)) {
+/// `base`, with the per-node settings taken from `present` unless the inventory (`written`) sets them.
+pub fn with_per_node_settings(mut base: Passthrough, present: &Passthrough, written: &Passthrough) -> Passthrough {
+    for key in PER_NODE_SETTINGS.into_iter().filter(|key| !written.contains_key(*key)) {
         base.insert(key.into(), present.get(key).cloned().unwrap_or_default());
     }
     base
 }
 
-/// `None` for a kubelet that an upgrade has yet to reach.
+/// The settings that the kubelet should have. `None` if the kubelet is not yet at the cluster's minor.
 pub fn wanted(target: Target<'_>, facts: &Facts) -> Option<Passthrough> {
     let (present, kubernetes) = (kubelet::settings(target), &target.cluster.kubernetes);
     target.host.binary("kubelet").filter(|version| version.minor == kubernetes.version.minor)?;
-    let mut wanted = keeping_own(facts.generated.shared.as_ref()?.kubelet.clone(), &present, &kubernetes.kubelet);
+    let mut wanted =
+        with_per_node_settings(facts.generated.shared.as_ref()?.kubelet.clone(), &present, &kubernetes.kubelet);
     if kubelet::settings_file(target) != kubelet::SETTINGS {
-        as_by_hand(&mut wanted, &present, &kubernetes.kubelet);
+        adapt_to_foreign_file(&mut wanted, &present, &kubernetes.kubelet);
     }
     let patches = kubeadm_config::all_patches(target).into_iter();
     for (path, patch) in patches.filter(|(path, _)| path.starts_with(&format!("{PATCHES}/kubeletconfiguration"))) {
         if path.contains("+json") {
-            // Whatever such a patch does, kubeadm has done it to the present file.
+            // A JSON patch is not evaluated here. kubeadm has already applied it, so keep the current values of its
+            // keys.
             let keys: Vec<String> =
                 present.keys().chain(wanted.keys()).filter(|key| patch.contains(&format!("/{key}"))).cloned().collect();
             wanted.extend(keys.into_iter().map(|key| (key.clone(), present.get(&key).cloned().unwrap_or_default())));
@@ -55,15 +57,15 @@ pub fn wanted(target: Target<'_>, facts: &Facts) -> Option<Passthrough> {
     Some(plain(&wanted))
 }
 
-/// For a file that kubeadm does not write: it has the node's own address, and lacks kubeadm's empty `logging`. Values stay as
-/// they are written, where kubeadm would drop a zero and respell a duration.
-fn as_by_hand(wanted: &mut Passthrough, present: &Passthrough, written: &Passthrough) {
+/// Adapts `wanted` to a file that kubeadm does not write. Such a file has the node's own address, and lacks kubeadm's
+/// empty `logging`. Values stay as written, whereas kubeadm would drop a zero and reformat a duration.
+fn adapt_to_foreign_file(wanted: &mut Passthrough, present: &Passthrough, written: &Passthrough) {
     wanted.shift_remove("logging");
     wanted.extend(present.get("address").map(|address| ("address".to_owned(), address.clone())));
     overlay(wanted, written.clone().into());
 }
 
-/// Its pods are placed by a policy that is to change, or an earlier deploy has taken it out of service for that.
+/// Whether the CPU or memory manager policy changes, or an earlier deploy drained the node for such a change.
 pub fn needs_a_drain(target: Target<'_>) -> bool {
     let policies = |settings: &Passthrough| {
         POLICIES.map(|key| settings.get(key).and_then(Value::as_str).unwrap_or("none").to_lowercase())
@@ -73,8 +75,9 @@ pub fn needs_a_drain(target: Target<'_>) -> bool {
         || wanted(target, target.facts).is_some_and(|wanted| policies(&wanted) != policies(&kubelet::settings(target)))
 }
 
-/// An upgrade keeps what was tuned by hand. A kept setting that only repeats the cluster's would hide a later change of that.
-pub fn drop_needless_pins(target: Target<'_>) -> Option<Step> {
+/// Removes the saved hand-made settings that now equal the cluster's. They would hide a later change to the cluster's
+/// value.
+pub fn drop_redundant_kept_settings(target: Target<'_>) -> Option<Step> {
     let (path, stored) = (kubelet::kept_file(), plain(&target.facts.api.as_ref()?.kubelet));
     let kept: Passthrough = serde_yaml::from_str(target.host.content(&path)?).ok()?;
     let own = Passthrough::from_iter(plain(&kept).into_iter().filter(|(key, value)| stored.get(key) != Some(value)));
@@ -84,7 +87,7 @@ pub fn drop_needless_pins(target: Target<'_>) -> Option<Step> {
     }
 }
 
-/// Its pods keep running.
+/// Writes the kubelet's new settings and restarts it. The pods keep running.
 pub fn reconfigure(api_node: Target<'_>, target: Target<'_>, facts: &Facts) -> Vec<Step> {
     let (present, Some(wanted)) = (plain(&kubelet::settings(target)), wanted(target, facts)) else { return Vec::new() };
     if present == wanted && !target.host.has_unloaded(marks::KUBELET) && !files::is_changed_for(target, "kubelet") {
@@ -131,8 +134,9 @@ pub fn reconfigure(api_node: Target<'_>, target: Target<'_>, facts: &Facts) -> V
     ];
     let confirm = [
         Step::wait("the kubelet answers the API server", api_node.name(), 120, ask.clone()),
-        Step::fetch("Confirm that the kubelet runs with them", api_node.name(), 0, ask, task)
-            .fix("a flag in its unit or in /etc/default/kubelet overrides a setting; remove that"),
+        Step::fetch("Confirm that the kubelet runs with them", api_node.name(), 0, ask, task).fix(
+            "a flag in the kubelet's systemd unit or in /etc/default/kubelet overrides a setting; remove that flag",
+        ),
     ];
     restart.into_iter().chain(serving_certificates::approve(api_node, target, facts)).chain(confirm).collect()
 }

@@ -1,4 +1,4 @@
-//! The operating system: our mark, kernel modules and parameters, swap.
+//! The operating system: kubelift's ownership mark, kernel modules and parameters, and swap.
 
 use super::{kubelet, packages};
 use crate::action::Target;
@@ -8,7 +8,7 @@ use crate::model::{ClusterId, OsFamily, Sysctl};
 use crate::plan::{Step, Write};
 use crate::support::shell::{Script, template};
 
-/// The name sorts after 99-sysctl.conf, so ours are the values that stand after a boot.
+/// The name sorts after 99-sysctl.conf, so kubelift's values win after a boot.
 const SYSCTLS: &str = "/etc/sysctl.d/zz-kubelift.conf";
 
 pub fn mark(target: Target<'_>, id: Option<&ClusterId>) -> Option<Step> {
@@ -16,7 +16,7 @@ pub fn mark(target: Target<'_>, id: Option<&ClusterId>) -> Option<Step> {
     target.write(Write::new(MARK, format!("{mark}\n")))
 }
 
-/// Before a drain, which would hang on a host that has died since the plan was made.
+/// Checks the host before a drain, which would hang if the host has died since the plan was made.
 pub fn answers(target: Target<'_>) -> Step {
     Step::wait("the host answers", target.name(), 0, Script::new().command(["true"]))
 }
@@ -64,7 +64,8 @@ pub fn sysctls(target: Target<'_>) -> Vec<Step> {
     file.and_then(|file| target.write(file)).into_iter().chain(set).collect()
 }
 
-/// A link that forwards drops the default route that a router has advertised, unless it is told otherwise first.
+/// Sets accept_ra to 2. Otherwise, turning on IPv6 forwarding drops a default route that came from a router
+/// advertisement.
 fn router_advertisements(target: Target<'_>) -> Vec<Sysctl> {
     let given: Vec<String> = target.node.select(&target.cluster.sysctls).map(|it| sysctl_path(&it.name)).collect();
     let forwards = given.iter().any(|path| path == "net/ipv6/conf/all/forwarding");

@@ -1,4 +1,4 @@
-//! Reboots a host, and sees it come back.
+//! Reboots a host, and waits for it to come back.
 
 use crate::action::Target;
 use crate::action::control_plane::{next_manifests, static_pods};
@@ -19,7 +19,7 @@ pub enum Reboot {
     Never,
 }
 
-/// A control plane is withdrawn first: at a shutdown it would vanish under its clients.
+/// A control plane is stopped gracefully first, because a shutdown would cut off its clients.
 pub fn host(target: Target<'_>, facts: &Facts, when: Reboot) -> Vec<Step> {
     let (word, title, impact) = match when {
         Reboot::Always => ("always", "Reboot the host", "the host reboots"),
@@ -38,7 +38,7 @@ pub fn host(target: Target<'_>, facts: &Facts, when: Reboot) -> Vec<Step> {
     if target.node.control_plane {
         reboot = reboot.disrupts(static_pods::impact(facts));
     }
-    // Asked from here, because the shutdown would end a wait on the host.
+    // Poll from the operator's machine, because the shutdown would kill a wait that runs on the host.
     let look = Script::new().command(["find", "/run", "-maxdepth", "2", "-path", "/run/kubelift/rebooting"]);
     let has_booted = Step::fetch("Wait until the host is up", target.name(), BOOT_SECONDS, look, Task::ConfirmBoot)
         .fix("see the host's console");

@@ -7,7 +7,7 @@ use crate::model::containerd::{REGISTRY, find, text};
 
 pub const DOCKER_HUB: (&str, &str) = ("docker.io", "registry-1.docker.io");
 
-/// As containerd completes a short name.
+/// Expands a short image name as containerd does.
 pub fn qualified(image: &str) -> String {
     let tag = if image.rsplit('/').next().is_some_and(|last| last.contains([':', '@'])) { "" } else { ":latest" };
     let (registry, path) = match image.split_once('/') {
@@ -19,7 +19,7 @@ pub fn qualified(image: &str) -> String {
     format!("{registry}/{library}{path}{tag}")
 }
 
-/// The URLs, in order, at which it looks for the manifest of `image`.
+/// The URLs at which containerd looks for the manifest of `image`, in order.
 pub fn manifest_urls(cluster: &Cluster, image: &str) -> Option<Vec<String>> {
     let image = qualified(image);
     let (registry, tagged) = image.split_once('/')?;
@@ -35,7 +35,7 @@ pub fn manifest_urls(cluster: &Cluster, image: &str) -> Option<Vec<String>> {
     Some(servers(cluster, registry).into_iter().map(url).collect())
 }
 
-/// The roots of the APIs that it asks for a tag of `registry`, in order.
+/// The API roots that containerd asks for a tag of `registry`, in order.
 pub fn servers(cluster: &Cluster, registry: &str) -> Vec<String> {
     let registries = &cluster.containerd.registries;
     let (mut servers, origin) = match registries.get(registry).or(registries.get("_default")) {
@@ -44,7 +44,7 @@ pub fn servers(cluster: &Cluster, registry: &str) -> Vec<String> {
     };
     match origin {
         Some(origin) => servers.push(origin),
-        // The name of the inventory's mirror is often no server at all.
+        // The name of the inventory's mirror is often only an alias, with no server behind it.
         None if cluster.mirror.as_deref() == Some(registry) && !servers.is_empty() => {}
         None => servers.extend(own_servers(registry)),
     }
@@ -63,7 +63,7 @@ fn mirrors(hosts: &Table) -> Vec<String> {
         .collect()
 }
 
-/// The older form, in which any path is taken whole.
+/// The mirrors in config.toml's older `registry.mirrors` form. A URL with a path is used as it is, without `/v2`.
 fn inline_mirrors(cluster: &Cluster, registry: &str) -> Vec<String> {
     let of =
         |name: &str| find(&cluster.containerd.config, &[REGISTRY, &["mirrors", name, "endpoint"]].concat())?.as_array();
@@ -79,9 +79,9 @@ fn own_servers(registry: &str) -> Vec<String> {
 
 fn root(server: &str, options: &Table) -> String {
     let server = with_scheme(server);
-    let is_whole = options.get("override_path") == Some(&true.into())
+    let is_api_root = options.get("override_path") == Some(&true.into())
         || server.matches('/').count() > 2 && server.ends_with("/v2");
-    if is_whole { server } else { format!("{server}/v2") }
+    if is_api_root { server } else { format!("{server}/v2") }
 }
 
 fn with_scheme(server: &str) -> String {

@@ -1,4 +1,4 @@
-//! Takes from a host what kubelift put there, and what its kubeadm and the cluster's pods did.
+//! Removes from a host what kubelift, kubeadm and the cluster's pods put there.
 
 use std::collections::BTreeSet;
 
@@ -11,7 +11,7 @@ use crate::model::{Cni, Procedure, kubeadm_files};
 use crate::plan::{Step, Transition, Write};
 use crate::support::shell::{Script, join, template};
 
-/// Our balancers go first on a host that leaves, or it would take the virtual IP once its peers stop talking to it.
+/// Stop keepalived first on a host that leaves, or it would take the virtual IP once its peers stop talking to it.
 pub fn stop_keepalived(target: Target<'_>) -> Option<Step> {
     target.host.is_our_file(balancer::KEEPALIVED_CONFIG).then(|| {
         target
@@ -29,7 +29,7 @@ pub fn host(target: Target<'_>, procedure: Procedure) -> Vec<Step> {
         steps.push(target.run("Stop the timer", stop.command(["systemctl", "stop", timer::SERVICE])));
     }
     if has_run_kubeadm(target) {
-        // From here on the host is known to be ours to clear, whatever is left on it.
+        // This marker lets a resumed run know that it may clear the host, whatever is left on it.
         steps.extend(target.write(Write::new(marks::pending(marks::RESET), procedure.name())));
         let lost = if has_own_etcd(target) {
             "the pods, the cluster's keys and etcd's data"
@@ -70,17 +70,17 @@ pub fn host(target: Target<'_>, procedure: Procedure) -> Vec<Step> {
     steps
 }
 
-/// An external member may have its data in the same place.
+/// Whether the node runs a stacked etcd. A member of an external etcd may keep its data in the same directory.
 fn has_own_etcd(target: Target<'_>) -> bool {
     target.node.control_plane && !target.has_external_etcd()
 }
 
-/// An init that failed before it made the CA has left a key all the same.
+/// An interrupted init counts too: it may have left a key even if it failed before creating the CA.
 fn has_run_kubeadm(target: Target<'_>) -> bool {
     target.host.standing() != Standing::Clean || target.host.is_interrupted(&Interrupted::Init)
 }
 
-/// After a `start` that stops the kubelet. Not a whole `kubeadm reset`, which would also take the operator's files.
+/// Appends to `start`, which must stop the kubelet. A full `kubeadm reset` would also delete the operator's files.
 pub fn remove_kubeadms(target: Target<'_>, start: Script) -> Script {
     let dir = target.certificates_dir();
     let (files, keys): (Vec<String>, Vec<String>) = if target.node.control_plane || target.host.is_control_plane() {
@@ -91,11 +91,11 @@ pub fn remove_kubeadms(target: Target<'_>, start: Script) -> Script {
             vec![format!("{dir}/ca.crt")],
         )
     };
-    // The operator has given these, and a member on this host may use them too.
+    // The operator supplied the external etcd's files, and an etcd member on this host may use them too.
     let given = target.cluster.kubernetes.external_etcd().unwrap_or_default();
     let is_kubeadms =
         |path: &String| given.endpoints.is_empty() || !path.contains("/etcd") && given.files().all(|file| file != path);
-    // The kubelet writes the last, to delay a shutdown.
+    // The kubelet writes 99-kubelet.conf to delay a shutdown.
     let keys = keys.into_iter().filter(is_kubeadms).chain(["/etc/systemd/logind.conf.d/99-kubelet.conf".into()]);
     let mut script = remove(start.include(template!("host/remove-pods.sh")), files.into_iter().filter(is_kubeadms));
     if target.host.binary("kubeadm").is_some() {
@@ -104,7 +104,7 @@ pub fn remove_kubeadms(target: Target<'_>, start: Script) -> Script {
         script = script.note("Empties /var/lib/kubelet; kubeadm sees neither the manifests nor the certificates");
         script = script.command(clean.into_iter().chain(["--cert-dir", "/run/kubelift/none"]));
     }
-    // The data goes before the CA does, because only beside the CA is it known to be ours.
+    // Delete etcd's data before the CA, because only the CA proves that the data belongs to this cluster.
     let data = has_own_etcd(target).then(|| format!("{}/member", target.etcd_dir()));
     script = script.command(["rm", "-rf", "/etc/kubernetes/tmp"].into_iter().chain(data.as_deref()));
     remove(script, keys)
@@ -112,20 +112,22 @@ pub fn remove_kubeadms(target: Target<'_>, start: Script) -> Script {
 
 fn clear_network(target: Target<'_>) -> Step {
     let ranges = &target.cluster.kubernetes.pod_subnets;
-    // A Cilium that is latent or never came up has its plugin there, and no configuration.
+    // Look at the plugins too: a Cilium that is not active yet, or never came up, has a plugin but no configuration.
     let files = || target.host.cni_configs.iter().chain(&target.host.cni_plugins);
     let known = Cni::KNOWN.into_iter().filter(|cni| files().any(|file| file.contains(cni.key())));
     let script = tools().include(template!("host/clear-network.sh"));
     let script = known.fold(script, |script, cni| network::clear(script, cni, ranges.first()));
-    let script = network::remove_routes(script.command(["clear_kube_proxy"]), target, ranges)
-        .note("Deletes kube-proxy's rules, /var/lib/cni/networks, /var/lib/cni/results, and what has come into /etc/cni/net.d and /opt/cni/bin since the join");
+    let script = network::remove_routes(script.command(["clear_kube_proxy"]), target, ranges).note(
+        "Deletes kube-proxy's rules, /var/lib/cni/networks, /var/lib/cni/results, and what has come into \
+            /etc/cni/net.d and /opt/cni/bin since the join",
+    );
     target.run("Clear the pod network", script.command(["remove_network_files"]))
 }
 
 fn undo_files(target: Target<'_>) -> Step {
     let (host, mut script) = (target.host, tools());
     let replaced = host.ledger("replaced");
-    // Without a ledger, a file's first line still says that it is ours.
+    // Without a ledger, a file's first line still shows that kubelift wrote it.
     let marked = host.files.keys().map(String::as_str).filter(|path| {
         let is_needed = ["/etc/resolv.conf", "/etc/chrony.conf", "/etc/chrony/chrony.conf"].contains(path);
         (target.host.is_our_file(path) && !is_needed || kubeadm_config::is_our_patch(path))

@@ -5,8 +5,8 @@ use crate::action::Target;
 use crate::plan::{Step, Write};
 use crate::support::shell::{Script, template};
 
-/// Keeps `service` enabled, running, and loaded with `files`. One that ran before gets its previous files back if
-/// the commands `before`, the `reload` or the functions `after` it fail.
+/// Keeps `service` enabled, running, and loaded with `files`. If the service was running, its previous files are
+/// restored when the `before` commands, the `reload` or the `after` functions fail.
 pub fn configure(
     target: Target<'_>,
     service: &str,

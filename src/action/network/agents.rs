@@ -1,4 +1,4 @@
-//! Waits for a pod network's pods, which end as soon as one of them is stuck.
+//! Waits for a pod network's pods. Each wait fails as soon as one of the pods is stuck.
 
 use crate::action::api::node;
 use crate::action::{Target, with_clients};

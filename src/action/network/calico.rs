@@ -1,4 +1,4 @@
-//! Calico's values, and what it needs in order to live beside Cilium.
+//! Calico's Helm values, and what it needs to run beside Cilium during a migration.
 
 use serde_json::{Value, json};
 
@@ -13,7 +13,7 @@ use crate::support::shell::{Script, template};
 use crate::support::yaml;
 
 const POOL: &str = "kubelift-cilium";
-/// From here on its definitions are a chart of their own.
+/// From this version on, Calico's CRDs are a separate chart.
 const SEPARATE_DEFINITIONS: Version = Version::new(3, 32, 0);
 const DEFINITIONS: &str = "crd.projectcalico.org.v1";
 const VARIABLE: &str = "IP_AUTODETECTION_METHOD";
@@ -22,7 +22,8 @@ const BY_NODE_ADDRESS: &str = "kubernetes-internal-ip";
 pub(super) fn values(cluster: &Cluster, release: Option<&Release>) -> Value {
     let pools: Vec<Value> = cluster.kubernetes.pod_subnets.iter().map(|range| json!({ "cidr": range })).collect();
     let mut values = json!({ "installation": { "calicoNetwork": { "ipPools": pools } } });
-    // Left alone it takes the first link that has an address. A running one keeps its way, and only one way may be set.
+    // By default Calico takes the first interface that has an address. Pin the method, unless a running Calico or the
+    // inventory has another: only one method may be set.
     let key = detection_key(cluster);
     let method = |values: &Value| values["installation"]["calicoNetwork"][key].clone();
     let pinned = json!({ "kubernetes": "NodeInternalIP" });
@@ -39,13 +40,13 @@ pub(super) fn values(cluster: &Cluster, release: Option<&Release>) -> Value {
     values
 }
 
-/// The kubelet reports only the internal address, so only its family can be pinned.
+/// The kubelet reports only the internal address, so only that address's family can be pinned.
 fn detection_key(cluster: &Cluster) -> &'static str {
     let is_ipv6 = cluster.nodes.iter().all(|node| node.internal_address.is_ipv6());
     if is_ipv6 { "nodeAddressAutodetectionV6" } else { "nodeAddressAutodetectionV4" }
 }
 
-/// The images that its operator runs, which no chart names.
+/// The images that Calico's operator runs. No chart names them.
 pub fn images(addon: &Addon) -> Vec<String> {
     let values = Value::from(addon.values.clone());
     let registry = values["installation"]["registry"].as_str().unwrap_or("quay.io").trim_end_matches('/');
@@ -61,7 +62,7 @@ pub fn images(addon: &Addon) -> Vec<String> {
         .collect()
 }
 
-/// The chart of its definitions, beside that of its operator.
+/// The chart of Calico's CRDs, in the same repository as the operator's chart.
 pub fn definitions_chart(addon: &Addon) -> Option<Chart> {
     version_in(addon.version.as_ref()?).filter(|version| *version >= SEPARATE_DEFINITIONS)?;
     Some(match &addon.chart {
@@ -81,7 +82,7 @@ pub(super) fn definitions(api_node: Target<'_>, addon: &Addon) -> Option<Vec<Ste
     Some(login.chain([api_node.run("Apply Calico's definitions", script)]).collect())
 }
 
-/// How it finds its node's address, in the form that [`restore_detection`] takes.
+/// Calico's IP autodetection method, in the form that [`restore_detection`] takes.
 pub fn detection(old: &OldNetwork) -> Value {
     match &old.installation {
         Some(spec) => spec["calicoNetwork"]["nodeAddressAutodetectionV4"].clone(),
@@ -89,8 +90,9 @@ pub fn detection(old: &OldNetwork) -> Value {
     }
 }
 
-/// Taking the first link that has an address, Calico would take Cilium's. Any other method is the operator's choice.
-fn may_stray(detection: &Value) -> bool {
+/// Whether Calico takes the first interface with an address, and so might take Cilium's. Any other method is left
+/// alone.
+fn may_pick_cilium_interface(detection: &Value) -> bool {
     match detection {
         Value::Object(method) => {
             ["kubernetes", "interface", "canReach", "cidrs"].iter().all(|key| !method.contains_key(*key))
@@ -101,7 +103,7 @@ fn may_stray(detection: &Value) -> bool {
 }
 
 pub fn pin_detection(api_node: Target<'_>, facts: &Facts, migration: &Migration) -> Vec<Step> {
-    if !may_stray(&migration.detection) {
+    if !may_pick_cilium_interface(&migration.detection) {
         return Vec::new();
     }
     let by_operator = facts.survey.old_network.installation.is_some();
@@ -150,8 +152,9 @@ fn set_detection(api_node: Target<'_>, facts: &Facts, title: &str, wanted: &Valu
     })
 }
 
-/// Helm waits only for the operator, which then moves the rest. With a node down, that does not end.
-pub(super) fn has_followed(api_node: Target<'_>, facts: &Facts, addon: &Addon) -> Vec<Step> {
+/// Waits for Calico's components, because Helm waits only for the operator. Skipped if a node is down: it would never
+/// end.
+pub(super) fn await_components(api_node: Target<'_>, facts: &Facts, addon: &Addon) -> Vec<Step> {
     let is_installed = addon.values.get("installation").is_none_or(|it| it["enabled"] != false);
     if !facts.unusable.is_empty() || !is_installed {
         return Vec::new();
@@ -175,8 +178,9 @@ pub(super) fn has_followed(api_node: Target<'_>, facts: &Facts, addon: &Addon) -
     has_version.into_iter().chain([reconciled, is_rolled_out(api_node, facts)]).collect()
 }
 
-/// Where a run has ended between Helm and the agents. A node that is down explains a missing agent.
-pub fn is_awaited(api_node: Target<'_>, facts: &Facts) -> Option<Step> {
+/// Waits for a rollout that an interrupted run left unfinished. Skipped if a node is down, which explains a missing
+/// agent.
+pub fn await_unfinished_rollout(api_node: Target<'_>, facts: &Facts) -> Option<Step> {
     let api = facts.api.as_ref().filter(|_| super::managed(api_node.cluster, facts) == Some(Cni::Calico))?;
     let all_are_up = facts.unusable.is_empty() && api.nodes.values().all(|node| node.ready);
     (all_are_up && api.agents(Cni::Calico)?.is_rolling).then(|| is_rolled_out(api_node, facts))
@@ -186,7 +190,8 @@ fn is_rolled_out(api_node: Target<'_>, facts: &Facts) -> Step {
     agents::are_rolled_out(api_node, Cni::Calico, namespace(facts), "calico-node")
 }
 
-/// Calico hides the source of traffic to anything outside its pools. This pool gives out no address and no route.
+/// Calico masquerades traffic to anything outside its pools, so add a pool for Cilium's range. The pool assigns no
+/// addresses and exports no routes.
 pub fn exempt(api_node: Target<'_>, migration: &Migration) -> [Step; 2] {
     let pool = json!({
         "apiVersion": "crd.projectcalico.org/v1",

@@ -15,7 +15,7 @@ use crate::support::yaml::{self, overlay};
 pub const CNI_CONFIG: &str = "05-cilium.conflist";
 /// Cilium's usual 8472 is Flannel's too.
 const MIGRATION_PORT: u16 = 8473;
-/// kube-proxy's, which outside balancers ask.
+/// kube-proxy's health address, which external load balancers check.
 const HEALTH_ADDRESS: &str = "0.0.0.0:10256";
 const IMAGES: [(&str, &str); 9] = [
     ("image", "cilium"),
@@ -47,14 +47,15 @@ pub(super) fn values(cluster: &Cluster, release: Option<&Release>, version: Opti
         set(json!({ "kubeProxyReplacementHealthzBindAddr": HEALTH_ADDRESS }));
     }
     if cilium.announces_addresses() {
-        // An agent renews a lease for each Service every 2 s, and the default of 10 requests a second would do for only 20 Services.
+        // An agent renews a lease for each Service every 2 s, and the default of 10 requests a second would
+        // be enough for only 20 Services.
         set(json!({ "l2announcements": { "enabled": true }, "k8sClientRateLimit": { "qps": 50, "burst": 100 } }));
     }
     set(operator_placement(cluster, release));
     for (key, value) in companions(cluster) {
         set(key.rsplit('.').fold(value.into(), |inner: Value, key| json!({ key: inner })));
     }
-    release.into_iter().flat_map(|release| kept(release, version)).for_each(&mut set);
+    release.into_iter().flat_map(|release| preserved_values(release, version)).for_each(&mut set);
     for (mirror, (path, name)) in cluster.mirror.iter().flat_map(|mirror| IMAGES.map(|image| (mirror, image))) {
         // A copy in a mirror seldom keeps the digest.
         let image = json!({ "repository": format!("{mirror}/cilium/{name}"), "useDigest": false });
@@ -63,7 +64,7 @@ pub(super) fn values(cluster: &Cluster, release: Option<&Release>, version: Opti
     values.into()
 }
 
-/// The values that have to repeat a setting of another program, where that is not the usual one.
+/// The Helm values that must match a non-default setting of another component.
 pub fn companions(cluster: &Cluster) -> impl Iterator<Item = (&'static str, String)> {
     let (kubernetes, plugins) = (&cluster.kubernetes, cluster.containerd.cni_plugin_dirs());
     let values = [
@@ -94,12 +95,12 @@ fn port_range(flag: &str) -> Option<String> {
     Some(format!("{first},{}", if flag.contains('+') { first.checked_add(second)? } else { second }))
 }
 
-/// The chart's two operators need a node each, and tolerate a control plane's taint but none of the inventory's.
-/// Two that run have found their nodes.
+/// The chart's two operator replicas need a node each. They tolerate the control-plane taint, but none of the
+/// inventory's taints. If two replicas are already deployed, their placement is left alone.
 fn operator_placement(cluster: &Cluster, release: Option<&Release>) -> Value {
     let are_placed = release.is_some_and(|it| it.is_deployed() && it.values["operator"]["replicas"].is_null());
     let own = cluster.network.cilium.chart.values.get("operator").is_some_and(|it| it.get("tolerations").is_some());
-    let open = cluster.kubernetes_nodes().filter(|node| are_placed || own || !node::repels_add_ons(node));
+    let open = cluster.kubernetes_nodes().filter(|node| are_placed || own || !node::has_blocking_taint(node));
     match open.count() {
         0 => json!({ "operator": { "replicas": 1, "tolerations": [{ "operator": "Exists" }] } }),
         1 => json!({ "operator": { "replicas": 1 } }),
@@ -107,8 +108,8 @@ fn operator_placement(cluster: &Cluster, release: Option<&Release>) -> Value {
     }
 }
 
-/// What a running Cilium must go on having: its tunnel's port, and the defaults of the series that it began with.
-fn kept(release: &Release, version: Option<Version>) -> impl Iterator<Item = Value> {
+/// The values that a running Cilium must keep: its tunnel port, and the defaults of the minor that it was installed at.
+fn preserved_values(release: &Release, version: Option<Version>) -> impl Iterator<Item = Value> {
     let series = |version: Version| format!("{}.{}", version.major, version.minor);
     let left = version_in(&release.chart_version).zip(version).filter(|(old, new)| series(*old) != series(*new));
     let first = release.values.get("upgradeCompatibility").cloned().or(left.map(|(old, _)| series(old).into()));
@@ -116,8 +117,9 @@ fn kept(release: &Release, version: Option<Version>) -> impl Iterator<Item = Val
     first.map(|series| json!({ "upgradeCompatibility": series })).into_iter().chain(port)
 }
 
-/// Otherwise a pod's socket is given a backend's address before a mesh's sidecar sees the Service's.
-pub fn spares_sidecars(values: &Passthrough) -> bool {
+/// Whether socket load balancing is limited to the host namespace. Otherwise Cilium replaces a Service's address with a
+/// backend's before a service mesh's sidecar sees it.
+pub fn limits_socket_lb_to_host(values: &Passthrough) -> bool {
     values.get("socketLB").is_some_and(|it| it["hostNamespaceOnly"] == true)
 }
 
@@ -126,7 +128,8 @@ pub fn tunnel_port(cluster: &Cluster) -> u16 {
     chosen.and_then(|port| port.try_into().ok()).filter(|port| *port != 0).unwrap_or(MIGRATION_PORT)
 }
 
-/// As it is once `stage` of a migration is done. After the first it still wires only the nodes that are switched.
+/// Cilium's add-on as it is once `stage` of a migration is done. After stage 1, Cilium serves pods only on labelled
+/// nodes.
 pub fn after(cluster: &Cluster, facts: &Facts, migration: &Migration, stage: Stage) -> Option<Addon> {
     let mut cluster = cluster.clone();
     let cilium = &mut cluster.network.cilium;
@@ -166,7 +169,7 @@ pub fn add_node_config(api_node: Target<'_>, addon: &Addon, stage: Stage) -> Vec
             "enable-bpf-masquerade": (bpf("masquerade") == true).to_string(),
             "enable-host-legacy-routing": (bpf("hostLegacyRouting") == true).to_string(),
             "cni-chaining-mode": "none",
-            "bpf-lb-sock-hostns-only": spares_sidecars(&addon.values).to_string(),
+            "bpf-lb-sock-hostns-only": limits_socket_lb_to_host(&addon.values).to_string(),
         })
     } else {
         json!({
@@ -189,7 +192,7 @@ pub fn add_node_config(api_node: Target<'_>, addon: &Addon, stage: Stage) -> Vec
         .collect()
 }
 
-/// The chart has no definitions: the operator creates them when it starts.
+/// Waits for a CRD. Cilium's chart has no CRDs: the operator creates them when it starts.
 pub fn serves(api_node: Target<'_>, object: &Value, resource: &str) -> Step {
     let script = with_clients().command(["api", &format!("/apis/{}/{resource}", text(&object["apiVersion"])), "5"]);
     Step::wait(format!("Cilium's operator has defined {}", text(&object["kind"])), api_node.name(), 300, script)

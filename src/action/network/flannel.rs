@@ -1,4 +1,4 @@
-//! Flannel's values, and what it needs in order to live beside Cilium.
+//! Flannel's Helm values, and what it needs to run beside Cilium during a migration.
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -27,8 +27,9 @@ pub(super) fn values(cluster: &Cluster) -> Value {
     values
 }
 
-/// Flannel takes the link of the default route. Where that is not some node's internal one, it is told to take the link
-/// that has or reaches one internal address, which serves later nodes too. A running Flannel keeps its way.
+/// Flannel uses the interface of the default route. If that is not the internal interface on some node, Flannel is told
+/// to use the interface that has or reaches one internal address, which also works for later nodes. A running Flannel
+/// keeps its current choice.
 pub(super) fn interfaces(cluster: &Cluster, facts: &Facts, release: Option<&Release>) -> Value {
     let own = arguments(&cluster.network.flannel.values.clone().into());
     let address = match release {
@@ -57,7 +58,8 @@ fn has_other_default_link(target: Target<'_>) -> bool {
         && network.default_link.as_deref() != network.interface_of(target.node.internal_address)
 }
 
-/// Flannel has no setting for this, so it is a rule on each host, which a reboot clears.
+/// Exempts traffic between the two ranges from NAT. Flannel has no such setting, so this is a host rule, lost at a
+/// reboot.
 pub fn exempt(target: Target<'_>, migration: &Migration) -> Step {
     let (old, new) = (migration.old_range.to_string(), migration.new_range.to_string());
     let script = Script::new().include(template!("host/exempt.sh"));

@@ -1,4 +1,4 @@
-//! kube-proxy: its settings, its idea of local traffic, and its removal.
+//! kube-proxy: its settings, its clusterCIDR during a migration, and its removal.
 
 use std::net::SocketAddr;
 
@@ -24,7 +24,9 @@ pub fn setting<'a>(api: &'a ApiFacts, key: &str) -> &'a str {
 }
 
 /// Its range during stage 1: both pod ranges where one range is exactly those, else what it had. A wider one would take
-/// outside clients for pods. With none, a host's own requests to Services would leave under its default route's address.
+/// kube-proxy's clusterCIDR during stage 1: the supernet if it is exactly the two pod ranges, otherwise the previous
+/// value. A wider range would treat outside clients as pods. With no range, a host's own requests to Services would use
+/// the source address of its default route.
 pub fn covering(migration: &Migration) -> String {
     let Migration { old_range: old, new_range: new, proxy_range, .. } = migration;
     old.supernet().filter(|_| old.is_sibling(new)).map_or_else(|| proxy_range.clone(), |both| both.to_string())
@@ -45,7 +47,7 @@ pub fn set_range(api_node: Target<'_>, api: &ApiFacts, wanted: &str) -> Vec<Step
     change.chain([node::is_rolled_out(api_node, "kube-system", node::PROXY)]).collect()
 }
 
-/// The cluster notes the change as begun until every pod has the new settings.
+/// The change stays recorded as unfinished in the cluster until every pod has the new settings.
 pub fn reconfigure(api_node: Target<'_>, facts: &Facts) -> Vec<Step> {
     let api = facts.api.as_ref().filter(|api| api.daemon_set("kube-proxy").is_some());
     let (Some(api), Some(shared)) = (api, &facts.generated.shared) else { return Vec::new() };
@@ -89,14 +91,15 @@ pub fn reconfigure(api_node: Target<'_>, facts: &Facts) -> Vec<Step> {
     steps.into_iter().flatten().collect()
 }
 
-/// With a node down, the rollout stands still until it is back.
+/// `None` if a node is down, because the rollout would stall until the node is back.
 pub fn is_rolled_out(api_node: Target<'_>, facts: &Facts) -> Option<Step> {
     let api =
         facts.api.as_ref().filter(|api| api.nodes.values().all(|node| node.ready) && facts.unusable.is_empty())?;
     api.daemon_set("kube-proxy").map(|_| node::is_rolled_out(api_node, "kube-system", node::PROXY))
 }
 
-/// After `kubeadm upgrade apply`, whose DaemonSet would take the nodes one by one, however many there are.
+/// Waits for kube-proxy after `kubeadm upgrade apply`, replacing `window` pods at a time. kubeadm's DaemonSet would
+/// replace one at a time, however large the cluster.
 pub fn roll_through(window: usize, api_node: Target<'_>, facts: &Facts) -> Vec<Step> {
     let Some(wait) = is_rolled_out(api_node, facts) else { return Vec::new() };
     let is_kubeadms = facts.api.as_ref().is_some_and(|api| api.kube_proxys_own_server().is_none());
@@ -116,7 +119,7 @@ pub fn roll_through(window: usize, api_node: Target<'_>, facts: &Facts) -> Vec<S
     ]
 }
 
-/// With `OnDelete`, the changed template restarts none of the pods that stay.
+/// Keeps kube-proxy off the switched nodes. With `OnDelete`, changing the template does not restart the other pods.
 pub fn confine(api_node: Target<'_>) -> Step {
     let rule = json!({ "key": Stage::Ebpf.label(), "operator": "NotIn", "values": ["true"] });
     let required = json!({ "nodeSelectorTerms": [{ "matchExpressions": [rule] }] });
@@ -142,7 +145,7 @@ pub fn clear_rules(target: Target<'_>) -> Step {
         .leaves(Transition::ServiceRestarted)
 }
 
-/// The ConfigMap goes too, because its absence is what keeps some versions of kubeadm from bringing it back.
+/// Also deletes the ConfigMap: some kubeadm versions recreate kube-proxy if it exists.
 pub fn remove(api_node: Target<'_>) -> Step {
     let kinds = ["daemonset,configmap,serviceaccount,role,rolebinding", "kube-proxy"];
     let script = with_clients()

@@ -29,7 +29,7 @@ pub fn configure(api_node: Target<'_>, facts: &Facts) -> Vec<Step> {
         objects::apply(api_node, "Give Cilium the addresses for LoadBalancer Services", NOTE, manifest.clone());
     if were_applied {
         apply = apply
-            .disrupts("a Service whose address is no longer in loadBalancerAddresses gets another")
+            .disrupts("a Service whose address is no longer in loadBalancerAddresses gets a new address")
             .leaves(Transition::Readdressed);
     }
     steps.extend([write, apply]);
@@ -40,7 +40,8 @@ fn remove(api_node: Target<'_>, note: &str) -> Vec<Step> {
     let delete =
         with_clients().command(["kubectl", "delete", &format!("{POOLS},{POLICIES}"), NAME, "--ignore-not-found"]);
     vec![
-        // Bringing the same addresses back after a kill must not look like no change.
+        // Invalidate the digest first. Otherwise, restoring the addresses after an interruption would look like no
+        // change.
         api_node.run("Note that the list of addresses is being changed", settings::annotate(&format!("{note}=partly"))),
         api_node
             .run("Take the addresses for LoadBalancer Services from Cilium", delete)
@@ -60,7 +61,8 @@ fn pool(cluster: &Cluster) -> Value {
     })
 }
 
-/// A drained node hands its addresses over at once. After a reboot, the others would wait for its leases to run out.
+/// Drained nodes are excluded, so they hand their addresses over at once. Otherwise, at a reboot, the other nodes would
+/// wait for the leases to expire.
 fn policy(cluster: &Cluster) -> Value {
     let has_workers = cluster.nodes.iter().any(|node| node.worker);
     let is_a_worker = has_workers.then(|| json!({ "key": WORKER_LABEL, "operator": "Exists" }));

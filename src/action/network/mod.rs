@@ -34,7 +34,8 @@ pub fn addons(cluster: &Cluster, facts: &Facts) -> Vec<Addon> {
     managed(cluster, facts).and_then(|cni| addon(cluster, facts, cni, None)).into_iter().chain(own.cloned()).collect()
 }
 
-/// `None` for a pod network that came from a manifest or someone's own Helm, and during a migration.
+/// The pod network that kubelift manages. `None` if a manifest or someone else's Helm installed it, and during a
+/// migration.
 pub fn managed(cluster: &Cluster, facts: &Facts) -> Option<Cni> {
     let network = &cluster.network;
     let cni = network.cni.filter(|cni| network.wanted == Some(*cni) && *cni != Cni::Other)?;
@@ -46,8 +47,8 @@ pub fn managed(cluster: &Cluster, facts: &Facts) -> Option<Cni> {
     (is_ours && api.migration.is_none()).then_some(cni)
 }
 
-/// The versions through which an upgrade takes it, before the cluster becomes `next`: the latest patch of
-/// its own series, and then one series at a time.
+/// The pod network's versions to install, in order, before the cluster becomes `next`: the latest patch of the current
+/// minor, and then one minor at a time.
 pub fn moves(next: &Cluster, facts: &Facts) -> Vec<Version> {
     let found = managed(next, facts).and_then(|cni| Some((cni, next.network.chart(cni)?, release(facts, cni)?)));
     let Some((cni, chart, release)) = found else { return Vec::new() };
@@ -59,7 +60,7 @@ pub fn moves(next: &Cluster, facts: &Facts) -> Vec<Version> {
     (!release.is_deployed()).then_some(present).into_iter().chain(later).collect()
 }
 
-/// Without a `version`: the inventory's, else the one that runs, else the default.
+/// The pod network as an add-on. `version` defaults to the inventory's, then the running one, then kubelift's default.
 pub fn addon(cluster: &Cluster, facts: &Facts, cni: Cni, version: Option<Version>) -> Option<Addon> {
     let (chart, release) = (cluster.network.chart(cni)?, release(facts, cni));
     let running = release.and_then(|release| version_in(&release.chart_version));
@@ -110,17 +111,17 @@ pub fn install(api_node: Target<'_>, facts: &Facts, addon: &Addon) -> Vec<Step> 
         return steps;
     }
     if steps.is_empty() {
-        return Vec::from_iter(calico::is_awaited(api_node, facts));
+        return Vec::from_iter(calico::await_unfinished_rollout(api_node, facts));
     }
     calico::definitions(api_node, addon)
         .into_iter()
         .flatten()
         .chain(steps)
-        .chain(calico::has_followed(api_node, facts, addon))
+        .chain(calico::await_components(api_node, facts, addon))
         .collect()
 }
 
-/// For planning what comes after it.
+/// Updates `facts` as if the add-on were installed, for planning the steps that follow.
 pub fn assume_installed(cluster: &Cluster, facts: &mut Facts, cni: Cni, addon: &Addon) {
     let release = helm::projected(cluster, facts, addon, cni.chart_name());
     if let Some(api) = &mut facts.api {
@@ -129,13 +130,14 @@ pub fn assume_installed(cluster: &Cluster, facts: &mut Facts, cni: Cni, addon: &
     }
 }
 
-/// Removes its objects, and waits until no agent is left to write to a host again.
+/// Removes the pod network's objects, and waits until no agent is left that could write to a host again.
 pub fn remove(api_node: Target<'_>, facts: &Facts, cni: Cni) -> [Step; 3] {
     let (namespace, name) = release(facts, cni).map_or(("", ""), |release| (&release.namespace, &release.name));
     let script =
         || with_clients().include(template!("cluster/gone.sh")).include(template!("cluster/remove-network.sh"));
     let call = |verb: &str| format!("{verb}_{}", cni.key());
-    let fix = "`kubectl describe` on what is named above shows what holds it; a finalizer is its operator's to remove";
+    let fix = "`kubectl describe` on what is named above shows what blocks its deletion; a finalizer has to be \
+        removed by the operator that set it";
     [
         api_node
             .run(format!("Remove {cni}"), script().command([&call("remove"), namespace, name]))
@@ -150,7 +152,7 @@ pub fn remove(api_node: Target<'_>, facts: &Facts, cni: Cni) -> [Step; 3] {
     ]
 }
 
-/// `range` is that of its pods.
+/// `range` is that network's pod range.
 pub fn clear_host(target: Target<'_>, cni: Cni, range: IpNet) -> Step {
     let script = clear(Script::new().include(template!("host/clear-network.sh")), cni, Some(&range));
     let what = format!("{cni}'s files, links, routes and rules");
@@ -172,7 +174,8 @@ pub fn clear(script: Script, cni: Cni, range: Option<&IpNet>) -> Script {
     script.command([format!("clear_{}", cni.key())].into_iter().chain(range.map(IpNet::to_string)))
 }
 
-/// A pod network's other routes go with its links. Those that lead anywhere but to a node are somebody else's.
+/// Removes the routes to pod ranges through other nodes. The network's other routes disappear with its interfaces, and
+/// routes through any other gateway are not the cluster's.
 pub fn remove_routes(mut script: Script, target: Target<'_>, ranges: &[IpNet]) -> Script {
     let addresses = |node: &Node| [Some(node.internal_address), node.address.ip()];
     let nodes: BTreeSet<IpAddr> = target.cluster.kubernetes_nodes().flat_map(addresses).flatten().collect();

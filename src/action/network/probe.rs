@@ -1,4 +1,4 @@
-//! A pod on every node, with which each node proves its network.
+//! A probe pod on every node, for testing each node's network.
 
 use ipnet::Ipv4Net;
 use serde_json::json;
@@ -29,18 +29,19 @@ pub fn stop(api_node: Target<'_>) -> Step {
     api_node.run("Remove the probe pods", with_clients().command(delete)).leaves(Transition::Deleted(PROBE))
 }
 
-/// Which pods a node must have and reach.
-pub enum Proof {
-    /// Its own are in this range, and it reaches those of both networks.
+/// Which pod range a node's pods must be in, and which other pods they must reach.
+pub enum ExpectedRange {
+    /// The node's pods are in this range, and must reach the pods of both networks.
     Within(Ipv4Net),
-    /// Its own are not. Those that are may be the reason for the rollback, so it need not reach them.
+    /// The node's pods are outside this range. They need not reach pods inside it, which may be the reason for the
+    /// rollback.
     Outside(Ipv4Net),
 }
 
-pub fn proves(api_node: Target<'_>, node: &NodeName, proof: &Proof) -> Step {
+pub fn proves(api_node: Target<'_>, node: &NodeName, proof: &ExpectedRange) -> Step {
     let (side, range) = match proof {
-        Proof::Within(range) => ("inside", range),
-        Proof::Outside(range) => ("outside", range),
+        ExpectedRange::Within(range) => ("inside", range),
+        ExpectedRange::Outside(range) => ("outside", range),
     };
     let networking = api_node.cluster.kubernetes.cluster_configuration.get("networking");
     let script = with_clients()

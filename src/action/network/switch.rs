@@ -1,9 +1,9 @@
-//! Moves one node from one way of networking to another.
+//! Switches one node to another pod network or datapath.
 
 use ipnet::Ipv4Net;
 
 use super::cilium::CNI_CONFIG;
-use super::probe::Proof;
+use super::probe::ExpectedRange;
 use crate::action::{Target, with_clients};
 use crate::facts::Stage;
 use crate::facts::marks::PROVED_ANNOTATION;
@@ -11,7 +11,7 @@ use crate::model::NodeName;
 use crate::plan::{Step, Transition};
 use crate::support::shell::{Script, template};
 
-/// The annotation stays through a rollback, and so shows that the node is not done.
+/// Sets or removes the stage's label. The annotation is also set in a rollback, to show that the node is not done.
 pub fn label(api_node: Target<'_>, node: &NodeName, stage: Stage) -> Step {
     let (title, label) = match stage {
         Stage::Rollback => ("Take the label off the node", format!("{}-", stage.label())),
@@ -54,7 +54,7 @@ pub fn wires_pods(target: Target<'_>) -> Step {
     Step::wait("new pods get Cilium's network", target.name(), 120, script).fix("see /etc/cni/net.d on the node")
 }
 
-/// Only once the agent that hid the old configuration is gone: it would hide it again.
+/// Must run after the Cilium agent that renamed the old configuration is gone, or the agent would rename it again.
 pub fn restore_config(target: Target<'_>) -> Step {
     let script = Script::new().set("WANTED", CNI_CONFIG).include(template!("host/cni-config.sh"));
     target.run(
@@ -65,11 +65,11 @@ pub fn restore_config(target: Target<'_>) -> Step {
     )
 }
 
-/// Those that a drain leaves: the pods of DaemonSets, above all.
-pub fn recreate_pods(api_node: Target<'_>, node: &NodeName, proof: &Proof) -> Step {
+/// Recreates the pods that a drain leaves on the node, mainly those of DaemonSets.
+pub fn recreate_pods(api_node: Target<'_>, node: &NodeName, proof: &ExpectedRange) -> Step {
     api_node
         .run("Recreate the pods that are on the wrong network", strays("recreate_strays", Some(node), proof))
-        .disrupts("the pods that a drain leaves restart with new addresses")
+        .disrupts("the pods that a drain leaves on the node, such as those of DaemonSets, restart with new addresses")
         .leaves(Transition::ServiceRestarted)
 }
 
@@ -78,17 +78,17 @@ pub fn free_host_ports(target: Target<'_>) -> Step {
     target.run("Clear the hostPort rules that the previous network left", script.command(["drop_stale_host_ports"]))
 }
 
-/// On one node, or on all.
-pub fn no_strays(api_node: Target<'_>, node: Option<&NodeName>, proof: &Proof) -> Step {
+/// Waits until no pod is on the wrong network, on `node` or else on all nodes.
+pub fn no_pods_on_wrong_network(api_node: Target<'_>, node: Option<&NodeName>, proof: &ExpectedRange) -> Step {
     let seconds = if node.is_some() { 600 } else { 30 };
     Step::wait("no pod is on the wrong network", api_node.name(), seconds, strays("no_strays", node, proof))
-        .fix("delete that pod; a static pod needs its node rebooted, which --reboot does")
+        .fix("delete that pod; for a static pod, the node has to reboot, so pass --reboot")
 }
 
-fn strays(function: &str, node: Option<&NodeName>, proof: &Proof) -> Script {
+fn strays(function: &str, node: Option<&NodeName>, proof: &ExpectedRange) -> Script {
     let (side, range): (_, &Ipv4Net) = match proof {
-        Proof::Within(range) => ("outside", range),
-        Proof::Outside(range) => ("inside", range),
+        ExpectedRange::Within(range) => ("outside", range),
+        ExpectedRange::Outside(range) => ("inside", range),
     };
     let script = with_clients().set("RANGE", range).include(template!("cluster/addresses.sh"));
     script.command([function, side].into_iter().chain(node.map(NodeName::as_str)))

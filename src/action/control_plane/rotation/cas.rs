@@ -1,4 +1,4 @@
-//! What only the rotation of the CAs needs.
+//! The steps that are specific to rotating the CAs.
 
 use super::tools;
 use crate::action::control_plane::kubelet_certificates;
@@ -12,12 +12,12 @@ use crate::support::shell::{Script, template};
 
 const BOTH: &str = "both-cas";
 
-/// An external etcd's CA is its operator's.
+/// The CAs to rotate. An external etcd's CA is left to whoever manages that etcd.
 pub(super) fn names(target: Target<'_>) -> impl Iterator<Item = &'static str> {
     AUTHORITIES.into_iter().filter(move |name| *name != "etcd/ca" || !target.has_external_etcd())
 }
 
-/// After `script` has made their keys.
+/// Appends the commands that create the new CAs. `script` must already have generated their keys.
 pub(super) fn made(script: Script, source: Target<'_>) -> Script {
     let (first, days) =
         (source.host.ca.as_deref().unwrap_or_default(), source.cluster.kubernetes.ca_validity().as_hours() / 24);
@@ -30,15 +30,15 @@ pub(super) fn made(script: Script, source: Target<'_>) -> Script {
     names(source).fold(script, make).note(note).command(["make_chain"])
 }
 
-/// Once the control plane trusts both.
+/// Reads the bundle of the old and the new CA. The control plane must already trust both.
 pub fn read_both(api_node: Target<'_>) -> Step {
     let read = Script::new().command(["cat", &kubelet_certificates::ca_file(api_node)]);
     Step::capture("Read both CAs' certificates", api_node.name(), read, BOTH).only_reads()
 }
 
-/// Its kubelet checks the API server's certificate against that file, and follows the file without a restart.
+/// Updates a worker's ca.crt. The kubelet verifies the API server against that file, and reloads it without a restart.
 pub fn trust_both(worker: Target<'_>) -> [Step; 2] {
-    // It goes by way of /run, because the ledger would have `reset` put the old file back.
+    // Stage the file in /run. A direct write would enter the ledger, and `reset` would restore the old file.
     let (draft, file) = (Write::new("/run/kubelift/ca.crt", captured(BOTH)), kubelet_certificates::ca_file(worker));
     let take = with_overwrite().note(format!("Replaces {file}")).command(["overwrite", &file, &draft.path]);
     [Step::write(worker.name(), draft), worker.run("Trust both the old and the new CA", take)]
@@ -51,8 +51,10 @@ pub fn trust_only_new(worker: Target<'_>) -> Step {
 
 pub fn aggregated_apis_trust_both(api_node: Target<'_>) -> Step {
     let script = with_clients().set("ROTATION", ROTATION_DIR).include(template!("cluster/aggregated-apis.sh"));
-    Step::wait("every aggregated API trusts the front proxy's new CA", api_node.name(), 90, script)
-        .fix("that server reads the CA only at its start, and still works. Restart its pods, and run this again")
+    Step::wait("every aggregated API trusts the front proxy's new CA", api_node.name(), 90, script).fix(
+        "the aggregated API server named above still works, but reads the CA only at startup. Restart its pods, \
+            and run this again",
+    )
 }
 
 pub fn certificates_are_new(master: Target<'_>) -> Step {
@@ -66,7 +68,7 @@ pub fn certificates_are_new(master: Target<'_>) -> Step {
     master.run(title, script.command(["kubeconfigs_are_from_new"])).only_reads()
 }
 
-/// Gives the API's own copies the CAs that the control planes trust now.
+/// Updates the copies of the CAs that are stored in the API.
 pub fn publish(api_node: Target<'_>) -> Step {
     let script = with_clients()
         .include(template!("cluster/publish-cas.sh"))
@@ -76,7 +78,7 @@ pub fn publish(api_node: Target<'_>) -> Step {
     api_node.run("Publish the CAs for joining nodes and aggregated APIs", script)
 }
 
-/// For a restore from a backup that a rotation may have been going on in.
+/// Keeps only the signing CA in each bundle. For restoring a backup that may have been taken during a rotation.
 pub fn keep_signers(script: Script, target: Target<'_>) -> Script {
     let files = names(target).map(|name| format!("{}/{name}.crt", target.certificates_dir()));
     script.include(template!("host/overwrite.sh")).command(["keep_signer".to_owned()].into_iter().chain(files))

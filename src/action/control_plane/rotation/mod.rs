@@ -1,4 +1,4 @@
-//! The steps that replace the CAs, or the key that signs tokens: those that both rotations have.
+//! The steps that are common to rotating the CAs and rotating the service-account signing key.
 
 pub mod cas;
 pub mod token_key;
@@ -26,7 +26,7 @@ pub fn make_keys(source: Target<'_>, rotated: Rotated) -> Step {
     step.leaves(Transition::KeysMade)
 }
 
-/// They pass through the memory of the operator's machine, and reach no file there.
+/// The keys pass through the memory of the operator's machine, and are never written to a file there.
 pub fn read_keys(source: Target<'_>, rotated: Rotated) -> Step {
     Step::capture(
         "Read the new keys, for the other control planes",

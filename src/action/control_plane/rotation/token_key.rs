@@ -1,4 +1,4 @@
-//! What only the rotation of the key that signs tokens needs.
+//! The steps that are specific to rotating the service-account signing key.
 
 use crate::action::host::kubelet;
 use crate::action::network::agents;
@@ -13,7 +13,7 @@ const OLD_ID: &str = "old-key-id";
 /// client-go reads a pod's token again once a minute.
 const REREADING_SECONDS: &str = "60";
 
-/// After `script` has made the private key.
+/// `script` must already have generated the private key.
 pub(super) fn made(script: Script) -> Script {
     with_tokens(script).command(["make_token_key"])
 }
@@ -30,7 +30,7 @@ pub fn reissue_secrets(api_node: Target<'_>) -> [Step; 2] {
     let reissue =
         api_node.run("Have the long-lived tokens in Secrets issued again", tools().command(["reissue_secrets"]));
     [
-        Step { changes: changes.collect(), ..reissue.fix("an immutable Secret has to be deleted and made again") },
+        Step { changes: changes.collect(), ..reissue.fix("if the Secret is immutable, delete it and create it again") },
         Step::wait(
             "each such Secret has its new token",
             api_node.name(),
@@ -41,7 +41,7 @@ pub fn reissue_secrets(api_node: Target<'_>) -> [Step; 2] {
     ]
 }
 
-/// A kubelet that starts asks for new tokens for all its pods, which keep running.
+/// Restarts the kubelet, which then requests new tokens for all of its pods. The pods keep running.
 pub fn renew_tokens(api_node: Target<'_>, target: Target<'_>) -> Vec<Step> {
     let mut steps = vec![kubelet::restart(target).leaves(Transition::KubeletRenewed)];
     // Calico's agent gives the CNI plugin a token, and renews that token only every few hours.
