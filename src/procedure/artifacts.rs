@@ -1,4 +1,4 @@
-//! What a deploy or an upgrade downloads, by the same functions with which their plans check for it.
+//! Lists what a deploy or an upgrade downloads, using the same functions as the plans' download checks.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,11 +14,11 @@ use crate::plan::Drain;
 
 #[derive(Default)]
 pub struct Needs<'a> {
-    /// With their checksums' files.
+    /// Includes the checksum files.
     pub files: BTreeSet<Wanted>,
-    /// Those that neither kubeadm nor Helm has to be asked for.
+    /// The images that are known without asking kubeadm or Helm.
     pub images: BTreeSet<String>,
-    /// The kubeadm of each chooses etcd's and CoreDNS's tags.
+    /// The cluster at each version. That version's kubeadm chooses the tags of etcd and CoreDNS.
     pub versions: Vec<&'a Cluster>,
     pub addons: Vec<(&'a Cluster, Addon)>,
     /// The objects of plugins' files.
@@ -26,10 +26,10 @@ pub struct Needs<'a> {
     pub packages: BTreeMap<OsFamily, BTreeSet<String>>,
 }
 
-/// On bare hosts.
+/// What a deploy onto bare hosts downloads.
 pub fn of_deploy<'a>(cluster: &'a Cluster, arches: &[Arch]) -> Needs<'a> {
     let mut needs = Needs { versions: vec![cluster], ..Needs::default() };
-    // A plan asks for nothing on a host that has yet to learn the mirror's name.
+    // A plan checks no download on a host whose name resolution is about to change, so drop those settings.
     let mut named = cluster.clone();
     (named.hosts.resolver, named.hosts.names) = Default::default();
     for platform in platforms(arches) {
@@ -50,7 +50,7 @@ pub fn of_deploy<'a>(cluster: &'a Cluster, arches: &[Arch]) -> Needs<'a> {
     needs
 }
 
-/// Of a healthy cluster as `from` describes it. `hops` is never empty.
+/// What an upgrade of a healthy cluster `from` downloads. `hops` is never empty.
 pub fn of_upgrade<'a>(from: &Cluster, hops: &'a [Cluster], arches: &[Arch]) -> Needs<'a> {
     let mut needs = Needs { versions: hops.iter().collect(), ..Needs::default() };
     let Some(goal) = hops.last() else { return needs };
@@ -75,7 +75,7 @@ pub fn of_upgrade<'a>(from: &Cluster, hops: &'a [Cluster], arches: &[Arch]) -> N
             .collect();
         let addons = Vec::from_iter(needs.addons.iter().map(|(_, addon)| addon.clone()));
         needs.add(goal, upgrade.wanted().into_values().flatten(), &addons);
-        // The control plane that moves the pod network may be one that has no Helm yet.
+        // The control plane that upgrades the pod network may not have Helm yet.
         let bare = on(Facts::of_bare_hosts(goal), platform);
         let helm = Target::all(goal, &bare).filter(|_| !addons.is_empty()).find_map(binaries::helm);
         needs.add(goal, helm.into_iter().flat_map(binaries::Download::wanted), &[]);
@@ -84,7 +84,7 @@ pub fn of_upgrade<'a>(from: &Cluster, hops: &'a [Cluster], arches: &[Arch]) -> N
 }
 
 impl Needs<'_> {
-    /// The charts of `addons` are listed by themselves.
+    /// Skips the charts of `addons`, which are listed separately.
     fn add(&mut self, cluster: &Cluster, wanted: impl Iterator<Item = Wanted>, addons: &[Addon]) {
         let charts = Vec::from_iter(addons.iter().filter_map(|addon| charts::wanted(cluster, addon)));
         for wanted in wanted.filter(|wanted| !charts.contains(wanted)) {

@@ -13,7 +13,7 @@ use crate::model::{Cluster, Procedure};
 use crate::plan::{Finding, Findings, Job, Jobs, Plan};
 use crate::procedure::{Proposal, Site, Usage};
 
-/// Only what is provably this cluster's is replaced or deleted.
+/// Replaces or deletes only backups that provably belong to this cluster.
 pub fn propose(site: &impl Site, facts: &Facts, request: &Request<'_>) -> anyhow::Result<Proposal> {
     let (cluster, mut findings) = (site.as_it_runs(site.inventory(), facts)?, Findings::default());
     let identity = Identity::observed(&cluster, facts, Procedure::Read);
@@ -31,8 +31,11 @@ pub fn propose(site: &impl Site, facts: &Facts, request: &Request<'_>) -> anyhow
         let found = DatedBackups::read(request.dir, &cluster.name.to_string(), &identity)?;
         delete = surplus(&found, keep, facts);
         findings.add(found.unproved.iter().map(|path| {
-            Finding::warning(format!("nothing proves that {} is this cluster's, so it stays", path.display()))
-                .fix("delete it yourself once it is not needed")
+            Finding::warning(format!(
+                "nothing proves that {} is a backup of this cluster, so it is not deleted",
+                path.display()
+            ))
+            .fix("delete it yourself once it is not needed")
         }));
     }
     Ok(Proposal { plan: plan(&cluster, facts, &Request { delete: &delete, ..*request }, findings), cluster })
@@ -49,7 +52,7 @@ pub fn plan(cluster: &Cluster, facts: &Facts, request: &Request<'_>, mut finding
     })
 }
 
-/// Of those that runs have taken unasked.
+/// The automatic backups beyond the number to keep.
 pub fn automatic_surplus(site: &impl Site, facts: &Facts) -> Vec<PathBuf> {
     let cluster = site.described();
     let identity = Identity::observed(cluster, facts, Procedure::Read);

@@ -10,17 +10,17 @@ use crate::facts::{Facts, Pod};
 use crate::model::{NodeName, WorkloadName, minors};
 use crate::plan::{Job, JobId, Op, Plan, PodWork, Step};
 
-/// The workloads that would have no ready pod if some kubelets restarted at once.
-pub struct Blinks<'a> {
+/// Tracks the workloads that would have no ready pod if some kubelets restarted at once.
+pub struct ReadinessGaps<'a> {
     facts: &'a Facts,
-    /// For each restarting node, its pods that blink.
+    /// For each restarting node, the pods that will be unready for a moment.
     pods: HashMap<&'a str, Vec<&'a Pod>>,
-    /// For each workload whose ready pods all blink, the first and the last of their nodes to restart.
+    /// For each workload whose ready pods are all affected, the first and the last of their nodes to restart.
     spans: BTreeMap<WorkloadName, (&'a NodeName, &'a NodeName)>,
     jobs: HashMap<NodeName, JobId>,
 }
 
-/// Then the plan has to be made again, with a survey of the workloads.
+/// Whether the plan restarts a kubelet. If so, it must be made again with a survey of the workloads.
 pub fn are_possible(plan: &Plan) -> bool {
     plan.steps().any(restarts_a_kubelet)
 }
@@ -29,10 +29,10 @@ pub fn restarts_a_kubelet(step: &Step) -> bool {
     step.impacts.iter().any(|impact| impact == kubelet::RESTART)
 }
 
-impl<'a> Blinks<'a> {
-    /// The `restarting` nodes are in the order of their turns.
+impl<'a> ReadinessGaps<'a> {
+    /// `restarting` lists the nodes in the order in which they restart.
     pub fn of(facts: &'a Facts, restarting: impl Iterator<Item = Target<'a>>) -> Self {
-        let order = restarting.filter(|target| blinks(*target)).enumerate();
+        let order = restarting.filter(|target| restart_makes_pods_unready(*target)).enumerate();
         let order: HashMap<&str, (usize, &NodeName)> =
             order.map(|(place, target)| (target.name().as_str(), (place, target.name()))).collect();
         let (mut pods, mut places) = (HashMap::<_, Vec<_>>::new(), BTreeMap::<_, BTreeSet<_>>::new());
@@ -53,7 +53,7 @@ impl<'a> Blinks<'a> {
         self.spans.iter().filter(|(_, (first, last))| first == last).map(|(name, _)| name.clone()).collect()
     }
 
-    /// These leave each node before its kubelet restarts.
+    /// Leaves out the `moved` workloads, which are drained from each node before its kubelet restarts.
     pub fn except(mut self, moved: &BTreeSet<WorkloadName>) -> Self {
         self.spans.retain(|name, _| !moved.contains(name));
         self.pods.values_mut().for_each(|pods| pods.retain(|pod| !moved.contains(&pod.workload())));
@@ -68,13 +68,13 @@ impl<'a> Blinks<'a> {
         job.after(&predecessors)
     }
 
-    /// Names what blinks, and waits until it is over.
+    /// Adds the affected workloads to the restart's impacts, and a step that waits until the pods are ready again.
     pub fn around(&self, node: &NodeName, mut steps: Vec<Step>) -> Vec<Step> {
         let pods = self.pods.get(node.as_str()).filter(|pods| !pods.is_empty());
         let Some((pods, api)) = pods.zip(self.facts.api.as_ref()) else { return steps };
         let alone = self.spans.iter().filter(|(_, span)| **span == (node, node));
-        let impacts =
-            alone.map(|(name, _)| format!("the pods of {name} are unready for a moment, and it has no others"));
+        let impacts = alone
+            .map(|(name, _)| format!("the pods of {name} are unready for a moment, and it has no other ready pods"));
         let impacts = ["pods with readiness probes are unready for a moment".to_owned()].into_iter().chain(impacts);
         steps
             .iter_mut()
@@ -87,7 +87,7 @@ impl<'a> Blinks<'a> {
     }
 }
 
-fn blinks(target: Target<'_>) -> bool {
+fn restart_makes_pods_unready(target: Target<'_>) -> bool {
     let settings = kubelet::settings(target);
     let gate = settings.get("featureGates").and_then(|gates| gates.get("ChangeContainerStatusOnKubeletRestart"));
     gate.and_then(Value::as_bool)

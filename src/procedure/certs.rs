@@ -1,6 +1,6 @@
 //! Renews certificates over SSH alone, so that it works also once they have expired and the API is down.
 
-use super::blinks::Blinks;
+use super::blinks::ReadinessGaps;
 use super::checks;
 use super::guard::Guard;
 use super::roll::{Roll, Turn};
@@ -43,12 +43,12 @@ fn jobs<'a>(cluster: &'a Cluster, facts: &'a Facts) -> Jobs {
     let masters: Vec<Target<'_>> = members.clone().filter(|target| target.host.is_control_plane()).collect();
     let Some(&signer) = masters.first() else { return jobs };
 
-    // Every node's files come first: a restarted etcd talks to no peer whose certificate has expired. Those that run
-    // on read theirs anew for each connection.
-    let mut blinks = Blinks::of(facts, masters.iter().copied().filter(|target| target.host.kubelet_is_expiring));
+    // Renew every node's files before any restart: a restarted etcd rejects a peer whose certificate has expired.
+    // Running members reload their certificates for each connection.
+    let mut blinks = ReadinessGaps::of(facts, masters.iter().copied().filter(|target| target.host.kubelet_is_expiring));
 
     let renew = |target: &Target<'a>| {
-        // Without its certificate a kubelet does not start, and so starts no static pod.
+        // A kubelet without a valid certificate does not start, and so starts no static pod.
         let kubelet = target.host.kubelet_is_expiring.then(|| kubelet_certificates::renew(*target, *target));
         let steps = certificates::renew(*target).into_iter().chain(kubelet.into_iter().flatten()).collect();
         let job = Job::new("renew", target.name(), blinks.around(target.name(), steps));
@@ -56,11 +56,11 @@ fn jobs<'a>(cluster: &'a Cluster, facts: &'a Facts) -> Jobs {
     };
     let renewed: Vec<JobId> = masters.iter().flat_map(renew).collect();
 
-    // Expired certificates hide etcd's health, and then it is enough that every member's host answers.
+    // With expired certificates, etcd's health cannot be read. It is then enough that every member's host answers.
     let all_members_are_well =
         facts.etcd.as_ref().map_or(masters.len() == cluster.masters().count(), |etcd| etcd.faults().is_empty());
     let restart = |target: Target<'a>| {
-        // While another member is unwell, an etcd that serves is left running: it reads its certificates anew anyway.
+        // While another member is unhealthy, leave a serving etcd running. It reloads its certificates anyway.
         let (host, etcd_is_down) = (target.host, !target.host.etcd.health.may_serve());
         let restarts_etcd = all_members_are_well
             || facts.etcd.is_some() && etcd_is_down
@@ -79,7 +79,7 @@ fn jobs<'a>(cluster: &'a Cluster, facts: &'a Facts) -> Jobs {
     jobs
 }
 
-/// For a run that has other work, and after that work. Where a control plane is away, the run does without.
+/// Renews certificates that expire soon, at the end of a run with other work. Skipped while any control plane is down.
 pub(super) fn renew_if_due<'a>(
     jobs: &mut Jobs,
     targets: impl Iterator<Item = Target<'a>>,

@@ -1,20 +1,20 @@
-//! Restarts kubelets so that no workload is ever wholly unready, and moves as few pods as that allows.
+//! Restarts kubelets so that no workload is ever completely unready, while moving as few pods as possible.
 
 use std::collections::BTreeSet;
 
-use super::blinks::{self, Blinks};
+use super::blinks::{self, ReadinessGaps};
 use super::roll::{Roll, Turn};
 use crate::drain;
 use crate::plan::{Drain, JobId, Jobs};
 
-/// A workload with all its pods on one node moves first, where it can do that without being down. The other nodes go
-/// before, so that such a workload moves once, to a node that is done.
+/// A workload with all of its pods on one node is moved before the restart, if it can move without downtime. The other
+/// nodes restart first, so that such a workload moves only once.
 pub fn restart<'a>(jobs: &mut Jobs, roll: Roll<'a>, drain: Drain, turns: Vec<Turn<'a>>, after: &[JobId]) -> Vec<JobId> {
     let facts = roll.facts;
     let restarting = turns.iter().filter(|turn| turn.work.iter().any(blinks::restarts_a_kubelet));
     let mut moved =
-        drain::able_to_move(facts, drain, Blinks::of(facts, restarting.map(|turn| turn.target)).on_one_node());
-    // A run that was killed may have begun to move it.
+        drain::able_to_move(facts, drain, ReadinessGaps::of(facts, restarting.map(|turn| turn.target)).on_one_node());
+    // An interrupted run may already have begun to move these workloads.
     moved.extend(facts.survey.pods.iter().filter(|pod| pod.is_surged()).map(|pod| pod.workload()));
     let pods = facts.survey.pods.iter().filter(|pod| moved.contains(&pod.workload()));
     let nodes = BTreeSet::from_iter(pods.map(|pod| pod.node.as_str()));

@@ -34,7 +34,7 @@ fn nothing_is_asked_of_a_dead_host_or_done_to_a_foreign_one() {
 #[test]
 fn the_node_that_is_the_endpoint_stays() {
     let plan = removal("kubeadm: {controlPlaneEndpoint: 203.0.113.1}", &["m1"], |_| {});
-    assert_eq!(said(&plan, Error), ["m1: every node reaches the API through this one"]);
+    assert_eq!(said(&plan, Error), ["m1: every node reaches the API through this node"]);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Procedures. Each has `propose`, which looks at what it needs, and a pure `plan` of the cluster and the facts.
+//! The commands' procedures. Each has `propose`, which gathers the facts that it needs, and a pure `plan` function.
 
 pub mod artifacts;
 pub mod backup;
@@ -47,7 +47,7 @@ use crate::facts::{Facts, Owner, Standing};
 use crate::model::{Cluster, NodeName, Procedure};
 use crate::plan::{Finding, Jobs};
 
-/// The control-plane node on which kubectl and Helm run: one whose API answers, else where the cluster is to begin.
+/// The control-plane node that runs kubectl and Helm: one whose API answers, or else the node that runs `kubeadm init`.
 fn api_node<'a>(cluster: &'a Cluster, facts: &'a Facts) -> Option<Target<'a>> {
     let masters = Target::all(cluster, facts).filter(|target| target.node.control_plane);
     let answered = masters.clone().find(|target| facts.api.as_ref().is_some_and(|api| api.via == *target.name()));
@@ -55,7 +55,7 @@ fn api_node<'a>(cluster: &'a Cluster, facts: &'a Facts) -> Option<Target<'a>> {
     answered.or(begun).or_else(|| masters.clone().next())
 }
 
-/// Finishes each restart of a control plane that was cut off. With the API down, nothing else can be done.
+/// Finishes each interrupted control-plane restart. With the API down, nothing else can be done.
 fn repair(cluster: &Cluster, facts: &Facts) -> Jobs {
     let turn = |target| Turn::new(target, static_pods::finish_swap(target, facts));
     let (mut jobs, cut_off) =
@@ -69,7 +69,7 @@ fn left_out_by_repair(cluster: &Cluster, facts: &Facts) -> Vec<NodeName> {
     cluster.masters().filter(|_| facts.needs_repair()).map(|node| node.name.clone()).collect()
 }
 
-/// Why no command may trust these hosts, not even one that only reads.
+/// The reasons why no command, even a read-only one, may trust these hosts.
 pub fn wrong_hosts(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
     let guard = guard::Guard::new(cluster, facts, Procedure::Read);
     let masters = Target::all(cluster, facts).filter(|target| target.node.control_plane);

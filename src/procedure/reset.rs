@@ -28,7 +28,8 @@ pub fn plan(cluster: &Cluster, facts: &Facts) -> Plan {
         Some(_) => Finding::warning("this Node is not in the inventory, and its host is left as it is"),
         None => Finding::error(
             "this Node is not in the inventory, which has no cluster_id to prove that it describes this cluster",
-            "if it does, run `kubelift deploy`, which writes the id; or list the Node",
+            "if this is the right inventory, run `kubelift deploy`, which writes the id; or add the Node to \
+             the inventory",
         ),
     };
     findings.add(running::unlisted(cluster, facts).into_iter().map(|name| unlisted.clone().on(name)));
@@ -37,7 +38,7 @@ pub fn plan(cluster: &Cluster, facts: &Facts) -> Plan {
     plan
 }
 
-/// Workers go first, because a pod network asks the API when it takes a pod away.
+/// Workers go first, because the pod network needs the API to tear down a pod.
 fn jobs(ours: &[Target<'_>]) -> Jobs {
     let (mut jobs, mut after) = (Jobs::default(), Vec::new());
     let stage_of = |target: &Target<'_>| match (target.node.control_plane, target.node.worker) {

@@ -27,14 +27,14 @@ pub async fn propose(site: &impl Site, facts: &mut Facts, backup: &Verified) -> 
     Ok(Proposal { plan: plan(&cluster, facts, backup), cluster })
 }
 
-/// As the backup has it.
+/// The cluster with the backup's version and settings.
 pub(super) fn cluster_of(site: &impl Site, backup: &Verified) -> Result<Cluster> {
     let cni = site.described().network.wanted.or(Some(Cni::Other));
     let network = Some(LiveNetwork { cni, has_kube_proxy: backup.has_kube_proxy, egress_gateway: false });
     site.enrich(site.inventory(), &Live { network, ..backup.live.clone() }, Some(backup.version))
 }
 
-/// At what a restore needs of the hosts.
+/// Checks the downloads and the ports that a restore needs.
 pub(super) async fn look(site: &impl Site, cluster: &Cluster, facts: &mut Facts) {
     let Some(fleet) = site.fleet() else { return };
     facts.look_for(cluster, &wanted(cluster, facts), fleet).await;
@@ -63,13 +63,16 @@ pub(super) fn plan_with(
     findings.add(checks::machines(cluster, facts));
     findings.add(checks::running::fixed_settings(cluster, &backup.live));
     findings.add(checks::running::fixed_at_init(cluster, &backup.live));
-    findings.add(fits(cluster, facts, backup));
+    findings.add(backup_mismatches(cluster, facts, backup));
     findings.add(checks::downloads(facts));
     findings.add(undone_rotations(facts, backup));
     let is_encryption_due = encryption_is_due(cluster, facts, backup);
     findings.add(is_encryption_due.then(|| {
         Finding::warning("the backup is from before its data was wholly encrypted, so Secrets may be stored in clear")
-            .fix("afterwards, run `kubelift deploy`, which encrypts them; until then that work is unfinished")
+            .fix(
+                "afterwards, run `kubelift deploy`, which encrypts them; until then the encryption counts \
+                as unfinished",
+            )
     }));
     findings.add(
         (!is_encryption_due && !backup.live.is_encrypted())
@@ -79,13 +82,13 @@ pub(super) fn plan_with(
             })
             .filter(|_| cluster.hardening.has(Measure::Encryption, true)),
     );
-    // A backup of the first release has no id, and the hosts may have gained one since.
+    // A backup from kubelift's first release has no cluster id, and the hosts may have gained one since.
     let id = backup.id.clone().or(Identity::observed(cluster, facts, Procedure::Restore).id);
     let state = State::with(Identity { id, ca: Some(backup.ca.clone()) }, cluster, facts, Procedure::Restore);
     let guard = Guard { state, needs: |node| node.control_plane, ..Guard::new(cluster, facts, Procedure::Restore) };
     let mut plan = guard.plan(summary, findings, || {
         let mut jobs = Jobs::default();
-        let restored = add_to(&mut jobs, &guard, &torn_down(cluster, facts), backup, is_encryption_due);
+        let restored = add_to(&mut jobs, &guard, &as_if_stopped(cluster, facts), backup, is_encryption_due);
         then(&mut jobs, &restored);
         jobs
     });
@@ -93,14 +96,17 @@ pub(super) fn plan_with(
     plan
 }
 
-/// The data and the pods of the backup rely on the keys of the backup, so those come back with it.
+/// Warns that a restore undoes later rotations. The backup's data and pods rely on the backup's keys.
 fn undone_rotations(facts: &Facts, backup: &Verified) -> impl Iterator<Item = Finding> {
     let hosts = || facts.hosts.values().filter(|host| host.ca.as_ref() == Some(&backup.ca));
     let has_other_cas = hosts().any(|host| restore::has_other_cas(host, backup));
     let has_other_key = hosts().filter_map(|host| host.token_keys.as_ref()).any(|own| *own != backup.token_keys);
     let undone = [
-        has_other_cas
-            .then_some(("its own CAs. Every certificate and kubeconfig from those works again, and containers that have started since restart", Rotated::Cas)),
+        has_other_cas.then_some((
+            "its own CAs. Every certificate and kubeconfig from those CAs works again, and containers \
+                that started after the backup are restarted",
+            Rotated::Cas,
+        )),
         has_other_key
             .then_some(("its own key for tokens, and every token from that key works again", Rotated::TokenKey)),
     ];
@@ -110,7 +116,7 @@ fn undone_rotations(facts: &Facts, backup: &Verified) -> impl Iterator<Item = Fi
     })
 }
 
-/// The key's file outlasts a restore that is cut off, so a run that resumes comes to the same answer.
+/// The encryption key's file survives an interrupted restore, so a resumed run gets the same answer.
 fn encryption_is_due(cluster: &Cluster, facts: &Facts, backup: &Verified) -> bool {
     let has_keys = facts.masters_of(cluster).any(|(_, host)| host.key_ring().is_some());
     let is_unfinished = backup.files.contains(&marks::pending(marks::ENCRYPTION));
@@ -120,15 +126,15 @@ fn encryption_is_due(cluster: &Cluster, facts: &Facts, backup: &Verified) -> boo
 }
 
 fn wanted(cluster: &Cluster, facts: &Facts) -> BTreeMap<NodeName, Vec<Wanted>> {
-    let facts = torn_down(cluster, facts);
+    let facts = as_if_stopped(cluster, facts);
     rebuilt(cluster, &facts).map(|target| (target.name().clone(), prepare::wanted(target, false))).collect()
 }
 
-/// Judges what a restored node says. No data from before the restore has as high a revision.
+/// Verifies a restored node's revision and member count. No data from before the restore has so high a revision.
 pub fn confirm(records: &Records, members: usize) -> Result<()> {
     let (restored, list) = (records.json::<u64>("revision")?, records.json::<Value>("the API's revision")?);
     let served = list["metadata"]["resourceVersion"].as_str().and_then(|text| text.parse::<u64>().ok());
-    let served = served.context("the API names no revision")?;
+    let served = served.context("the API's response has no resourceVersion")?;
     ensure!(served >= restored, "the API serves revision {served}, and the snapshot was restored at {restored}");
     let found = Membership::parse(records)?.members.len();
     ensure!(found == members, "this node's etcd counts {found} of the {members} members");
@@ -140,7 +146,8 @@ fn add_to(jobs: &mut Jobs, guard: &Guard<'_>, facts: &Facts, backup: &Verified, 
     let is_ours = |target: &Target<'_>| guard.owner(*target) == &Owner::Us;
     let masters = rebuilt(cluster, facts).filter(|target| target.node.control_plane);
     let Some(first) = masters.clone().next() else { return Vec::new() };
-    // Without the mark, half-prepared hosts would look like a deploy to resume, and that makes an empty cluster.
+    // Without this marker, half-prepared hosts would look like an interrupted deploy, which would create an empty
+    // cluster.
     let is_bare = guard.facts.masters_of(cluster).all(|(_, host)| host.standing() == Standing::Clean);
     let begin = is_bare.then(|| Step::write(first.name(), Write::new(marks::pending(marks::RESTORE), "")));
 
@@ -152,7 +159,7 @@ fn add_to(jobs: &mut Jobs, guard: &Guard<'_>, facts: &Facts, backup: &Verified, 
     let time = jobs
         .add(Job::new("time", first.name(), [restore::read_time(first)]).after(&prepared.of(rebuilt(cluster, facts))));
 
-    // The control planes need not be those that the other hosts have been sending to.
+    // The other hosts' haproxy may still point at different control planes.
     let is_set_up =
         |target: &Target<'_>| !target.node.control_plane && is_ours(target) && target.host.unit("haproxy").active;
     let reroute = |target: Target<'_>| jobs.add(Job::new("endpoint", target.name(), balancer::haproxy(target)));
@@ -189,8 +196,9 @@ fn rebuilt<'a>(cluster: &'a Cluster, facts: &'a Facts) -> impl Iterator<Item = T
         .filter(|target| target.node.control_plane || target.node.balancer && target.host.mark().is_none())
 }
 
-/// As if the restore had begun, so that each control-plane host is prepared like a new one, at the backup's version.
-fn torn_down(cluster: &Cluster, facts: &Facts) -> Facts {
+/// The facts as if the restore had begun, so that each control-plane host is prepared like a new host, at the backup's
+/// version.
+fn as_if_stopped(cluster: &Cluster, facts: &Facts) -> Facts {
     let mut facts = facts.clone();
     for node in cluster.masters() {
         let stopped = facts.hosts.remove(&node.name).map(HostFacts::stopped_for_restore);
@@ -199,7 +207,7 @@ fn torn_down(cluster: &Cluster, facts: &Facts) -> Facts {
     facts
 }
 
-fn fits(cluster: &Cluster, facts: &Facts, backup: &Verified) -> Vec<Finding> {
+fn backup_mismatches(cluster: &Cluster, facts: &Facts, backup: &Verified) -> Vec<Finding> {
     let mut findings = Vec::new();
     if backup.cluster != cluster.name.to_string() {
         let message = format!("the backup is of {}, and the inventory is of {}", backup.cluster, cluster.name);
@@ -218,26 +226,27 @@ fn fits(cluster: &Cluster, facts: &Facts, backup: &Verified) -> Vec<Finding> {
             backup.node,
             unshared.join(", ")
         );
-        findings.push(
-            Finding::warning(message)
-                .fix("the others keep their own. Deliver what a wiped host needs with services.files"),
-        );
+        findings.push(Finding::warning(message).fix(
+            "the other control planes keep their own copies. Deliver what a wiped host needs with services.files",
+        ));
     }
     for member in facts.etcd_members().iter().filter(|member| !cluster.masters().any(|node| member.is_on(node))) {
         let message = format!(
-            "etcd's member {member} is on none of the inventory's control planes, and would go on with the present data"
+            "etcd's member {member} is on none of the inventory's control planes, and would keep running with the \
+             current data"
         );
-        findings.push(Finding::error(message, "list its node, or take it out with `kubelift remove-node`"));
+        findings
+            .push(Finding::error(message, "add its node to the inventory, or take it out with `kubelift remove-node`"));
     }
     for target in Target::all(cluster, facts).filter(|target| target.node.control_plane) {
-        findings.extend(has_room(target, backup).map(|finding| finding.on(target.name())));
+        findings.extend(disk_and_directories(target, backup).map(|finding| finding.on(target.name())));
     }
     findings.extend(backup.upgrading_to.map(|to| {
         Finding::warning(format!(
             "the backup was taken while control planes ran {to}, and is restored at {}",
             backup.version
         ))
-        .fix("unless that was a trial, upgrade again afterwards, or take an earlier backup")
+        .fix("unless that was a trial, upgrade again afterwards, or restore an earlier backup")
     }));
     findings
 }
@@ -245,13 +254,14 @@ fn fits(cluster: &Cluster, facts: &Facts, backup: &Verified) -> Vec<Finding> {
 fn newer_kubelet(target: Target<'_>, backup: &Verified) -> Option<Finding> {
     let version = backup.version;
     let kubelet = target.host.binary("kubelet").filter(|it| !target.node.control_plane && it.minor > version.minor)?;
-    let fix = format!("afterwards, `kubelift upgrade --rollback --to {version}` takes it back; or upgrade again");
+    let fix =
+        format!("afterwards, `kubelift upgrade --rollback --to {version}` downgrades that kubelet; or upgrade again");
     let message = format!("its kubelet is {kubelet}, which a control plane of {version} does not support");
     Some(Finding::warning(message).fix(fix).on(target.name()))
 }
 
 /// Whether the host has the directories that the backup expects, and space for it.
-fn has_room(target: Target<'_>, backup: &Verified) -> impl Iterator<Item = Finding> {
+fn disk_and_directories(target: Target<'_>, backup: &Verified) -> impl Iterator<Item = Finding> {
     let kubernetes = &target.cluster.kubernetes;
     let dirs = [(target.etcd_dir(), kubernetes.etcd_dir()), (target.certificates_dir(), kubernetes.certificates_dir())];
     let moved = dirs.into_iter().filter(|(present, wanted)| present != wanted).map(|(present, wanted)| {

@@ -1,11 +1,11 @@
-//! The one way to take nodes out of service and back: their order, the window, canaries, drains and hooks.
+//! Rolls work across nodes: their order, how many go at once, canaries, drains and hooks.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 use std::num::NonZeroUsize;
 use std::str::FromStr;
 
-use super::blinks::{self, Blinks};
+use super::blinks::{self, ReadinessGaps};
 use crate::action::api::drain;
 use crate::action::host::{balancer, os};
 use crate::action::{Target, hooks};
@@ -24,11 +24,12 @@ pub struct Roll<'a> {
     pub workers_first: bool,
     /// `None` where the work leaves the pods running.
     pub drain: Option<Drain>,
-    /// The drain leaves the pods of every other workload running.
+    /// If set, the drain moves only these workloads.
     pub only_moves: Option<&'a BTreeSet<WorkloadName>>,
     /// The work may stop all that a host runs, so balancers go one at a time too.
     pub stops_hosts: bool,
-    /// No longer so after an earlier roll of the same run, which has brought every node back.
+    /// Whether the facts still describe the nodes. False after an earlier roll of the same run has brought every node
+    /// back.
     pub finds_nodes_as_observed: bool,
     /// An earlier roll of the same run has restarted the control planes, so none is down any more.
     pub follows_restarts: bool,
@@ -44,9 +45,9 @@ pub enum Canaries<'a> {
 /// One node's part in a roll.
 pub struct Turn<'a> {
     pub target: Target<'a>,
-    /// Where its drain runs.
+    /// The node on which the drain's API requests run.
     pub api_node: Target<'a>,
-    /// Ends only once the node works again. With none, the node is passed over.
+    /// Must end only once the node works again. If empty, the node is skipped.
     pub work: Vec<Step>,
     /// Records that the work is done, where nothing else would show that.
     pub done: Option<Step>,
@@ -96,7 +97,7 @@ impl<'a> Roll<'a> {
         }
     }
 
-    /// Returns what to wait for in order to come after the roll.
+    /// Adds the roll's jobs. Returns the jobs that later work must wait for.
     pub fn add_to(
         self,
         jobs: &mut Jobs,
@@ -154,7 +155,7 @@ impl<'a> Roll<'a> {
         };
         let leaves_pods = self.drain.is_none() || self.only_moves.is_some();
         let restarting = turns.iter().filter(|turn| leaves_pods && turn.work.iter().any(blinks::restarts_a_kubelet));
-        let mut blinks = Blinks::of(self.facts, restarting.map(|turn| turn.target))
+        let mut blinks = ReadinessGaps::of(self.facts, restarting.map(|turn| turn.target))
             .except(self.only_moves.unwrap_or(&BTreeSet::new()));
         let preference = self.preference_for_done_nodes(&stage, &turns);
         let begun = preference.map_or_else(|| after.to_vec(), |job| jobs.add(job.after(after)));
@@ -177,7 +178,8 @@ impl<'a> Roll<'a> {
         jobs.add(Job::new(stage.and("spread"), api_node.name(), [drain.spread(*api_node)]).after(&rolled))
     }
 
-    /// So that a pod moves once. Each node's drain takes its own mark away.
+    /// Makes the scheduler avoid the nodes that are still waiting, so that a pod moves only once. Each node's drain
+    /// removes that node's mark.
     fn preference_for_done_nodes(self, stage: &StageName, turns: &[Turn<'_>]) -> Option<Job> {
         let is_waiting =
             |turn: &&Turn<'_>| turn.target.node.worker && self.drain.is_some() && !self.is_out_of_service(turn);
@@ -195,22 +197,26 @@ impl<'a> Roll<'a> {
         if !self.is_out_of_service(turn) {
             steps.extend(hooks::healthy(api_node, target));
         }
-        if !self.only_returns(turn) && !matches!(self.service(target), Service::OutFor(_)) {
+        if !self.only_needs_uncordon(turn) && !matches!(self.service(target), Service::OutFor(_)) {
             steps.extend(hooks::before(api_node, target));
         }
-        // Pods cannot end on a node that is not Ready. If its turn has begun, it was drained before it got so.
-        let drained = live.filter(|live| live.ready && !self.only_returns(turn) || !self.finds_nodes_as_observed);
+        // Pods cannot terminate on a node that is not Ready. If an earlier run began on it, it was drained while still
+        // Ready.
+        let drained =
+            live.filter(|live| live.ready && !self.only_needs_uncordon(turn) || !self.finds_nodes_as_observed);
         steps.extend(drained.map(|_| drain.begin_for(api_node, target.name(), self.only_moves)));
         steps.extend(work.iter().cloned());
         let (after, done) = (hooks::after(api_node, target), Vec::from_iter(done.clone()));
-        // Until the hooks have run, either the node's turn or the lack of `done` shows that they are due.
+        // If the run is interrupted before the hooks, either the Node's mark or the missing `done` shows that they are
+        // due.
         match live {
             Some(_) => [steps, done, drain.end(api_node, target.name(), after)].concat(),
             None => [steps, after, done].concat(),
         }
     }
 
-    /// A long drain that began last would run on by itself, with the rest of the window idle.
+    /// Starts the longest drains first. A long drain that started last would run alone, with the rest of the window
+    /// idle.
     fn put_the_fullest_first(self, turns: &mut [Turn<'_>]) {
         let mut pods = HashMap::<&str, usize>::new();
         for pod in self.facts.survey.pods.iter().filter(|pod| pod.is_evicted()) {
@@ -225,22 +231,22 @@ impl<'a> Roll<'a> {
         target.node.control_plane || self.stops_hosts && target.node.balancer
     }
 
-    /// A node that serves, or may, is not: it takes every hook and wait.
+    /// Whether the node is already down or drained. A node that may still be serving gets every hook and wait.
     fn is_out_of_service(self, turn @ &Turn { target, .. }: &Turn<'_>) -> bool {
-        // With other nodes to drain to, a restart that was cut off says nothing about the pods that are about to move.
+        // In a cluster that can drain, an interrupted restart alone does not mean that the node's pods have moved.
         let is_down = target.node.control_plane && !self.follows_restarts && !target.host.api_server.may_serve()
             || self.is_half_swapped(target) && !self.facts.can_drain();
-        let has_stood_down = self.stops_hosts && balancer::has_stood_down(target);
-        let is_drained = matches!(self.service(target), Service::OutFor(_)) || self.only_returns(turn);
-        is_drained || self.finds_nodes_as_observed && (is_down || has_stood_down)
+        let has_keepalived_stopped = self.stops_hosts && balancer::has_keepalived_stopped(target);
+        let is_drained = matches!(self.service(target), Service::OutFor(_)) || self.only_needs_uncordon(turn);
+        is_drained || self.finds_nodes_as_observed && (is_down || has_keepalived_stopped)
     }
 
     fn is_half_swapped(self, target: Target<'_>) -> bool {
         self.finds_nodes_as_observed && !self.follows_restarts && target.host.is_half_swapped()
     }
 
-    /// An earlier run has done the node's work, and left only the end of its turn.
-    fn only_returns(self, turn: &Turn<'_>) -> bool {
+    /// Whether an earlier run did the node's work, so that only the uncordon and the hooks are left.
+    fn only_needs_uncordon(self, turn: &Turn<'_>) -> bool {
         self.drain.is_some()
             && self.service(turn.target).is_in_turn()
             && turn.work.iter().all(|step| step.effect < Effect::Disrupts)

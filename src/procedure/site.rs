@@ -1,4 +1,4 @@
-//! Where a procedure is planned: the inventory, and the means to look further than the first facts.
+//! What a procedure plans with: the inventory, and access to the hosts for gathering further facts.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -28,13 +28,13 @@ pub struct Usage(pub String);
 pub trait Site {
     fn inventory(&self) -> &Inventory;
 
-    /// With defaults for what the inventory leaves unset, whatever a running cluster has.
+    /// The cluster as the inventory describes it, with defaults for unset values instead of a running cluster's values.
     fn described(&self) -> &Cluster;
 
     /// `None` where there are no hosts to ask.
     fn fleet(&self) -> Option<&Fleet>;
 
-    /// Without a `version`, at the inventory's own.
+    /// Builds the cluster from `inventory` and the `live` settings. `version` defaults to the inventory's.
     fn enrich(&self, inventory: &Inventory, live: &Live, version: Option<Version>) -> Result<Cluster>;
 
     /// What kubeadm makes of `cluster`.
@@ -47,14 +47,14 @@ pub trait Site {
 
     fn last_backup_at(&self, version: Version, cluster: &Identity, keys: Option<&Path>) -> Result<Verified> {
         let dir = self.backups();
-        let none = || format!("{} has none of this cluster", dir.display());
+        let none = || format!("{} has no such backup of this cluster", dir.display());
         let found = DatedBackups::read(&dir, &self.described().name.to_string(), cluster).with_context(none)?;
         let backup = Verified::read(found.last_at(version).with_context(none)?, keys)?;
-        ensure!(backup.version == version, "{} is of {}", backup.path.display(), backup.version);
+        ensure!(backup.version == version, "{} is a backup of {}", backup.path.display(), backup.version);
         Ok(backup)
     }
 
-    /// At the version that the cluster runs, whichever the inventory names.
+    /// The cluster at its running version, whichever version the inventory names.
     fn as_it_runs(&self, inventory: &Inventory, facts: &Facts) -> Result<Cluster> {
         let live = facts.live();
         self.enrich(inventory, &live, live.version)
@@ -64,7 +64,7 @@ pub trait Site {
         self.inventory().dir().join(".kubelift/backups")
     }
 
-    /// `None` where nothing changes. The diff has no context lines, because those may hold anything.
+    /// `None` if nothing changes. The diff has no context lines, because they might hold secrets.
     fn edit(&self, after: &Inventory) -> Option<Edit> {
         let before = Some(self.inventory()).filter(|before| before.text() != after.text())?;
         let diff = Secrets::new(&self.described().secrets).mask(&diff::unified(before.text(), after.text(), 0));

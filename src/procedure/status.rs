@@ -21,20 +21,20 @@ pub struct Status {
     /// There is no problem.
     pub healthy: bool,
     pub problems: Vec<Problem>,
-    /// In kubeadm's stored configuration. `None` if the API does not answer.
+    /// The version in kubeadm's stored configuration. `None` if the API does not answer.
     pub version: Option<Version>,
     /// The next minor, while the control plane runs it on trial.
     pub trial: Option<Version>,
-    /// During a migration, the old one.
+    /// The pod network. During a migration, the old network.
     pub network: Option<Cni>,
     pub migration: Option<MigrationStatus>,
     pub nodes: Vec<NodeStatus>,
     pub unfinished: Vec<String>,
-    /// Its alarms, and each member that is not a healthy voter, also one that is on no node.
+    /// etcd's alarms, and each member that is not a healthy voter, including members on no known node.
     pub etcd_faults: Vec<String>,
-    /// When the newest backup was taken that a control plane's timer has kept.
+    /// The time of the newest backup that a control plane's timer has taken.
     pub newest_backup: Option<String>,
-    /// The switches of `hardening` that a new cluster would have, and that the inventory does not turn off.
+    /// The `hardening` measures that this cluster lacks, although a new cluster with this inventory would have them.
     pub lacks: Vec<&'static str>,
     /// What the operator may want to do.
     pub hints: Vec<String>,
@@ -59,7 +59,7 @@ pub struct NodeStatus {
     pub kubelet: Option<Version>,
     pub api_server: Option<Version>,
     pub containerd: Option<Version>,
-    /// The one that a new pod gets there.
+    /// The pod network that a new pod gets on this node.
     pub network: Option<Cni>,
     pub etcd: Option<Version>,
     pub etcd_healthy: Option<bool>,
@@ -133,7 +133,7 @@ pub fn of(cluster: &Cluster, facts: &Facts) -> Status {
     }
 }
 
-/// By node. A trial that nothing has disturbed is a state of its own, and no fault.
+/// The unfinished work, by node. An undisturbed trial is a normal state, and is not listed.
 fn unfinished<'a>(state: &'a State, facts: &'a Facts) -> BTreeMap<Option<&'a NodeName>, Vec<String>> {
     let mut lines = BTreeMap::<_, Vec<String>>::new();
     let is_at_rest = |work: &Interrupted| {

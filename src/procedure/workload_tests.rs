@@ -194,7 +194,7 @@ fn the_kubelets_that_hold_all_replicas_restart_one_after_another_where_pods_blin
         let third = plan.jobs.iter().find(|job| job.node == name("w3")).unwrap();
         (third.after.iter().any(|id| id.to_string() == "kubelet/w2"), lines(&plan, " shop/"))
     };
-    let warning = "- the pods of StatefulSet shop/one are unready for a moment, and it has no others (w4)";
+    let warning = "- the pods of StatefulSet shop/one are unready for a moment, and it has no other ready pods (w4)";
     assert_eq!(renewal("1.34.3"), (true, warning.into()));
     assert_eq!(renewal("1.35.0"), (false, String::new()));
 }
@@ -216,7 +216,7 @@ fn a_rotation_moves_only_the_workloads_that_would_be_unready_and_can_move() {
             super::rotation::Request { rotated: Rotated::TokenKey, pauses: false, window: super::Window::Percent(10) };
         let plan = super::rotation::plan(&cluster, &facts, request, "backups".as_ref());
         let moved = Vec::from_iter(plan.workloads.0.keys().map(ToString::to_string));
-        (fixture::stage(&plan, "drained-kubelet").join(" "), moved.join(", "), lines(&plan, "has no others"))
+        (fixture::stage(&plan, "drained-kubelet").join(" "), moved.join(", "), lines(&plan, "has no other ready pods"))
     };
     let (drained, moved, unready) = rotation("1.34.3");
     assert_eq!((drained.as_str(), moved.as_str()), ("w1", "Deployment shop/single"));

@@ -1,4 +1,4 @@
-//! Hosts that were copied from one image, and still pass for one machine.
+//! Finds hosts that were cloned from one image and still share a machine ID or a product UUID.
 
 use std::collections::BTreeMap;
 
@@ -9,12 +9,14 @@ use crate::plan::Finding;
 
 pub fn clones(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
     let ids = alike(cluster, facts, |host| host.machine_id.as_ref()).map(|hosts| {
-        let message = "these hosts have the same /etc/machine-id, so their pod networks' links may get the same MAC address";
-        let fix = "on all but one, delete /etc/machine-id and /var/lib/dbus/machine-id, run `systemd-machine-id-setup`, and reboot";
+        let message = "these hosts have the same /etc/machine-id, so their pod networks' links may get the same \
+            MAC address";
+        let fix = "on all but one of these hosts, delete /etc/machine-id and /var/lib/dbus/machine-id, run \
+            `systemd-machine-id-setup`, and reboot";
         let anyone_joins = hosts.iter().any(|target| !target.host.is_member());
         (if anyone_joins { Finding::error(message, fix) } else { Finding::warning(message).fix(fix) }, hosts)
     });
-    // Only a warning, since some boards all have the same one and cannot be given another.
+    // Only a warning, because some boards all have the same UUID, and it cannot be changed.
     let uuids = alike(cluster, facts, |host| host.product_uuid.as_ref()).map(|hosts| {
         let message = "these hosts have the same product UUID, by which cloud and storage drivers tell nodes apart";
         (Finding::warning(message).fix("give each virtual machine a UUID of its own"), hosts)

@@ -1,4 +1,4 @@
-//! Settings that work only together with one of another program, or with something that a host has to have.
+//! Settings that depend on another component's setting, or on a feature of the host.
 
 use serde_json::Value;
 
@@ -20,8 +20,8 @@ pub fn of_cilium(cluster: &Cluster, addon: &Addon) -> Vec<Finding> {
     let differing = cilium::companions(cluster).filter(|(key, value)| get(key) != value && !is_a_plugin_dir(get(key)));
     let mut findings = Vec::from_iter(differing.map(|(key, value)| {
         Finding::error(
-            format!("plugins.cilium.values.{key} has to be {value}, as the cluster's other settings say"),
-            "leave it out",
+            format!("plugins.cilium.values.{key} has to be {value}, to match the cluster's other settings"),
+            "remove that value from the inventory",
         )
     }));
     let is_1_18 = addon.version.as_deref().and_then(version_in).is_some_and(|version| version < Version::new(1, 19, 0));
@@ -30,7 +30,7 @@ pub fn of_cilium(cluster: &Cluster, addon: &Addon) -> Vec<Finding> {
         .into_iter()
         .filter(|name| !serves_services && values[name]["enabled"] == true);
     findings.extend(idle.map(|name| {
-        let message = format!("plugins.cilium.values.{name} does nothing unless Cilium takes kube-proxy's place");
+        let message = format!("plugins.cilium.values.{name} does nothing unless Cilium replaces kube-proxy");
         Finding::warning(message)
             .fix("set plugins.cilium.kubeProxyReplacement; on a running cluster, run `kubelift migrate-cni`")
     }));
@@ -39,7 +39,8 @@ pub fn of_cilium(cluster: &Cluster, addon: &Addon) -> Vec<Finding> {
         let message =
             format!("with IPsec, Cilium's agents do not start without the Secret {}/{secret}", addon.namespace);
         findings.push(
-            Finding::warning(message).fix("create it first, or set plugins.cilium.values.encryption.type to wireguard"),
+            Finding::warning(message)
+                .fix("create that Secret first, or set plugins.cilium.values.encryption.type to wireguard"),
         );
     }
     findings
@@ -64,7 +65,8 @@ pub fn of_node(target: Target<'_>) -> impl Iterator<Item = Finding> {
     [serving_certificate(target), nftables(target)].into_iter().flatten()
 }
 
-/// Without one, the cluster looks healthy while logs, exec and port forwarding fail.
+/// Checks that the kubelet has a serving certificate that the API server accepts. Without one, the cluster looks
+/// healthy while logs, exec and port forwarding fail.
 fn serving_certificate(target: Target<'_>) -> Option<Finding> {
     let kubernetes = &target.cluster.kubernetes;
     kubernetes.api_server_flag(KUBELETS_AUTHORITY).filter(|path| !path.is_empty())?;
@@ -79,7 +81,7 @@ fn serving_certificate(target: Target<'_>) -> Option<Finding> {
             format!("its kubelet signs its own certificate, which an API server with --{KUBELETS_AUTHORITY} refuses");
         Finding::error(
             message,
-            "set services.kubeadm_kubelet.serverTLSBootstrap to true, and deploy that before the flag",
+            "set services.kubeadm_kubelet.serverTLSBootstrap to true, and deploy that before you add the flag",
         )
     })
 }

@@ -1,4 +1,4 @@
-//! What would keep a drain from ending, or be lost in one.
+//! What would block a drain, or be lost in a drain.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,7 +14,7 @@ pub fn hooks(cluster: &Cluster) -> impl Iterator<Item = Finding> {
     let scripts = cluster.maintenance.hooks().flat_map(|hook| &hook.script);
     scripts.filter(|script| script.digest.is_none()).map(|script| {
         let message = format!("cannot read {}, which `maintenance` names", script.path.display());
-        Finding::error(message, "a path starts at the inventory's directory")
+        Finding::error(message, "check the path; a relative path starts at the inventory's directory")
     })
 }
 
@@ -30,7 +30,9 @@ pub fn obstacles(survey: &Survey, drained: &[Target<'_>], drain: Drain) -> Vec<F
     let mut findings = lost_pods(survey, drain, |node| drained.contains(node));
     let unknown = cluster.maintenance.delete_despite.iter().filter(|name| !excepted.iter().any(|it| it.is_named(name)));
     findings.extend(unknown.map(|name| {
-        Finding::warning(format!("maintenance.drain.delete_despite_budget names {name}, and there is no such budget"))
+        Finding::warning(format!(
+            "maintenance.drain.delete_despite_budget names {name}, and there is no such disruption budget"
+        ))
     }));
     let only_worker = cluster.nodes.iter().filter(|node| node.worker).count() == 1;
     if cluster.nodes.iter().any(|node| only_worker && node.worker && drained.contains(node.name.as_str())) {
@@ -62,7 +64,7 @@ pub fn obstacles(survey: &Survey, drained: &[Target<'_>], drain: Drain) -> Vec<F
     findings
 }
 
-/// Of the pods on the nodes that the run empties.
+/// The pods that would be lost on the nodes that the run empties.
 pub fn lost_pods(survey: &Survey, drain: Drain, is_emptied: impl Fn(&str) -> bool) -> Vec<Finding> {
     let refusal = |pod: &Pod| {
         let message = format!("the pod {pod} on {} {}", pod.node, pod.reason_to_stay()?);
@@ -72,7 +74,7 @@ pub fn lost_pods(survey: &Survey, drain: Drain, is_emptied: impl Fn(&str) -> boo
     pods.filter_map(refusal).collect()
 }
 
-/// Their data stays on the host's disk, but no pod can reach it again.
+/// The volumes that no remaining node can mount. Their data stays on the host's disk, but no pod can reach it again.
 pub fn stranded_volumes(cluster: &Cluster, facts: &Facts, leaving: &[NodeName]) -> Vec<Finding> {
     let nodes = facts.api.iter().flat_map(|api| &api.nodes);
     let nodes = Vec::from_iter(nodes.map(|(name, live)| Candidate::new(name.as_str(), &live.labels, &live.taints)));
@@ -93,18 +95,27 @@ fn obstacle(budget: &DisruptionBudget, pods: &[&Pod], other: Option<&String>, on
     let never = |reason: String| format!("{name} can never allow a drain: {reason}");
     Some(if let Some(other) = other {
         Finding::error(
-            never(format!("the budget {other} covers some of its pods too, and Kubernetes evicts no such pod")),
-            "remove one of them",
+            never(format!(
+                "the budget {other} covers some of its pods too, and Kubernetes does not evict a pod that has \
+                 two budgets"
+            )),
+            "remove one of the two budgets",
         )
     } else if budget.spare <= 0 {
-        // The operators of databases and storage keep such a budget, and lift it when they see the cordon.
+        // Only a warning: database and storage operators keep such a budget, and lift it when they see the cordon.
         Finding::warning(format!(
             "{name} spares none of its pods, such as {pod}, so the drain waits until the budget allows it"
         ))
-        .fix("if no operator does that, add a replica, or name it in maintenance.drain.delete_despite_budget")
+        .fix(
+            "unless an operator relaxes the budget during the drain, add a replica, or name the budget in \
+            maintenance.drain.delete_despite_budget",
+        )
     } else if i64::try_from(stranded).is_ok_and(|stranded| stranded > budget.spare) {
         Finding::error(
-            never(format!("{stranded} of its pods are on the only worker, and it spares {}", budget.spare)),
+            never(format!(
+                "{stranded} of its pods are on the only worker, and the budget allows only {} to be down",
+                budget.spare
+            )),
             "add a worker, or loosen the budget",
         )
     } else if budget.allowed_now <= 0 {

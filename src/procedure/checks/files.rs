@@ -1,4 +1,4 @@
-//! The files that the components' settings name, against those on the hosts.
+//! Checks that the files named in the components' settings exist on the hosts, and are the same on each.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -14,7 +14,7 @@ pub fn named(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
     let (first, etcd) =
         (api_node(cluster, facts).map(Target::name), cluster.kubernetes.external_etcd().unwrap_or_default());
     for target in Target::all(cluster, facts) {
-        // kubeadm brings those of an external etcd to a node that joins.
+        // kubeadm copies an external etcd's files to a node that joins.
         let joins = !target.host.is_member() && Some(target.name()) != first;
         let comes_later = |path: &String| match etcd.files().any(|file| file == path) {
             true => joins || target.node.select(&cluster.files).any(|file| file.path == *path),
@@ -40,7 +40,7 @@ fn absent(NamedFile { program, setting, path, .. }: &NamedFile) -> Finding {
     )
 }
 
-/// Against the copy of the first node that serves. A node that joined with another would act otherwise than the rest.
+/// Compares each copy with that of the first joined node. A node with a different copy would behave differently.
 fn differing(path: &str, mut copies: Vec<(Target<'_>, &str)>) -> Vec<Finding> {
     copies.sort_by_key(|(target, _)| !target.host.is_member());
     let Some(&(first, digest)) = copies.first() else { return Vec::new() };
@@ -53,7 +53,7 @@ fn differing(path: &str, mut copies: Vec<(Target<'_>, &str)>) -> Vec<Finding> {
     copies.iter().filter(|(_, own)| *own != digest).map(finding).collect()
 }
 
-/// By this plan, if it is not there yet.
+/// Whether this plan puts the file on the host.
 pub fn is_provided(target: Target<'_>, path: &str) -> bool {
     let (cluster, node, is_in) = (target.cluster, target.node, |dir: &str| Path::new(path).starts_with(dir));
     let mut downloads = node.select(&cluster.downloads.files);

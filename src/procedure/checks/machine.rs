@@ -43,7 +43,7 @@ fn address(target: Target<'_>) -> Option<Finding> {
         let usable: Vec<String> = usable.map(ToString::to_string).collect();
         Finding::error(
             format!("the host does not have the address {address}"),
-            format!("set internal_address to one of its own: {}", usable.join(", ")),
+            format!("set internal_address to one of the host's addresses: {}", usable.join(", ")),
         )
     })
 }
@@ -67,7 +67,7 @@ fn clock(target: Target<'_>, usual: i64) -> Option<Finding> {
 fn swap(target: Target<'_>) -> Option<Finding> {
     os::turns_swap_off(target).then(|| {
         Finding::warning("it has swap, which will be turned off for good")
-            .fix("to keep it, set services.kubeadm_kubelet.failSwapOn to false")
+            .fix("to keep swap, set services.kubeadm_kubelet.failSwapOn to false")
     })
 }
 
@@ -82,11 +82,11 @@ fn limited_swap(target: Target<'_>) -> Option<Finding> {
     })
 }
 
-/// Not an error, because a module of the operator's may allow it.
+/// Only a warning, because the operator may have a policy module that allows the kubelet.
 fn selinux(target: Target<'_>) -> Option<Finding> {
     (target.host.selinux == Selinux::Enforcing && target.host.platform.family == OsFamily::Debian).then(|| {
-        Finding::warning("it enforces SELinux, and Debian's own policy lets no kubelet start")
-            .fix("make it permissive, with `setenforce 0` and in /etc/selinux/config")
+        Finding::warning("it enforces SELinux, and Debian's default policy does not let the kubelet start")
+            .fix("make SELinux permissive, with `setenforce 0` and in /etc/selinux/config")
     })
 }
 
@@ -94,7 +94,7 @@ fn second_address(target: Target<'_>) -> Option<Finding> {
     let family = if target.node.internal_address.is_ipv6() { "IPv4" } else { "IPv6" };
     (target.cluster.kubernetes.is_dual_stack() && target.second_address().is_none()).then(|| {
         Finding::warning(format!("the cluster is dual-stack, and the node will have no {family} address"))
-            .fix("give the host one on the link of its internal_address")
+            .fix("give the host such an address, on the interface that has its internal_address")
     })
 }
 
@@ -102,7 +102,8 @@ fn imports(target: Target<'_>) -> Option<Finding> {
     let imports = containerd_file::overriding_imports(target)?;
     let message = format!("containerd keeps importing {imports}, which may override its new settings");
     Some(
-        Finding::warning(message).fix("afterwards, run again what wrote those, such as `nvidia-ctk runtime configure`"),
+        Finding::warning(message)
+            .fix("afterwards, rerun the tool that wrote the imported files, such as `nvidia-ctk runtime configure`"),
     )
 }
 
@@ -147,8 +148,8 @@ fn ports(target: Target<'_>) -> impl Iterator<Item = Finding> {
         .filter(move |(_, port)| target.node.control_plane && (is_stacked || *port > 2380))
         .chain([(any, kubelet::port(target))]);
     needed.filter(move |address| target.host.network.is_taken((*address).into())).filter_map(move |(_, port)| {
-        let (check, fix) = (format!("Port-{port}"), "stop what listens there");
-        // Port-6443 is ignored for a balancer's sake. On the node's own address nothing can share that port.
+        let (check, fix) = (format!("Port-{port}"), "stop the process that listens on that port");
+        // Port-6443 may be ignored for a balancer's sake, but nothing can share that port on the node's own address.
         let fix = if port == API_PORT { fix.to_owned() } else { or_ignore(fix, &check) };
         (port == API_PORT || !ignored(target, &check)).then(|| Finding::error(format!("port {port} is in use"), fix))
     })
@@ -159,11 +160,14 @@ fn stray_files(target: Target<'_>) -> Option<Finding> {
     let check = format!("DirAvailable-{}", dir.replace('/', "-"));
     (target.node.control_plane && !entries.is_empty() && !ignored(target, &check)).then(|| {
         let some: Vec<&str> = entries.iter().take(5).map(String::as_str).collect();
-        Finding::error(format!("{dir} is not empty: {}", some.join(", ")), or_ignore("move that away", &check))
+        Finding::error(
+            format!("{dir} is not empty: {}", some.join(", ")),
+            or_ignore("move those files elsewhere", &check),
+        )
     })
 }
 
-/// A haproxy or keepalived that serves something else is not ours to take.
+/// kubelift must not take over a haproxy or keepalived that serves something else.
 fn balancers(target: Target<'_>) -> Vec<Finding> {
     let host = target.host;
     let services = [
@@ -196,7 +200,7 @@ fn balancers(target: Target<'_>) -> Vec<Finding> {
     let taken = balancer::binds(target).into_iter().filter(taken);
     let fix = match host.is_control_plane() {
         true => "its API server listens on every address: name the cluster's own balancer in control_plane.internal",
-        false => "stop what listens there",
+        false => "stop the process that listens on that port",
     };
     findings.extend(taken.map(|address| Finding::error(format!("port {} is in use", address.port()), fix)));
     if balancer::lacks_interface(target) {
@@ -210,7 +214,8 @@ fn ignored(target: Target<'_>, check: &str) -> bool {
     target.cluster.kubernetes.ignored_checks.covers(check)
 }
 
-/// For a new cluster, whose ranges can never be changed. A route through one of the nodes is there for its pods.
+/// Checks a new cluster's ranges, which cannot be changed later, against the hosts' routes. A route through one of the
+/// nodes is taken to be for that node's pods.
 pub fn routes(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
     const CHECK: &str = "RouteOverlap";
     let nodes = Target::all(cluster, facts).filter(|target| target.node.runs_kubernetes());

@@ -42,7 +42,7 @@ pub fn inventory(cluster: &Cluster) -> impl Iterator<Item = Finding> {
         .chain(unknown)
 }
 
-/// An error in the inventory, whose text holds its fix.
+/// An inventory error. Its text already includes the fix.
 fn refusal(error: &String) -> Finding {
     Finding { severity: Severity::Error, ..Finding::warning(error) }
 }
@@ -58,14 +58,16 @@ pub fn downloads(facts: &Facts) -> impl Iterator<Item = Finding> {
                 "check the version, and the address in registry.thirdparties, services.downloads or wherever it is set"
                     .into()
             }
-            Kind::Image(setting) => format!("put it in the registry, or check the version, `registry` and {setting}"),
+            Kind::Image(setting) => {
+                format!("put the image in the registry, or check the version, `registry` and {setting}")
+            }
             Kind::Server => "check that address in the inventory, and that the node can reach it".into(),
         };
         Finding::error(format!("cannot get {}: {}", missing.wanted.what, missing.reason), fix).on(&missing.node)
     })
 }
 
-/// What the pipeline has to say of the charts that could be rendered, and of the plugins' files.
+/// The post-renderer's errors and warnings for the rendered charts and the plugins' files.
 pub fn addons(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
     let of_files = cluster.plugins.iter().flat_map(|plugin| plugin.files().map(|file| (&plugin.name, &file.outcome)));
     let of_one = |(name, outcome): (&String, &Outcome)| {
@@ -84,7 +86,7 @@ pub fn gaps(facts: &Facts) -> impl Iterator<Item = Finding> {
     facts.survey.gaps.iter().map(|gap| Finding::error(format!("cannot check {gap}"), "fix that, and run this again"))
 }
 
-/// The fix for a check that is kubeadm's too, and that the same setting turns off.
+/// Extends a fix with the option to skip the check through kubeadm's `ignorePreflightErrors`.
 fn or_ignore(fix: &str, check: &str) -> String {
     format!("{fix}, or add {check} to services.kubeadm_flags.ignorePreflightErrors")
 }

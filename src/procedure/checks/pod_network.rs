@@ -1,4 +1,4 @@
-//! The inventory's pod network against the hosts, and against the one that runs.
+//! Checks the inventory's pod network against the hosts, and against the running pod network.
 
 use crate::action::addons::{helm, plugins};
 use crate::action::{Target, network};
@@ -7,10 +7,10 @@ use crate::model::{Addon, Cilium, Cluster, Cni, OsFamily, minors, version_in};
 use crate::plan::Finding;
 
 const CILIUM_KERNEL: (u32, u32) = (5, 10);
-/// RHEL 8 has what Cilium needs in its own 4.18.
+/// RHEL 8 backports what Cilium needs to its 4.18 kernel.
 const CILIUM_RHEL_KERNEL: (u32, u32) = (4, 18);
 
-/// With Cilium declined, any add-on may be the pod network.
+/// Whether the inventory may install a pod network. With Cilium turned off, any add-on or plugin could be one.
 pub fn is_expected(cluster: &Cluster) -> bool {
     cluster.network.cni.is_some() || !cluster.addons.is_empty() || !cluster.plugins.is_empty()
 }
@@ -19,8 +19,8 @@ pub fn for_deploy(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
     let network = &cluster.network;
     let mut findings = Vec::new();
     if !is_expected(cluster) {
-        let message = "the inventory declines Cilium and names no other pod network, so the nodes will stay NotReady";
-        findings.push(Finding::warning(message).fix("name one under `plugins`"));
+        let message = "the inventory turns Cilium off and names no other pod network, so the nodes will stay NotReady";
+        findings.push(Finding::warning(message).fix("add a pod network under `plugins`"));
     }
     let is_migrating = facts.api.as_ref().is_some_and(|api| api.migration.is_some());
     if network.cni == Some(Cni::Cilium) || is_migrating {
@@ -30,15 +30,19 @@ pub fn for_deploy(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
     }
     let can_announce = network.cilium.announces_addresses() && network::managed(cluster, facts) == Some(Cni::Cilium);
     if !network.cilium.load_balancer_addresses.is_empty() && !can_announce {
-        let message = "plugins.cilium.loadBalancerAddresses is not applied: it needs a Cilium that kubelift has installed, in place of kube-proxy";
+        let message = "plugins.cilium.loadBalancerAddresses is not applied: it needs a Cilium that kubelift has \
+            installed and that replaces kube-proxy";
         findings.push(
-            Finding::warning(message)
-                .fix("a running cluster gets that from all three stages of `kubelift migrate-cni`"),
+            Finding::warning(message).fix("on a running cluster, complete all three stages of `kubelift migrate-cni`"),
         );
     }
     if is_migrating {
-        let message = "the cluster is between stages 1 and 2 of a migration, so its pod networks and Kubernetes' settings are left as they are";
-        findings.push(Finding::warning(message).fix("`kubelift migrate-cni` goes on, and moves any new node first"));
+        let message = "the cluster is between stages 1 and 2 of a migration, so its pod networks and Kubernetes' \
+            settings are left as they are";
+        findings.push(
+            Finding::warning(message)
+                .fix("run `kubelift migrate-cni` to continue; it moves any new node to Cilium first"),
+        );
         return findings;
     }
     let (Some(running), Some(wanted)) = (network.cni, network.wanted) else { return findings };
@@ -47,7 +51,10 @@ pub fn for_deploy(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
     if running != wanted && !is_own_release && (network.is_named || running != Cni::Other) {
         let fix = match (running, wanted) {
             (Cni::Calico | Cni::Flannel, Cni::Cilium) => "to move it to Cilium, run `kubelift migrate-cni`",
-            _ => "name the one that runs: `kubelift migrate-cni` moves only from Calico or Flannel to Cilium",
+            _ => {
+                "name the running pod network in the inventory: `kubelift migrate-cni` moves only from Calico or \
+                 Flannel to Cilium"
+            }
         };
         let wanted = if wanted == Cni::Other { "the inventory's own".to_owned() } else { wanted.to_string() };
         findings.push(
@@ -88,7 +95,8 @@ pub fn for_deploy(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
 
 pub fn conflicts(cilium: &Addon) -> Vec<Finding> {
     let found = Cilium::conflicts(&cilium.values, cilium.version.as_deref().and_then(version_in)).into_iter();
-    let fix = "change that value. One that needs kubeProxyReplacement has to wait until `kubelift migrate-cni` has replaced kube-proxy";
+    let fix = "change that value. A value that needs kubeProxyReplacement has to wait until `kubelift migrate-cni` \
+        has replaced kube-proxy";
     found
         .map(|it| {
             Finding::error(format!("Cilium would not start: plugins.cilium.values.{} {}", it.key, it.problem), fix)
@@ -96,7 +104,7 @@ pub fn conflicts(cilium: &Addon) -> Vec<Finding> {
         .collect()
 }
 
-/// Its makers test upgrades and rollbacks only between neighbouring series.
+/// Cilium's maintainers test upgrades and rollbacks only between consecutive minors.
 pub fn version_jump(cluster: &Cluster, facts: &Facts) -> Option<Finding> {
     let (release, wanted) = (facts.api.as_ref()?.release_of(Cni::Cilium)?, cluster.network.cilium.chart.version?);
     let running = version_in(&release.chart_version).filter(|_| cluster.network.cilium.chart.chart.has_versions())?;
@@ -116,7 +124,7 @@ pub fn version_jump(cluster: &Cluster, facts: &Facts) -> Option<Finding> {
         }
         -1 => Some(
             Finding::warning(format!("{change}, an older minor"))
-                .fix("first remove what uses the newer one's features"),
+                .fix("first remove anything that uses the newer minor's features"),
         ),
         _ => None,
     }
@@ -138,7 +146,8 @@ pub fn lack_of_btf(target: Target<'_>, cilium: &Addon) -> Option<Finding> {
     let version = version_in(cilium.version.as_deref()?).filter(|version| *version >= minors::CILIUM_BTF_FROM)?;
     (!target.host.has_btf).then(|| {
         let message = format!("its kernel has no BTF, which Cilium {version} needs");
-        let fix = "boot a kernel with CONFIG_DEBUG_INFO_BTF; or name an earlier Cilium in plugins.cilium.version, such as a 1.18";
+        let fix = "boot a kernel with CONFIG_DEBUG_INFO_BTF; or name an earlier Cilium in plugins.cilium.version, \
+            such as a 1.18";
         Finding::error(message, fix).on(target.name())
     })
 }

@@ -1,4 +1,4 @@
-//! Whether the hosts that are to join reach the others' ports, and they theirs.
+//! Checks the required ports in both directions between the joining hosts and the other hosts.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
@@ -10,15 +10,15 @@ use crate::facts::{Blocked, Connection, Facts};
 use crate::model::{Cluster, NodeName};
 use crate::plan::Finding;
 
-/// Its name in `ignorePreflightErrors`. kubeadm passes over a name that it does not know.
+/// This check's name in `ignorePreflightErrors`. kubeadm ignores a name that it does not know.
 const CHECK: &str = "Firewall";
 const ETCD: [u16; 2] = [2379, 2380];
 const MOST_NAMED: usize = 5;
 
-/// By the host that makes them. Workers need none of these ports of each other.
+/// The connections to test, by source host. Workers need none of these ports between each other.
 pub fn connections(cluster: &Cluster, facts: &Facts) -> BTreeMap<NodeName, Vec<Connection>> {
     let mut connections = BTreeMap::<NodeName, Vec<Connection>>::new();
-    // A mistyped address is somebody else's, and is not contacted.
+    // An address that the host does not have may be a typo and belong to someone else, so it is not contacted.
     let all = Target::all(cluster, facts).filter(|it| it.host.network.addresses.contains(&it.node.internal_address));
     let hubs: Vec<Target<'_>> = all.clone().filter(|target| !target.node.is_only_a_worker()).collect();
     let to_hubs = all.clone().flat_map(|from| hubs.iter().map(move |to| (from, *to)));
@@ -61,9 +61,9 @@ pub fn findings(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
             _ if cluster.hosts.manages_firewall && !firewalls.is_empty() => return None,
             Some(blocked) => closed(blocked, &firewalls),
             None if is_new(target) && !firewalls.is_empty() => Finding::warning(format!(
-                "it runs {firewalls}, and kubelift cannot try the pod network's ports or VRRP"
+                "it runs {firewalls}, and kubelift cannot test the pod network's ports or VRRP"
             ))
-            .fix("let them through between the nodes, or set services.firewall.manage to true"),
+            .fix("allow that traffic between the nodes, or set services.firewall.manage to true"),
             None => return None,
         };
         Some(finding.on(target.name()))
@@ -79,8 +79,10 @@ fn closed(blocked: &[&Blocked], firewalls: &str) -> Finding {
     let noun = if ports.len() == 1 { "port" } else { "ports" };
     let ports = Vec::from_iter(ports.iter().map(u16::to_string)).join(", ");
     let (cause, fix) = match firewalls {
-        "" => ("neither ufw nor firewalld".into(), "look at both hosts' own rules, and at the network between them"),
-        names => (names.to_owned(), "let that through, or set services.firewall.manage to true"),
+        "" => {
+            ("neither ufw nor firewalld".into(), "check both hosts' own firewall rules, and the network between them")
+        }
+        names => (names.to_owned(), "allow that traffic, or set services.firewall.manage to true"),
     };
     let message = format!("its TCP {noun} {ports} cannot be reached from {sources}, and it runs {cause}");
     Finding::error(message, or_ignore(fix, CHECK))

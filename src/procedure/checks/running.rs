@@ -1,4 +1,4 @@
-//! The inventory against a cluster that runs already.
+//! Checks the inventory against a running cluster.
 
 use std::collections::BTreeSet;
 
@@ -22,8 +22,9 @@ pub fn running_cluster(cluster: &Cluster, facts: &Facts, asked: Version) -> Vec<
 
     findings.extend(other_ingress(cluster, facts));
     let adds_master = Target::all(cluster, facts).any(|target| target.node.control_plane && !target.host.is_member());
-    findings
-        .extend(foreign_proxies(cluster, facts, "add the new control plane to its servers").filter(|_| adds_master));
+    findings.extend(
+        foreign_proxies(cluster, facts, "add the new control plane to its upstream servers").filter(|_| adds_master),
+    );
     let stale =
         Target::all(cluster, facts).flat_map(|target| target.host.stale_marks.iter().map(move |work| (target, work)));
     findings.extend(stale.map(|(target, work)| {
@@ -39,13 +40,14 @@ pub fn running_cluster(cluster: &Cluster, facts: &Facts, asked: Version) -> Vec<
     findings
 }
 
-/// A second one would want the first one's ports and class.
+/// A second ingress-nginx would conflict with the first over its ports and its ingress class.
 fn other_ingress(cluster: &Cluster, facts: &Facts) -> Option<Finding> {
     let (api, addon) = (facts.api.as_ref()?, cluster.addons.iter().find(|addon| addon.name == NGINX)?);
     let is_there = api.releases.iter().any(|release| release.chart == "ingress-nginx")
         || api.daemon_sets.iter().any(|set| set.name == "ingress-nginx-controller");
     (is_there && api.release(&addon.namespace, NGINX).is_none()).then(|| {
-        let fix = "remove that one; or, if it is a Helm release, name it under `plugins` with its chart, values and `workload: kruise`";
+        let fix = "remove the existing ingress-nginx; or, if it is a Helm release, name it under `plugins` with its \
+            chart, values and `workload: kruise`";
         Finding::error(format!("the cluster has an ingress-nginx that is not plugins.{NGINX}"), fix)
     })
 }
@@ -67,7 +69,8 @@ pub fn api_is_down(cluster: &Cluster, facts: &Facts) -> Option<Finding> {
             return lost;
         }
         if facts.needs_repair() {
-            let message = "the API is down, and a control plane's restart was cut off: this plan only finishes that";
+            let message = "the API is down, and a control plane's restart was cut off: this plan only finishes \
+                that restart";
             return Finding::warning(message).fix("run this again afterwards");
         }
 
@@ -80,12 +83,13 @@ pub fn api_is_down(cluster: &Cluster, facts: &Facts) -> Option<Finding> {
         let reason = facts.api_error.as_deref().unwrap_or("no API server is ready");
         Finding::error(
             format!("the cluster exists, but its API does not answer: {reason}"),
-            "if its hosts have just started, try again in a minute; else see `journalctl -u kubelet` and /var/log/pods there",
+            "if its hosts have just started, try again in a minute; else see `journalctl -u kubelet` and \
+             /var/log/pods there",
         )
     })
 }
 
-/// Expired certificates and a restart that was cut off keep the members apart too, and have other cures.
+/// `None` if expired certificates or an interrupted restart explain the lost quorum, because those have other fixes.
 pub fn lost_quorum(cluster: &Cluster, facts: &Facts) -> Option<Finding> {
     let answering =
         Target::all(cluster, facts).filter_map(|target| Some((target.name(), target.host.etcd.stranded_at?)));
@@ -104,23 +108,23 @@ pub fn lost_quorum(cluster: &Cluster, facts: &Facts) -> Option<Finding> {
             members.join(", ")
         ),
         format!(
-            "start the others, and see that they reach each other; if they are gone for good, run \
+            "start the other control planes, and check that they reach each other; if they are gone for good, run \
              `kubelift restore --from-node {newest}`, and then `kubelift deploy`"
         ),
     ))
 }
 
-/// About a member of etcd that has a fault.
+/// The fix for a faulty etcd member.
 pub fn advice_on(member: &Member, cluster: &Cluster, facts: &Facts) -> String {
     let id = member.id.parse::<u64>().map_or(member.id.clone(), |id| format!("{id:x}"));
     match cluster.masters().find(|node| member.is_on(node)) {
-        _ if facts.has_external_etcd(cluster) => "see that member's log".into(),
+        _ if facts.has_external_etcd(cluster) => "see that etcd member's log".into(),
         Some(node) => format!("see /var/log/pods/kube-system_etcd-* on {}, or remove that node", node.name),
-        None => format!("start it, or run `etcdctl member remove {id}` in an etcd pod"),
+        None => format!("start that member, or run `etcdctl member remove {id}` in an etcd pod"),
     }
 }
 
-/// For the commands that cannot repair it.
+/// Requires a working API, for the commands that cannot finish an interrupted restart themselves.
 pub fn needs_api(cluster: &Cluster, facts: &Facts) -> Option<Finding> {
     if facts.needs_repair() && lost_quorum(cluster, facts).is_none() {
         let fix = advice(cluster, facts);
@@ -176,7 +180,7 @@ fn unlisted_nodes(cluster: &Cluster, facts: &Facts) -> impl Iterator<Item = Find
     })
 }
 
-/// Those of which an upgrade need not know, because it goes by what the cluster has stored.
+/// More settings that cannot change after init. An upgrade skips this check, because it uses the stored configuration.
 pub fn fixed_at_init(cluster: &Cluster, live: &Live) -> Vec<Finding> {
     let wanted = fixed_values(&cluster.kubernetes.cluster_configuration, &cluster.kubernetes.kubelet);
     let changed = FIXED.iter().zip(live.fixed.iter().zip(wanted)).filter(|(_, (live, wanted))| *live != wanted);
@@ -191,7 +195,8 @@ pub fn moved_etcd(cluster: &Cluster, live: &Live) -> Option<Finding> {
     let (message, fix) = match (live.has_external_etcd?, cluster.kubernetes.external_etcd().is_some()) {
         (true, false) => (
             "the cluster's etcd is external, and the inventory does not say so",
-            "copy etcd.external from the ConfigMap kubeadm-config to services.kubeadm, as `kubelift config import` does",
+            "copy etcd.external from the ConfigMap kubeadm-config to services.kubeadm, as \
+             `kubelift config import` does",
         ),
         (false, true) => {
             ("the cluster's etcd runs on its control planes, and cannot move", "remove services.kubeadm.etcd.external")
@@ -201,7 +206,7 @@ pub fn moved_etcd(cluster: &Cluster, live: &Live) -> Option<Finding> {
     Some(Finding::error(message, fix))
 }
 
-/// `change` is what this run does to a control plane, and what the operator then has to do with its address.
+/// Warns of workers whose local API proxy another tool configures. `change` is what the operator must do to each proxy.
 pub fn foreign_proxies(cluster: &Cluster, facts: &Facts, change: &str) -> Option<Finding> {
     let proxy = facts.local_proxy?;
     let is_foreign = |target: Target<'_>| {
@@ -211,11 +216,14 @@ pub fn foreign_proxies(cluster: &Cluster, facts: &Facts, change: &str) -> Option
         Finding::warning(format!(
             "some workers reach the API through a proxy at {proxy} that kubelift does not configure"
         ))
-        .fix(format!("afterwards, {change} on each; Kubespray's is in /etc/nginx/nginx.conf"))
+        .fix(format!(
+            "afterwards, edit the proxy on each of those workers: {change}. Kubespray's proxy is configured \
+            in /etc/nginx/nginx.conf"
+        ))
     })
 }
 
-/// kubelift would install, configure and ask a containerd that runs none of the node's pods.
+/// Refuses other runtimes: kubelift would install, configure and query a containerd that runs none of the node's pods.
 pub fn other_runtimes(facts: &Facts) -> impl Iterator<Item = Finding> {
     facts.api.iter().flat_map(|api| &api.nodes).filter_map(|(name, node)| {
         let message = format!(

@@ -14,7 +14,7 @@ pub fn placements(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
     let of_one = |Move { workload, placed, next }| {
         let message = match next {
             Err(error) => format!("the next pods of {workload} would be refused by {error}"),
-            // Its controller does not know of the policies, and makes a pod for each node all the same.
+            // The DaemonSet controller does not know of the policies, and still creates a pod for each node.
             Ok(pod) if placed.object["kind"] == "DaemonSet" => {
                 let unfit = placed.nodes.iter().filter(|name| nodes.get(*name).is_some_and(|node| !fits(&pod, node)));
                 let unfit = Some(Vec::from_iter(unfit.cloned())).filter(|unfit| !unfit.is_empty())?;
@@ -28,7 +28,7 @@ pub fn placements(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
     admission::moves(cluster, facts).filter_map(of_one).collect()
 }
 
-/// With the labels and taints that this deploy gives them.
+/// The nodes, with the labels and taints that they have after this deploy.
 fn candidates(cluster: &Cluster, facts: &Facts) -> BTreeMap<String, Candidate> {
     let mut nodes = BTreeMap::new();
     for (name, live) in facts.api.iter().flat_map(|api| &api.nodes) {

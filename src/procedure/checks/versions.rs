@@ -1,4 +1,4 @@
-//! What a Kubernetes version asks of a host and of etcd, at a deploy as at an upgrade.
+//! What a Kubernetes version requires of a host and of etcd, for both deploys and upgrades.
 
 use crate::action::Target;
 use crate::action::control_plane::next_manifests::etcd_tag;
@@ -8,7 +8,7 @@ use crate::manifest::each;
 use crate::model::{Passthrough, Patch, Version, minors};
 use crate::plan::Finding;
 
-/// For the version of the target's cluster.
+/// Checks the host against the Kubernetes version of `target.cluster`.
 pub fn of_host(target: Target<'_>) -> impl Iterator<Item = Finding> {
     cgroups(target).into_iter().chain(containerd(target))
 }
@@ -33,8 +33,8 @@ fn cgroups(target: Target<'_>) -> Option<Finding> {
 fn containerd(target: Target<'_>) -> Option<Finding> {
     let (kubernetes, version) = (target.cluster.kubernetes.version, packages::containerd(target)?);
     let ((deprecated, removed), oldest) = (minors::CONTAINERD_2_FROM, *minors::containerd_series(kubernetes).start());
-    let fix =
-        "install a later one, such as Docker's package containerd.io, and name it in services.packages.associations";
+    let fix = "install a later containerd, such as Docker's package containerd.io, and name it in \
+        services.packages.associations";
     if version.major < 2 && kubernetes.minor >= deprecated {
         let message = format!("its containerd is {version}, and 1.x does not work from Kubernetes 1.{removed}");
         return Some(if kubernetes.minor >= removed {
@@ -46,7 +46,8 @@ fn containerd(target: Target<'_>) -> Option<Finding> {
     ((version.major, version.minor) < oldest).then(|| {
         let (major, minor) = oldest;
         Finding::warning(format!(
-            "its containerd is {version}, and for Kubernetes 1.{} its makers list only {major}.{minor} and later",
+            "its containerd is {version}, and for Kubernetes 1.{} the containerd project lists only \
+             {major}.{minor} and later",
             kubernetes.minor
         ))
         .fix(fix)
@@ -62,14 +63,14 @@ pub fn of_etcd(configuration: &Passthrough, version: Version) -> Vec<Finding> {
                 "etcd is pinned to {}, which does not know the flags that kubeadm {version} writes",
                 etcd_tag(pinned)
             ),
-            "set services.kubeadm.etcd.local.imageTag to a 3.6; on a running cluster, deploy that first",
+            "set services.kubeadm.etcd.local.imageTag to a 3.6 release; on a running cluster, deploy that first",
         ));
     }
     let flags = configuration.get("etcd").into_iter().flat_map(|etcd| each(&etcd["local"]["extraArgs"]));
     let experimental = flags.filter_map(|flag| flag["name"].as_str()).filter(|name| name.starts_with("experimental-"));
     let is_3_7 = pinned.map_or(version.minor >= minors::ETCD_3_7_FROM, |pinned| pinned.minor >= 7);
     findings.extend(experimental.filter(|_| is_3_7).map(|name| {
-        let fix = "replace it in services.kubeadm.etcd.local.extraArgs; on a running cluster, deploy that first";
+        let fix = "replace that flag in services.kubeadm.etcd.local.extraArgs; on a running cluster, deploy that first";
         Finding::error(format!("etcd 3.7 no longer takes the flag --{name}"), fix)
     }));
     findings

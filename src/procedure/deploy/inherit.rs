@@ -1,5 +1,5 @@
-//! The files that the settings name, and that a new node lacks. In a cluster that another tool has made, the inventory
-//! does not deliver them, so the node gets those of a sibling.
+//! Copies files that the settings name from an existing node to a new node that lacks them. In a cluster that another
+//! tool created, the inventory does not deliver these files.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +15,7 @@ use crate::ssh::Fleet;
 use crate::support::digest::Digest;
 use crate::support::secrets::{OF_A_FILE, secret};
 
-/// Adds them to those of `services.files`, as secrets.
+/// Adds the missing files to `services.files`, as secrets.
 pub async fn add_files(cluster: &mut Cluster, facts: &Facts, fleet: &Fleet) -> Result<()> {
     let mut lacking = Vec::from_iter(lacking(cluster, facts));
     while let Some(((path, sibling), nodes)) = lacking.pop() {

@@ -1,5 +1,5 @@
-//! Brings a running cluster's components in line with the inventory. The cluster stores a setting only once every node
-//! has taken it, so one that a component refuses reaches no later join or upgrade.
+//! Brings a running cluster's components in line with the inventory. A setting is stored in the cluster only once every
+//! node has accepted it, so a setting that a component refuses cannot break a later join or upgrade.
 
 use super::Deploy;
 use crate::action::Target;
@@ -39,7 +39,7 @@ impl Deploy<'_> {
             api_node,
             ..Turn::new(
                 target,
-                [repair::kubelets_kubeconfig(target), kubelet_settings::reconfigure(api_node, target, facts)].concat(),
+                [repair::kubelet_kubeconfig(target), kubelet_settings::reconfigure(api_node, target, facts)].concat(),
             )
         };
         let (drained, others): (Vec<_>, Vec<_>) = members.partition(|target| kubelet_settings::needs_a_drain(*target));
@@ -60,13 +60,13 @@ impl Deploy<'_> {
         if self.jobs.0.len() == count { Vec::new() } else { last }
     }
 
-    /// These restart nothing, so all nodes go at once.
+    /// Writing these files restarts nothing, so all nodes go at once.
     fn write_files(&mut self, prepared: &Prepared, after: &[JobId]) -> Prepared {
         let members = self.targets().filter(|target| target.host.is_member());
         let encryption = Encryption::of(self.api_node.cluster, self.facts);
         let write = |target: Target<'_>| {
             let mut steps: Vec<_> = kubeadm::write_patches(target).chain(kubeadm::remove_patches(target)).collect();
-            steps.extend(kubelet_settings::drop_needless_pins(target));
+            steps.extend(kubelet_settings::drop_redundant_kept_settings(target));
             steps.extend(repair::files(target));
             steps.extend(certificates::rename(target));
             steps.extend(encryption.as_ref().filter(|_| target.node.control_plane).and_then(|it| it.begin(target)));

@@ -1,4 +1,4 @@
-//! Settings that a running cluster cannot take, or would not.
+//! Settings that cannot be changed on a running cluster, or that would have no effect.
 
 use crate::action::Target;
 use crate::action::control_plane::encryption::Encryption;
@@ -11,7 +11,7 @@ use crate::model::{Cluster, ENCRYPTION_FILE, ENCRYPTION_FLAG, Passthrough, Proce
 use crate::plan::{Drain, Finding, Severity};
 use crate::procedure::checks::{self, drains, running};
 
-/// A component, a flag that keeps each value that it has, and why.
+/// A component, a flag whose current values must stay, and why.
 const FIXED_FLAGS: [(&str, &str, &str); 8] = [
     ("kube-apiserver", "service-account-issuer", "every pod's token names it"),
     ("kube-apiserver", "service-cluster-ip-range", "Services have addresses in it"),
@@ -19,15 +19,15 @@ const FIXED_FLAGS: [(&str, &str, &str); 8] = [
     ("kube-apiserver", "secure-port", "the other nodes reach it there"),
     ("kube-apiserver", "etcd-prefix", "every object is stored under it"),
     ("etcd", "data-dir", "its data is there"),
-    ("etcd", "name", "the other members know it so"),
-    ("etcd", "initial-advertise-peer-urls", "the other members know it so"),
+    ("etcd", "name", "the other members identify it by that value"),
+    ("etcd", "initial-advertise-peer-urls", "the other members identify it by that value"),
 ];
 
 pub fn settings(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
     let Some(api) = &facts.api else { return Vec::new() };
     let mut findings = fixed(cluster, facts, api);
     let refusals = facts.generated.refusals.iter().map(|(node, said)| {
-        Finding::error(said, "correct the settings under `services`, or see that kubeadm runs on that host").on(node)
+        Finding::error(said, "correct the settings under `services`, or check that kubeadm runs on that host").on(node)
     });
     let is_news = |name: &&String| !cluster.warnings.iter().any(|warning| warning.contains(&format!(".{name}: ")));
     let unknown = facts.generated.unknown.iter().filter(is_news).map(|name| {
@@ -52,21 +52,22 @@ pub fn settings(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
     findings
 }
 
-/// The API server takes any name in its file, and would leave that resource in clear.
+/// Finds unknown resources in services.encryption. The API server accepts any name, so a typo would leave data
+/// unencrypted.
 fn unserved(cluster: &Cluster, facts: &Facts) -> impl Iterator<Item = Finding> {
     let is_due = Encryption::of(cluster, facts).is_some_and(|encryption| encryption.is_due());
     facts.unserved_resources.iter().map(move |name| {
         let message = format!("services.encryption names {name}, which the API does not serve");
         let finding = Finding::error(
             message,
-            "use the name that `kubectl api-resources -o name` prints; install its definition first",
+            "use the name that `kubectl api-resources -o name` prints; for a custom resource, install its CRD first",
         );
         Finding { severity: if is_due { Severity::Error } else { Severity::Warning }, ..finding }
     })
 }
 
 fn refusal(what: &str, reason: &str) -> Finding {
-    Finding::error(format!("{what} on a running cluster: {reason}"), "put its present value in the inventory")
+    Finding::error(format!("{what} on a running cluster: {reason}"), "put the current value back in the inventory")
 }
 
 fn fixed(cluster: &Cluster, facts: &Facts, api: &ApiFacts) -> Vec<Finding> {
@@ -87,9 +88,9 @@ fn of_kubelet(target: Target<'_>, facts: &Facts) -> Vec<Finding> {
     shared.retain(|key, _| target.cluster.kubernetes.kubelet.contains_key(key) && kept.contains(&format!("{key}:")));
     let overruled = lacking(&shared, &wanted.clone().into()).into_iter().map(|path| {
         Finding::warning(format!(
-            "services.kubeadm_kubelet.{path} is not applied, because an upgrade kept this node's own"
+            "services.kubeadm_kubelet.{path} is not applied, because an upgrade kept this node's own value"
         ))
-        .fix(format!("take it out of {} there", kubelet::kept_file()))
+        .fix(format!("remove the setting from {} on the node", kubelet::kept_file()))
     });
     overruled.collect()
 }
@@ -104,7 +105,7 @@ fn of_control_plane(target: Target<'_>, facts: &Facts, api: &ApiFacts) -> Vec<Fi
         let values = |pod: &StaticPod| {
             Vec::from_iter(pod.flags.iter().filter(|(flag, _)| flag == name).map(|(_, value)| value.clone()))
         };
-        // Only issuers may be several.
+        // Only the issuer flag may be repeated, so further issuers may be added.
         let is_kept = match name {
             "service-account-issuer" => values(&present).iter().all(|issuer| values(&wanted).contains(issuer)),
             _ => present.flag(name) == wanted.flag(name),
@@ -120,8 +121,10 @@ fn of_control_plane(target: Target<'_>, facts: &Facts, api: &ApiFacts) -> Vec<Fi
             }
             (_, wanted) => wanted.is_none().then(|| format!("--{ENCRYPTION_FLAG} cannot be dropped")),
         };
-        findings.extend(loss.map(|what| refusal(&what, "what it has encrypted could not be read")));
-        if manifests::restarted(target, facts).contains(&"kube-apiserver") && !static_pods::withdraws_itself(target) {
+        findings.extend(loss.map(|what| refusal(&what, "the data that is already encrypted would become unreadable")));
+        if manifests::restarted(target, facts).contains(&"kube-apiserver")
+            && !static_pods::shuts_down_gracefully(target)
+        {
             findings.push(Finding::warning(
                 "its API server stops without failing /readyz first, so some requests may fail this once",
             ));
@@ -138,7 +141,7 @@ fn of_control_plane(target: Target<'_>, facts: &Facts, api: &ApiFacts) -> Vec<Fi
         if let Some(wanted) = pinned.filter(|it| *it < present && pinned != pinned_etcd(&api.cluster_configuration)) {
             findings.push(refusal(
                 &format!("etcd cannot go back from {present} to {wanted}"),
-                "its data may be unfit for an older one",
+                "an older etcd may not be able to read its data",
             ));
         }
     }

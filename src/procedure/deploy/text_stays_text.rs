@@ -48,7 +48,7 @@ fn strings(step: &Step) -> Vec<String> {
 fn in_every_field() {
     let specimen: Value = serde_yaml::from_str(SPECIMEN).unwrap();
     let (places, arrived) = (places(&specimen, ""), std::cell::Cell::new(0));
-    // Braces would make a template, which is meant to change, and a comma parts the items of some lists.
+    // Braces would make a template, which is meant to change, and a comma separates the items of some lists.
     let awkward = r#"(['"$`\\!*~#;&|<>()\[\]:=%@ \n\t-]|é|\u{2028}){1,5}"#;
     for place in &places {
         let config = Config {

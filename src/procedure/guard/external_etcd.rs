@@ -18,7 +18,8 @@ impl Guard<'_> {
             .map_or(&self.cluster.kubernetes.cluster_configuration, |api| &api.cluster_configuration);
         let in_a_pod = self.targets().find(|target| is_external && target.host.has_static_pod("etcd"));
         if let Some(target) = in_a_pod.filter(|_| !matches!(self.procedure, Procedure::Read)) {
-            let message = "a member of the external etcd is a static pod here, and would stop with the node's own";
+            let message = "a member of the external etcd is a static pod here, and would stop whenever this node's \
+                control plane restarts";
             return vec![
                 Finding::error(message, "run that member as a service, or on a host outside the cluster")
                     .on(target.name()),
@@ -27,10 +28,11 @@ impl Guard<'_> {
         match self.procedure {
             Procedure::Restore if is_external || moved.is_some() => vec![Finding::error(
                 "the cluster's etcd is external, and kubelift changes neither its members nor its data",
-                "stop the API servers, and restore or rebuild etcd with the tool that made it; a backup's etcd/snapshot.db \
-                 is for `etcdutl snapshot restore`",
+                "stop the API servers, and restore or rebuild etcd with the tool that made it; a backup's \
+                 etcd/snapshot.db is for `etcdutl snapshot restore`",
             )],
-            // Were the inventory wrong, a second run would take a member's data for the node's.
+            // If the inventory were wrong about etcd, a second run would delete an external member's data as the node's
+            // own.
             Procedure::RemoveNode | Procedure::Reset if moved.is_some() => Vec::from_iter(moved),
             Procedure::Reset if is_external => {
                 vec![Finding::warning("the external etcd keeps the cluster's data").fix(format!(
@@ -42,22 +44,25 @@ impl Guard<'_> {
                 let hosts = self.cluster.nodes.iter().filter(|node| {
                     self.leaving.contains(&node.name) && self.facts.etcd.is_some() && self.hosts_a_member(node)
                 });
-                let stays = Finding::warning("a member of the external etcd is on its host, and stays")
-                    .fix("before that host goes, remove it with `etcdctl member remove`");
+                let stays =
+                    Finding::warning("a member of the external etcd is on this node's host, and is not removed")
+                        .fix("before you retire the host, remove the member with `etcdctl member remove`");
                 hosts.map(|node| stays.clone().on(&node.name)).collect()
             }
             _ => Vec::new(),
         }
     }
 
-    /// Only control planes go one at a time, and wait for etcd.
+    /// Refuses to reboot other hosts of an external etcd's members. Only control planes reboot one at a time and wait
+    /// for etcd.
     pub(super) fn reboots_of_external_members(&self, jobs: &[Job]) -> Vec<Finding> {
         let rebooted =
             jobs.iter().flat_map(|job| &job.steps).filter(|step| step.leaves.contains(&Transition::Rebooted));
         let at_risk = rebooted.filter_map(|step| self.cluster.node(&step.on));
         let error = Finding::error(
-            "a member of the external etcd may be on its host, and kubelift would reboot it without checking its quorum",
-            "name only the other nodes, or pass --reboot never; then reboot this one yourself",
+            "a member of the external etcd may be on this node's host, and kubelift would reboot the host without \
+             checking etcd's quorum",
+            "name only the other nodes, or pass --reboot never; then reboot this node yourself",
         );
         at_risk
             .filter(|node| !node.control_plane && self.hosts_a_member(node))
@@ -65,7 +70,7 @@ impl Guard<'_> {
             .collect()
     }
 
-    /// So it may, while the members are not known.
+    /// Whether an external etcd's member runs on the node's host. Assumed to be so while the members are unknown.
     fn hosts_a_member(&self, node: &Node) -> bool {
         let addresses = self.facts.hosts.get(&node.name).map(|host| &host.network.addresses);
         let is_here = |url: &String| {

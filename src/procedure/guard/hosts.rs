@@ -14,16 +14,17 @@ impl Guard<'_> {
         let unusable = facts.unusable.iter().map(|(node, reason)| self.unusable(node, reason).on(node));
         let busy = facts.busy().map(|(node, step)| {
             Finding::warning(format!("a step of another run is still going: {step}"))
-                .fix("a real run waits for it and plans again")
+                .fix("without --dry-run, kubelift waits for that step and then plans again")
                 .on(node)
         });
         let newer = facts.hosts.iter().filter(|(_, host)| host.mark().is_some_and(|mark| mark.format > MARK_FORMAT));
-        let newer = newer
-            .map(|(node, _)| Finding::error("a newer kubelift has managed this host", "use that kubelift").on(node));
+        let newer = newer.map(|(node, _)| {
+            Finding::error("a newer kubelift has managed this host", "use the newer kubelift").on(node)
+        });
         unusable.chain(busy).chain(newer).collect()
     }
 
-    /// A host that is down must not hold up the rest, unless the work needs it.
+    /// An unreachable host is only a warning, unless the procedure needs that host.
     fn unusable(&self, node: &NodeName, reason: &Unusable) -> Finding {
         let error = match reason {
             Unusable::Unreachable(error) => error,
@@ -44,15 +45,17 @@ impl Guard<'_> {
         })
     }
 
-    /// No command goes on while an address leads to another node than the inventory says.
+    /// Every command stops if a node's address leads to a different node than the inventory says.
     pub fn wrong_nodes(&self) -> impl Iterator<Item = Finding> {
         self.targets().filter_map(|target| {
 let name = target.name();
 let fix = match self.owner(target) {
 Owner::OtherNode(other) if self.cluster.node(other).is_none() => format!(
-"a node cannot be renamed: if this is {other}, call it so again. Otherwise correct the addresses of {name}"),
+"a node cannot be renamed: if this is {other}, restore that name in the inventory. Otherwise correct the \
+ addresses of {name}"),
 Owner::OtherNode(other) => format!(
-"correct the addresses of {name} and {other}. If the machine of {name} is gone, delete its entry, and run `kubelift remove-node {name}`"),
+"correct the addresses of {name} and {other}. If the machine of {name} is gone, delete its entry, and run \
+ `kubelift remove-node {name}`"),
 Owner::OtherAddress(_) if self.procedure != Procedure::Read || self.answers_for_the_api(target) => {
 "correct internal_address or connect_to, or give the host its address back".into()
 }
@@ -105,11 +108,13 @@ Some(Finding::error(self.owner(target).fault(target.node)?, fix).on(name))
             }
             Owner::Operator if self.may_adopt => self.mismatch(target).or(Some(
                 Finding::warning(format!("{unmarked}, and this plan takes it over")).fix(
-                    "`kubelift deploy --adopt` runs it; first put each setting that is to stay into the inventory",
+                    "`kubelift deploy --adopt` runs this plan; first put every setting that you want to keep into \
+                     the inventory",
                 ),
             )),
             Owner::Operator if is_taken_over => {
-                let fix = "`kubelift deploy --dry-run` shows what taking it over changes, and `kubelift deploy --adopt` does it";
+                let fix = "`kubelift deploy --dry-run` shows what taking it over changes, and \
+                    `kubelift deploy --adopt` does it";
                 Some(Finding::error(unmarked, fix))
             }
             _ if is_leaving || matches!(self.procedure, Reset | Restore) => None,
@@ -119,7 +124,8 @@ Some(Finding::error(self.owner(target).fault(target.node)?, fix).on(name))
 
     fn how_to_clear(&self) -> String {
         let lost = if self.cluster.id.is_some() && self.state.identity.ca.is_none() {
-            "check that this is the right inventory for these hosts, with the right cluster_id; or bring a control-plane node back, or run `kubelift restore`; "
+            "check that this is the right inventory for these hosts, with the right cluster_id; or bring a \
+             control-plane node back, or run `kubelift restore`; "
         } else if self.state.identity.ca.is_none() {
             "bring a control-plane node back, or run `kubelift restore` with a backup; "
         } else {
@@ -131,7 +137,7 @@ Some(Finding::error(self.owner(target).fault(target.node)?, fix).on(name))
         )
     }
 
-    /// The inventory's entry against the Node of that name.
+    /// Compares the inventory's entry with the Node of that name.
     fn mismatch(&self, target: Target<'_>) -> Option<Finding> {
         let (node, host, live) = (target.node, target.host, self.facts.node(target.name()));
         let addresses = live.map_or(&[][..], |live| &live.addresses);
@@ -139,7 +145,8 @@ Some(Finding::error(self.owner(target).fault(target.node)?, fix).on(name))
             let addresses = Vec::from_iter(addresses.iter().map(ToString::to_string)).join(", ");
             return Some(Finding::error(
                 format!("the cluster's node of this name is at {addresses}, not {}", node.internal_address),
-                "correct the address; or run `kubelift remove-node` for the old one, and list the new one again",
+                "correct the address; or run `kubelift remove-node` for the old node, and then add the new node to \
+                 the inventory again",
             ));
         }
         let has_member = self.facts.etcd.as_ref().is_none_or(|etcd| etcd.members.iter().any(|it| it.is_on(node)));
@@ -149,7 +156,8 @@ Some(Finding::error(self.owner(target).fault(target.node)?, fix).on(name))
             }
             true if self.facts.api.is_some() && live.is_none() => (
                 "the host is part of the cluster, but no Node has this name",
-                "use the name that `kubectl get nodes` shows for this host; if its Node was deleted, restart its kubelet",
+                "use the name that `kubectl get nodes` shows for this host; if its Node was deleted, restart \
+                 its kubelet",
             ),
             true if host.is_control_plane() != node.control_plane => (
                 "a node cannot gain or lose the control-plane role in place",

@@ -1,4 +1,4 @@
-//! What every plan has to pass: are these hosts ours, and may each of its steps run?
+//! The safety checks that every plan must pass: the hosts belong to this cluster, and each step is safe to run.
 
 mod external_etcd;
 mod hosts;
@@ -25,11 +25,11 @@ pub struct Guard<'a> {
     pub may_adopt: bool,
     /// The nodes that are to be removed.
     pub leaving: &'a [NodeName],
-    /// Those may be running, out of SSH's reach.
+    /// The nodes to be removed may still be running, although they are unreachable over SSH.
     pub allow_unreachable: bool,
     /// The hosts that have to answer. Any other is left out while it is down.
     pub needs: fn(&Node) -> bool,
-    /// The run also goes on without a worker that drops out, unless that is a canary.
+    /// The run continues if a worker becomes unreachable, unless that worker is a canary.
     pub spares_workers: bool,
 }
 
@@ -49,7 +49,7 @@ impl<'a> Guard<'a> {
         }
     }
 
-    /// The only way to a plan. One that a check or the guard stops holds no jobs.
+    /// The only way to build a plan. A plan that a check or the guard refuses has no jobs.
     pub fn plan(&self, summary: String, checks: Findings, jobs: impl FnOnce() -> Jobs) -> Plan {
         let mut findings = Findings::default();
         findings.add(self.access());
@@ -99,7 +99,7 @@ impl<'a> Guard<'a> {
         Target::all(self.cluster, self.facts)
     }
 
-    /// Whether the operator has asked for the end of this node, as it is.
+    /// Whether the operator has asked to destroy this node's current state.
     fn may_destroy(&self, node: &NodeName) -> bool {
         matches!(self.procedure, Procedure::Restore | Procedure::Reset) || self.leaving.contains(node)
     }

@@ -1,4 +1,5 @@
-//! Whether each step may run. These rules know no procedure: they read a step's effect and what it leaves true.
+//! Whether each step is safe to run. The rules go by a step's effect and its transitions, not by the code that planned
+//! it.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -17,7 +18,7 @@ struct Place<'a> {
     job: &'a Job,
     /// The job's earlier steps.
     before: &'a [Step],
-    /// No other job can take a control plane away at the same time.
+    /// No other job can stop a control plane at the same time.
     is_alone: bool,
 }
 
@@ -57,7 +58,8 @@ impl Guard<'_> {
         findings.into_iter().chain(self.alive_but_unreachable()).collect()
     }
 
-    /// The jobs that take a control plane away, and that neither the graph nor a shared limit keeps apart from another such job.
+    /// The jobs that could stop two control planes at once, because neither a dependency nor a shared limit separates
+    /// them.
     fn overlapping_control_planes<'j>(&self, jobs: &'j [Job]) -> HashSet<&'j JobId> {
         let takes_one_away = |step: &Step| {
             let is_master = || self.cluster.masters().any(|node| node.name == step.on);
@@ -80,14 +82,16 @@ impl Guard<'_> {
         overlapping
     }
 
-    /// `None` for a transition that neither disrupts nor destroys, and so justifies no step that does.
+    /// The conditions for a transition. `None` if it neither disrupts nor destroys, and so cannot justify a step that
+    /// does.
     fn rule(&self, transition: &Transition, place: &Place<'_>) -> Option<Vec<Condition>> {
         let &Place { on, owner, job, before, is_alone } = place;
-        let only_in =
-            |procedures: &[Procedure]| (procedures.contains(&self.procedure), "this command does no such thing");
+        let only_in = |procedures: &[Procedure]| {
+            (procedures.contains(&self.procedure), "this command is not allowed to make such a change")
+        };
         let in_a_window = (
             job.limit.is_some() || self.may_destroy(on.name()) || !on.host.is_member(),
-            "no window limits how many nodes it disturbs at once",
+            "nothing limits how many nodes it disrupts at once",
         );
         let did = |is_it: fn(&Task) -> bool| before.iter().filter_map(Step::task).any(is_it);
         let saw_servers = before.iter().any(|step| step.leaves.contains(&Transition::ServersReady));
@@ -98,7 +102,7 @@ impl Guard<'_> {
                 (!etcd && !server || is_alone, "another control plane may stop at the same time"),
                 (
                     !etcd || did(|task| matches!(task, Task::CheckEtcd)),
-                    "nothing checks first that etcd can spare a member",
+                    "nothing checks first that etcd keeps its quorum without this member",
                 ),
                 (!server || saw_servers, "nothing checks first that the other API servers are ready"),
             ]
@@ -122,7 +126,7 @@ impl Guard<'_> {
                 stopping(components.contains(&"etcd"), components.contains(&"kube-apiserver"))
             }
             Transition::Rebooted => [stopping(true, true), vec![in_a_window]].concat(),
-            // Without its certificate a kubelet is of no use, and starts no static pod.
+            // A kubelet without a valid certificate is already of no use, and starts no static pod.
             Transition::ServiceRestarted if on.host.kubelet_is_expiring && on.node.control_plane => Vec::new(),
             Transition::ServiceRestarted
             | Transition::KubeletReplaced(_)
@@ -152,7 +156,7 @@ impl Guard<'_> {
                     "etcd has a quorum",
                 ),
             ],
-            Transition::Drained(..) => vec![(job.limit.is_some(), "no window limits the drains")],
+            Transition::Drained(..) => vec![(job.limit.is_some(), "nothing limits how many nodes are drained at once")],
             Transition::NodeDeleted(node) => ending(node).into(),
             Transition::Cleared | Transition::Dismantled | Transition::Unmarked => {
                 [(*owner == Owner::Us, "kubelift did not prepare this host")]
@@ -177,7 +181,7 @@ impl Guard<'_> {
         })
     }
 
-    /// An unreachable host is not a dead one.
+    /// Refuses to remove a node that kubelift cannot reset but that is still running.
     fn alive_but_unreachable(&self) -> Vec<Finding> {
         let objection = |name: &NodeName| {
             let (live, members) = (self.facts.node(name), self.facts.etcd_members());
@@ -200,13 +204,14 @@ impl Guard<'_> {
                 None => "unreachable over SSH",
             };
             let message = format!("{name} {state} but {reason}. It would keep running with the cluster's credentials");
-            let fix = "list the node and make SSH work; or power it off, and wait until it is NotReady; or pass --allow-unreachable";
+            let fix = "add the node to the inventory and make it reachable over SSH; or power it off, and wait until \
+                it is NotReady; or pass --allow-unreachable";
             Some(Finding::error(message, fix).on(name))
         };
         self.leaving.iter().filter(|_| !self.allow_unreachable).filter_map(objection).collect()
     }
 
-    /// Every plan names them. They are errors where the plan would run into them.
+    /// etcd's faults and alarms. They are warnings, or errors if the plan would fail because of them.
     pub(super) fn etcd_faults(&self, jobs: &[Job]) -> Vec<Finding> {
         let Some(etcd) = &self.facts.etcd else { return Vec::new() };
         let steps = || jobs.iter().flat_map(|job| &job.steps);

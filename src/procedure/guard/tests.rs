@@ -261,10 +261,13 @@ fn a_new_procedure_cannot_leave_out_a_safeguard() {
         objection(true, slow, |it| vec![step(it, Transition::Restarted(vec!["kube-apiserver"]))]),
         "nothing checks first that the other API servers are ready"
     );
-    assert_eq!(objection(true, |_| {}, |it| vec![restart(it)]), "nothing checks first that etcd can spare a member");
+    assert_eq!(
+        objection(true, |_| {}, |it| vec![restart(it)]),
+        "nothing checks first that etcd keeps its quorum without this member"
+    );
     assert_eq!(
         objection(false, |_| {}, |it| vec![step(it, Transition::Drained(name("m2"), Procedure::Maintain))]),
-        "no window limits the drains"
+        "nothing limits how many nodes are drained at once"
     );
     assert_eq!(
         objection(true, |_| {}, |it| reset::host(it, Procedure::Reset)),

@@ -9,7 +9,7 @@ use crate::procedure::checks::running;
 pub fn unfinished(cluster: &Cluster, facts: &Facts, state: &State) -> Vec<Problem> {
     let is_only_a_trial = matches!(state.unfinished[..], [Unfinished { work: Interrupted::Trial(_), .. }]);
     if let Some(version) = facts.trial_version().filter(|_| is_only_a_trial && state.next == Some(Resume::Upgrade)) {
-        // A trial that has reached every control plane is a state of its own, and no fault.
+        // Once a trial has reached every control plane, it is a normal state and not a fault.
         let left = facts.masters_of(cluster).filter(|(_, host)| host.trial_version().is_none());
         let problem = Problem::repaired(
             Cause::Unfinished,
@@ -39,7 +39,7 @@ pub fn unfinished(cluster: &Cluster, facts: &Facts, state: &State) -> Vec<Proble
     of_work.chain(of_steps).collect()
 }
 
-/// `known` are the nodes' own, and the unfinished work.
+/// `known` holds the problems found so far: those of the nodes, and unfinished work.
 pub fn problems(cluster: &Cluster, facts: &Facts, known: &[Problem]) -> Vec<Problem> {
     use Cause::*;
     let explains = |problem: &&Problem| {
@@ -76,8 +76,8 @@ pub fn problems(cluster: &Cluster, facts: &Facts, known: &[Problem]) -> Vec<Prob
         }
         None => problems.push(Problem::for_a_person(
             EtcdMember,
-            "no member of etcd says who its members are",
-            "see their logs",
+            "no etcd member returns the member list",
+            "see the etcd members' logs",
         )),
     }
     problems.extend(running::unlisted(cluster, facts).into_iter().map(|name| {
@@ -102,11 +102,13 @@ pub fn problems(cluster: &Cluster, facts: &Facts, known: &[Problem]) -> Vec<Prob
         built_in::lacks_proxy(cluster, facts)
             .then(|| Problem::deploy(NetworkAgents, "the DaemonSet kube-proxy was deleted")),
     );
-    // A node that is away, or an object that is gone, leaves pods unready too.
-    let is_whole =
+    // Report unready pods only if nothing else explains them, such as a node that is down or a deleted object.
+    let has_no_other_cause =
         gone.is_empty() && problems.is_empty() && known.iter().filter(explains).all(|it| it.cause == NodeNotReady);
-    problems
-        .extend(gone.into_iter().chain(unready(api).filter(|_| is_whole && api.nodes.values().any(|node| node.ready))));
+    problems.extend(
+        gone.into_iter()
+            .chain(unready(api).filter(|_| has_no_other_cause && api.nodes.values().any(|node| node.ready))),
+    );
     problems
 }
 
@@ -120,7 +122,7 @@ pub fn alarm(name: &str, is_external: bool) -> Problem {
         _ => Problem::for_a_person(
             Cause::EtcdAlarm,
             message,
-            "its members' logs say whose data differs; replace that node, or restore a backup",
+            "the etcd members' logs say which member's data differs; replace that node, or restore a backup",
         ),
     }
 }

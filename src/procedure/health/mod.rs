@@ -6,7 +6,7 @@ mod node;
 use serde::Serialize;
 
 pub(super) use cluster::alarm;
-pub(super) use node::unserving;
+pub(super) use node::api_serving_fault;
 
 use crate::facts::{Facts, Resume, State};
 use crate::model::{Cluster, NodeName, Procedure};
@@ -59,7 +59,7 @@ pub enum Cause {
     AddonDrift,
 }
 
-/// Each cause is named, and not its symptoms: a node whose kubelet is stopped is not also "not Ready".
+/// Reports causes, not symptoms: a node whose kubelet is stopped is not also reported as "not Ready".
 pub fn problems(cluster: &Cluster, facts: &Facts, state: &State) -> Vec<Problem> {
     let mut problems = cluster::unfinished(cluster, facts, state);
     problems.extend(node::problems(cluster, facts, state));
@@ -74,7 +74,8 @@ pub fn problems(cluster: &Cluster, facts: &Facts, state: &State) -> Vec<Problem>
     problems
 }
 
-/// For a plan. What makes a control plane unfit for a restart stops a plan that restarts one, unless the plan repairs that.
+/// Turns problems into a plan's findings. Damaged files stop a plan that restarts a control plane, unless it repairs
+/// them.
 pub(super) fn findings(problems: Vec<Problem>, procedure: Procedure, jobs: &[Job]) -> impl Iterator<Item = Finding> {
     use Cause::*;
     let restarts = jobs.iter().flat_map(|job| &job.steps).flat_map(|step| &step.leaves);
@@ -113,7 +114,7 @@ impl Problem {
         Self { cause, node: None, message: message.into(), fix, repaired_by: None }
     }
 
-    /// One that a check has found, with that check's own advice.
+    /// A problem that a check has found, with that check's own fix.
     fn of(cause: Cause, Finding { nodes, message, fix, .. }: Finding) -> Self {
         Self { cause, node: nodes.into_iter().next(), message, fix: fix.unwrap_or_default(), repaired_by: None }
     }
@@ -122,7 +123,7 @@ impl Problem {
         Self { node: Some(node.clone()), ..self }
     }
 
-    /// Where the command's repair is not sure to reach the cause.
+    /// Adds a fallback to the fix, for when the command may not remove the cause.
     fn or_else(self, what: impl AsRef<str>) -> Self {
         Self { fix: format!("{}; if that does not help, {}", self.fix, what.as_ref()), ..self }
     }
@@ -132,12 +133,12 @@ impl Problem {
         Finding { severity, nodes, ..Finding::error(&self.message, &self.fix) }
     }
 
-    /// The first command of kubelift's that the fix names. `None` where only a person can help.
+    /// The first kubelift command that the fix names. `None` where only a person can help.
     pub fn command(&self) -> Option<&str> {
         self.fix.split('`').find(|part| part.starts_with("kubelift ")).filter(|_| !self.fix.starts_with(PERSON))
     }
 
-    /// It often passes by itself, just after a run.
+    /// Whether the problem often clears by itself shortly after a run.
     pub fn may_pass(&self) -> bool {
         use Cause::*;
         matches!(
@@ -146,18 +147,19 @@ impl Problem {
         )
     }
 
-    /// What the API says of that node's pods may be stale.
+    /// Whether the kubelet cannot report, so that the API's status of the node's pods may be stale.
     pub fn silences_a_kubelet(&self) -> bool {
         matches!(self.cause, Cause::ServiceStopped | Cause::KubeletCertificate | Cause::DamagedKubeconfig)
     }
 
-    /// Whether a run of `procedure` has missed its goal if this is there afterwards. `before` is what that run found.
+    /// Whether this problem, found after a run of `procedure`, means that the run failed. `before` is what the run
+    /// began with.
     pub fn is_a_failure_of(&self, procedure: Procedure, is_partial: bool, before: &[Problem]) -> bool {
         let is_new = !before.iter().any(|other| (other.cause, &other.node) == (self.cause, &self.node));
         let is_its_work = self.repaired_by == Some(procedure);
         match self.cause {
             Cause::Unfinished => is_its_work && !is_partial,
-            // Short-lived ones are near their end from the start.
+            // Short-lived certificates are close to expiry as soon as they are issued.
             Cause::CertificateExpiry => false,
             _ => is_its_work && !is_partial || is_new && (self.repaired_by.is_some() || self.may_pass()),
         }

@@ -13,7 +13,7 @@ use crate::procedure::checks::{self, pod_network};
 use crate::support::text::roughly;
 
 const EXPIRY_MARGIN: SignedDuration = SignedDuration::from_hours(30 * 24);
-/// From here on the kubelet evicts pods, unless it is told otherwise.
+/// At this disk usage the kubelet starts to evict pods, by default.
 const FULL_PERCENT: u64 = 90;
 const DEFAULT_QUOTA: u64 = 2 << 30;
 const NEAR_QUOTA_PERCENT: u64 = 80;
@@ -27,8 +27,8 @@ pub fn problems(cluster: &Cluster, facts: &Facts, state: &State) -> Vec<Problem>
             return vec![Problem::for_a_person(Cause::WrongHost, fault, "correct the node's addresses, or cluster_id")];
         }
         // Before the first deploy, a bare host is as it should be.
-        let illness = if has_cluster { illness(target) } else { Vec::new() };
-        illness.into_iter().chain(dangers(target)).collect()
+        let faults = if has_cluster { faults(target) } else { Vec::new() };
+        faults.into_iter().chain(risks(target)).collect()
     };
     let of_nodes = cluster.nodes.iter().flat_map(|node| of_one(node).into_iter().map(|problem| problem.on(&node.name)));
     let skewed = checks::clocks(cluster, facts).map(|it| Problem {
@@ -47,8 +47,8 @@ fn unusable(node: &Node, facts: &Facts) -> Option<Problem> {
     })
 }
 
-/// The first of these that finds anything explains what the later ones would find.
-fn illness(target: Target<'_>) -> Vec<Problem> {
+/// Returns the first check's findings only, because they explain what the later checks would find.
+fn faults(target: Target<'_>) -> Vec<Problem> {
     let looks: [fn(Target<'_>) -> Vec<Problem>; 5] = [membership, damage, services, components, registration];
     looks.into_iter().map(|look| look(target)).find(|found| !found.is_empty()).unwrap_or_default()
 }
@@ -91,7 +91,7 @@ fn damage(target: Target<'_>) -> Vec<Problem> {
         .kubeconfigs
         .iter()
         .map(|name| Problem::deploy(Cause::DamagedKubeconfig, broken(format!("/etc/kubernetes/{name}.conf"))));
-    // Only the API knows the settings from which the others are made.
+    // With the API down, a deploy cannot read the stored settings from which manifests and certificates are recreated.
     let needs_a_person =
         |problem: Problem| match target.facts.api.is_none() && problem.repaired_by == Some(Procedure::Deploy) {
             true => Problem::for_a_person(
@@ -141,12 +141,12 @@ fn services(target: Target<'_>) -> Vec<Problem> {
 
 fn components(target: Target<'_>) -> Vec<Problem> {
     let host = target.host;
-    // Without a quorum or with expired certificates, every control plane is down, and the cause is not its own.
+    // Without quorum or with expired certificates, every control plane is down, and this node is not the cause.
     if !host.is_control_plane() || host.is_half_swapped() || host.has_expired || host.etcd.stranded_at.is_some() {
         return Vec::new();
     }
     let silent = |name| (name, format!("its {name} does not run, or keeps crashing"));
-    let down = match unserving(target) {
+    let down = match api_serving_fault(target) {
         Some((component, message)) => vec![(component, message.into())],
         None => target.damage().silent.into_iter().map(silent).collect(),
     };
@@ -161,7 +161,7 @@ fn components(target: Target<'_>) -> Vec<Problem> {
 }
 
 /// The component that keeps a control plane from serving the API, and what is wrong with that component.
-pub fn unserving(target: Target<'_>) -> Option<(&'static str, &'static str)> {
+pub fn api_serving_fault(target: Target<'_>) -> Option<(&'static str, &'static str)> {
     let host = target.host;
     match host.api_server {
         _ if host.has_curl && !target.has_external_etcd() && !host.etcd.health.is_up() => {
@@ -186,21 +186,23 @@ fn registration(target: Target<'_>) -> Vec<Problem> {
         (false, _) if !pod_network::is_expected(target.cluster) => Problem::for_a_person(
             Cause::NodeNotReady,
             "the node is not Ready, and the inventory has no pod network",
-            "install one",
+            "install a pod network",
         ),
         (false, _) => {
             let what = format!("`kubectl describe node {}` and `journalctl -u kubelet` there say why", target.name());
             Problem::for_a_person(Cause::NodeNotReady, "the node is not Ready", what)
         }
         (_, true) if serving_certificates::are_asked_for(target) => Problem::deploy(Cause::ServingCertificate, waits),
-        (_, true) => Problem::for_a_person(Cause::ServingCertificate, waits, "approve it; see `kubectl get csr`"),
+        (_, true) => {
+            Problem::for_a_person(Cause::ServingCertificate, waits, "approve the request; see `kubectl get csr`")
+        }
         _ => return Vec::new(),
     };
     vec![problem]
 }
 
-/// What will make the node ill.
-fn dangers(target: Target<'_>) -> Vec<Problem> {
+/// Problems that have not broken the node yet, but will.
+fn risks(target: Target<'_>) -> Vec<Problem> {
     let host = target.host;
     let full = host.disks.iter().filter(|disk| host.is_member() && disk.used_percent >= FULL_PERCENT);
     let full = Vec::from_iter(full.map(|disk| format!("{} ({}%)", disk.path, disk.used_percent)));
@@ -236,7 +238,8 @@ fn expiry(target: Target<'_>) -> Option<Problem> {
         None => Problem::for_a_person(
             Cause::CertificateExpiry,
             message,
-            "if it is a CA's, `kubelift certs rotate` replaces it; kubeadm renews none of your own",
+            "if it is a CA certificate, `kubelift certs rotate` replaces it; if you supplied the certificate, renew \
+             it yourself",
         ),
     })
 }

@@ -1,4 +1,4 @@
-//! kubeadm's stored configuration, and what the manifests have beyond it.
+//! Imports kubeadm's stored configuration, and the hand edits in the manifests.
 
 use std::collections::BTreeMap;
 
@@ -16,15 +16,15 @@ use crate::manifest::{StaticPod, each};
 use crate::model::{ENCRYPTION_FLAG, NodeName, POLICY_DIR, Passthrough};
 
 type Flags = Vec<(String, String)>;
-/// Each node's own by nature.
-const OF_A_MEMBER: [&str; 3] = ["name", "initial-cluster", "initial-cluster-state"];
+/// etcd flags that always differ between members.
+const PER_MEMBER_FLAGS: [&str; 3] = ["name", "initial-cluster", "initial-cluster-state"];
 
-/// In the form that an inventory takes.
+/// The stored ClusterConfiguration, in the form that an inventory takes.
 pub fn stored(import: &Import<'_>) -> Passthrough {
     let mut stored = Value::from(plain(&import.api.cluster_configuration));
     stored["controlPlaneEndpoint"] = json!(import.facts.live().endpoint.map(|endpoint| endpoint.to_string()));
     stored["kubernetesVersion"] = json!(import.facts.live().version);
-    // kubelift would look for CoreDNS in a directory of its own.
+    // Name CoreDNS's repository explicitly, because kubelift's default would add a subdirectory.
     let repository = images::repository(&import.api.cluster_configuration);
     if repository != images::OFFICIAL && stored["dns"]["imageRepository"].is_null() {
         stored["dns"]["imageRepository"] = repository.into();
@@ -32,7 +32,8 @@ pub fn stored(import: &Import<'_>) -> Passthrough {
     stored.as_object().map(plain).unwrap_or_default()
 }
 
-/// With the hand edits that all control planes share; and by component, the patches for those that only some have.
+/// Returns the configuration with the hand edits that all control planes share, and by component the patches for edits
+/// that only some control planes have.
 pub fn settings(import: &Import<'_>, target: Target<'_>, installation: &Installation) -> (Value, Passthrough) {
     let (mut kubeadm, mut patches) = (Value::from(stored(import)), Passthrough::new());
     for (key, component) in STATIC_PODS {
@@ -63,17 +64,19 @@ pub fn settings(import: &Import<'_>, target: Target<'_>, installation: &Installa
     (kubeadm, patches)
 }
 
-/// `made` is for the first of the two addresses, and `pod` at the second. Flags that are `given` are the same on each.
+/// The flags of `pod` that kubeadm would not write. `made` was generated for the address `own`, and `pod` runs at
+/// `other`. Flags in `given` come from extraArgs, and are compared without translating the address.
 fn extra_flags(pod: &StaticPod, made: &StaticPod, [own, other]: &[String; 2], given: &[Value]) -> Flags {
     let is_made = |(name, value): &(String, String)| {
         made.flags.iter().any(|(flag, made)| {
             flag == name && (made == value || !given.contains(&json!(name)) && made.replace(own, other) == *value)
         })
     };
-    pod.flags.iter().filter(|flag| !is_made(flag) && !OF_A_MEMBER.contains(&flag.0.as_str())).cloned().collect()
+    pod.flags.iter().filter(|flag| !is_made(flag) && !PER_MEMBER_FLAGS.contains(&flag.0.as_str())).cloned().collect()
 }
 
-/// Those that every node has, and patches for the rest. A flag that stands twice has come from a patch.
+/// Splits the flags into those that every node has, and patches for the rest. A flag that appears twice came from a
+/// patch.
 fn split(extras: &[(&NodeName, Flags)], pods: &BTreeMap<NodeName, StaticPod>) -> (Flags, Vec<Value>) {
     let is_shared = |flag: &(String, String)| {
         let is_single = |pod: &StaticPod| pod.flags.iter().filter(|(name, _)| *name == flag.0).count() == 1;
@@ -92,7 +95,7 @@ fn variables(pod: &Value) -> impl Iterator<Item = &Value> {
     each(&pod["spec"]["containers"][0]["env"])
 }
 
-/// As `extraVolumes` has them.
+/// The pod's hostPath volumes, in the form of `extraVolumes`.
 fn volumes(pod: &Value) -> impl Iterator<Item = Value> {
     each(&pod["spec"]["containers"][0]["volumeMounts"]).filter_map(move |mount| {
         let on_host = &each(&pod["spec"]["volumes"]).find(|volume| volume["name"] == mount["name"])?["hostPath"];
@@ -103,7 +106,7 @@ fn volumes(pod: &Value) -> impl Iterator<Item = Value> {
     })
 }
 
-/// Each item takes the place of those of its name.
+/// Adds `items` to the list, replacing any entry of the same name.
 fn add(section: &mut Value, list: &str, items: impl Iterator<Item = Value>) {
     for item in items {
         let others = each(&section[list]).filter(|other| other["name"] != item["name"]).cloned();
@@ -111,7 +114,8 @@ fn add(section: &mut Value, list: &str, items: impl Iterator<Item = Value>) {
     }
 }
 
-/// Without what kubeadm or kubelift would fill in. `ours` is that of an inventory that sets nothing.
+/// Removes the values that kubeadm or kubelift would fill in. `ours` is the configuration of an inventory that sets
+/// nothing.
 pub fn shortened(mut found: Value, ours: &Value) -> Value {
     let kubeadms = json!({
         "caCertificateValidityPeriod": "87600h0m0s", "certificateValidityPeriod": "8760h0m0s",
@@ -132,7 +136,7 @@ pub fn shortened(mut found: Value, ours: &Value) -> Value {
         server.extend((!names.is_empty()).then(|| ("certSANs".into(), names.into())));
     }
     let mut short = against(&found, &kubeadms, &ours);
-    // The ranges are worth a reader's eye, whatever they are.
+    // Always write the pod and Service ranges out, because a reader will want to see them.
     let ranges = json!({ "podSubnet": "", "serviceSubnet": "" });
     short["networking"] = replacing(&found["networking"], &json!({ "dnsDomain": "cluster.local" }), &ranges);
     short["apiServer"] = replacing(&found["apiServer"], &Value::Null, &ours["apiServer"]);
@@ -140,7 +144,7 @@ pub fn shortened(mut found: Value, ours: &Value) -> Value {
     without_empty(Value::Object(first.into_iter().chain(short.as_object().cloned().unwrap_or_default()).collect()))
 }
 
-/// Unless one is there twice.
+/// Turns the `extraArgs` list into a map, unless a flag appears twice.
 fn flags_as_a_map(configuration: &mut Value, component: &str) {
     let Some(flags) = configuration.pointer_mut(&format!("{component}/extraArgs")).filter(|flags| flags.is_array())
     else {
@@ -155,7 +159,7 @@ fn flags_as_a_map(configuration: &mut Value, component: &str) {
     }
 }
 
-/// The sections from which kubelift has written the API server's files.
+/// Recovers the inventory's sections from the policy files that kubelift wrote for the API server.
 pub fn policies(host: &HostFacts, inventory: &mut Value) {
     let server = host.static_pod("kube-apiserver").unwrap_or_default();
     let file = |flag: &str| -> Option<Value> {

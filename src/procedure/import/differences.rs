@@ -1,4 +1,4 @@
-//! What an inventory has to say of a section, given what kubelift and the section's own program have by default.
+//! Reduces a section to what differs from kubelift's defaults (`ours`) and the component's own defaults (`theirs`).
 
 use serde_json::Value;
 
@@ -9,7 +9,7 @@ pub fn marker() -> Passthrough {
     [(REPLACE.0.to_owned(), REPLACE.1.into())].into_iter().collect()
 }
 
-/// `found` without what it would get anyway: from `ours` where that has it, or else from `theirs`.
+/// `found` without its default values. A key's default comes from `ours`, or else from `theirs`.
 pub fn against(found: &Value, theirs: &Value, ours: &Value) -> Value {
     let Value::Object(map) = found else { return found.clone() };
     let own = |(key, value): (&String, &Value)| {
@@ -25,7 +25,7 @@ pub fn against(found: &Value, theirs: &Value, ours: &Value) -> Value {
     Value::Object(map.iter().filter_map(own).collect())
 }
 
-/// The same, with the marker where `found` does without one of `ours`.
+/// Like `against`, but adds the replace marker if `found` lacks a key that `ours` would add.
 pub fn replacing(found: &Value, theirs: &Value, ours: &Value) -> Value {
     if has_each_key(found, ours) {
         return against(found, theirs, ours);
@@ -45,7 +45,7 @@ fn has_each_key(found: &Value, ours: &Value) -> bool {
     ours.as_object().map_or(!found.is_null(), |ours| ours.iter().all(|(key, inner)| has_each_key(&found[key], inner)))
 }
 
-/// A default that is a template gives text.
+/// A default that comes from a template is a string, so "true" also matches `true`.
 fn is_same(found: &Value, default: &Value) -> bool {
     let as_text = default.as_str().and_then(|text| text.to_lowercase().parse().ok());
     found == default || as_text.is_some_and(|on: bool| *found == on)

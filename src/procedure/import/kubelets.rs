@@ -11,8 +11,8 @@ use crate::facts::Installation;
 use crate::manifest::settings::{lacking, plain};
 use crate::model::{NodeName, Passthrough};
 
-/// Each node has its own, from its flags or from kubeadm.
-const OF_A_NODE: [&str; 7] = [
+/// Settings that differ on each node, set by its flags or by kubeadm.
+const PER_NODE_SETTINGS: [&str; 7] = [
     "address",
     "containerRuntimeEndpoint",
     "providerID",
@@ -22,7 +22,7 @@ const OF_A_NODE: [&str; 7] = [
     "tlsPrivateKeyFile",
 ];
 
-/// The settings, and the patches.
+/// Returns the shared settings, and the patches for the nodes that differ.
 pub fn settings(import: &Import<'_>, target: Target<'_>, installation: &Installation) -> (Passthrough, Vec<Value>) {
     let (present, is_kubeadms) =
         (plain(&kubelet::settings(target)), kubelet::settings_file(target) == kubelet::SETTINGS);
@@ -32,11 +32,11 @@ pub fn settings(import: &Import<'_>, target: Target<'_>, installation: &Installa
         "address" => is_kubeadms,
         key => key != "containerRuntimeEndpoint",
     });
-    // The operator's own patches stay on the hosts, and go on counting.
+    // The operator's own patches stay on the hosts and still apply, so their keys are not imported.
     let patches = kubeadm_config::all_patches(target);
     let patches = patches.iter().filter(|(path, _)| path.starts_with(&format!("{PATCHES}/kubeletconfiguration")));
     let patched: String = patches.map(|(_, patch)| patch.as_str()).collect();
-    let is_compared = |key: &String| !OF_A_NODE.contains(&key.as_str()) && !patched.contains(key.as_str());
+    let is_compared = |key: &String| !PER_NODE_SETTINGS.contains(&key.as_str()) && !patched.contains(key.as_str());
     let own = Passthrough::from_iter(
         present.into_iter().filter(|(key, value)| is_compared(key) && shared.get(key) != Some(value)),
     );
@@ -44,7 +44,7 @@ pub fn settings(import: &Import<'_>, target: Target<'_>, installation: &Installa
     let (mut nodes, unknown) = (IndexMap::<String, (Passthrough, Vec<&NodeName>)>::new(), Passthrough::new());
     let here = installation.kubelets.get(import.node).unwrap_or(&unknown);
     let minor = |name: &NodeName| import.api.nodes.get(name).and_then(|node| node.kubelet).map(|version| version.minor);
-    // Another minor has other defaults.
+    // Compare only kubelets of the same minor, because the defaults differ between minors.
     for (name, there) in
         installation.kubelets.iter().filter(|(name, _)| !here.is_empty() && minor(name) == minor(import.node))
     {
@@ -54,7 +54,7 @@ pub fn settings(import: &Import<'_>, target: Target<'_>, installation: &Installa
             };
             let value = match (here.get(key) == Some(value), own.get(key)) {
                 (true, own) => own?,
-                // It has what this node's own value has taken the place of.
+                // The other node has the shared value, which only this node overrides.
                 (false, Some(_)) if shared.get(key).is_none_or(is_shared) => return None,
                 (false, _) => value,
             };

@@ -1,7 +1,7 @@
 //! Describes a running cluster as an inventory with which a deploy restarts nothing.
 //!
-//! A draft holds what the cluster has stored. kubeadm then says what it would make of that draft, and whatever the hosts
-//! have beyond it is added.
+//! A draft holds the cluster's stored configuration. kubeadm generates manifests from that draft, and whatever else the
+//! hosts have is added to it.
 
 mod containerd;
 mod control_plane;
@@ -28,11 +28,11 @@ use crate::support::yaml;
 use differences::{against, replacing};
 
 pub struct Import<'a> {
-    /// Where the inventory is to be.
+    /// Where the inventory will be written.
     path: &'a Path,
     facts: &'a Facts,
     pub api: &'a ApiFacts,
-    /// The one that was logged in to.
+    /// The host that the import logged in to.
     host: &'a HostFacts,
     node: &'a NodeName,
     address: &'a Host,
@@ -50,12 +50,14 @@ impl<'a> Import<'a> {
             api.nodes.iter().find_map(|(name, node)| Some((name, node.other_runtime.as_ref()?)))
         {
             bail!(
-                "{name} runs its containers with {runtime}, and kubelift works only with containerd; move the nodes to containerd first"
+                "{name} runs its containers with {runtime}, and kubelift works only with containerd; move the nodes \
+                 to containerd first"
             );
         }
         let mut nodes =
             api.nodes.iter().filter(|(_, it)| it.addresses.iter().any(|ip| host.network.addresses.contains(ip)));
-        let (node, _) = nodes.next().with_context(|| format!("no Node has an address of {address}"))?;
+        let (node, _) =
+            nodes.next().with_context(|| format!("no Node has any of the addresses of the host {address}"))?;
         Ok(Self { path, facts, api, host, node, address, node_defaults })
     }
 
@@ -68,7 +70,7 @@ impl<'a> Import<'a> {
     /// `facts.generated` has the answer to `probe`.
     pub fn inventory(&self, installation: &Installation) -> Result<String> {
         let (draft, generated) = (self.draft()?, &self.facts.generated);
-        let refusal = generated.refusals.values().next().map_or("it has not answered", String::as_str);
+        let refusal = generated.refusals.values().next().map_or("kubeadm did not answer", String::as_str);
         let made = generated
             .shared
             .as_ref()
@@ -104,7 +106,7 @@ impl<'a> Import<'a> {
         Ok(differences::without_empty(services))
     }
 
-    /// What any inventory of this cluster has.
+    /// The part of the inventory that is the same in the draft and the result.
     fn head(&self) -> Value {
         let mut head = nodes::endpoint(self);
         let recorded = self.api.id().or(self.host.mark().and_then(|mark| mark.id));
@@ -133,12 +135,12 @@ impl<'a> Import<'a> {
     }
 
     fn target<'c>(&'c self, cluster: &'c Cluster) -> Result<Target<'c>> {
-        let node = cluster.node(self.node).context("its own Node has no internal address")?;
+        let node = cluster.node(self.node).context("the Node of the host being imported has no internal address")?;
         Ok(Target { cluster, facts: self.facts, node, host: self.host })
     }
 }
 
-/// The cluster's text is no template.
+/// Escapes template syntax, because values read from the cluster are literal text.
 fn escaped(inventory: &Value) -> Value {
     let mut escaped = inventory.clone();
     escape_templates(&mut escaped);

@@ -1,4 +1,4 @@
-//! The nodes, and the way to the API.
+//! Imports the nodes and the API endpoint.
 
 use std::net::IpAddr;
 
@@ -8,7 +8,7 @@ use super::Import;
 use crate::facts::NodeFacts;
 use crate::model::{CONTROL_PLANE_LABEL, NodeName, Passthrough, WORKER_LABEL, is_dns_name};
 
-/// Kubernetes and the agents on a node set the labels and taints of these domains, and would set them back.
+/// Kubernetes and node agents set the labels and taints of these domains, so they are not imported.
 const AUTOMATIC: [&str; 9] = [
     "kubernetes.io",
     "beta.kubernetes.io",
@@ -60,7 +60,7 @@ pub fn endpoint(import: &Import<'_>) -> Value {
     let is_ours = mark.as_ref() == Some(&name);
     let stored = import.api.cluster_configuration.get("clusterName").and_then(Value::as_str);
     let own_name = stored.filter(|stored| is_dns_name(stored) && *stored != name).unwrap_or("kubernetes").to_owned();
-    // Under another name than the endpoint's, a cluster leaves the way to it as it is.
+    // If `cluster_name` differs from the endpoint's name, kubelift leaves the resolution of that name alone.
     let mut head = match leads_to.filter(|address| !address.is_loopback()) {
         Some(address) => json!({ "cluster_name": mark.unwrap_or(name), "control_plane": { "internal": address } }),
         None if is_ours => json!({ "cluster_name": name }),

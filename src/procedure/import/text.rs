@@ -24,7 +24,7 @@ const SECTIONS: [(&str, &str); 8] = [
     ("plugins", "No pod network is installed or changed."),
 ];
 
-/// Puts a variable of the environment in the place of each, and returns their names.
+/// Replaces each secret with a reference to an environment variable, and returns the variables' names.
 pub fn take_out_secrets(inventory: &mut Value, secrets: &BTreeMap<String, String>) -> Vec<String> {
     fn replace(value: &mut Value, secret: &Value, template: &str) {
         match value {
@@ -78,7 +78,7 @@ pub fn of(
     )
 }
 
-/// Such as `host."https://example.com":`, which is plain YAML too, and easier to read so.
+/// Unquotes a key such as `host."https://example.com":`, which is valid YAML without the quotes and easier to read.
 fn with_bare_table_name(line: &str) -> String {
     let (margin, rest) = line.split_at(line.len() - line.trim_start_matches(' ').len());
     let name =

@@ -1,4 +1,4 @@
-//! What an import finds, and the inventory leaves as it is.
+//! Lists what an import finds but the inventory does not manage.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,4 @@
-//! Replaces the key that encrypts data at rest. A deploy that turns encryption on goes the same way.
+//! Rotates the key that encrypts data at rest. A deploy that turns encryption on uses the same steps.
 
 #[cfg(test)]
 mod tests;
@@ -26,7 +26,7 @@ pub fn rotate(cluster: &Cluster, facts: &Facts, backups: &Path) -> Plan {
     let needs_repair = facts.needs_repair();
     findings.add(checks::running::no_cluster(cluster, facts).or_else(|| checks::running::api_is_down(cluster, facts)));
     findings.add(encryption.iter().flat_map(|encryption| damage(encryption, cluster, facts)));
-    findings.add(unreadiness(encryption.as_ref(), facts));
+    findings.add(missing_prerequisites(encryption.as_ref(), facts));
     let key = encryption.as_ref().map_or("a new key".into(), Encryption::key_name);
     let guard = Guard { needs: |node| node.control_plane, ..Guard::new(cluster, facts, Procedure::RotateKeys) };
     let summary = format!("Encrypt the data of {} with {key}, and remove the keys before it", cluster.name);
@@ -61,7 +61,7 @@ fn jobs<'a>(encryption: &Encryption<'a>, api_node: Target<'a>, facts: &'a Facts,
     jobs
 }
 
-/// Once every API server reads what is to be written.
+/// Switches to the new key, rewrites the data and drops the old key. Every API server must already read the new key.
 pub(super) fn complete<'a>(
     jobs: &mut Jobs,
     encryption: &Encryption<'a>,
@@ -86,7 +86,7 @@ pub(super) fn complete<'a>(
     masters.flat_map(|it| jobs.add(Job::new("encrypted", it.name(), [encryption.end(it)]).after(&settled))).collect()
 }
 
-/// For a deploy.
+/// The encryption checks for a deploy.
 pub(super) fn refusals(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
     let Some(encryption) = Encryption::of(cluster, facts) else { return Vec::new() };
     let joins = Target::all(cluster, facts).any(|target| target.node.control_plane && !target.host.is_member());
@@ -99,15 +99,19 @@ pub(super) fn refusals(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
     damage(&encryption, cluster, facts).into_iter().chain(stuck).collect()
 }
 
-fn unreadiness(encryption: Option<&Encryption<'_>>, facts: &Facts) -> Vec<Finding> {
+fn missing_prerequisites(encryption: Option<&Encryption<'_>>, facts: &Facts) -> Vec<Finding> {
     let Some(encryption) = encryption else {
-        return vec![Finding::error("the inventory has no services.encryption", "add that, and run `kubelift deploy`")];
+        return vec![Finding::error(
+            "the inventory has no services.encryption",
+            "add services.encryption, and run `kubelift deploy`",
+        )];
     };
     let of_one = |target: &Target<'_>| {
         (!encryption::is_turned_on(*target))
             .then(|| Finding::error("its API server does not encrypt yet", "run `kubelift deploy`"))
     };
-    // kubeadm makes the API server of a control plane that joins or is upgraded from what is stored.
+    // A join or an upgrade generates the API server's manifest from the stored configuration, so the flag must be
+    // there.
     let is_unstored =
         facts.api.as_ref().is_some_and(|api| api_server_flag(&api.cluster_configuration, ENCRYPTION_FLAG).is_none());
     let unstored = is_unstored
@@ -131,7 +135,7 @@ fn damage(encryption: &Encryption<'_>, cluster: &Cluster, facts: &Facts) -> Vec<
         let message = format!("the control planes have different keys by the name {}", KeyRing::key_name(*key));
         findings.push(Finding::error(
             message,
-            format!("give all of them the {ENCRYPTION_FILE} of one that can read every Secret"),
+            format!("give all of them the {ENCRYPTION_FILE} of a control plane that can read every Secret"),
         ));
     }
     let unlisted = facts
@@ -140,7 +144,7 @@ fn damage(encryption: &Encryption<'_>, cluster: &Cluster, facts: &Facts) -> Vec<
         .flat_map(|api| &api.nodes)
         .filter(|(name, live)| live.labels.contains_key(CONTROL_PLANE_LABEL) && cluster.node(name).is_none());
     findings.extend(unlisted.filter(|_| encryption.is_due()).map(|(name, _)| {
-        let fix = "list it, or take it out with `kubelift remove-node`";
+        let fix = "add it to the inventory, or take it out with `kubelift remove-node`";
         Finding::error("this control plane is not in the inventory, and would not get the key", fix).on(name)
     }));
     findings

@@ -60,7 +60,7 @@ impl World {
         world
     }
 
-    /// Returns whether it came to its end.
+    /// Returns whether the run finished.
     fn run(&mut self, command: fn(&Cluster, &Facts) -> Plan, steps: usize) -> bool {
         let (plan, mut secrets) = (command(&self.cluster, &self.facts), Secrets::default());
         assert_eq!(said(&plan, Severity::Error), [""; 0]);

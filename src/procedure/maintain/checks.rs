@@ -23,7 +23,12 @@ pub fn all(maintain: &Maintain<'_>) -> Vec<Finding> {
         )
     }));
     findings.extend((maintain.request.defrag && maintain.chosen().all(|target| !target.node.control_plane)).then(
-        || Finding::error("none of these nodes has a member of etcd to defragment", "name a control plane, or no node"),
+        || {
+            Finding::error(
+                "none of these nodes has a member of etcd to defragment",
+                "name a control plane, or name no nodes to maintain all of them",
+            )
+        },
     ));
     findings.extend(maintain.left_out().filter(|node| !maintain.is_in_turn(node)).map(|node| {
         Finding::warning("the node is unreachable, not Ready or not deployed, and is left out")
@@ -46,7 +51,7 @@ pub fn all(maintain: &Maintain<'_>) -> Vec<Finding> {
     findings
 }
 
-/// A node that has not come back stops every later run too, or each would take one more away.
+/// A node that is still out of service stops every later run. Otherwise each run could take one more node down.
 fn out_of_service(maintain: &Maintain<'_>) -> Vec<Finding> {
     let chosen = Vec::from_iter(maintain.chosen().map(Target::name));
     let is_down = |name| maintain.members().any(|target| target.name() == name && maintain.is_out(target));
@@ -56,7 +61,7 @@ fn out_of_service(maintain: &Maintain<'_>) -> Vec<Finding> {
             true => {
                 "if it is rebooting, run this again once it is up; else bring it back, or run `kubelift remove-node`"
             }
-            false => &format!("name it too, or {}", running::advice(maintain.cluster, maintain.facts)),
+            false => &format!("add this node to the command, or {}", running::advice(maintain.cluster, maintain.facts)),
         };
         Finding::error("kubelift has taken this node out of service, and it has not come back", fix).on(&node.name)
     });
@@ -67,16 +72,17 @@ fn outage(maintain: &Maintain<'_>, target: Target<'_>) -> Option<Finding> {
     let may_reboot = maintain.request.reboot != Reboot::Never;
     let is_the_way_in =
         matches!(maintain.cluster.endpoint.route, Route::Balancer(_) | Route::VirtualIp(_) | Route::Given(_));
-    let holds_the_address = balancer::has_stand_ins(target) && !balancer::has_stood_down(target);
-    if holds_the_address && balancer::stand_ins(target, maintain.facts).is_none() {
+    let holds_the_address = balancer::has_failover_hosts(target) && !balancer::has_keepalived_stopped(target);
+    if holds_the_address && balancer::failover_hosts(target, maintain.facts).is_none() {
         let message = "no other balancer runs that could take its virtual IP";
-        return Some(Finding::error(message, "bring one back with `kubelift deploy`"));
+        return Some(Finding::error(message, "bring another balancer back with `kubelift deploy`"));
     }
-    if target.node.balancer && is_the_way_in && !balancer::has_stand_ins(target) {
-        let message = "no other host takes this balancer's address, so what goes through it fails while it restarts";
-        return Some(Finding::warning(message).fix("give it a second balancer and a virtual IP in vrrp_ips"));
+    if target.node.balancer && is_the_way_in && !balancer::has_failover_hosts(target) {
+        let message =
+            "no other host takes this balancer's address, so traffic through the balancer fails while it restarts";
+        return Some(Finding::warning(message).fix("add a second balancer and a virtual IP in vrrp_ips"));
     }
     let message = "its API server stops without failing /readyz first, so some requests may fail when it reboots";
-    (target.node.control_plane && may_reboot && !static_pods::withdraws_itself(target))
+    (target.node.control_plane && may_reboot && !static_pods::shuts_down_gracefully(target))
         .then(|| Finding::warning(message))
 }

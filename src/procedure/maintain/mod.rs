@@ -47,13 +47,13 @@ pub async fn propose(site: &impl Site, facts: &mut Facts, request: &Request) -> 
 }
 
 impl Request {
-    /// Tells a run that resumes from one that asks for something else.
+    /// Identifies the request, so that a resumed run can be told from a different request.
     fn digest(&self) -> String {
         let script = self.script.as_ref().map(|script| &script.digest);
         Digest::of(json!([self.nodes, self.upgrade_packages, script, format!("{:?}", self.reboot)]).to_string()).short()
     }
 
-    /// As the command takes them.
+    /// The request as command-line arguments.
     fn arguments(&self) -> String {
         let script = self.script.iter().map(|script| format!("--run={}", script.path.display()));
         let reboot = self.reboot.to_possible_value().map(|when| format!("--reboot={}", when.get_name()));
@@ -85,7 +85,7 @@ impl<'a> Maintain<'a> {
                 Some(api_node) => self.jobs(api_node),
                 None => super::repair(cluster, facts),
             });
-        // Only with --defrag does it answer for etcd's space.
+        // Only a run with --defrag is responsible for etcd's space problems.
         plan.is_partial = !request.nodes.is_empty() || !request.defrag;
         plan.left_out = self.left_out().map(|node| node.name.clone()).collect();
         plan
@@ -100,7 +100,7 @@ impl<'a> Maintain<'a> {
             steps.extend(maintenance::begin(api_node, &self.request.digest(), &self.request.arguments()));
         }
         steps.extend(drain::remove_dns_budget(api_node, facts));
-        // Out of space, the cluster could not even record the maintenance.
+        // Defragment first: if etcd is out of space, the maintenance could not even be recorded.
         let ready = self.defragment(&mut jobs, api_node);
         // A mirror that is down has to stop the run before any node is drained.
         let refresh = |target: Target<'_>| jobs.add(Job::new("refresh", target.name(), [packages::refresh(target)]));
@@ -145,21 +145,21 @@ impl<'a> Maintain<'a> {
         }
         if is_due {
             work.extend(all_serve());
-            work.extend(balancer::stand_down(target, facts));
+            work.extend(balancer::release_virtual_ips(target, facts));
             work.extend(request.upgrade_packages.then(|| packages::upgrade_all(target)));
             work.extend(request.script.iter().flat_map(|script| hooks::run_script(target, script)));
             let has_worked = request.upgrade_packages || request.script.is_some();
             work.extend(all_serve().filter(|_| has_worked && request.reboot != Reboot::Never));
             work.extend(reboot::host(target, facts, request.reboot));
         }
-        work.extend(target.node.balancer.then(|| balancer::stand_by(target)).into_iter().flatten());
+        work.extend(target.node.balancer.then(|| balancer::return_to_service(target)).into_iter().flatten());
         work.extend(target.node.runs_kubernetes().then(|| reboot::node_is_back(target)));
         work.extend(all_serve());
         let done = is_due.then(|| maintenance::note_done(api_node, target.name()));
         Turn { api_node, done, ..Turn::new(target, work) }
     }
 
-    /// That of this same request.
+    /// The cluster's maintenance record, if it is for this same request.
     fn record(&self) -> Option<&'a MaintenanceRecord> {
         self.facts.api.as_ref()?.maintenance.as_ref().filter(|record| record.request == self.request.digest())
     }
@@ -177,9 +177,9 @@ impl<'a> Maintain<'a> {
         has_work && !self.is_done(target.node)
     }
 
-    /// An earlier run has left it out of service.
+    /// Whether an earlier run left the node out of service.
     fn is_out(&self, target: Target<'_>) -> bool {
-        self.is_in_turn(target.node) || target.host.is_half_swapped() || balancer::has_stood_down(target)
+        self.is_in_turn(target.node) || target.host.is_half_swapped() || balancer::has_keepalived_stopped(target)
     }
 
     fn is_in_turn(&self, node: &Node) -> bool {
@@ -193,7 +193,8 @@ impl<'a> Maintain<'a> {
         })
     }
 
-    /// A worker that is not Ready cannot be drained, unless we have done that already.
+    /// The nodes to work on. A worker that is not Ready cannot be drained, so it is left out unless it was already
+    /// drained.
     fn chosen(&self) -> impl Iterator<Item = Target<'a>> {
         self.members().filter(|target| {
             let is_well = self.facts.node(target.name()).is_some_and(|live| live.ready || live.is_in_turn());

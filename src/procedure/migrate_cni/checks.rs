@@ -51,7 +51,7 @@ pub fn all(migrate: &Migrate<'_>) -> Vec<Finding> {
         findings.extend(list(&facts.survey.old_network.dependants).map(|kinds| {
             Finding::error(
                 format!("Calico cannot be removed while it serves objects of these kinds:{kinds}"),
-                "replace and delete them first",
+                "replace those objects, and delete them first",
             )
         }));
     }
@@ -94,7 +94,7 @@ fn nodes(migrate: &Migrate<'_>, api: &ApiFacts) -> Vec<Finding> {
     }
 
     if api.migration.as_ref().is_some_and(|migration| migration.format > Migration::FORMAT) {
-        findings.push(Finding::error("a newer kubelift began this migration", "use that kubelift"));
+        findings.push(Finding::error("a newer kubelift began this migration", "use the newer kubelift"));
     }
     findings
 }
@@ -104,14 +104,18 @@ fn host(target: Target<'_>, api: &ApiFacts, from: Cni) -> impl Iterator<Item = F
     let taken = (api.agents(Cni::Cilium).is_none() && target.host.network.udp_ports.contains(&port)).then(|| {
         Finding::error(
             format!("UDP port {port}, for Cilium's tunnel, is in use"),
-            "set another in plugins.cilium.values.tunnelPort",
+            "set another port in plugins.cilium.values.tunnelPort",
         )
     });
     let strict = target.host.strict_rp_filter.then(|| {
         Finding::warning(
-            "rp_filter is strict, and may drop traffic between the two networks, whose answers take another link",
+            "rp_filter is strict, and may drop traffic between the two networks, because replies arrive on \
+             another interface",
         )
-        .fix("if the first node's proof fails, set rp_filter to 2 on each node for the old network's link, such as tunl0")
+        .fix(
+            "if the first node's network test fails, set rp_filter to 2 on each node for the old network's \
+            interface, such as tunl0",
+        )
     });
     let first = target
         .host
@@ -126,8 +130,10 @@ fn host(target: Target<'_>, api: &ApiFacts, from: Cni) -> impl Iterator<Item = F
     });
     let chained =
         ["istio-cni", "linkerd-cni"].into_iter().find(|name| target.host.cni_plugins.contains(*name)).map(|name| {
-            Finding::warning(format!("{name} adds itself to the CNI configuration, which Cilium keeps to itself"))
-                .fix("set plugins.cilium.values.cni.exclusive to false")
+            Finding::warning(format!(
+                "{name} adds itself to the CNI configuration, but Cilium takes exclusive control of that configuration"
+            ))
+            .fix("set plugins.cilium.values.cni.exclusive to false")
         });
     pod_network::old_kernel(target).into_iter().chain(
         taken.into_iter().chain(strict).chain(wrapped).chain(chained).map(move |finding| finding.on(target.name())),
@@ -141,11 +147,11 @@ fn values(cluster: &Cluster) -> impl Iterator<Item = Finding> {
         .filter(move |(path, needed)| values.pointer(path).is_some_and(|value| value != needed));
     other.map(|(path, needed)| {
         let key = format!("plugins.cilium.values{}", path.replace('/', "."));
-        Finding::error(format!("a migration needs {key} to be {needed}"), "leave it out")
+        Finding::error(format!("a migration needs {key} to be {needed}"), "remove that value from the inventory")
     })
 }
 
-/// Stage 1 looks ahead to stage 2 as well, from which there is no way back.
+/// Stage 1 also checks the values of stage 2, because stage 2 cannot be rolled back.
 fn conflicts(migrate: &Migrate<'_>) -> Vec<Finding> {
     let Migrate { cluster, facts, route, .. } = *migrate;
     let stages = route.stages.iter().copied().chain(route.has(Stage::Beside).then_some(Stage::Finish));
@@ -154,10 +160,13 @@ fn conflicts(migrate: &Migrate<'_>) -> Vec<Finding> {
 }
 
 fn sidecars(cluster: &Cluster, facts: &Facts) -> Option<Finding> {
-    let mesh =
-        facts.survey.old_network.mesh.filter(|_| !cilium::spares_sidecars(&cluster.network.cilium.chart.values))?;
+    let mesh = facts
+        .survey
+        .old_network
+        .mesh
+        .filter(|_| !cilium::limits_socket_lb_to_host(&cluster.network.cilium.chart.values))?;
     Some(Finding::error(
-        format!("without kube-proxy, Cilium would take requests to Services past {mesh}'s proxies"),
+        format!("without kube-proxy, requests to Services would bypass {mesh}'s proxies"),
         "set plugins.cilium.values.socketLB.hostNamespaceOnly to true",
     ))
 }
@@ -175,18 +184,19 @@ fn old_network(cluster: &Cluster, facts: &Facts, api: &ApiFacts, migration: &Mig
     if old.is_encrypted
         && cluster.network.cilium.chart.values.get("encryption").is_none_or(|it| it["enabled"].is_null())
     {
-        let fix = "set plugins.cilium.values.encryption.enabled: to true with a `type`, or to false to accept that";
+        let fix = "set plugins.cilium.values.encryption.enabled: to true with a `type`, or to false to accept \
+            unencrypted traffic";
         findings
             .push(Finding::error(format!("{} encrypts the pods' traffic, and Cilium would not", migration.from), fix));
     }
     if old.flannel_uses_nftables {
         let message = "Flannel's nftables rules would hide the source of traffic between the two networks";
-        findings.push(Finding::error(message, "turn its EnableNFTables off first"));
+        findings.push(Finding::error(message, "turn Flannel's EnableNFTables off first"));
     }
     let mode = kube_proxy::setting(api, "detectLocalMode");
     if !matches!(mode, "" | "ClusterCIDR") {
         let message =
-            format!("kube-proxy's detectLocalMode is {mode}, so it would take Cilium's pods for outside clients");
+            format!("kube-proxy's detectLocalMode is {mode}, so it would treat Cilium's pods as outside clients");
         findings.push(Finding::error(message, "set it to ClusterCIDR in the ConfigMap kube-proxy"));
     }
     let is_outside = |peer: &&std::net::IpAddr| cluster.nodes.iter().all(|node| node.internal_address != **peer);
@@ -196,7 +206,8 @@ fn old_network(cluster: &Cluster, facts: &Facts, api: &ApiFacts, migration: &Mig
         findings.push(Finding::error(message, "once nothing outside needs those routes, delete these BGPPeers"));
     }
     if old.pools.iter().any(|pool| pool.serves_pods && !pool.is_tunnelled) {
-        let message = "Calico routes some traffic without a tunnel, by BGP, from which Cilium's makers have not tested a migration";
+        let message = "Calico routes some traffic without a tunnel, by BGP, and the Cilium project has not tested a \
+            migration from that mode";
         findings.push(Finding::warning(message).fix("rehearse on a staging cluster"));
     }
     if let Some(pods) = list(&old.host_ports) {
@@ -212,7 +223,8 @@ fn policies(migrate: &Migrate<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
     if let Some(all) = list(policies.iter().map(|policy| &policy.name)).filter(|_| migrate.route.has(Stage::Beside)) {
         let message = format!(
-            "until stage 2 these policies are not enforced on moved nodes, and may wrongly deny traffic on the others:{all}"
+            "until stage 2 these policies are not enforced on moved nodes, and may wrongly deny traffic on the \
+             others:{all}"
         );
         findings.push(if migrate.options.allow_policy_gap {
             Finding::warning(message)
@@ -221,8 +233,9 @@ fn policies(migrate: &Migrate<'_>) -> Vec<Finding> {
         });
     }
     if let Some(own) = list(policies.iter().filter(|policy| policy.is_calicos).map(|policy| &policy.name)) {
-        let message = format!("Cilium does not read these policies, so stage 2 ends them:{own}");
-        let fix = "write them as NetworkPolicies or CiliumNetworkPolicies before that";
+        let message =
+            format!("Cilium does not read these policies, so they are no longer enforced from stage 2 on:{own}");
+        let fix = "write them as NetworkPolicies or CiliumNetworkPolicies before stage 2";
         findings.push(match migrate.route.has(Stage::Finish) && !migrate.options.allow_policy_loss {
             true => Finding::error(message, format!("{fix}, and then pass --allow-policy-loss")),
             false => Finding::warning(message).fix(fix),
@@ -234,8 +247,10 @@ fn policies(migrate: &Migrate<'_>) -> Vec<Finding> {
     if let Some(blocks) =
         list(policies.iter().filter(|policy| policy.blocks.iter().any(is_inside)).map(|policy| &policy.name))
     {
-        let message =
-            format!("under Cilium an ipBlock matches no pod, nor by default a node, and these rely on one:{blocks}");
+        let message = format!(
+            "under Cilium an ipBlock matches no pod, nor by default a node, and these policies rely on such an \
+             ipBlock:{blocks}"
+        );
         findings.push(
             Finding::warning(message)
                 .fix("select pods by label; for nodes, set plugins.cilium.values.policyCIDRMatchMode to nodes"),
@@ -248,12 +263,12 @@ fn cilium_is_ours(cluster: &Cluster, facts: &Facts) -> Option<Finding> {
     network::managed(cluster, facts).is_none().then(|| {
         Finding::error(
             "kubelift did not install this Cilium, so it does not know its values",
-            "replace kube-proxy by Cilium's own guide",
+            "replace kube-proxy by hand, following Cilium's own guide",
         )
     })
 }
 
-/// One a line, or `None` for none.
+/// One item on each line. `None` if there are no items.
 fn list(items: impl IntoIterator<Item = impl std::fmt::Display>) -> Option<String> {
     let lines: Vec<String> = items.into_iter().map(|item| format!("\n    {item}")).collect();
     let more =

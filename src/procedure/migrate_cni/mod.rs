@@ -92,7 +92,7 @@ fn guard<'a>(cluster: &'a Cluster, facts: &'a Facts) -> Guard<'a> {
 }
 
 impl Migrate<'_> {
-    /// `edit` makes the inventory what [`Self::edited`] returns.
+    /// `edit` changes the inventory to what [`Self::edited`] returns.
     pub fn plan(&self, edit: Option<&Edit>) -> Plan {
         let (cluster, route) = (self.cluster, self.route);
         let mut findings = Findings::default();
@@ -110,7 +110,7 @@ impl Migrate<'_> {
 
     /// Each stage is planned from the facts as the one before will leave them.
     fn jobs(&self, edit: Option<&Edit>) -> Jobs {
-        // A reboot may have been cut off with the control plane stopped, and every stage relies on all control planes.
+        // An interrupted reboot may have left a control plane stopped, and every stage needs all control planes.
         let (mut jobs, mut facts) = (super::repair(self.cluster, self.facts), self.facts.clone());
         let mut after = jobs.ids();
         for target in self.nodes() {
@@ -146,7 +146,8 @@ impl Migrate<'_> {
         self.nodes().map(of_node).collect()
     }
 
-    /// The inventory as stage 2 leaves it. The switches are written out, so that no default ever turns them on.
+    /// The inventory after stage 2. The stage 3 options are written as `false`, so that no default can turn them on
+    /// later.
     pub fn edited(&self, inventory: &Inventory) -> Result<Option<Inventory>, InventoryErrors> {
         if !self.route.has(Stage::Finish) {
             return Ok(None);
@@ -208,11 +209,11 @@ impl Migrate<'_> {
         let from = self.route.migration.from;
         match self.route.stages.last()? {
             Stage::Beside => Some(format!(
-                "Every pod is on Cilium, with limited function: no network policy is enforced. Next, `kubelift migrate-cni` \
-                 turns enforcement on and removes {from} for good. Until then, `--rollback` goes back."
+                "Every pod is on Cilium, with limited function: no network policy is enforced. Next, `kubelift \
+                 migrate-cni` turns enforcement on and removes {from} for good. Until then, `--rollback` goes back."
             )),
             Stage::Finish if self.cluster.network.cilium.asked_replacement == Some(true) => {
-                Some("Cilium runs beside kube-proxy. Next, `kubelift migrate-cni` replaces that.".into())
+                Some("Cilium runs beside kube-proxy. Next, `kubelift migrate-cni` replaces kube-proxy.".into())
             }
             Stage::Finish => Some(
                 "Cilium runs beside kube-proxy. For eBPF routing and the egress gateway, set kubeProxyReplacement and \

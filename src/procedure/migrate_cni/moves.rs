@@ -1,10 +1,10 @@
-//! Takes the nodes through a stage, each out of service until it has proved its network.
+//! Takes the nodes through a stage. Each node stays out of service until its network test passes.
 
 use super::stages::Stages;
 use crate::action::Target;
 use crate::action::control_plane::waits;
 use crate::action::host::reboot::{self, Reboot};
-use crate::action::network::probe::{self, Proof};
+use crate::action::network::probe::{self, ExpectedRange};
 use crate::action::network::{agents, flannel, kube_proxy, switch};
 use crate::facts::{NodeFacts, Stage};
 use crate::model::{Cni, Procedure};
@@ -38,7 +38,7 @@ impl<'a> Stages<'a> {
     fn move_one(&self, target: Target<'a>) -> Vec<Step> {
         let (stage, range) = (self.migration.stage, self.migration.new_range);
         let (api_node, name, namespace) = (self.api_node_for(target), target.name(), &self.cilium.namespace);
-        let proof = if stage == Stage::Rollback { Proof::Outside(range) } else { Proof::Within(range) };
+        let proof = if stage == Stage::Rollback { ExpectedRange::Outside(range) } else { ExpectedRange::Within(range) };
         let mut steps = vec![switch::label(api_node, name, stage)];
         steps.extend((stage == Stage::Ebpf).then(|| kube_proxy::has_left(api_node, name)));
         steps.push(switch::restart_agent(api_node, namespace, name));
@@ -54,7 +54,7 @@ impl<'a> Stages<'a> {
         } else if stage != Stage::Ebpf {
             steps.push(switch::recreate_pods(api_node, name, &proof));
         }
-        steps.extend((stage != Stage::Ebpf).then(|| switch::no_strays(api_node, Some(name), &proof)));
+        steps.extend((stage != Stage::Ebpf).then(|| switch::no_pods_on_wrong_network(api_node, Some(name), &proof)));
         steps.push(switch::free_host_ports(target));
         steps.push(probe::proves(api_node, name, &proof).fix(self.fix()));
         steps.push(switch::passed(api_node, name, stage));
@@ -69,7 +69,7 @@ impl<'a> Stages<'a> {
         whole().chain(reboot).chain(whole()).chain(exempt).collect()
     }
 
-    /// A node's reboot is watched from another, where there is one.
+    /// The node that runs kubectl for `target`. If the API node itself reboots, another control plane is used.
     fn api_node_for(&self, target: Target<'a>) -> Target<'a> {
         let is_gone = self.options.reboot && target.name() == self.api_node.name();
         let other = self.nodes().find(|other| is_gone && other.node.control_plane && other.name() != target.name());
@@ -80,7 +80,8 @@ impl<'a> Stages<'a> {
         let port = self.cilium.values.get("tunnelPort").map_or("8472".to_owned(), ToString::to_string);
         match self.migration.stage {
             Stage::Beside => format!(
-                "the node stays cordoned. See its agent's log, and that UDP {port} is open between the nodes; `--rollback` goes back"
+                "the node stays cordoned. See the log of its Cilium agent, and check that UDP {port} is open between \
+                 the nodes; `--rollback` goes back"
             ),
             _ => "the node stays cordoned. See the log of the pod network's agent there".to_owned(),
         }

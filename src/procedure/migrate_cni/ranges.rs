@@ -64,7 +64,8 @@ pub fn checked(cluster: &Cluster, facts: &Facts, old: Ipv4Net, asked: Option<Ipv
         Some((range, Some(objection))) => format!("the new pod range {range} {objection}"),
         None => "Cilium needs a pod range of its own".to_owned(),
     };
-    // The old range's twin comes first, because kube-proxy can then be given exactly the two.
+    // Suggest the other half of the old range's supernet first, so that kube-proxy's clusterCIDR can cover exactly
+    // both.
     let twins = old.supernet().and_then(|both| both.subnets(old.prefix_len()).ok()).into_iter().flatten();
     // The lowest ranges of a block are the likeliest to be in use elsewhere.
     let highest_first = |block: &Ipv4Net| {
@@ -86,7 +87,7 @@ fn taken(cluster: &Cluster, facts: &Facts, old: Ipv4Net) -> Vec<(IpNet, String)>
         .extend(facts.survey.old_network.pools.iter().map(|pool| (pool.range, format!("Calico's pool {}", pool.name))));
     for (name, host) in &facts.hosts {
         taken.extend(host.network.addresses.iter().map(|address| ((*address).into(), format!("an address of {name}"))));
-        // A route that holds the old range too is as wide as a default route.
+        // Ignore a route that also covers the old range: it is as broad as a default route.
         let routes =
             host.network.routes.iter().map(|(route, _)| route).filter(|route| !route.contains(&IpNet::V4(old)));
         taken.extend(routes.map(|route| (*route, format!("to which {name} has a route"))));

@@ -1,4 +1,4 @@
-//! Which stages a run does. All of it is read from the cluster, so any run resumes.
+//! Chooses the stages of a run. The progress is read from the cluster, so any run resumes an interrupted one.
 
 use ipnet::Ipv4Net;
 
@@ -49,7 +49,8 @@ fn remaining(cluster: &Cluster, api: &ApiFacts) -> Result<Vec<Stage>, Finding> {
         (_, Some(Cni::Calico | Cni::Flannel)) => &[Stage::Beside, Stage::Finish],
         (_, Some(Cni::Cilium)) => &[],
         (_, Some(Cni::Other) | None) => {
-            let fix = "migrate-cni moves only from those two; `kubelift deploy` gives Cilium to a cluster with no pod network";
+            let fix = "migrate-cni migrates only from Calico or Flannel; `kubelift deploy` gives Cilium to a cluster \
+                with no pod network";
             return Err(Finding::error("the cluster runs neither Calico nor Flannel", fix));
         }
     };

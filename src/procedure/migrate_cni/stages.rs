@@ -6,7 +6,7 @@ use crate::action::addons::helm;
 use crate::action::api::{drain, stored};
 use crate::action::etcd::backup::{self};
 use crate::action::host::firewall::{self, Trusted};
-use crate::action::network::probe::{self, Proof};
+use crate::action::network::probe::{self, ExpectedRange};
 use crate::action::network::{self, calico, cilium, flannel, kube_proxy, record, switch};
 use crate::facts::{ApiFacts, Facts, Migration, Stage};
 use crate::model::{Addon, Cni};
@@ -21,7 +21,7 @@ pub struct Stages<'a> {
     /// With the stage that is being planned.
     pub migration: &'a Migration,
     pub api_node: Target<'a>,
-    /// As this stage leaves it.
+    /// Cilium's add-on as it is after this stage.
     pub cilium: Addon,
 }
 
@@ -57,7 +57,7 @@ impl<'a> Stages<'a> {
     pub fn finish(&self, jobs: &mut Jobs, after: &[JobId], edit: Option<&Edit>) -> Vec<JobId> {
         let Self { facts, api, migration, api_node, .. } = *self;
         let (from, range) = (migration.from, migration.new_range);
-        let mut steps = vec![switch::no_strays(api_node, None, &Proof::Within(range))];
+        let mut steps = vec![switch::no_pods_on_wrong_network(api_node, None, &ExpectedRange::Within(range))];
         let begin = record::begin(api_node, api, migration);
         if !begin.is_empty() {
             steps.push(backup::take_first(api_node, &self.options.backups));
@@ -107,7 +107,7 @@ impl<'a> Stages<'a> {
         let Self { facts, api, migration, api_node, .. } = *self;
         let begun = jobs.add(self.job("prepare", api_node, record::begin(api_node, api, migration)).after(after));
         let rolled = self.roll(jobs, &begun);
-        let gate = switch::no_strays(api_node, None, &Proof::Outside(migration.new_range));
+        let gate = switch::no_pods_on_wrong_network(api_node, None, &ExpectedRange::Outside(migration.new_range));
         let steps = [gate].into_iter().chain(network::remove(api_node, facts, Cni::Cilium));
         let removed = jobs.add(self.job("remove", api_node, steps).after(&rolled));
         let cleared = self.on_each_node(jobs, "clear", &removed, |target| {
@@ -144,22 +144,24 @@ impl<'a> Stages<'a> {
         facts
     }
 
-    /// The roll's probes last for as long as it does.
+    /// Moves the nodes that are due, with probe pods running for the duration.
     fn roll(&self, jobs: &mut Jobs, after: &[JobId]) -> Vec<JobId> {
         let (api_node, due) = (self.api_node, self.due());
         let mut steps = Vec::new();
         if !due.is_empty() {
             steps.extend(probe::start(api_node, &self.options.probe_image));
-            // Where a node is held its network may be broken, and so may its probe.
+            // A node that an earlier run left out of service may have a broken network, so do not wait for its probe.
             let all_well =
                 self.migration.stage != Stage::Rollback && !self.api.nodes.values().any(|node| node.is_in_turn());
             steps.extend(all_well.then(|| probe::is_running(api_node)));
-            // A proof that cannot pass would hold a node, and its rollback too.
+            // Test once before any change. A test that can never pass would keep a node cordoned, even in a rollback.
             let is_untouched =
                 self.migration.stage == Stage::Beside && self.api.nodes.values().all(|node| node.proved.is_none());
             steps.extend((all_well && is_untouched).then(|| {
-                probe::proves(api_node, api_node.name(), &Proof::Outside(self.migration.new_range))
-                    .fix("no node has been moved. If a policy denies this, let the namespace kubelift-probe reach itself, DNS and the API")
+                probe::proves(api_node, api_node.name(), &ExpectedRange::Outside(self.migration.new_range)).fix(
+                    "no node has been moved. If a policy denies this, let the namespace kubelift-probe reach \
+                        itself, DNS and the API",
+                )
             }));
         }
         let started = jobs.add(self.job("probes", api_node, steps).after(after));

@@ -154,7 +154,10 @@ fn obstacles_are_reported_together() {
     let expected =
         ["m2: its kernel is 5.4", "w1: UDP port 8473", "will not:\n    203.0.113.254", "on the others:\n    deny"];
     assert!(errors.len() == 4 && errors.iter().zip(expected).all(|(error, part)| error.contains(part)), "{errors:#?}");
-    assert_eq!(said(&plan, Warning), [": Cilium does not read these policies, so stage 2 ends them:\n    deny"]);
+    assert_eq!(
+        said(&plan, Warning),
+        [": Cilium does not read these policies, so they are no longer enforced from stage 2 on:\n    deny"]
+    );
 }
 
 #[test]
@@ -169,7 +172,7 @@ fn the_second_stage_deletes_calicos_policies_only_when_allowed() {
             });
             options.allow_policy_loss = is_allowed;
         });
-        assert_eq!(said(&plan, Error).concat().contains("stage 2 ends them"), !is_allowed);
+        assert_eq!(said(&plan, Error).concat().contains("no longer enforced from stage 2 on"), !is_allowed);
         assert_eq!(plan.jobs.is_empty(), !is_allowed);
     }
 }
@@ -223,7 +226,7 @@ fn the_third_stage_keeps_a_mesh_working_or_is_refused() {
     };
     assert_eq!(
         said(&with_istio(""), Error),
-        [": without kube-proxy, Cilium would take requests to Services past Istio's proxies"]
+        [": without kube-proxy, requests to Services would bypass Istio's proxies"]
     );
     let plan = serde_json::to_string(&with_istio("socketLB: {hostNamespaceOnly: true}")).unwrap();
     assert!(plan.contains(r#"bpf-lb-sock-hostns-only: \"true\""#), "{plan}");

@@ -1,4 +1,4 @@
-//! Rebuilds a lost quorum from one member's own data. A deploy then joins the other control planes to it.
+//! Recovers from a lost quorum by rebuilding etcd from one member's data. A deploy then joins the other control planes.
 
 #[cfg(test)]
 mod tests;
@@ -11,8 +11,8 @@ use crate::model::{Cluster, NodeName, Procedure};
 use crate::plan::{Finding, Findings, Job, JobId, Jobs, Plan};
 use crate::procedure::{Proposal, Site};
 
-const NEXT: &str = "`kubelift deploy` joins the other control planes again. First wipe each host that was out of reach; \
-                    or take it out of the inventory, and run `kubelift remove-node` with its name.";
+const NEXT: &str = "`kubelift deploy` joins the other control planes again. First wipe each host that was \
+    unreachable; or take that host out of the inventory, and run `kubelift remove-node` with its name.";
 
 pub struct QuorumRecovery<'a> {
     pub cluster: &'a Cluster,
@@ -43,7 +43,7 @@ impl<'a> QuorumRecovery<'a> {
         Guard::new(self.cluster, self.facts, Procedure::Restore)
     }
 
-    /// The survivor stops first, because its mark is what lets a later run go on.
+    /// The survivor stops first, because the marker that it gets then lets a later run resume.
     fn jobs(&self, survivor: Target<'a>) -> Jobs {
         let (mut jobs, name) = (Jobs::default(), survivor.name());
         let is_serving = self.facts.etcd_members().len() == 1 && survivor.host.standing() != Standing::PartialRestore;
@@ -70,7 +70,7 @@ impl<'a> QuorumRecovery<'a> {
         };
         let is_begun = host.is_interrupted(&Interrupted::QuorumRecovery);
         let is_alone = self.facts.etcd_members().len() == 1 && host.etcd.health.is_up();
-        // Until its rebuilding is finished, the survivor may be healthy all by itself.
+        // During an unfinished recovery the survivor may be healthy on its own, which does not count as quorum.
         let mut members = self.facts.hosts.iter().filter(|(name, _)| !is_begun || *name != self.survivor);
         let has_quorum = self.facts.etcd.is_some() || members.any(|(_, host)| host.etcd.health.may_serve());
         let (message, fix) = if has_quorum && !is_alone {
@@ -99,30 +99,32 @@ impl<'a> QuorumRecovery<'a> {
         };
         let masters = Target::all(self.cluster, self.facts).filter(|target| target.name() != self.survivor);
         for other in masters.filter(|target| target.host.is_interrupted(&Interrupted::QuorumRecovery)) {
-            let fix = format!("finish that with `kubelift restore --from-node {}`", other.name());
+            let fix = format!("finish that rebuild with `kubelift restore --from-node {}`", other.name());
             findings.push(Finding::error("etcd is being rebuilt from this member", fix).on(other.name()));
         }
-        // Once the survivor is stopped, the comparison has been made.
+        // If an earlier run stopped the survivor, that run already compared the revisions.
         for other in self.other_members().filter(|_| !survivor.host.is_interrupted(&Interrupted::QuorumRecovery)) {
             let finding = match other.host.etcd.stranded_at {
                 Some(theirs) if Some(theirs) > survivor.host.etcd.stranded_at => Finding::error(
                     format!("its etcd has newer data than that of {}, at revision {theirs}", self.survivor),
                     format!("run `kubelift restore --from-node {}`", other.name()),
                 ),
-                None if other.host.has_etcd_data() => {
-                    confirm("its etcd does not answer, and may have newer data", "start it; or accept that loss")
-                }
+                None if other.host.has_etcd_data() => confirm(
+                    "its etcd does not answer, and may have newer data",
+                    "start that etcd member; or accept the loss of its data",
+                ),
                 _ => continue,
             };
             findings.push(finding.on(other.name()));
         }
         if let Some(danger) = self.second_cluster(survivor) {
-            findings.push(confirm(&danger, "make sure that they are off, and stay off until they are wiped"));
+            findings.push(confirm(&danger, "make sure that those hosts are off, and stay off until they are wiped"));
         }
         findings
     }
 
-    /// By the survivor's own list, because the inventory may name their replacements already.
+    /// Whether the unreachable members could form a quorum. Uses the survivor's member list, because the inventory may
+    /// already name their replacements.
     fn second_cluster(&self, survivor: Target<'_>) -> Option<String> {
         let listed = Vec::from_iter(self.cluster.masters().map(Member::assumed));
         let members = if survivor.host.is_interrupted(&Interrupted::QuorumRecovery) {
@@ -131,7 +133,10 @@ impl<'a> QuorumRecovery<'a> {
             &survivor.host.etcd.peers
         };
         if members.is_empty() {
-            return Some(format!("{} does not say who the other members are, and they may run on", self.survivor));
+            return Some(format!(
+                "{} does not report the other etcd members, and they may still be running",
+                self.survivor
+            ));
         }
         let reached = Vec::from_iter(Target::all(self.cluster, self.facts).map(|it| Some(it.node.internal_address)));
         let absent =

@@ -54,7 +54,7 @@ fn a_majority_that_is_out_of_reach_has_to_be_confirmed_as_gone() {
     edited.nodes.drain(..2);
     assert!(said(&from_m3(&edited, &facts, false), Error)[0].starts_with(": m1, m2 are out of reach"));
     host(&mut facts, "m3").etcd.peers.clear();
-    assert!(said(&from_m3(&edited, &facts, false), Error)[0].contains("m3 does not say who the other members are"));
+    assert!(said(&from_m3(&edited, &facts, false), Error)[0].contains("m3 does not report the other etcd members"));
 }
 
 #[test]

@@ -13,11 +13,12 @@ pub fn all(removal: &Removal<'_>) -> Vec<Finding> {
     findings.extend(endpoint(removal));
     let loses_master = after.masters().count() < before.masters().count();
     findings.extend(
-        running::foreign_proxies(after, facts, "take that control plane out of its servers").filter(|_| loses_master),
+        running::foreign_proxies(after, facts, "take the removed control plane out of its upstream servers")
+            .filter(|_| loses_master),
     );
     if facts.api.is_some() && removal.api_node().is_none() {
         let message = "no control-plane node that stays has a ready API server";
-        findings.push(Finding::error(message, "add one with `kubelift deploy`, or bring one back, first"));
+        findings.push(Finding::error(message, "first add a control plane with `kubelift deploy`, or bring one back"));
     }
     let drained: Vec<Target<'_>> =
         removal.leaving().filter(|target| facts.node(target.name()).is_some_and(|node| node.ready)).collect();
@@ -40,7 +41,7 @@ fn quorum(removal: &Removal<'_>) -> Option<Finding> {
     };
     let leaving = removal.leaving_members();
     let error = etcd.check_quorum_without(&leaving).err().filter(|_| !leaving.is_empty())?;
-    Some(Finding::error(error.to_string(), "bring those back, or remove them first"))
+    Some(Finding::error(error.to_string(), "bring the unhealthy etcd members back, or remove their nodes first"))
 }
 
 fn endpoint(removal: &Removal<'_>) -> Vec<Finding> {
@@ -55,6 +56,6 @@ fn endpoint(removal: &Removal<'_>) -> Vec<Finding> {
     let fix =
         "point control_plane.internal elsewhere and deploy; an endpoint that is the node's own address cannot move";
     gone.filter(is_it)
-        .map(|node| Finding::error("every node reaches the API through this one", fix).on(&node.name))
+        .map(|node| Finding::error("every node reaches the API through this node", fix).on(&node.name))
         .collect()
 }

@@ -24,10 +24,10 @@ use crate::procedure::{Proposal, Site, Usage};
 #[derive(Clone, Copy)]
 pub struct Removal<'a> {
     pub before: &'a Cluster,
-    /// Without the nodes.
+    /// The cluster without the removed nodes.
     pub after: &'a Cluster,
     pub facts: &'a Facts,
-    /// Of the inventory's nodes, or of Nodes or etcd members that it does not list.
+    /// Names of inventory nodes, or of Nodes or etcd members that the inventory does not list.
     pub names: &'a [NodeName],
     pub allow_unreachable: bool,
     pub backups: &'a Path,
@@ -38,7 +38,10 @@ pub fn inventory_without(site: &impl Site, names: &[NodeName]) -> Result<Invento
     let nodes = &site.described().nodes;
     let staying = || nodes.iter().filter(|node| !names.contains(&node.name));
     if !staying().any(|node| node.control_plane) {
-        bail!("no control-plane node would stay, and etcd would lose its quorum; `kubelift reset` ends a cluster");
+        bail!(
+            "no control-plane node would stay, and etcd would lose its quorum; to remove the whole cluster, run \
+             `kubelift reset`"
+        );
     }
     let positions = Vec::from_iter((0..nodes.len()).rev().filter(|at| names.contains(&nodes[*at].name)));
     let edited = positions.iter().try_fold(site.inventory().clone(), |inventory, at| inventory.without_node(*at))?;
@@ -100,7 +103,7 @@ impl<'a> Removal<'a> {
     fn jobs(&self, api_node: Target<'a>, edit: Option<&Edit>) -> Jobs {
         let (facts, mut jobs) = (self.facts, Jobs::default());
         let mut after = self.reroute(&mut jobs);
-        // The dead go first: each live member that leaves before them brings etcd nearer to losing its quorum.
+        // Remove dead members first: each healthy member that leaves before them brings etcd closer to losing quorum.
         let mut names: Vec<&NodeName> = self.names.iter().collect();
         names.sort_by_key(|name| self.members_of(name).all(|member| member.healthy));
         for name in names {
@@ -126,7 +129,7 @@ impl<'a> Removal<'a> {
         jobs
     }
 
-    /// No new connection goes to a node that is about to leave.
+    /// Updates the balancers first, so that no new connection goes to a node that is about to leave.
     fn reroute(&self, jobs: &mut Jobs) -> Vec<JobId> {
         let stop = |target: Target<'_>| jobs.add(Job::new("virtual-ip", target.name(), reset::stop_keepalived(target)));
         let stopped: Vec<JobId> = self.leaving().filter(|target| self.is_ours(*target)).flat_map(stop).collect();
@@ -148,7 +151,7 @@ impl<'a> Removal<'a> {
         Roll::of_single_hosts(self.facts).add_to(jobs, "firewall", close, after)
     }
 
-    /// Until etcd has agreed, nothing is done that a deploy and an uncordon would not undo.
+    /// Until etcd's quorum check has passed, every step can be undone with a deploy and an uncordon.
     fn remove(&self, api_node: Target<'a>, name: &NodeName) -> Vec<Step> {
         let host = self.leaving().find(|target| target.name() == name && self.is_ours(*target));
         let (live, members): (_, Vec<&Member>) = (self.facts.node(name), self.members_of(name).collect());
@@ -161,7 +164,7 @@ impl<'a> Removal<'a> {
         if !members.is_empty() {
             steps.push(backup::take_first(api_node, self.backups));
         }
-        // Pods cannot end on a node that is not Ready. They go with its Node.
+        // Pods cannot terminate on a node that is not Ready, so it is not drained. They are deleted with the Node.
         let drain = Drain {
             host_may_be_dead: !self.facts.hosts.contains_key(name),
             ..Drain::of(self.before, Procedure::RemoveNode)
@@ -196,7 +199,7 @@ impl<'a> Removal<'a> {
         Target::all(self.before, self.facts).filter(move |target| names.contains(target.name()))
     }
 
-    /// Not those that are yet to be deployed.
+    /// The remaining nodes, except those that have not been deployed yet.
     fn staying(&self) -> impl Iterator<Item = Target<'a>> + Clone + use<'a> {
         let serves = |target: &Target<'_>| {
             target.host.is_member() || !target.node.runs_kubernetes() && target.host.mark().is_some()
@@ -216,7 +219,8 @@ impl<'a> Removal<'a> {
         self.names.iter().flat_map(|name| self.members_of(name)).map(|member| member.id.clone()).collect()
     }
 
-    /// A member at the address of a node that stays is that node's, whatever a stale name says.
+    /// Whether `member` belongs to the node `name`. A member at a remaining node's address belongs to that remaining
+    /// node.
     fn is_of(&self, member: &Member, name: &NodeName) -> bool {
         let is_kept = self
             .after

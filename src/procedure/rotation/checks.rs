@@ -1,4 +1,4 @@
-//! What would keep a rotation from ending, or be locked out by it.
+//! What would block a rotation, or be locked out by it.
 
 use crate::action::Target;
 use crate::facts::{Facts, NodeFacts, Rotated};
@@ -8,7 +8,7 @@ use crate::procedure::checks::{self, drains, running};
 use crate::procedure::health;
 use crate::support::certificate::Certificate;
 
-/// A component, its flag, and the file among the certificates that a rotation replaces for that flag.
+/// The rotation, a component, its flag, and the file in the certificates directory that the rotation replaces for it.
 const FLAGS: [(Rotated, &str, &str, &str); 11] = [
     (Rotated::Cas, "kube-apiserver", "client-ca-file", "ca.crt"),
     (Rotated::Cas, "kube-apiserver", "kubelet-certificate-authority", "ca.crt"),
@@ -31,7 +31,7 @@ pub fn all(cluster: &Cluster, facts: &Facts, rotated: Rotated) -> Vec<Finding> {
     let has_begun = masters.clone().any(|master| master.host.rotation_stage(rotated).is_some());
     for master in masters {
         let own = if has_begun { Vec::new() } else { foreign_keys(master, rotated) };
-        let down = health::unserving(master).filter(|_| !master.host.is_half_swapped());
+        let down = health::api_serving_fault(master).filter(|_| !master.host.is_half_swapped());
         let down = down
             .map(|(_, message)| Finding::error(message, "a rotation needs every control plane; see `kubelift status`"));
         findings.extend(own.into_iter().chain(down).map(|finding| finding.on(master.name())));
@@ -47,7 +47,7 @@ pub fn all(cluster: &Cluster, facts: &Facts, rotated: Rotated) -> Vec<Finding> {
     findings
 }
 
-/// Keys that are not kubelift's to replace.
+/// Finds keys and CAs that kubelift must not replace.
 fn foreign_keys(master: Target<'_>, rotated: Rotated) -> Vec<Finding> {
     let pki = master.certificates_dir();
     let moved = FLAGS.iter().filter(|(of, ..)| *of == rotated).filter_map(|(_, component, flag, file)| {
@@ -66,7 +66,7 @@ fn foreign_keys(master: Target<'_>, rotated: Rotated) -> Vec<Finding> {
         let all = Certificate::all_in(master.host.ca_certificates.as_deref().unwrap_or_default().as_bytes());
         findings.extend((all.len() > 1 || all.iter().any(|ca| !ca.is_self_issued)).then(|| {
             Finding::error(
-                format!("{pki}/ca.crt is from another CA or holds several, and a rotation would drop them"),
+                format!("{pki}/ca.crt is from another CA or holds several, and a rotation would drop those CAs"),
                 fix,
             )
         }));
@@ -74,11 +74,12 @@ fn foreign_keys(master: Target<'_>, rotated: Rotated) -> Vec<Finding> {
     findings
 }
 
-/// A node that is off can be brought back later, but one that serves would be cut off with its pods running.
+/// A node that is off can be brought back later, but a running node would be locked out with its pods still running.
 fn absence(cluster: &Cluster, name: &NodeName, live: &NodeFacts, rotated: Rotated) -> Option<Finding> {
     let why = if cluster.node(name).is_some() { "is out of reach over SSH" } else { "is not in the inventory" };
     if live.ready || live.is_in_turn() || live.labels.contains_key(CONTROL_PLANE_LABEL) {
-        let fix = "list the node and make SSH work, or take it out with `kubelift remove-node`";
+        let fix =
+            "add the node to the inventory and make it reachable over SSH, or take it out with `kubelift remove-node`";
         return Some(Finding::error(format!("this node {why}, and the rotation would lock it out"), fix));
     }
     (rotated == Rotated::Cas).then(|| {

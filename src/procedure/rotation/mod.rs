@@ -1,5 +1,5 @@
-//! Replaces the cluster's CAs, or the key that signs tokens: trust both, issue from the new, prove that nothing needs
-//! the old, and drop the old.
+//! Rotates the cluster's CAs or the service-account signing key: trust both the old and the new, issue from the new,
+//! verify that nothing needs the old, and drop the old.
 
 mod checks;
 #[cfg(test)]
@@ -52,7 +52,8 @@ pub fn plan(cluster: &Cluster, facts: &Facts, request: Request, backups: &Path) 
     };
     let guard = Guard { needs: |node| node.control_plane, ..Guard::new(cluster, facts, request.rotated.procedure()) };
     let mut plan = guard.plan(format!("Replace the {what} of {}", cluster.name), findings, || {
-        // What a swap that was cut off had readied is still right, and the stages rely on every control plane.
+        // Finish interrupted restarts first. Their staged manifests are still valid, and the stages need every control
+        // plane.
         let jobs = super::repair(cluster, facts);
         match api_node(cluster, facts).filter(|_| facts.api.is_some()) {
             Some(api_node) => Rotation { facts, request, api_node, backups, jobs }.all_jobs(),
@@ -61,7 +62,10 @@ pub fn plan(cluster: &Cluster, facts: &Facts, request: Request, backups: &Path) 
     });
     plan.left_out = super::left_out_by_repair(cluster, facts);
     plan.next = request.pauses.then(|| {
-        format!("Both the old and the new are trusted. Give each client outside the cluster {outside}; then the same command without --pause drops the old.")
+        format!(
+            "Both the old and the new keys are trusted. Give each client outside the cluster {outside}; then run \
+            the same command without --pause to drop the old keys."
+        )
     });
     plan
 }
@@ -90,7 +94,7 @@ impl<'a> Rotation<'a> {
             Some(source) => vec![rotation::read_keys(source, rotated)],
             None => vec![
                 backup::take_first(api_node, self.backups),
-                // A backup from during an earlier rotation may have brought them back.
+                // A restored backup may have brought back the Node annotations of an earlier rotation.
                 rotation::forget_kubelets(api_node),
                 rotation::make_keys(api_node, rotated),
                 rotation::read_keys(api_node, rotated),
@@ -164,14 +168,14 @@ impl<'a> Rotation<'a> {
         let has_renewed_all = self.lacking(RotationStage::Dropped).next().is_some();
         let mut dropped = self.roll("drop-old", RotationStage::Dropped, after);
         if rotated == Rotated::Cas {
-            // A worker that has had no turn keeps its file, by which `certs renew` finds it.
+            // A worker that was skipped keeps its old ca.crt, which is how `certs renew` finds it later.
             let is_done =
                 |target: &Target<'_>| !target.node.control_plane && (has_renewed_all || self.is_noted(*target));
             let workers = Vec::from_iter(self.members().filter(is_done));
             dropped = self.on_each("worker-drops-old", workers, |worker| vec![cas::trust_only_new(worker)], &dropped);
             dropped = self.once("unpublish", [cas::publish(api_node)], &dropped);
         }
-        // Every earlier backup would bring the old back.
+        // Take a new backup, because restoring any earlier backup would bring the old keys back.
         let steps = [rotation::forget_kubelets(api_node), backup::take_first(api_node, self.backups)];
         let backed_up = self.once("new-backup", steps, &dropped);
         let marked =
@@ -202,7 +206,8 @@ impl<'a> Rotation<'a> {
 
     /// The control planes that have yet to complete `stage`.
     fn lacking(&self, stage: RotationStage) -> impl Iterator<Item = Target<'a>> + use<'a> {
-        // The marks are removed only once every control plane has dropped the old.
+        // Markers are removed only after every control plane has dropped the old keys, so a missing marker then means
+        // done.
         let without_a_mark = self.has_begun(RotationStage::Dropped).then_some(RotationStage::Dropped);
         let rotated = self.request.rotated;
         self.masters().filter(move |master| master.host.rotation_stage(rotated).or(without_a_mark) < Some(stage))

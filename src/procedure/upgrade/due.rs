@@ -1,4 +1,4 @@
-//! What one hop still has to do. Each answer compares a version with the hop's, so it holds for later hops too.
+//! What one hop of an upgrade still has to do. Each answer compares versions, so it is also valid for later hops.
 
 use super::Upgrade;
 use crate::action::{Target, network};
@@ -12,14 +12,14 @@ pub struct Due<'a> {
     pub api: &'a ApiFacts,
     pub api_node: Target<'a>,
     pub version: Version,
-    /// The hop before this one in the same run. What a killed run left matters to the first hop only.
+    /// The hop before this one in the same run. Only the first hop has to deal with what an interrupted run left.
     previous: Option<Version>,
     pub is_back: bool,
 }
 
 impl<'a> Due<'a> {
     pub fn new(cluster: &'a Cluster, facts: &'a Facts, previous: Option<Version>, is_back: bool) -> Option<Self> {
-        // An unfinished `upgrade apply` is finished where it began, because its marker is there.
+        // An unfinished `upgrade apply` must be finished on the node where it began, because its marker is there.
         let applying =
             Target::all(cluster, facts).find(|target| target.host.is_interrupted(&Interrupted::ControlPlaneUpgrade));
         let api_node = applying.or_else(|| api_node(cluster, facts))?;
@@ -37,7 +37,7 @@ impl<'a> Due<'a> {
             upgrade.is_chosen(*target)
                 && (self.swap(*target)
                     || self.worker_kubelet(*target)
-                    || self.is_held(*target)
+                    || self.was_left_unfinished(*target)
                     || applies
                     || self.lacks_kubeadm(*target)
                     || self.unstage(*target))
@@ -52,12 +52,13 @@ impl<'a> Due<'a> {
         !self.is_first() || target.host.binary("kubeadm") != Some(self.version)
     }
 
-    /// As after a restore that was begun and given up.
+    /// Whether a control plane's kubeadm is of an older minor, as after a restore that was abandoned.
     fn lacks_kubeadm(self, target: Target<'_>) -> bool {
         target.node.control_plane && target.host.binary("kubeadm").is_some_and(|it| it.minor < self.version.minor)
     }
 
-    /// What the upgrade that is being undone has put there for its next step, or a finished step has left.
+    /// Whether to remove staged binaries: those of the upgrade being rolled back, or those that a finished hop left
+    /// behind.
     pub fn unstage(self, target: Target<'_>) -> bool {
         match self.is_back {
             true => target.host.has_staged || self.has_to_move(target.host.binary("kubeadm")),
@@ -77,7 +78,7 @@ impl<'a> Due<'a> {
 
     pub fn worker_kubelet(self, target: Target<'_>) -> bool {
         let Some(node) = self.facts.node(target.name()).filter(|_| !target.node.control_plane) else { return false };
-        // A restored Node names the kubelet of then, until the present one reports.
+        // After a restore, the Node shows the backup's kubelet version until the running kubelet reports.
         self.has_to_move(node.kubelet) || self.is_back && self.has_to_move(target.host.binary("kubelet"))
     }
 
@@ -85,8 +86,8 @@ impl<'a> Due<'a> {
         if self.is_back { present > Some(self.version) } else { present < Some(self.version) }
     }
 
-    /// The patch that the node's etcd needs first, if this hop takes it to the next series and it may be earlier.
-    pub fn late_etcd(self, target: Target<'_>) -> Option<Version> {
+    /// The etcd patch release that the node must run first, if this hop takes etcd to its next minor.
+    pub fn required_etcd_patch(self, target: Target<'_>) -> Option<Version> {
         let (from, present) = (self.previous.or(self.api.live().version)?, target.host.etcd.version);
         let latest = match pinned_etcd(&self.api.cluster_configuration) {
             Some(pinned) => minors::etcd_before(present?, pinned).filter(|_| self.is_first()),
@@ -95,14 +96,16 @@ impl<'a> Due<'a> {
                 minors::ETCD_MOVES.into_iter().find(|(minor, _)| is_entered(*minor)).map(|(_, latest)| latest)
             }
         };
-        // With nothing staged, a restart that was cut off is an earlier one than the hop's own, and may be this one.
+        // If no binaries are staged, an interrupted restart was not the hop's own, and may have been for this etcd
+        // patch.
         let is_behind = |latest: &Version| present < Some(*latest) || self.is_half_swapped(target);
         latest.filter(|latest| {
             !target.has_external_etcd() && self.swap(target) && is_behind(latest) && !self.is_cut_off()
         })
     }
 
-    /// Only for a version that is yet to be entered, and without those that an earlier hop has made.
+    /// The pod network's versions that this hop installs. Empty if the control plane has already reached the hop's
+    /// version. Leaves out the versions that an earlier hop installs.
     pub fn network_moves(self) -> Vec<Version> {
         let cluster = self.api_node.cluster;
         let reached = self.previous.or(self.facts.control_plane_versions(cluster).into_iter().max());
@@ -125,16 +128,17 @@ impl<'a> Due<'a> {
     }
 
     fn is_half_swapped(self, target: Target<'_>) -> bool {
-        // Otherwise a rollback has finished it by now, as it does a trial's.
+        // In a rollback, the step that ends a trial has already finished any other interrupted restart.
         self.is_first() && target.host.is_half_swapped() && (!self.is_back || self.is_cut_off())
     }
 
-    /// Nothing else may restart before that control plane is back.
+    /// Whether the upgrade's restart of a control plane was interrupted. Nothing else may restart until that node is
+    /// back.
     fn is_cut_off(self) -> bool {
         self.is_first() && self.masters().any(|target| target.host.is_interrupted(&Interrupted::UpgradeRestart))
     }
 
-    pub fn is_held(self, target: Target<'_>) -> bool {
+    pub fn was_left_unfinished(self, target: Target<'_>) -> bool {
         self.is_first() && self.facts.node(target.name()).is_some_and(|node| node.is_in_turn())
     }
 }

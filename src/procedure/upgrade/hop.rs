@@ -1,4 +1,4 @@
-//! One step of an upgrade: every control plane first, and only then the workers, as the skew policy asks.
+//! One hop of an upgrade, to one version. All control planes go before any worker, as the skew policy requires.
 
 use super::Upgrade;
 use super::due::Due;
@@ -48,7 +48,7 @@ impl<'a> Hop<'a> {
         let (configuration, addons) = (&self.due.api.cluster_configuration, self.addons());
         let of_node = |target: Target<'a>| {
             let files = self.downloads(target).into_iter().flat_map(binaries::Download::wanted);
-            let etcd = self.due.late_etcd(target).map(|version| next_manifests::etcd_image(target, version));
+            let etcd = self.due.required_etcd_patch(target).map(|version| next_manifests::etcd_image(target, version));
             let etcd = etcd.and_then(|image| images::image(target.cluster, &image, images::ETCD));
             let agents = addons.iter().filter_map(|addon| network::wanted(target.cluster, addon));
             (
@@ -64,7 +64,7 @@ impl<'a> Hop<'a> {
         self.due.nodes(self.upgrade).map(of_node).collect()
     }
 
-    /// The pod network, at each version through which this hop takes it.
+    /// The pod network's add-on, once for each version that this hop installs.
     pub fn addons(&self) -> Vec<Addon> {
         let cluster = self.due.api_node.cluster;
         let addon = |version| network::addon(cluster, self.due.facts, cluster.network.cni?, Some(version));
@@ -75,7 +75,7 @@ impl<'a> Hop<'a> {
         charts::wanted(target.cluster, &self.addons().pop().filter(|_| target.name() == self.due.api_node.name())?)
     }
 
-    /// An operator who has chosen the first workers wants no change on many at once before those.
+    /// How many kube-proxy pods restart at once. Only one if the operator chose canaries, nodes or a fixed order.
     fn proxy_window(&self) -> usize {
         let options = self.upgrade.options;
         let is_cautious = !options.canaries.is_empty()
@@ -84,24 +84,29 @@ impl<'a> Hop<'a> {
         if is_cautious { 1 } else { options.window.of_workers(self.due.api_node.cluster) }
     }
 
-    /// The checks before the plan are the first hop's gate. By a later hop, time has passed.
+    /// Checks again for removed APIs before each later hop, because time has passed. The plan's checks cover the first
+    /// hop.
     fn gate(&self) -> Option<Step> {
         let Due { api_node, facts, version, .. } = self.due;
         let script = api_uses::probe(&facts.api_servers(api_node.cluster, false), version);
         (!self.due.is_first() && !self.due.is_back && !self.upgrade.options.allow_removed_apis).then(|| {
             let title = format!("Check that nothing uses an API that {version} does not serve");
             Step::fetch(title, api_node.name(), 0, script, Task::RefuseRemovedApis { version })
-                .fix("move those to the newer APIs, or pass --allow-removed-apis")
+                .fix("move the objects named above to the newer APIs, or pass --allow-removed-apis")
         })
     }
 
-    /// Before the control plane, because each series is tested on the minor that the cluster is about to leave.
+    /// The pod network goes before the control plane, because each of its minors is tested on the Kubernetes minor
+    /// being left.
     fn move_network(&self, jobs: &mut Jobs, after: Vec<JobId>) -> Vec<JobId> {
         let (api_node, mut facts) = (self.due.api_node, self.due.facts.clone());
         let (Some(network), moves) = (api_node.cluster.network.cni, self.due.network_moves()) else { return after };
         let helm = binaries::helm(api_node).filter(|_| !moves.is_empty());
         let mut steps = binaries::download(api_node, "Download Helm", Vec::from_iter(helm));
-        steps.extend(network::calico::is_awaited(api_node, &facts).filter(|_| self.due.is_first() && moves.is_empty()));
+        steps.extend(
+            network::calico::await_unfinished_rollout(api_node, &facts)
+                .filter(|_| self.due.is_first() && moves.is_empty()),
+        );
         for version in network::moves(api_node.cluster, self.due.facts) {
             let Some(addon) = network::addon(api_node.cluster, &facts, network, Some(version)) else { continue };
             if moves.contains(&version) {
@@ -114,8 +119,8 @@ impl<'a> Hop<'a> {
 
     fn raise_etcd(&self, jobs: &mut Jobs, after: Vec<JobId>) -> Vec<JobId> {
         let turn = |target| {
-            let mut steps = vec![next_manifests::prepare_etcd(target, self.due.late_etcd(target)?)];
-            steps.extend(self.can_spare(target, false));
+            let mut steps = vec![next_manifests::prepare_etcd(target, self.due.required_etcd_patch(target)?)];
+            steps.extend(self.before_stopping(target, false));
             steps.push(static_pods::swap_changed(target, self.due.facts));
             Some(Turn::new(target, steps))
         };
@@ -168,25 +173,25 @@ impl<'a> Hop<'a> {
         let (due, mut work) = (self.due, Vec::new());
         if due.swap(target) {
             work.push(kubelet::reconfigure(target));
-            work.extend(self.can_spare(target, self.raises_etcd()));
+            work.extend(self.before_stopping(target, self.raises_etcd()));
             work.push(static_pods::swap_with_kubelet(target, due.facts));
         } else if due.worker_kubelet(target) {
             work.extend([kubelet::reconfigure(target), kubelet::replace(target)]);
         }
-        if !work.is_empty() || due.is_held(target) {
+        if !work.is_empty() || due.was_left_unfinished(target) {
             work.push(kubelet::is_upgraded(due.api_node, target));
         }
         Turn { api_node: due.api_node, after: staged, ..Turn::new(target, work) }
     }
 
     fn raises_etcd(&self) -> bool {
-        self.due.masters().any(|target| self.due.late_etcd(target).is_some())
+        self.due.masters().any(|target| self.due.required_etcd_patch(target).is_some())
     }
 
-    /// By a later hop, or after earlier restarts, a node that is down now is back.
-    fn can_spare(&self, target: Target<'_>, follows_restarts: bool) -> Vec<Step> {
+    /// In a later hop, or after earlier restarts, a node that was observed as down is back, so wait for all of them.
+    fn before_stopping(&self, target: Target<'_>, follows_restarts: bool) -> Vec<Step> {
         match self.due.is_first() && !follows_restarts {
-            true => waits::can_spare(target, self.due.facts, &StaticPod::COMPONENTS),
+            true => waits::before_stopping(target, self.due.facts, &StaticPod::COMPONENTS),
             false => waits::until_all_serve(target, self.due.facts).into(),
         }
     }

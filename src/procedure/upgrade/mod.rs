@@ -43,7 +43,8 @@ pub struct Upgrade<'a> {
 pub enum Mode {
     Forward,
     Trial,
-    /// To an earlier patch, or from a trial; and the workers, once a restore has taken the control plane back.
+    /// A rollback to an earlier patch or from a trial, or of the workers after a restore has rolled the control plane
+    /// back.
     Back,
 }
 
@@ -56,7 +57,7 @@ pub struct Options {
     pub only: Vec<NodeName>,
     pub drain: Drain,
     pub allow_removed_apis: bool,
-    /// For the API servers that stop without failing /readyz first.
+    /// Adds the graceful-shutdown flags to API servers that stop without failing /readyz first.
     pub adds_graceful_restarts: bool,
     pub backups: PathBuf,
     /// Puts the new version in the inventory.
@@ -93,7 +94,9 @@ impl<'a> Upgrade<'a> {
         });
         (plan.left_out, plan.is_partial) = (self.left_out(), !self.options.only.is_empty());
         if self.options.mode == Mode::Trial {
-            plan.next = Some("`kubelift upgrade` completes it, and `kubelift upgrade --rollback` undoes it.".into());
+            plan.next = Some(
+                "`kubelift upgrade` completes the upgrade, and `kubelift upgrade --rollback` undoes the trial.".into(),
+            );
         }
         plan
     }
@@ -120,7 +123,7 @@ impl<'a> Upgrade<'a> {
         wanted
     }
 
-    /// Those that each hop installs.
+    /// The add-ons that each hop installs.
     pub fn addons(&self) -> Vec<Vec<Addon>> {
         self.each_hop(None).map(|hop| hop.addons()).collect()
     }
@@ -140,7 +143,7 @@ impl<'a> Upgrade<'a> {
         jobs
     }
 
-    /// From where the upgrade has come, for a rollback. One that is resumed keeps what it wrote.
+    /// Records the starting version on the control planes, for a rollback. A resumed upgrade keeps its earlier record.
     fn record(&self) -> Vec<Step> {
         let to = self.goal.kubernetes.version;
         let Some(from) = self.origin().filter(|from| *from < to && !self.is_back()) else { return Vec::new() };
@@ -150,7 +153,8 @@ impl<'a> Upgrade<'a> {
         self.masters().filter_map(|target| target.write(file.clone())).collect()
     }
 
-    /// The restore has replaced the cordons and the Nodes that were observed.
+    /// Adds the hops that follow a restore. The observed Nodes and cordons are stale by then, so no hop counts as the
+    /// first.
     fn hops_after_restore(&self, jobs: &mut Jobs, after: &[JobId]) {
         self.each_hop(Some(self.goal.kubernetes.version)).fold(after.to_vec(), |after, hop| hop.add_to(jobs, &after));
     }
@@ -167,7 +171,7 @@ impl<'a> Upgrade<'a> {
         self.options.mode == Mode::Back
     }
 
-    /// That needs no API, which the trial may have broken.
+    /// Whether this rollback ends a trial. That works without the API, which the trial may have broken.
     pub(super) fn ends_a_trial(&self) -> bool {
         self.is_back() && trial::due(self).next().is_some()
     }
@@ -198,7 +202,7 @@ impl<'a> Upgrade<'a> {
         self.rolled().filter(|_| self.facts.can_drain() && self.options.mode != Mode::Trial)
     }
 
-    /// A node that we took out of service need not be Ready: that may be why the last run stopped.
+    /// A node that kubelift drained need not be Ready: that may be why the last run stopped.
     fn is_chosen(&self, target: Target<'_>) -> bool {
         let only = &self.options.only;
         let is_well = target.host.is_member()

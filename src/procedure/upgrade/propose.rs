@@ -1,4 +1,4 @@
-//! From what the operator has asked for, through the looks that an upgrade or a rollback needs, to its plan.
+//! Turns the operator's request into an upgrade or rollback plan, gathering the further facts that it needs.
 
 use std::path::PathBuf;
 use std::slice::from_ref;
@@ -19,7 +19,7 @@ pub struct Request {
     pub allow_data_loss: bool,
     /// The age keys of the backup that a rollback restores.
     pub identity: Option<PathBuf>,
-    /// About the procedure file.
+    /// Warnings about the procedure file.
     pub warnings: Vec<String>,
 }
 
@@ -51,7 +51,7 @@ async fn in_place(site: &impl Site, facts: &mut Facts, request: Request) -> Resu
     goal.warnings.extend(warnings.into_iter().chain(checks::end_of_life(&goal)));
     facts.read_charts(&goal).map_err(|error| Usage(format!("{error:#}")))?;
     if let Some(fleet) = site.fleet() {
-        // An add-on that is installed as the inventory says shows in its release.
+        // Render only the changed add-ons. For the others, the installed release already has the manifest.
         let changed = goal.releases().filter(|addon| !helm::is_current(&goal, facts, addon));
         let addons = helm::renderings(&goal, facts, changed)?;
         facts.take_survey(&goal, goal.kubernetes.version, &addons, fleet).await;
@@ -77,7 +77,9 @@ async fn by_restore(site: &impl Site, facts: &mut Facts, version: Version, reque
     ) {
         Ok(backup) => backup,
         Err(error) => {
-            let fix = format!("run `kubelift restore` with one, and then `kubelift upgrade --rollback --to {version}`");
+            let fix = format!(
+                "run `kubelift restore` with such a backup, and then `kubelift upgrade --rollback --to {version}`"
+            );
             let refusal = Finding::error(format!("going back needs a backup of {version}: {error:#}"), fix);
             return Ok(refused(site, facts, refusal));
         }

@@ -1,4 +1,5 @@
-//! Which version a rollback returns to, and the way there once the newer minor has written to etcd.
+//! Chooses the version that a rollback returns to, and plans the restore that is needed once a newer minor has written
+//! to etcd.
 
 use super::{Upgrade, route};
 use crate::action::Target;
@@ -14,7 +15,7 @@ pub fn destination(cluster: &Cluster, facts: &Facts, asked: Option<Version>) -> 
     if let Some((asked, stored)) = asked.zip(stored).filter(|(asked, stored)| asked > stored) {
         return Err(Finding::error(format!("{asked} is later than the cluster's {stored}"), "leave --rollback out"));
     }
-    // The record is no good once something else has upgraded the cluster further.
+    // The record is stale if another tool has since upgraded the cluster further.
     let last = facts.last_upgrade().filter(|last| Some(last.to) >= newest);
     let recorded = last.map(|last| stored.map_or(last.from, |stored| stored.min(last.from)));
     asked.or(recorded).or(stored.filter(|stored| Some(*stored) < newest)).ok_or_else(|| {
@@ -22,7 +23,7 @@ pub fn destination(cluster: &Cluster, facts: &Facts, asked: Option<Version>) -> 
     })
 }
 
-/// Whether an API server may have stored objects as a later minor than `version` does.
+/// Whether an API server may have stored objects in the format of a later minor than `version`.
 pub fn needs_restore(cluster: &Cluster, facts: &Facts, version: Version) -> bool {
     let is_later = |other: Version| other.minor > version.minor;
     let may_have_run = |target: Target<'_>| {
@@ -39,7 +40,7 @@ pub fn refused(cluster: &Cluster, facts: &Facts, refusal: Finding) -> Plan {
     Guard::new(cluster, facts, Procedure::Upgrade).plan(format!("Roll {} back", cluster.name), findings, Jobs::default)
 }
 
-/// The restore, and then the workers. `upgrade` has the backup's version, and the facts as they are now.
+/// Plans the restore, and then the workers' rollback. `upgrade` has the backup's version, and the current facts.
 pub fn by_restore(upgrade: &Upgrade<'_>, backup: &Verified, may_lose_data: bool) -> Plan {
     let (goal, restored) = (upgrade.goal, as_restored(upgrade.goal, upgrade.facts));
     let rest = Upgrade { facts: &restored, ..*upgrade };
@@ -49,7 +50,7 @@ pub fn by_restore(upgrade: &Upgrade<'_>, backup: &Verified, may_lose_data: bool)
         backup.path.display(),
         backup.created
     );
-    findings.add((!may_lose_data).then(|| Finding::error(loss, "if that is meant, pass --allow-data-loss")));
+    findings.add((!may_lose_data).then(|| Finding::error(loss, "to accept that loss, pass --allow-data-loss")));
     findings.add(checks::drains::hooks(goal));
     let has_workers = goal.kubernetes_nodes().any(|node| !node.control_plane);
     findings.add((has_workers && upgrade.facts.api.is_none()).then(|| {

@@ -4,17 +4,17 @@ use crate::action::Target;
 use crate::facts::{Facts, Interrupted};
 use crate::model::{Cluster, Version, minors};
 
-/// A request that far ahead is a typing error.
+/// A version that is this many minors ahead is taken to be a typo.
 const MOST_MINORS: u32 = 10;
 
-/// Of all that runs, kubelets and a trial too.
+/// The newest version that runs anywhere, including the kubelets and a trial.
 pub fn newest(cluster: &Cluster, facts: &Facts) -> Option<Version> {
     let kubelets = facts.hosts.values().filter(|host| host.is_member()).filter_map(|host| host.binary("kubelet"));
     facts.control_plane_versions(cluster).into_iter().chain(kubelets).chain(facts.trial_version()).max()
 }
 
-/// Ends at the last of `stops`, which is always there, and passes through the others that are still ahead.
-/// An upgrade that was begun is finished before the next minor is entered.
+/// The versions to upgrade to, in order. Always ends at the last of `stops`, and includes the other stops that are
+/// still ahead. An unfinished upgrade is finished before the next minor begins.
 pub fn hops(cluster: &Cluster, facts: &Facts, stops: &[Version]) -> Vec<Version> {
     let versions = facts.control_plane_versions(cluster);
     let (Some(&target), Some(&newest)) = (stops.last(), versions.iter().max()) else { return stops.to_vec() };
@@ -28,7 +28,7 @@ pub fn hops(cluster: &Cluster, facts: &Facts, stops: &[Version]) -> Vec<Version>
         || nodes
             .into_iter()
             .any(|node| node.is_in_turn() || node.kubelet.is_some_and(|kubelet| kubelet.minor < newest.minor));
-    // Beside a trial, what is unfinished belongs to the next minor.
+    // During a trial, any unfinished work belongs to the next minor.
     let first = (unfinished && newest.minor < target.minor && facts.trial_version().is_none()).then_some(newest);
     let stop_in = |minor: u32| {
         let asked = stops.iter().rev().find(|stop| stop.minor == minor).or(facts.survey.stable.get(&minor)).copied();

@@ -3,7 +3,7 @@ use crate::facts::{DisruptionBudget, Pod, Probe, marks};
 use crate::plan::Severity::{Error, Warning};
 use crate::procedure::fixture::{self, at, host, live, name, put, said, stage};
 
-/// The plan for three masters and four workers at `from`, once `arrange` has had its way.
+/// The plan for three masters and four workers at `from`, after `arrange` has changed the facts.
 pub(super) fn plan(from: &str, to: &str, arrange: impl FnOnce(&mut Facts, &mut Options)) -> Plan {
     plan_with("", from, to, arrange)
 }

@@ -1,4 +1,4 @@
-//! An upgrade that can be undone: only the control plane's programs move, and they emulate the present minor.
+//! An upgrade that can be undone: only the control plane's images change, and they emulate the current minor.
 
 use super::{Mode, Upgrade};
 use crate::action::Target;
@@ -57,7 +57,7 @@ pub fn refusal(upgrade: &Upgrade<'_>) -> Option<Finding> {
     let (message, fix): (String, String) = if is_unfinished {
         (
             "a trial starts from a cluster that is all at one minor, with no work unfinished".into(),
-            "finish that first".into(),
+            "finish the upgrade or the other unfinished work first; see `kubelift status`".into(),
         )
     } else if goal.minor <= from.minor {
         let message = format!("a trial is of the next minor, and the cluster runs {from}");
@@ -65,10 +65,13 @@ pub fn refusal(upgrade: &Upgrade<'_>) -> Option<Finding> {
     } else if goal.minor > next.minor {
         (
             format!("a trial goes one minor ahead, and {goal} is further from {from}"),
-            format!("try a 1.{} first", next.minor),
+            format!("try a 1.{} release first", next.minor),
         )
     } else if upgrade.masters().any(has_own_flag) {
-        (format!("the control plane has an --{} of its own", EMULATION_FLAG), "take that out, and deploy".into())
+        (
+            format!("the control plane has an --{} of its own", EMULATION_FLAG),
+            "remove that flag from the inventory, and run `kubelift deploy`".into(),
+        )
     } else {
         return None;
     };

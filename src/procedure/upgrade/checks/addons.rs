@@ -42,7 +42,7 @@ pub fn support(upgrade: &Upgrade<'_>, api: &ApiFacts) -> Vec<Finding> {
     api.releases.iter().filter(stays).filter_map(finding).chain(unseen).collect()
 }
 
-/// A chart's `kubeVersion`, in Helm's syntax. `None` where it cannot be read.
+/// Whether a chart's `kubeVersion` constraint, in Helm's syntax, allows `version`. `None` if it cannot be parsed.
 fn admits(constraint: &str, version: Version) -> Option<bool> {
     let version = semver::Version::new(version.major.into(), version.minor.into(), version.patch.into());
     let holds = |alternative: &str| {

@@ -1,11 +1,11 @@
-//! The removed-API gate.
+//! Checks for uses of APIs that the upgrade removes.
 
 use std::collections::BTreeMap;
 
 use crate::facts::api_uses::ApiUses;
 use crate::plan::{Finding, Severity};
 
-/// For an upgrade between these two minors. It stops only for what that upgrade removes, and for what cannot be read.
+/// For an upgrade between these two minors. Only APIs that this upgrade removes, and unreadable sources, are errors.
 pub fn removed_apis(uses: &ApiUses, (from, to): (u32, u32), allowed: bool) -> Vec<Finding> {
     let mut sources = BTreeMap::<_, Vec<&str>>::new();
     for found in uses.found.iter().filter(|found| found.removed_in <= to) {
@@ -29,14 +29,15 @@ pub fn removed_apis(uses: &ApiUses, (from, to): (u32, u32), allowed: bool) -> Ve
         }
         Finding::error(
             message,
-            "move it to the replacement, which `kubelift manifests` does for its YAML; or pass --allow-removed-apis if this is only a trace of a past use",
+            "move it to the replacement, which `kubelift manifests` does for its YAML; or pass --allow-removed-apis \
+             if this is only a trace of a past use",
         )
     };
     let unread = uses.unread.iter().map(|what| Finding {
         severity: if allowed || from == to { Severity::Warning } else { Severity::Error },
         ..Finding::error(
             format!("cannot look for removed APIs in {what}"),
-            "look yourself, with `helm get manifest`, and pass --allow-removed-apis",
+            "check it yourself with `helm get manifest`, and pass --allow-removed-apis",
         )
     });
     sources.into_iter().map(finding).chain(unread).collect()

@@ -9,7 +9,7 @@ use crate::procedure::checks::running;
 use crate::procedure::health;
 use crate::procedure::upgrade::Upgrade;
 
-/// For one hop's programs and images.
+/// Free space needed for one hop's binaries and images.
 const MASTER_MIB: u64 = 1536;
 const WORKER_MIB: u64 = 512;
 
@@ -55,19 +55,22 @@ pub fn control_plane(upgrade: &Upgrade<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
     for target in upgrade.masters().filter(|target| target.host.is_member() && !target.host.is_half_swapped()) {
         let is_ready = facts.node(target.name()).is_some_and(|node| node.ready || node.is_in_turn());
-        let fault =
-            health::unserving(target).map(|(_, fault)| fault).or((!is_ready).then_some("the node is not Ready"));
+        let fault = health::api_serving_fault(target)
+            .map(|(_, fault)| fault)
+            .or((!is_ready).then_some("the node is not Ready"));
         findings.extend(fault.map(|fault| {
             Finding::error(fault, "an upgrade needs every control-plane node to be healthy").on(target.name())
         }));
-        if !static_pods::withdraws_itself(target) && target.host.control_plane_version() < Some(goal.kubernetes.version)
+        if !static_pods::shuts_down_gracefully(target)
+            && target.host.control_plane_version() < Some(goal.kubernetes.version)
         {
             let message =
                 "its API server stops without failing /readyz first, so some requests may fail while it restarts";
             let fix = match upgrade.options.adds_graceful_restarts {
-                true => "this is its last such restart: the new version starts with the two flags that it lacks",
+                true => "this is its last such restart: the new version starts with the two graceful-shutdown flags",
                 false => {
-                    "pass --graceful-restarts: it then gets the two flags that it lacks, with no restart beyond the upgrade's own"
+                    "pass --graceful-restarts: the API server then gets the two graceful-shutdown flags, with no \
+                     extra restart"
                 }
             };
             findings.push(Finding::warning(message).fix(fix).on(target.name()));
@@ -99,7 +102,7 @@ pub fn disks(upgrade: &Upgrade<'_>) -> impl Iterator<Item = Finding> {
     })
 }
 
-/// The other workers would be upgraded with nothing tried before them.
+/// Refuses an unavailable canary, because the other workers would be upgraded with no test before them.
 pub fn canaries(upgrade: &Upgrade<'_>) -> Vec<Finding> {
     let canaries = &upgrade.options.canaries;
     let is_there = |name: &NodeName| {
@@ -108,19 +111,21 @@ pub fn canaries(upgrade: &Upgrade<'_>) -> Vec<Finding> {
     };
     let others_are_due = upgrade.rolled().any(|target| !target.node.control_plane && !canaries.contains(target.name()));
     let absent = canaries.iter().filter(|name| others_are_due && !is_there(name));
-    let error = Finding::error("this canary is left out or not Ready", "bring it back, or name another with --nodes");
+    let error =
+        Finding::error("this canary is left out or not Ready", "bring it back, or name another canary with --nodes");
     absent.map(|name| error.clone().on(name)).collect()
 }
 
-/// No worker can move before every control plane has, so a procedure file cannot choose among those.
+/// All control planes must be upgraded before any worker, so a procedure file cannot name only some of them.
 pub fn named_nodes(upgrade: &Upgrade<'_>) -> Vec<Finding> {
     let only = &upgrade.options.only;
     let unnamed = upgrade.rolled().filter(|target| target.node.control_plane && !only.contains(target.name()));
     let finding = if upgrade.masters().any(|target| only.contains(target.name())) {
-        let message = "upgrade_nodes names other control planes and not this one, but they can only move together";
+        let message = "upgrade_nodes names other control planes and not this one, but control planes can only be \
+            upgraded together";
         Finding::error(message, "name them all; to look at the first one before the others, pass --stop-after")
     } else {
-        Finding::warning("upgrade_nodes does not name this control plane, which has to move before the workers")
+        Finding::warning("upgrade_nodes does not name this control plane, which has to be upgraded before the workers")
     };
     unnamed.filter(|_| !only.is_empty()).map(|target| finding.clone().on(target.name())).collect()
 }

@@ -38,7 +38,8 @@ pub fn all(upgrade: &Upgrade<'_>) -> Vec<Finding> {
         &Vec::from_iter(upgrade.drained()),
         upgrade.options.drain,
     ));
-    // Once every API server is at the goal, what it removed is gone, and holding the kubelets back would not help.
+    // Once every API server is at the goal, the removed APIs are already gone, and holding the kubelets back would not
+    // help.
     if upgrade.origin() < Some(goal.kubernetes.version) && !upgrade.is_back() {
         let minors = (upgrade.origin().map_or(0, |origin| origin.minor), goal.kubernetes.version.minor);
         findings.extend(removed_apis(&facts.survey.api_uses, minors, upgrade.options.allow_removed_apis));

@@ -54,7 +54,8 @@ pub fn removed(upgrade: &Upgrade<'_>, api: &ApiFacts) -> Vec<Finding> {
     stored.map(|setting| (None, setting)).chain(of_nodes).filter_map(finding).chain(unmet).collect()
 }
 
-/// kubeadm writes the next manifests from these. One that is in a manifest already is reported for that node.
+/// The flags in the stored extraArgs, from which kubeadm writes the next manifests. A flag that is already in a
+/// manifest is skipped here, and reported for that node.
 fn stored_flags(upgrade: &Upgrade<'_>, api: &ApiFacts) -> Vec<Setting> {
     let mut settings = Vec::new();
     for (key, component) in STATIC_PODS {
@@ -62,14 +63,14 @@ fn stored_flags(upgrade: &Upgrade<'_>, api: &ApiFacts) -> Vec<Setting> {
         for stored in api.cluster_configuration.get(key).into_iter().flat_map(|section| each(&section["extraArgs"])) {
             let (name, value) = (text(&stored["name"]), text(&stored["value"]));
             if running.iter().all(|pod| pod.flag(&name) != Some(&value)) {
-                settings.extend(flag(component, &name, &value, "the inventory, and deploy that"));
+                settings.extend(flag(component, &name, &value, "the inventory, and run `kubelift deploy`"));
             }
         }
     }
     settings
 }
 
-/// The gates of one program, each of which may come to need another that is off.
+/// Finds feature gates that are on, but in the target version depend on a gate that is off.
 fn unmet_dependencies(upgrade: &Upgrade<'_>, target: Target<'_>) -> Vec<Finding> {
     let (minor, settings) = (upgrade.goal.kubernetes.version.minor, of_node(target));
     let set = |program: &str, gate: &str| {
@@ -96,7 +97,7 @@ fn unmet_dependencies(upgrade: &Upgrade<'_>, target: Target<'_>) -> Vec<Finding>
 
 fn of_node(target: Target<'_>) -> Vec<Setting> {
     let mut settings = gates("kubelet", Some(&kubelet::settings(target)), kubelet::settings_file(target).into());
-    // The upgrade takes this one out of kubeadm's own file, but of no other.
+    // The upgrade removes this flag from kubeadm's own flags file, but from no other file.
     let own = kubelet::flags(target)
         .filter(|(file, name, _)| (*file, *name) != (kubelet::KUBEADM_FLAGS, "pod-infra-container-image"));
     settings.extend(own.flat_map(|(file, name, value)| flag("kubelet", name, value, file)));
@@ -139,7 +140,8 @@ fn gates(program: &'static str, settings: Option<&Passthrough>, place: String) -
     gates.flat_map(|(name, value)| flag(program, "feature-gates", &format!("{name}={value}"), &place)).collect()
 }
 
-/// kubeadm writes every manifest anew. Losing a flag such as the one for encryption at rest would break the cluster.
+/// Finds hand edits that are lost when kubeadm regenerates the manifests. Losing a flag such as the one for encryption
+/// at rest would break the cluster.
 pub fn hand_edits(upgrade: &Upgrade<'_>, api: &ApiFacts) -> Vec<Finding> {
     let mut findings = Vec::new();
     let goal = Some(upgrade.goal.kubernetes.version);
@@ -148,9 +150,10 @@ pub fn hand_edits(upgrade: &Upgrade<'_>, api: &ApiFacts) -> Vec<Finding> {
             let lost = lost(target, component, generated);
             if !lost.is_empty() {
                 let message =
-                    format!("{component}'s manifest has what kubeadm would not write again: {}", lost.join(", "));
+                    format!("{component}'s manifest has edits that kubeadm would not write again: {}", lost.join(", "));
                 let fix = format!(
-                    "put that in the ConfigMap kubeadm-config, services.kubeadm_patches or a patch in {PATCHES}; or undo the edit"
+                    "put those edits in the ConfigMap kubeadm-config, services.kubeadm_patches or a patch in \
+                     {PATCHES}; or undo the edit"
                 );
                 findings.push(Finding::error(message, fix).on(target.name()));
             }
@@ -162,7 +165,7 @@ pub fn hand_edits(upgrade: &Upgrade<'_>, api: &ApiFacts) -> Vec<Finding> {
             format!("its kubelet differs from the ConfigMap kubelet-config, and keeps its own {}", keys.join(", "));
         findings.push(
             Finding::warning(message)
-                .fix(format!("to give that up later, delete {}", kubelet::kept_file()))
+                .fix(format!("to drop those settings later, delete {}", kubelet::kept_file()))
                 .on(target.name()),
         );
     }

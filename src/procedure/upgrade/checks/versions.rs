@@ -1,4 +1,4 @@
-//! The skew policy, and what the target asks of a host.
+//! The version skew policy, and what the target version requires of a host.
 
 use std::collections::BTreeSet;
 
@@ -41,11 +41,12 @@ pub fn skew(upgrade: &Upgrade<'_>) -> Vec<Finding> {
     let mut reached = *oldest;
     for hop in upgrade.hops.iter().map(|hop| hop.kubernetes.version) {
         if hop.major != reached.major || hop.minor > reached.minor + 1 {
-            findings.push(Finding::error(format!("there is no step from {reached} to {hop}"), "check the version"));
+            findings
+                .push(Finding::error(format!("there is no upgrade path from {reached} to {hop}"), "check the version"));
         }
         if hop == minors::UNFIT_FOR_UPGRADES && *newest < hop {
             let message =
-                format!("kubeadm {hop} can fail at the end of an upgrade, once every control plane has moved");
+                format!("kubeadm {hop} can fail at the end of an upgrade, after every control plane has been upgraded");
             findings.push(Finding::error(message, "choose a later patch, also in the mirror's stable-1.35.txt"));
         }
         reached = hop;
@@ -55,7 +56,8 @@ pub fn skew(upgrade: &Upgrade<'_>) -> Vec<Finding> {
         facts.api.iter().flat_map(|api| &api.nodes).filter_map(|(name, node)| Some((name, node.kubelet?)))
     {
         if kubelet.minor > goal.minor {
-            let fix = format!("`kubelift upgrade --rollback --to {goal}` takes it back; or choose a later version");
+            let fix =
+                format!("`kubelift upgrade --rollback --to {goal}` downgrades that kubelet; or choose a later version");
             findings.push(Finding::error(format!("its kubelet, {kubelet}, is newer than {goal}"), fix).on(name));
         } else if kubelet.minor.saturating_add(minors::KUBELET_LAG) < goal.minor && !rolled.contains(name) {
             let message =
@@ -101,7 +103,8 @@ pub fn host_limits(upgrade: &Upgrade<'_>) -> Vec<Finding> {
     findings
 }
 
-/// An upgrade does not apply the inventory's settings, but this one says what the nodes run.
+/// An upgrade does not apply the inventory's settings, but `containerRuntimeEndpoint` shows which runtime the nodes
+/// use.
 pub fn runtime(upgrade: &Upgrade<'_>) -> Option<Finding> {
     let socket = upgrade.goal.kubernetes.kubelet.get("containerRuntimeEndpoint")?.as_str()?;
     (!socket.is_empty() && !containerd::is_its_socket(socket)).then(|| {
@@ -116,8 +119,14 @@ fn selinux_mount(upgrade: &Upgrade<'_>, target: Target<'_>) -> Option<Finding> {
     let from = minors::SELINUX_MOUNT_FROM;
     let enters = target.host.binary("kubelet")?.minor < from && from <= upgrade.goal.kubernetes.version.minor;
     (enters && target.host.selinux != Selinux::Disabled).then(|| {
-        let message = format!("it has SELinux, and from 1.{from} pods with different SELinux labels cannot share a volume on one node");
-        Finding::warning(message).fix("give such pods `seLinuxChangePolicy: Recursive`; on 1.36, the controller manager's selinux-warning-controller finds them")
+        let message = format!(
+            "it has SELinux, and from 1.{from} pods with different SELinux labels cannot share a \
+            volume on one node"
+        );
+        Finding::warning(message).fix(
+            "give such pods `seLinuxChangePolicy: Recursive`; on 1.36, the controller \
+            manager's selinux-warning-controller finds them",
+        )
     })
 }
 
@@ -127,6 +136,6 @@ pub fn scheduling_policy(upgrade: &Upgrade<'_>) -> Option<Finding> {
         let message = format!(
             "the enforced scheduling policies are stored in a form with which Kubernetes 1.{from} refuses new pods"
         );
-        Finding::error(message, "run `kubelift deploy` first, which stores them anew")
+        Finding::error(message, "run `kubelift deploy` first, which stores them in the new form")
     })
 }
