@@ -8,7 +8,7 @@ services:
   kubeadm:
     apiVersion: kubeadm.k8s.io/v1beta4
     kind: ClusterConfiguration
-    # The default is a minor in support, on which a Cilium is tested.
+    # The default is a supported minor version that a Cilium release is tested on.
     # A running cluster keeps its version, endpoint and subnets, whatever these defaults say.
     kubernetesVersion: v1.36.7
     controlPlaneEndpoint: '{{ "[" ~ cluster_name ~ "]" if cluster_name | isipv6 else cluster_name }}:6443'
@@ -19,14 +19,14 @@ services:
     # Far quicker than RSA to generate and to use. Service account tokens are signed with RSA all the same.
     encryptionAlgorithm: ECDSA-P256
     apiServer:
-      # One cluster-wide configuration binds each API server to its own node's address.
+      # This variable lets one cluster-wide configuration bind each API server to its own node's address.
       extraEnvs:
         - name: NODE_IP
           valueFrom: {fieldRef: {fieldPath: status.hostIP}}
       extraArgs:
         bind-address: $(NODE_IP)
         shutdown-watch-termination-grace-period: 2s
-        # shutdown-delay-duration follows the endpoint: 3s behind kubelift's haproxy, 15s behind any other balancer.
+        # shutdown-delay-duration depends on the endpoint: 3s behind kubelift's haproxy, 15s behind any other balancer.
   kubeadm_kubelet:
     apiVersion: kubelet.config.k8s.io/v1beta1
     kind: KubeletConfiguration
@@ -36,7 +36,7 @@ services:
     apiVersion: kubeproxy.config.k8s.io/v1alpha1
     kind: KubeProxyConfiguration
   kubeadm_flags:
-    # The inventory's names are added to these.
+    # The checks that the inventory lists are added to these.
     ignorePreflightErrors: Port-6443,CoreDNSUnsupportedPlugins
 
   cri:
@@ -50,10 +50,10 @@ services:
         SystemdCgroup: '{{ services.kubeadm_kubelet.cgroupDriver == "systemd" }}'
       plugins."io.containerd.grpc.v1.cri".registry: &registry
         config_path: /etc/containerd/certs.d
-      # Where pod networks put their plugins. Debian's build would look elsewhere.
+      # Where pod networks put their plugins. Debian's build of containerd would look elsewhere.
       plugins."io.containerd.grpc.v1.cri".cni: &cni
         bin_dir: /opt/cni/bin
-    # Takes the place of the above where the inventory's containerdConfig has `version: 3` or `4`.
+    # Replaces containerdConfig above if the inventory's containerdConfig has `version: 3` or `4`.
     containerdConfigVersion3:
       version: 3
       plugins."io.containerd.cri.v1.runtime".containerd.runtimes.runc: *runc
@@ -80,7 +80,7 @@ services:
       tar: true
       unzip: false
       semanage: false
-    # What is not listed here is a package of its own name.
+    # Package names by OS family. Anything that is not listed is installed under its own name.
     associations:
       debian:
         containerd: {package_name: containerd}
@@ -118,7 +118,8 @@ backups:
 # With no pod network named here, a new cluster gets Cilium.
 plugins: {}
 
-# What each switch of `hardening` sets. A new cluster gets all of it, and a running one keeps only what it has.
+# The settings behind each `hardening` switch. By default a new cluster gets them all, and a running cluster keeps
+# only the settings that it already has.
 measures:
   encryption:
     services/encryption: &encryption {resources: [secrets]}
@@ -156,7 +157,8 @@ measures:
       - TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384
       - TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384
   etcd_corruption_checks:
-    # The setting lost its prefix in etcd 3.6. An unknown flag would stop etcd, and an unknown variable does not.
+    # etcd 3.6 dropped the setting's `experimental` prefix. This is an environment variable because etcd exits on an
+    # unknown flag, but not on an unknown variable.
     services/kubeadm/etcd/local/extraEnvs:
       - name: >-
           {% set tag = services.kubeadm.etcd.local.imageTag | default("") | string %}ETCD_{{ "EXPERIMENTAL_"
@@ -164,14 +166,14 @@ measures:
           else "" }}CORRUPT_CHECK_TIME
         value: 4h
   system_reservation:
-    # A larger host reserves more, through a patch of its own.
+    # A larger host reserves more, through a kubelet patch for that host.
     services/kubeadm_kubelet/systemReserved: {cpu: 100m, memory: 256Mi}
   graceful_shutdown:
-    # Ubuntu lets no program delay a shutdown for longer.
+    # Ubuntu lets no program delay a shutdown for more than 30 s.
     services/kubeadm_kubelet/shutdownGracePeriod: 30s
     services/kubeadm_kubelet/shutdownGracePeriodCriticalPods: 10s
 
-# Each of these is a default only where the inventory has that section, so that no cluster gets it unasked.
+# These defaults apply only if the inventory has the section, so that no cluster gets a feature without asking.
 when_set:
   services/ntp/chrony:
     makestep: 5 -1
@@ -181,7 +183,7 @@ when_set:
   services/coredns:
     add_etc_hosts_generated: true
     configmap:
-      # kubeadm's own Corefile, and the Hosts file.
+      # kubeadm's own Corefile, plus the `hosts` plugin, which serves the Hosts file.
       Corefile:
         .:53:
           errors: true

@@ -15,19 +15,19 @@ pub enum Change {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Removal {
-    /// Only asks whether the budgets would allow an eviction.
+    /// A dry run, which only asks whether the disruption budgets would allow an eviction.
     Rehearse,
     Evict,
-    /// Without asking any budget.
+    /// Deletes the pod, bypassing the disruption budgets.
     Delete,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Verdict {
     Done,
-    /// By a budget or a webhook, for now.
+    /// A disruption budget or a webhook refuses for now.
     Refused(String),
-    /// The pod is no longer as it was.
+    /// The pod's UID or resource version no longer matches the request's precondition.
     Outdated,
 }
 
@@ -38,7 +38,7 @@ pub trait Api {
     /// A merge patch. False if the Node is gone, or no longer has the resource version that the patch names.
     async fn patch_node(&self, name: &str, patch: &Value) -> Result<bool>;
 
-    /// Those that have not finished, and the list's resource version.
+    /// The pods that have not finished, and the list's resource version.
     async fn pods(&self, on: Option<&NodeName>) -> Result<(Vec<Pod>, String)>;
     /// Watches all pods for a second. `None` if the server no longer has that version.
     async fn changes(&self, since: &str) -> Result<Option<(Vec<Change>, String)>>;

@@ -11,8 +11,8 @@ use crate::manifest::scheduling::fit::{Candidate, fits};
 use crate::model::{Procedure, WorkloadName};
 use crate::plan::{Drain, Fate, Forecast, Job, Op, PodWork};
 
-/// The nodes that could take a pod, with what is not requested of each.
-struct Room<'a> {
+/// The nodes that could take a pod, each with its unrequested resources.
+struct Capacity<'a> {
     nodes: Vec<(Candidate, Resources)>,
     facts: &'a Facts,
 }
@@ -26,7 +26,7 @@ pub fn forecast(facts: &Facts, jobs: &[Job]) -> Forecast {
     let Some(&(rules, only)) = drained.values().next() else { return Forecast::default() };
     let workloads = pods_by_workload(facts, |name| only.as_ref().is_none_or(|only| only.contains(name)));
     let nodes_return = rules.procedure != Procedure::RemoveNode;
-    let room = Room::new(facts, |node| nodes_return || !drained.contains_key(node));
+    let capacity = Capacity::new(facts, |node| nodes_return || !drained.contains_key(node));
     let fate = |(name, pods): (WorkloadName, Vec<&Pod>)| {
         let moved = pods.iter().find(|pod| drained.contains_key(pod.node.as_str()))?;
         let ready = Vec::from_iter(pods.iter().copied().filter(|pod| pod.is_ready));
@@ -41,20 +41,21 @@ pub fn forecast(facts: &Facts, jobs: &[Job]) -> Forecast {
             Some(_) if nodes.iter().any(|node| !drained.contains_key(node)) || nodes_return && nodes.len() > 1 => {
                 Fate::KeepsServing
             }
-            Some(_) => room.obstacle(&ready, rules).map_or(Fate::KeepsServing, Fate::Down),
+            Some(_) => capacity.obstacle(&ready, rules).map_or(Fate::KeepsServing, Fate::Down),
         };
         Some((name, fate))
     };
     Forecast(workloads.into_iter().filter_map(fate).collect())
 }
 
-/// Those of `workloads`, each with all its ready pods on one node, that keep serving while they leave that node.
+/// The subset of `workloads` that can keep serving while their pods move. Each of `workloads` has all its ready pods on
+/// one node.
 pub fn able_to_move(facts: &Facts, rules: Drain, workloads: BTreeSet<WorkloadName>) -> BTreeSet<WorkloadName> {
-    let room = Room::new(facts, |_| true);
+    let capacity = Capacity::new(facts, |_| true);
     let is_able = |pods: &[&Pod]| {
         let ready = Vec::from_iter(pods.iter().copied().filter(|pod| pod.is_ready));
         pods.iter().all(|pod| pod.is_replaced() && pod.reason_to_stay().is_none())
-            && room.obstacle(&ready, rules).is_none()
+            && capacity.obstacle(&ready, rules).is_none()
     };
     let all = pods_by_workload(facts, |name| workloads.contains(name)).into_iter();
     all.filter(|(_, pods)| is_able(pods)).map(|(name, _)| name).collect()
@@ -89,7 +90,7 @@ fn can_mount(node: &Candidate, volume: &Volume) -> bool {
     fits(&json!({ "affinity": affinity, "tolerations": [{ "operator": "Exists" }] }), node)
 }
 
-impl<'a> Room<'a> {
+impl<'a> Capacity<'a> {
     fn new(facts: &'a Facts, stays: impl Fn(&str) -> bool) -> Self {
         let mut requested = HashMap::<&str, Resources>::new();
         for pod in &facts.survey.pods {
@@ -115,11 +116,11 @@ impl<'a> Room<'a> {
         };
         let alone =
             || without_surge().filter(|_| ready.len() == 1).map(|why| format!("it has one ready pod, and {why}"));
-        self.lack_for(pod).or_else(alone)
+        self.placement_obstacle(pod).or_else(alone)
     }
 
     /// Why no other node can take the pod.
-    fn lack_for(&self, pod: &Pod) -> Option<String> {
+    fn placement_obstacle(&self, pod: &Pod) -> Option<String> {
         let volumes = Vec::from_iter(self.facts.survey.volumes.iter().filter(|it| pod.claims.contains(&it.claim)));
         let others = self.nodes.iter().filter(|(node, _)| node.name != pod.node);
         let mounting = others.clone().filter(|(node, _)| volumes.iter().all(|volume| can_mount(node, volume)));
@@ -130,7 +131,7 @@ impl<'a> Room<'a> {
             Some("its selectors and the nodes' taints allow no other node".into())
         } else {
             (!allowed.any(|(_, free)| free.covers(&pod.requests)))
-                .then(|| "no other node has room for its requests".into())
+                .then(|| "no other node has room for its resource requests".into())
         }
     }
 }

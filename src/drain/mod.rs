@@ -31,15 +31,15 @@ use crate::facts::{DisruptionBudget, Pod};
 use crate::model::{NodeName, Procedure, WorkloadName};
 use crate::plan::{Drain, Fate, Forecast, PodWork};
 
-/// For how long a workload that was unhealthy before the run is waited for, at most.
-const PATIENCE_WITH_UNHEALTHY: Duration = Duration::from_secs(120);
+/// The longest wait for a workload that was already unhealthy before the run.
+const UNHEALTHY_WORKLOAD_WAIT: Duration = Duration::from_secs(120);
 pub const ALLOW_POD_LOSS: &str = "--allow-pod-loss";
 
 /// What the drains of one run share.
 #[derive(Default)]
 pub struct Drains {
     /// The workloads that the plan has said will be down.
-    announced: HashSet<WorkloadName>,
+    expected_down: HashSet<WorkloadName>,
     tracker: RefCell<Tracker>,
     /// Held while the tracker is brought up to date, so that all drains share one watch.
     watching: Mutex<()>,
@@ -56,7 +56,7 @@ pub struct Work<'a, A> {
 impl Drains {
     pub fn new(forecast: &Forecast) -> Self {
         let down = forecast.0.iter().filter(|(_, fate)| matches!(fate, Fate::Down(_) | Fate::Lost(_)));
-        Self { announced: down.map(|(name, _)| name.clone()).collect(), ..Self::default() }
+        Self { expected_down: down.map(|(name, _)| name.clone()).collect(), ..Self::default() }
     }
 
     /// What was moved, and what was down. Empty if no pod was touched.
@@ -80,7 +80,8 @@ impl<A: Api> Work<'_, A> {
             PodWork::EndTurn { node } => self.uncordon(node, false).await,
             PodWork::AwaitMoved { node, seconds, node_returns } => {
                 let awaited = self.await_moved(node, *seconds, *node_returns).await;
-                // After a timeout the operator has been told. The next run takes the workload as it finds it.
+                // A timeout has been reported to the operator, so the record is dropped, and the next run starts from
+                // the workload's state at that time.
                 if !(self.is_interrupted)() {
                     nodes::forget_moves(self.api, node).await?;
                 }
@@ -108,11 +109,14 @@ impl<A: Api> Work<'_, A> {
             let nodes = Vec::from_iter(nodes.iter().map(forecast::candidate));
             let stranded = stranded_volumes(&volumes, &nodes, &[node.as_str()]);
             if let Some(volume) = stranded.first() {
-                bail!("no other node can mount the volume of the claim {}; {ALLOW_POD_LOSS} gives it up", volume.claim);
+                bail!(
+                    "no other node can mount the volume of the claim {}; pass {ALLOW_POD_LOSS} to give up that volume",
+                    volume.claim
+                );
             }
         }
-        // The scheduler may have placed a pod just as the cordon was set, so the node is read again. Each workload is moved
-        // only once, because the pods of some tolerate the cordon, and come back.
+        // The scheduler may have placed a pod just as the cordon was set, so the node's pods are listed again. Each
+        // workload is moved only once, because pods that tolerate the cordon may come back.
         let mut moved = HashSet::new();
         loop {
             let (mut pods, _) = self.api.pods(Some(node)).await?;
@@ -122,7 +126,7 @@ impl<A: Api> Work<'_, A> {
                 return Ok(());
             }
             if let Some((pod, reason)) = pods.iter().find_map(|pod| Some((pod, pod.reason_to_stay()?))) {
-                ensure!(rules.allow_pod_loss, "the pod {pod} {reason}; {ALLOW_POD_LOSS} deletes it");
+                ensure!(rules.allow_pod_loss, "the pod {pod} {reason}; pass {ALLOW_POD_LOSS} to delete it");
             }
             self.catch_up(&pods).await?;
             let required = self.drains.tracker.borrow_mut().track(node, &pods);
@@ -137,9 +141,9 @@ impl<A: Api> Work<'_, A> {
             };
             let (ignored, budgets) = budgets.into_iter().partition(is_ignored);
             let mover = Mover::new(self, rules, budgets, ignored);
-            // What will be down goes last, so that it is not down while the others take their time.
+            // Workloads that will be down are evicted last, so that they are not down while the other pods move.
             let (last, first): (Vec<&Pod>, Vec<&Pod>) =
-                pods.iter().partition(|pod| self.drains.announced.contains(&pod.workload()));
+                pods.iter().partition(|pod| self.drains.expected_down.contains(&pod.workload()));
             for group in [first, last] {
                 join_all(group.into_iter().map(|pod| mover.move_pod(pod))).await.into_iter().collect::<Result<()>>()?;
             }
@@ -148,7 +152,7 @@ impl<A: Api> Work<'_, A> {
     }
 
     async fn call_off(&self, node: &NodeName, turn_goes_on: bool) -> Result<()> {
-        // The turn ends last, because a pod that was taken from its owner is looked for only on a node that has one.
+        // Uncordon last: after a kill, surged pods are looked for only on nodes that still have the turn annotation.
         surge::put_back(self.api, node).await?;
         nodes::forget_moves(self.api, node).await?;
         self.uncordon(node, turn_goes_on).await
@@ -183,12 +187,13 @@ impl<A: Api> Work<'_, A> {
         Ok(())
     }
 
-    /// After its kubelet's restart. A pod that stays unready has another cause, and holds nothing up.
+    /// Waits for `pods` to be ready again after the kubelet's restart. A pod that stays unready has another cause, so a
+    /// timeout is not an error.
     async fn await_ready(&self, node: &NodeName, pods: &BTreeSet<String>) -> Result<()> {
         let start = Instant::now();
         // The kubelet reports the pods as unready only some moments after it has started.
         tokio::time::sleep(Duration::from_secs(3)).await;
-        while start.elapsed() < PATIENCE_WITH_UNHEALTHY && !(self.is_interrupted)() {
+        while start.elapsed() < UNHEALTHY_WORKLOAD_WAIT && !(self.is_interrupted)() {
             let (present, _) = self.api.pods(Some(node)).await?;
             if !present.iter().any(|pod| pods.contains(&pod.uid) && !pod.is_ready && !pod.is_terminating) {
                 break;
@@ -198,7 +203,8 @@ impl<A: Api> Work<'_, A> {
         Ok(())
     }
 
-    /// A workload that is scaled down meanwhile never has as many ready pods again.
+    /// Lowers the number of ready pods to wait for if the workload has been scaled down, because the old number would
+    /// never be reached.
     async fn follow_scaling(&self, name: &WorkloadName) -> Result<()> {
         if name.is_scalable() && self.drains.tracker.borrow_mut().is_due_for_recount(name) {
             let replicas = self.api.controller(name).await?.map_or(0, |controller| controller.replicas);

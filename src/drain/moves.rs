@@ -1,4 +1,4 @@
-//! One pod's way off its node.
+//! Moves one pod off its node.
 
 use std::cell::Cell;
 use std::time::Duration;
@@ -7,22 +7,22 @@ use anyhow::{Result, bail};
 use tokio::time::Instant;
 
 use super::api::{Api, Removal, Verdict};
-use super::tracker::Claim;
+use super::tracker::EvictionLock;
 use super::{ALLOW_POD_LOSS, Work, surge};
 use crate::facts::{DisruptionBudget, Pod};
 use crate::plan::Drain;
 
-/// For every node's proxy to drop a pod. kube-proxy writes its rules at most once a second.
-const LEAVING_TIME: Duration = Duration::from_secs(2);
+/// Time for every node's proxy to stop sending traffic to a pod. kube-proxy writes its rules at most once a second.
+const ENDPOINT_REMOVAL_TIME: Duration = Duration::from_secs(2);
 
 /// Moves the pods of one node.
 pub struct Mover<'a, A> {
     work: &'a Work<'a, A>,
     rules: Drain,
     budgets: Vec<DisruptionBudget>,
-    /// The pods of these budgets are deleted without asking.
+    /// Pods that these budgets cover are deleted instead of evicted.
     ignored: Vec<DisruptionBudget>,
-    /// Once one pod cannot go, the node stays in service, and the others need not go either.
+    /// Once one pod cannot be moved, the node stays in service, so the other pods need not move either.
     has_failed: Cell<bool>,
 }
 
@@ -99,22 +99,26 @@ impl<'a, A: Api> Mover<'a, A> {
             if state.start.elapsed() <= self.timeout() && !self.rules.host_may_be_dead {
                 return Ok(Progress::Waits(format!("{name} is still running")));
             } else if !self.rules.allow_pod_loss {
-                bail!("{name} has not finished within {} s; {ALLOW_POD_LOSS} ends it", self.rules.timeout_seconds);
+                bail!(
+                    "{name} has not finished within {} s; pass {ALLOW_POD_LOSS} to end it early",
+                    self.rules.timeout_seconds
+                );
             }
         }
         let budget = self.budgets.iter().find(|budget| budget.covers(&state.pod));
-        let claim = budget.map_or(name.to_string(), |budget| format!("{}/{}", budget.namespace, budget.name));
-        let claim = tracker.borrow_mut().claim(claim);
-        let mut claim = claim.lock().await;
+        let lock_name = budget.map_or(name.to_string(), |budget| format!("{}/{}", budget.namespace, budget.name));
+        let eviction_lock = tracker.borrow_mut().eviction_lock(lock_name);
+        let mut eviction_lock = eviction_lock.lock().await;
         if self.has_failed.get() {
             return Ok(Progress::Waits("The drain has failed".into()));
         }
-        let progress = self.decide(state, budget, &mut claim).await?;
+        let progress = self.decide(state, budget, &mut eviction_lock).await?;
         match &progress {
-            Progress::Removed => claim.last_removal = Instant::now(),
+            Progress::Removed => eviction_lock.last_removal = Instant::now(),
             Progress::Waits(reason) => {
-                // A workload with many pods in the window is no fault, for as long as its pods keep moving.
-                let since = state.start.max(claim.last_removal);
+                // A workload may have many pods on the nodes being drained, so the timeout restarts whenever one of
+                // them is removed.
+                let since = state.start.max(eviction_lock.last_removal);
                 tracker.borrow_mut().is_overdue(&name, since, self.timeout());
                 if since.elapsed() > self.timeout() * (1 + u32::from(state.pod.is_of_a_job())) {
                     bail!("the pod {} cannot leave within {} s. {reason}", state.pod, self.rules.timeout_seconds);
@@ -124,7 +128,12 @@ impl<'a, A: Api> Mover<'a, A> {
         Ok(progress)
     }
 
-    async fn decide(&self, state: &mut Move, budget: Option<&DisruptionBudget>, claim: &mut Claim) -> Result<Progress> {
+    async fn decide(
+        &self,
+        state: &mut Move,
+        budget: Option<&DisruptionBudget>,
+        eviction_lock: &mut EvictionLock,
+    ) -> Result<Progress> {
         let (name, tracker) = (state.pod.workload(), &self.work.drains.tracker);
         let Some(is_ready) = tracker.borrow().pod(&state.pod.uid).map(|pod| pod.is_ready) else {
             return Ok(Progress::Removed);
@@ -133,30 +142,30 @@ impl<'a, A: Api> Mover<'a, A> {
         if !is_ready && !is_surged || !state.pod.is_replaced() || self.rules.host_may_be_dead {
             return self.remove(&state.pod, None).await;
         }
-        let strength = tracker.borrow().strength(&name);
-        let (is_whole, others) =
-            (strength.ready >= strength.required, strength.ready.saturating_sub((!is_surged).into()));
-        // A budget says for itself how many pods may be missing, but the last pod waits in any case.
-        let must_wait = !is_whole && (budget.is_none() || others == 0 || is_surged);
+        let readiness = tracker.borrow().readiness(&name);
+        let (is_fully_ready, others) =
+            (readiness.ready >= readiness.required, readiness.ready.saturating_sub((!is_surged).into()));
+        // If a budget covers the pod, the budget decides how many pods may be missing. The last ready pod always waits.
+        let must_wait = !is_fully_ready && (budget.is_none() || others == 0 || is_surged);
         if must_wait {
             self.work.follow_scaling(&name).await?;
-            let is_announced = self.work.drains.announced.contains(&name);
-            if !strength.lacks_room || !is_announced && !tracker.borrow_mut().is_out_of_room(&state.pod.node) {
+            let is_expected_down = self.work.drains.expected_down.contains(&name);
+            if !readiness.lacks_room || !is_expected_down && !tracker.borrow_mut().is_out_of_room(&state.pod.node) {
                 return Ok(Progress::Waits(format!(
                     "{name} has {} of {} pods ready",
-                    strength.ready, strength.required
+                    readiness.ready, readiness.required
                 )));
             }
-            if others == 0 && strength.was_healthy && !is_announced {
+            if others == 0 && readiness.was_healthy && !is_expected_down {
                 let pod = &state.pod;
                 bail!("no other node has room for {name}, so it would be down without the pod {pod}");
             }
         }
-        let may_surge = is_whole && !is_surged && strength.required > 0;
+        let may_surge = is_fully_ready && !is_surged && readiness.required > 0;
         if may_surge && others == 0 && self.surge(state).await? {
             return Ok(Progress::Waits("Its replacement starts first".into()));
         }
-        if let Some(reason) = self.refusal(&state.pod, claim).await? {
+        if let Some(reason) = self.refusal(&state.pod, eviction_lock).await? {
             if may_surge && budget.is_some_and(|budget| budget.spare <= 0) {
                 self.surge(state).await?;
             }
@@ -173,16 +182,19 @@ impl<'a, A: Api> Mover<'a, A> {
         progress
     }
 
-    /// Asked before the pod leaves its Services, because a budget lets an unready pod go more easily.
-    async fn refusal(&self, pod: &Pod, claim: &mut Claim) -> Result<Option<String>> {
+    /// Tries the eviction as a dry run. This comes before the pod is marked unready, because a budget allows an unready
+    /// pod's eviction more easily.
+    async fn refusal(&self, pod: &Pod, eviction_lock: &mut EvictionLock) -> Result<Option<String>> {
         let round = self.work.drains.tracker.borrow().round();
-        if claim.refusal.as_ref().is_none_or(|(asked, _)| *asked != round) && self.removal(pod) == Removal::Evict {
-            claim.refusal = match self.work.api.remove(pod, Removal::Rehearse, None, None).await? {
+        if eviction_lock.refusal.as_ref().is_none_or(|(asked, _)| *asked != round)
+            && self.removal(pod) == Removal::Evict
+        {
+            eviction_lock.refusal = match self.work.api.remove(pod, Removal::Rehearse, None, None).await? {
                 Verdict::Refused(reason) => Some((round, reason)),
                 Verdict::Done | Verdict::Outdated => None,
             };
         }
-        Ok(claim.refusal.clone().map(|(_, reason)| reason))
+        Ok(eviction_lock.refusal.clone().map(|(_, reason)| reason))
     }
 
     async fn surge(&self, state: &mut Move) -> Result<bool> {
@@ -194,12 +206,13 @@ impl<'a, A: Api> Mover<'a, A> {
         Ok(true)
     }
 
-    /// Kubernetes signals a pod to end at the same moment as it tells the proxies, so requests still reach a server that
-    /// has closed its port. The kubelet marks the pod ready again every 10 s, and then the wait begins anew.
+    /// Marks the pod unready before removing it. Kubernetes sends SIGTERM at the same moment as it tells the proxies,
+    /// so requests could otherwise reach a server that has closed its port. The kubelet marks the pod ready again every
+    /// 10 s; if that happens during the wait, the wait is repeated.
     async fn leave_services_and_remove(&self, pod: &Pod) -> Result<Progress> {
         for _ in 0..3 {
             let Some(unready) = self.work.api.mark_unready(pod).await? else { break };
-            tokio::time::sleep(LEAVING_TIME).await;
+            tokio::time::sleep(ENDPOINT_REMOVAL_TIME).await;
             match self.remove(pod, Some(&unready.version)).await? {
                 Progress::Waits(reason) if reason.is_empty() => {}
                 progress => return Ok(progress),

@@ -15,7 +15,7 @@ use crate::model::{NodeName, Procedure, WorkloadName};
 /// How many ready pods each workload had before its pods were moved.
 pub type Moves = BTreeMap<WorkloadName, usize>;
 
-/// An operator may cordon a node at any time, so whose cordon it is gets decided here, and not in the plan.
+/// An operator may cordon a node at any time, so whether the cordon is kubelift's is decided here, not in the plan.
 pub async fn cordon(api: &impl Api, name: &NodeName, procedure: Procedure) -> Result<()> {
     update(api, name, |node| {
         let is_ours = !node.spec.unschedulable || has_our_cordon(node);
@@ -42,8 +42,8 @@ pub async fn uncordon(api: &impl Api, name: &NodeName, turn_goes_on: bool) -> Re
     .await
 }
 
-/// After a control plane's restart, no controller manager may lead for 15 s. A pod that left then would stay in its
-/// Service. The taint is the controllers' answer to the cordon.
+/// Waits until a controller manager is active, which shows when it adds the `unschedulable` taint to the cordoned node.
+/// After a control plane's restart there may be no leader for 15 s, and a pod evicted then would stay in its Service.
 pub async fn await_controllers(api: &impl Api, name: &NodeName) -> Result<()> {
     for _ in 0..400 {
         let is_answered = |node: Node| node.spec.taints.iter().any(|it| it.key == "node.kubernetes.io/unschedulable");
@@ -52,10 +52,14 @@ pub async fn await_controllers(api: &impl Api, name: &NodeName) -> Result<()> {
         }
         tokio::time::sleep(Duration::from_millis(300)).await;
     }
-    bail!("no controller manager has answered the cordon")
+    bail!(
+        "no controller manager has added the `unschedulable` taint to the cordoned node; check that \
+         kube-controller-manager is running"
+    )
 }
 
-/// Without this record, a run that follows a kill would take a workload whose pod is still starting for unhealthy.
+/// Without this record, the run after a kill would see a replacement pod that is still starting, and treat the workload
+/// as already unhealthy.
 pub async fn record_moves(api: &impl Api, name: &NodeName, moves: &Moves) -> Result<()> {
     let patch = json!({ "metadata": { "annotations": { MOVED_ANNOTATION: serde_json::to_string(moves)? } } });
     api.patch_node(name.as_str(), &patch).await.map(drop)
@@ -92,7 +96,7 @@ async fn update(api: &impl Api, name: &NodeName, patch_for: impl Fn(&Node) -> Op
             return Ok(());
         }
     }
-    bail!("the Node {name} changes too often to be written")
+    bail!("the Node {name} changes too often to be written: each update conflicted with another change")
 }
 
 fn has_our_cordon(node: &Node) -> bool {

@@ -20,7 +20,7 @@ const RETRY_TIME: Duration = Duration::from_secs(120);
 const JSON: &str = "application/json";
 const MERGE_PATCH: &str = "application/merge-patch+json";
 
-/// Holds what runs a script on the host and gives its output, or the reason why the script failed.
+/// Wraps a function that runs a script on the host, and returns either the script's output or the reason why it failed.
 pub struct Remote<S>(pub S);
 
 struct Answer {
@@ -44,7 +44,8 @@ impl<R: Read, S: AsyncFn(&str) -> Result<Result<R, String>>> Remote<S> {
         loop {
             let trouble = match (self.0)(&script).await? {
                 Ok(output) => match Answer::read(output)? {
-                    // The API refuses an eviction with 429 for a budget, and with 500 for two of them.
+                    // The API refuses an eviction with 429 if a budget forbids it, and with 500 if two budgets cover
+                    // the pod.
                     answer if answer.status < 429 || answer.message().contains("isruption") => return Ok(answer),
                     answer if answer.status == 429 && path.contains("/eviction") => return Ok(answer),
                     answer => answer.message(),
@@ -148,7 +149,7 @@ impl<R: Read, S: AsyncFn(&str) -> Result<Result<R, String>>> Api for Remote<S> {
 }
 
 impl Answer {
-    /// The body, and then the status in three digits.
+    /// The output is the response body, followed by the three-digit HTTP status.
     fn read(output: impl Read) -> Result<Self> {
         let mut body = Vec::new();
         BufReader::new(output).read_to_end(&mut body)?;

@@ -1,4 +1,5 @@
-//! After a roll the last node is empty, and a workload that was on it may be left on fewer nodes than it had.
+//! Spreads workloads out again. After all nodes have been drained in turn, the last node is empty, and a workload may
+//! be on fewer nodes than before.
 
 use std::collections::BTreeMap;
 
@@ -12,10 +13,10 @@ use crate::facts::{DisruptionBudget, Pod};
 use crate::model::WorkloadName;
 use crate::plan::Drain;
 
-/// A workload on more nodes than this is spread well enough, and another move would cost more than it gains.
+/// A workload on this many nodes is spread well enough, and another move would cost more than it gains.
 const ENOUGH_NODES: usize = 3;
 
-/// The scheduler places the pods, and may choose the same node again. The roll is done either way.
+/// Best effort: the scheduler may choose the same node again, and that does not fail the run.
 pub async fn restore(work: &Work<'_, impl Api>, rules: Drain) -> Result<()> {
     let spread = work.drains.tracker.borrow().spread_before();
     let crowded = Vec::from_iter(spread.into_iter().filter(|(name, nodes)| surplus_pod(work, name, *nodes).is_some()));
@@ -40,7 +41,7 @@ async fn spread_one(
     name: &WorkloadName,
     nodes_before: usize,
 ) -> Result<()> {
-    // Only a node whose turn has not ended is searched for surged pods after a kill.
+    // No surging here: after a kill, surged pods are looked for only on nodes that still have the turn annotation.
     let mover =
         Mover::new(work, Drain { may_surge: false, bypass_budgets: false, ..rules }, budgets.into(), Vec::new());
     for _ in 1..nodes_before.min(ENOUGH_NODES) {
@@ -63,8 +64,8 @@ fn surplus_pod(work: &Work<'_, impl Api>, name: &WorkloadName, nodes_before: usi
     for pod in tracker.staying(name).filter(|pod| pod.is_ready) {
         by_node.entry(&pod.node).or_default().push(pod);
     }
-    let strength = tracker.strength(name);
-    let is_due = by_node.len() < nodes_before.min(ENOUGH_NODES) && strength.ready >= strength.required;
+    let readiness = tracker.readiness(name);
+    let is_due = by_node.len() < nodes_before.min(ENOUGH_NODES) && readiness.ready >= readiness.required;
     let crowd = by_node.into_values().max_by_key(Vec::len).filter(|pods| is_due && pods.len() > 1)?;
     // The youngest has been moved already, so it has the least to lose.
     crowd.into_iter().filter(|pod| pod.reason_to_stay().is_none()).max_by_key(|pod| &pod.created).cloned()

@@ -1,5 +1,5 @@
-//! Starts a pod's replacement before the pod goes, without writing to its Deployment: a ReplicaSet replaces a pod that
-//! has lost its template's hash, while Services go on selecting that pod.
+//! Starts a pod's replacement before the pod is evicted, without changing its Deployment. Removing the pod's
+//! `pod-template-hash` label makes the ReplicaSet replace the pod, while Services still select it.
 
 use anyhow::Result;
 use serde_json::json;
@@ -13,7 +13,7 @@ use crate::model::NodeName;
 pub fn obstacle(pod: &Pod, deployment: Option<&Controller>, volumes: &[Volume]) -> Option<String> {
     let kind = pod.workload().kind;
     let Some(deployment) = deployment.filter(|_| kind == "Deployment") else {
-        return Some(format!("a {kind} starts no pod beside the one that it replaces"));
+        return Some(format!("a {kind} cannot start a replacement while the old pod runs"));
     };
     let is_shared = |claim: &String| volumes.iter().any(|volume| volume.claim == *claim && volume.is_shared);
     if let Some(claim) = pod.claims.iter().find(|claim| !is_shared(claim)) {
@@ -32,14 +32,15 @@ pub async fn begin(api: &impl Api, pod: &Pod) -> Result<Option<Pod>> {
     let volumes = if pod.claims.is_empty() { Vec::new() } else { api.volumes().await? };
     let deployment = api.controller(&name).await?;
     let Some(deployment) = deployment.filter(|it| obstacle(pod, Some(it), &volumes).is_none()) else { return Ok(None) };
-    // One request sets the mark too, so that a kill leaves no unmarked orphan. The reference ties the pod's life to the
-    // Deployment's, and makes no controller act on it.
+    // The same request sets the `kubelift/surged` label, so that a kill cannot leave an unlabelled orphan. The owner
+    // reference has the pod deleted with its Deployment, but makes no controller manage the pod.
     let owner = json!({ "apiVersion": "apps/v1", "kind": "Deployment", "name": name.name, "uid": deployment.uid });
     let labels = json!({ TEMPLATE_HASH: null, SURGED_LABEL: hash });
     api.patch_pod(pod, &json!({ "metadata": { "uid": pod.uid, "labels": labels, "ownerReferences": [owner] } })).await
 }
 
-/// The ReplicaSet adopts such a pod again, and deletes the replacement that is not ready.
+/// Undoes `begin` for the node's surged pods. The ReplicaSet adopts each pod again, and deletes the replacement that is
+/// not ready.
 pub async fn put_back(api: &impl Api, node: &NodeName) -> Result<()> {
     for pod in api.pods(Some(node)).await?.0 {
         let Some(hash) = pod.labels.get(SURGED_LABEL) else { continue };

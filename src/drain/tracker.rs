@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::PATIENCE_WITH_UNHEALTHY;
+use super::UNHEALTHY_WORKLOAD_WAIT;
 use super::api::Change;
 use super::nodes::Moves;
 use crate::facts::Pod;
@@ -22,9 +22,10 @@ pub struct Tracker {
     /// By UID.
     pods: HashMap<String, Pod>,
     members: HashMap<WorkloadName, BTreeSet<String>>,
-    /// The pods that this run has taken out of service, or from their owner. The watch shows that only later.
+    /// The pods that this run has taken out of service, or detached from their ReplicaSet. The watch shows that only
+    /// later.
     leaving: HashSet<String>,
-    /// A list that was read before a pod ended must not bring the pod back.
+    /// The UIDs of pods that have ended, so that a list read before a pod ended does not bring the pod back.
     ended: HashSet<String>,
     version: String,
     round: u64,
@@ -32,19 +33,20 @@ pub struct Tracker {
     workloads: BTreeMap<WorkloadName, Tracked>,
     /// For each node, the workloads that have had pods on it.
     moves: HashMap<NodeName, BTreeSet<WorkloadName>>,
-    /// The nodes that this run has cordoned, and since when each has had a pod that waits for room.
+    /// The nodes that this run has cordoned. If a node has a pod that waits for room elsewhere, the value is when the
+    /// wait began and the watch round in which it was last seen.
     cordoned: HashMap<String, Option<(Instant, u64)>>,
-    claims: HashMap<String, Rc<Mutex<Claim>>>,
+    eviction_locks: HashMap<String, Rc<Mutex<EvictionLock>>>,
 }
 
 struct Tracked {
-    /// How many ready pods make it whole.
+    /// How many ready pods the workload needs to count as fully ready.
     required: usize,
     was_healthy: bool,
-    /// On how many nodes its pods were.
+    /// On how many nodes the workload's pods were before the first move.
     nodes_before: usize,
-    /// The nodes that have lost a pod of it since it was last whole.
-    owed_by: HashSet<String>,
+    /// The nodes from which a pod has been moved since the workload was last fully ready.
+    awaited_by_nodes: HashSet<String>,
     pods_moved: usize,
     last_move: Option<Instant>,
     /// When its controller was last asked how many pods it wants.
@@ -53,20 +55,21 @@ struct Tracked {
     down_for: Duration,
 }
 
-/// What the pods of one workload, or of one budget, share.
-pub struct Claim {
+/// The state that the pods of one workload, or of one disruption budget, share while they are evicted.
+pub struct EvictionLock {
     pub last_removal: Instant,
-    /// The budget's last refusal, and in which round. The other pods would get the same answer.
+    /// The watch round and the reason of the budget's last refusal. The other pods would get the same answer in that
+    /// round.
     pub refusal: Option<(u64, String)>,
 }
 
-/// A workload, as it is now.
+/// A workload's current readiness.
 #[derive(Clone, Copy)]
-pub struct Strength {
+pub struct Readiness {
     pub ready: usize,
     pub required: usize,
     pub was_healthy: bool,
-    /// The scheduler has found no node for a pod of it, and none is starting.
+    /// The workload has unready pods, and all of them are unschedulable.
     pub lacks_room: bool,
 }
 
@@ -97,7 +100,7 @@ impl Tracker {
             for (name, required) in moves {
                 let tracked = self.tracked(&name);
                 (tracked.required, tracked.was_healthy) = (required, true);
-                tracked.owed_by.insert(node.to_string());
+                tracked.awaited_by_nodes.insert(node.to_string());
                 self.moves.entry(node.clone()).or_default().insert(name);
             }
         }
@@ -124,24 +127,25 @@ impl Tracker {
                 }
             }
         }
-        touched.iter().for_each(|name| self.review(name));
+        touched.iter().for_each(|name| self.refresh(name));
         (self.version, self.round, self.updated_at) = (version, self.round + 1, Some(Instant::now()));
     }
 
     pub fn add_unknown(&mut self, pods: &[Pod]) {
         for pod in pods {
-            // The watch may not have come as far as its placement, but the watch will see its end.
+            // The watch may not have shown yet that the pod was scheduled, but it will show when the pod ends.
             if !self.ended.contains(&pod.uid) && self.pods.get(&pod.uid).is_none_or(|known| known.node != pod.node) {
                 self.insert(pod.clone());
             }
         }
     }
 
-    /// Returns what a run that follows a kill has to know of the node's workloads.
+    /// Starts to track the workloads of `pods`. Returns the ready counts to record on the Node, which a run needs to
+    /// resume after a kill.
     pub fn track(&mut self, node: &NodeName, pods: &[Pod]) -> Moves {
         for name in pods.iter().filter(|pod| pod.is_replaced()).map(Pod::workload) {
             self.tracked(&name);
-            self.review(&name);
+            self.refresh(&name);
             self.moves.entry(node.clone()).or_default().insert(name);
         }
         let healthy = |name: &WorkloadName| self.workloads.get(name).filter(|tracked| tracked.was_healthy);
@@ -149,11 +153,11 @@ impl Tracker {
         names.filter_map(|name| Some((name.clone(), healthy(name)?.required))).collect()
     }
 
-    pub fn strength(&self, name: &WorkloadName) -> Strength {
+    pub fn readiness(&self, name: &WorkloadName) -> Readiness {
         let (required, was_healthy) = self.workloads.get(name).map_or((0, false), |it| (it.required, it.was_healthy));
         let (ready, unready): (Vec<&Pod>, Vec<&Pod>) = self.staying(name).partition(|pod| pod.is_ready);
         let lacks_room = !unready.is_empty() && unready.iter().all(|pod| pod.is_unschedulable);
-        Strength { ready: ready.len(), required, was_healthy, lacks_room }
+        Readiness { ready: ready.len(), required, was_healthy, lacks_room }
     }
 
     /// The workload's pods that are not on their way out.
@@ -175,22 +179,22 @@ impl Tracker {
 
     pub fn limit(&mut self, name: &WorkloadName, replicas: usize) {
         self.workloads.entry(name.clone()).and_modify(|tracked| tracked.required = tracked.required.min(replicas));
-        self.review(name);
+        self.refresh(name);
     }
 
     /// Only one pod of a workload, or of a budget, is decided on at a time.
-    pub fn claim(&mut self, name: String) -> Rc<Mutex<Claim>> {
-        self.claims
+    pub fn eviction_lock(&mut self, name: String) -> Rc<Mutex<EvictionLock>> {
+        self.eviction_locks
             .entry(name)
-            .or_insert_with(|| Mutex::new(Claim { last_removal: Instant::now(), refusal: None }).into())
+            .or_insert_with(|| Mutex::new(EvictionLock { last_removal: Instant::now(), refusal: None }).into())
             .clone()
     }
 
-    /// The pod no longer counts as its workload's, though it may still serve.
+    /// The pod no longer counts towards its workload's ready pods, though it may still serve.
     pub fn note_leaving(&mut self, pod: &Pod) {
         self.leaving.insert(pod.uid.clone());
         if let Some(tracked) = self.workloads.get_mut(&pod.workload()) {
-            tracked.owed_by.insert(pod.node.clone());
+            tracked.awaited_by_nodes.insert(pod.node.clone());
             tracked.last_move = Some(Instant::now());
         }
     }
@@ -203,7 +207,7 @@ impl Tracker {
         self.note_leaving(pod);
         self.pods.entry(pod.uid.clone()).and_modify(|known| known.is_terminating = true);
         self.workloads.entry(pod.workload()).and_modify(|tracked| tracked.pods_moved += 1);
-        self.review(&pod.workload());
+        self.refresh(&pod.workload());
     }
 
     pub fn note_cordon(&mut self, node: &NodeName) {
@@ -215,7 +219,8 @@ impl Tracker {
         self.cordoned.values_mut().for_each(|waiting| *waiting = None);
     }
 
-    /// Notes that a pod of `node` waits for room. True once every cordoned node does, so that none will bring any back.
+    /// Notes that a pod of `node` waits for room on another node. True once every cordoned node has such a pod: then no
+    /// node will be uncordoned to provide room.
     pub fn is_out_of_room(&mut self, node: &str) -> bool {
         let round = self.round;
         let is_current = |(_, seen): &(Instant, u64)| seen + 3 >= round;
@@ -225,26 +230,29 @@ impl Tracker {
         self.cordoned.values().all(|waiting| waiting.as_ref().is_some_and(has_waited))
     }
 
-    /// The workloads that have not been whole since they lost a pod on the node.
+    /// The workloads that have not been fully ready since a pod of theirs left the node.
     pub fn awaited_by(&mut self, node: &NodeName, node_returns: bool) -> Vec<WorkloadName> {
         if !node_returns {
             self.cordoned.remove(node.as_str());
         }
         let mut names = Vec::from_iter(self.moves.get(node).into_iter().flatten().cloned());
-        names.iter().for_each(|name| self.review(name));
-        names.retain(|name| self.workloads.get(name).is_some_and(|tracked| tracked.owed_by.contains(node.as_str())));
-        // Room that the node took away with it does not come back.
-        names.retain(|name| node_returns || !self.strength(name).lacks_room);
+        names.iter().for_each(|name| self.refresh(name));
+        names.retain(|name| {
+            self.workloads.get(name).is_some_and(|tracked| tracked.awaited_by_nodes.contains(node.as_str()))
+        });
+        // If the node is being removed, its capacity does not come back, so an unschedulable pod is not waited for.
+        names.retain(|name| node_returns || !self.readiness(name).lacks_room);
         names
     }
 
-    /// The time counts from `start`, or from the workload's last move. After a while a workload is taken as it is if it
-    /// was unhealthy, or if its controller is not one of Kubernetes' own and has made no new pod.
+    /// The timeout counts from `start`, or from the workload's last move if that is later. The wait ends early, without
+    /// an error, for a workload that was already unhealthy, or whose third-party controller has created no replacement
+    /// pod.
     pub fn is_overdue(&mut self, name: &WorkloadName, start: Instant, timeout: Duration) -> bool {
         let is_unreplaced = !name.is_scalable() && self.staying(name).all(|pod| pod.is_ready);
         let Some(tracked) = self.workloads.get_mut(name) else { return start.elapsed() > timeout };
         let waited = tracked.last_move.map_or(start, |at| at.max(start)).elapsed();
-        if (!tracked.was_healthy || is_unreplaced) && waited > PATIENCE_WITH_UNHEALTHY.min(timeout / 2) {
+        if (!tracked.was_healthy || is_unreplaced) && waited > UNHEALTHY_WORKLOAD_WAIT.min(timeout / 2) {
             tracked.required = 0;
         }
         tracked.was_healthy && waited > timeout
@@ -277,12 +285,12 @@ impl Tracker {
         let required = pods.iter().filter(|pod| pod.is_ready).count();
         let (was_healthy, nodes_before) =
             (required == pods.len(), HashSet::<&String>::from_iter(pods.iter().map(|pod| &pod.node)).len());
-        let (owed_by, pods_moved, last_move, last_recount, down_since, down_for) = Default::default();
+        let (awaited_by_nodes, pods_moved, last_move, last_recount, down_since, down_for) = Default::default();
         let found = Tracked {
             required,
             was_healthy,
             nodes_before,
-            owed_by,
+            awaited_by_nodes,
             pods_moved,
             last_move,
             last_recount,
@@ -292,17 +300,17 @@ impl Tracker {
         self.workloads.entry(name.clone()).or_insert(found)
     }
 
-    fn review(&mut self, name: &WorkloadName) {
+    fn refresh(&mut self, name: &WorkloadName) {
         if !self.workloads.contains_key(name) {
             return;
         }
-        let ready = self.strength(name).ready;
+        let ready = self.readiness(name).ready;
         let mut pods = self.members.get(name).into_iter().flatten().filter_map(|uid| self.pods.get(uid));
         let serves = pods.any(|pod| pod.is_ready && !pod.is_terminating);
         let Some(tracked) = self.workloads.get_mut(name) else { return };
         if ready >= tracked.required {
-            tracked.owed_by.clear();
-            // It may have been scaled up, and then loses only one of the greater number too.
+            tracked.awaited_by_nodes.clear();
+            // The workload may have been scaled up. Later moves must then keep the higher number ready too.
             if tracked.was_healthy {
                 tracked.required = ready;
             }

@@ -1,4 +1,4 @@
-//! The admission policy that enforces scheduling policies, and the workloads that it bears on.
+//! The admission policy that enforces scheduling policies, and the workloads that it affects.
 
 use std::collections::BTreeMap;
 
@@ -20,17 +20,18 @@ pub struct Admission {
     /// By kind.
     pub objects: BTreeMap<String, Value>,
     pub namespaces: BTreeMap<String, Labels>,
-    /// By the name that people know.
+    /// Keyed by the workload's name as messages show it.
     pub workloads: BTreeMap<String, Placed>,
 }
 
 #[derive(Debug, Clone)]
 pub struct Placed {
-    /// An object whose template is that of its next pods. Where its controller's is not known, that is a running pod.
+    /// An object with the template of the workload's future pods. If the controller's template is not known, a running
+    /// pod stands in for it.
     pub object: Value,
-    /// The `spec` of one that runs.
+    /// The `spec` of one of the workload's running pods.
     pub running: Value,
-    /// A policy has changed that one.
+    /// A scheduling policy has mutated that running pod.
     pub is_changed: bool,
     pub nodes: Vec<String>,
 }
@@ -44,7 +45,7 @@ struct Row<'a> {
 }
 
 impl Admission {
-    /// Listing every pod is costly, so that is done only where the objects are to change.
+    /// Listing every pod is costly, so workloads are read only if the admission objects have to change.
     pub async fn read(cluster: &Cluster, api: Option<&ApiFacts>, fleet: &Fleet) -> Result<Self> {
         let minor = api.and_then(|api| api.live().version).unwrap_or(cluster.kubernetes.version).minor;
         let Some(api) = api.filter(|_| minor >= minors::ADMISSION_POLICIES_FROM.0) else { return Ok(Self::default()) };
@@ -57,7 +58,7 @@ impl Admission {
         if found.has(&admission::objects(&cluster.scheduling, minor)) { Ok(found) } else { read("yes").await }
     }
 
-    /// Those, and no other.
+    /// Whether the cluster has exactly these objects, all up to date.
     pub fn has(&self, objects: &[Value]) -> bool {
         self.objects.len() == objects.len() && objects.iter().all(|object| self.is_current(object))
     }
@@ -87,12 +88,12 @@ impl Admission {
         let templates = BTreeMap::from_iter(
             rows("templates").map(|row| ([row.kind, &row.pod.namespace, &row.pod.name].join("/"), row)),
         );
-        // Nothing makes a mirror pod or a bare one anew through the API.
+        // Static pods and pods without a controller are never recreated through the API.
         for row in rows("pods").filter(|row| !["", "Node"].contains(&row.pod.owner.as_str())) {
             let Pod { namespace, owner, owner_name, node, .. } = row.pod.clone();
             let source = templates.get(&format!("{owner}/{namespace}/{owner_name}")).unwrap_or(&row);
             let mut template = json!({ "metadata": { "labels": source.pod.labels }, "spec": source.spec });
-            // Only a template tells whether the node was named beforehand.
+            // Only a template shows whether `nodeName` was set before scheduling.
             template["spec"]["nodeName"] = json!((source.kind != row.kind).then_some(&source.pod.node));
             let object =
                 json!({ "kind": owner, "metadata": { "namespace": namespace }, "spec": { "template": template } });

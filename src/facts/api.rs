@@ -28,7 +28,8 @@ pub struct ApiFacts {
     #[serde(skip)]
     pub via: NodeName,
     pub nodes: BTreeMap<NodeName, NodeFacts>,
-    /// kubeadm's stored configuration. It may hold a secret, which a digest in the plan would give away.
+    /// kubeadm's stored configuration. Not serialized, because it may hold a secret that the digest in the plan could
+    /// give away.
     #[serde(skip)]
     pub cluster_configuration: Passthrough,
     #[serde(skip)]
@@ -43,7 +44,7 @@ pub struct ApiFacts {
     /// The Service kube-dns is not there.
     #[serde(skip)]
     pub lacks_dns_service: bool,
-    /// Nor is the ConfigMap coredns.
+    /// The ConfigMap coredns is not there.
     #[serde(skip)]
     pub lacks_corefile: bool,
     /// Whether a bootstrap token of ours is still there.
@@ -54,7 +55,7 @@ pub struct ApiFacts {
     pub maintenance: Option<MaintenanceRecord>,
     /// The annotations of kube-system.
     pub applied: BTreeMap<String, String>,
-    /// The latest revision of each.
+    /// The latest revision of each Helm release.
     pub releases: Vec<Release>,
 }
 
@@ -63,23 +64,24 @@ pub struct NodeFacts {
     pub ready: bool,
     pub cordoned: bool,
     pub kubelet: Option<Version>,
-    /// Its container runtime, if that is not containerd.
+    /// The node's container runtime, if that is not containerd.
     #[serde(skip)]
     pub other_runtime: Option<String>,
     pub addresses: Vec<IpAddr>,
     pub labels: BTreeMap<String, String>,
-    /// The procedure that has begun the node's turn, and not ended it.
+    /// The procedure that has started work on this node and not finished it. A node's turn lasts from its cordon until
+    /// its last hook has run.
     pub turn: Option<Procedure>,
     /// The cordon is kubelift's own.
     pub has_our_cordon: bool,
     pub proved: Option<String>,
-    /// Its kubelet has had its turn in the rotation that is under way.
+    /// The kubelet has restarted with the new credentials of the rotation that is under way.
     #[serde(skip)]
     pub is_rotated: bool,
     pub taints: Vec<kinds::Taint>,
     #[serde(skip)]
     pub allocatable: kinds::Resources,
-    /// Its kubelet has asked for a serving certificate, and nobody has answered.
+    /// The kubelet's request for a serving certificate is neither approved nor denied.
     #[serde(skip)]
     pub awaits_approval: bool,
     /// Which labels and taints came from the inventory.
@@ -92,7 +94,7 @@ pub enum Service {
     CordonedByOperator,
     /// Drained for that procedure, which has not brought the node back.
     OutFor(Procedure),
-    /// The node takes pods, or may still run some, and that procedure has not ended its turn.
+    /// The node accepts pods or may still run some, and that procedure has not finished its work on the node.
     ServingWithHooksDue(Procedure),
 }
 
@@ -110,7 +112,7 @@ pub struct Workload {
     /// Of a DaemonSet: how many of its pods are available.
     #[serde(skip)]
     pub available: u64,
-    /// The name of the Helm release that has made it.
+    /// The name of the Helm release that created the workload.
     #[serde(skip)]
     pub release: Option<String>,
 }
@@ -133,7 +135,7 @@ impl NodeFacts {
     pub fn service(&self) -> Service {
         match self.turn {
             Some(procedure) if self.cordoned && (self.has_our_cordon || !self.ready) => Service::OutFor(procedure),
-            // An operator calls a removal off by lifting its cordon.
+            // An operator cancels a node's removal by uncordoning the node.
             Some(procedure) if procedure != Procedure::RemoveNode => Service::ServingWithHooksDue(procedure),
             _ if self.cordoned => Service::CordonedByOperator,
             _ => Service::Serving,
@@ -163,7 +165,8 @@ impl ApiFacts {
         let waiting =
             pending.filter_map(|request| request["spec"]["username"].as_str()?.strip_prefix("system:node:")).collect();
         let description = BASE64_STANDARD.encode(TOKEN_DESCRIPTION);
-        // A cordon of an earlier release does not name its procedure, and that procedure's record does.
+        // Earlier kubelift releases did not record which procedure cordoned a node, so infer that from the ConfigMap
+        // that exists.
         let unnamed_turn = match (items("maintenance")?.is_empty(), items("migration")?.is_empty()) {
             (false, _) => Procedure::Maintain,
             (_, false) => Procedure::MigrateCni,
@@ -195,7 +198,7 @@ impl ApiFacts {
         })
     }
 
-    /// The values that defaults must not move.
+    /// The cluster's current settings, which take the place of kubelift's defaults.
     pub fn live(&self) -> Live {
         Live {
             network: Some(LiveNetwork {
@@ -209,7 +212,8 @@ impl ApiFacts {
         }
     }
 
-    /// Where that is not the cluster's endpoint, as with a proxy on every node.
+    /// The address at which kube-proxy reaches the API, if that is not the cluster's endpoint. An example is a local
+    /// proxy on every node.
     pub fn kube_proxys_own_server(&self) -> Option<&HostPort> {
         let endpoint = self.live().endpoint?;
         self.kube_proxy_server.as_ref().filter(|server| **server != endpoint && self.daemon_set("kube-proxy").is_some())

@@ -11,9 +11,10 @@ use crate::manifest::{self, removed_apis};
 use crate::model::Version;
 use crate::support::shell::{Script, template};
 
-/// Short-lived and very many. A client that makes them in an old version shows in the API servers' metrics.
+/// These kinds are short-lived and numerous. A client that creates them with an old API version shows in the API
+/// servers' metrics.
 const NOT_LISTED: [&str; 4] = ["Event", "Lease", "ReplicaSet", "IPAddress"];
-/// These are upgraded with the cluster.
+/// Field managers that are upgraded with the cluster.
 const KUBERNETES_ITSELF: [&str; 5] =
     ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "api-priority-and-fairness"];
 
@@ -22,7 +23,7 @@ pub struct ApiUse {
     pub removed_in: u32,
     pub api: String,
     pub object: String,
-    /// Where it was seen.
+    /// Where the use was seen.
     pub source: String,
     pub replacement: Option<&'static str>,
 }
@@ -30,7 +31,7 @@ pub struct ApiUse {
 #[derive(Debug, Clone, Default)]
 pub struct ApiUses {
     pub found: BTreeSet<ApiUse>,
-    /// What could not be read, and so may hide one.
+    /// The sources that could not be read, and so may hide a use of a removed API.
     pub unread: BTreeSet<String>,
 }
 
@@ -58,7 +59,9 @@ impl ApiUses {
         {
             let source = format!("the Helm release {}/{}", release.namespace, release.name);
             uses.add_manifest(&release.manifest, &source);
-            uses.unread.extend(release.is_damaged.then(|| format!("{source}: its Secret holds no release")));
+            uses.unread.extend(
+                release.is_damaged.then(|| format!("{source}: its Secret holds no release that can be decoded")),
+            );
         }
         for (server, metrics) in records.under("metrics ") {
             uses.found.extend(metrics.lines().filter_map(|line| of_request(line, server)));
@@ -101,7 +104,7 @@ fn of_object(fields: &str) -> Vec<ApiUse> {
     managed.chain(applied).collect()
 }
 
-/// The metric says itself when an API goes, so this also finds what our table lacks.
+/// The metric names the release that removes the API, so this also finds removals that kubelift's table lacks.
 fn of_request(line: &str, server: &str) -> Option<ApiUse> {
     let label = |name: &str| {
         line.split(['{', ',', '}']).find_map(|pair| pair.strip_prefix(name)?.strip_prefix("=\"")?.strip_suffix('"'))
@@ -129,7 +132,8 @@ mod tests {
     #[test]
     fn finds_each_kind_of_use() {
         let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-        let stored = json!({ "manifest": "---\napiVersion: batch/v1beta1\nkind: CronJob\nmetadata: {name: nightly}\n---\n{ broken\n" });
+        let stored = json!({ "manifest": "---\napiVersion: batch/v1beta1\nkind: CronJob\nmetadata: {name: \
+             nightly}\n---\n{ broken\n" });
         gzip.write_all(stored.to_string().as_bytes()).unwrap();
         let releases = json!({ "items": [{
             "metadata": { "namespace": "shop", "labels": { "name": "web", "version": "3", "status": "deployed" } },

@@ -11,13 +11,13 @@ const PLATFORM: Platform = Platform { family: OsFamily::Debian, arch: Arch::Amd6
 impl Facts {
     pub const BARE: &str = "Every host is a bare Debian or Ubuntu machine: amd64, enough CPU and memory, no swap, \
                             its address on eth0, and every download within reach.";
-    pub const HEALTHY: &str = "kubelift deployed this inventory at the version that it names, on amd64. Every node and etcd \
-                               member is healthy, no removed API is in use, and no budget blocks a drain.";
+    pub const HEALTHY: &str = "kubelift deployed this inventory at the version that it names, on amd64. Every node and \
+         etcd member is healthy, no removed API is in use, and no budget blocks a drain.";
 
-    pub const ON_CALICO: &str = "Unless the inventory names Flannel, the cluster runs Calico from its operator, with kube-proxy, \
-                                 and has no network policy and no BGP peer.";
+    pub const ON_CALICO: &str = "Unless the inventory names Flannel, the cluster runs Calico from its operator, with \
+         kube-proxy, and has no network policy and no BGP peer.";
 
-    /// `cluster` is enriched as one that runs Calico or Flannel.
+    /// `cluster` must have been enriched as a cluster that runs Calico or Flannel.
     pub fn of_cluster_to_migrate(cluster: &Cluster) -> Self {
         let mut facts = Self::of_healthy_cluster(cluster);
         if cluster.network.cni == Some(Cni::Calico) {

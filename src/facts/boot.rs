@@ -1,4 +1,5 @@
-//! Whether a node is back. For a while after a reboot, the API still has what the kubelet said before it.
+//! Whether a node is back after a reboot. For a while, the API still shows the status that the kubelet reported before
+//! the reboot.
 
 use std::collections::BTreeSet;
 
@@ -25,7 +26,7 @@ impl Boot {
         })
     }
 
-    /// The critical pods are the control plane, and the agents of the network and of storage.
+    /// Also waits for the `system-node-critical` pods: the control plane, and the network and storage agents.
     pub fn check_is_back(&self) -> Result<()> {
         ensure!(self.node["status"]["nodeInfo"]["bootID"] == *self.id, "the kubelet has not reported since the boot");
         ensure!(is_ready(&self.node), "the node is not Ready");

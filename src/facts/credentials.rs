@@ -1,4 +1,5 @@
-//! The bindings and tokens that `rbac.accounts` has ever made. The API names their manager, so no list of ours is needed.
+//! The bindings and tokens that `rbac.accounts` has ever created. They are found by their field manager, so kubelift
+//! keeps no list.
 
 use anyhow::{Context, Result};
 
@@ -23,12 +24,12 @@ impl Credential {
         Self::read(api, fleet, |_, managers| managers.split(' ').any(|manager| manager == ACCOUNTS_MANAGER)).await
     }
 
-    /// The Secrets with a long-lived token, whoever has made them.
+    /// The Secrets that hold a long-lived service account token, whoever created them.
     pub async fn read_tokens(api: &ApiFacts, fleet: &Fleet) -> Result<Vec<Self>> {
         Self::read(api, fleet, |kind, _| kind == "Secret").await
     }
 
-    /// `is_wanted` gets an object's kind and its managers.
+    /// `is_wanted` gets an object's kind and its field managers.
     async fn read(api: &ApiFacts, fleet: &Fleet, is_wanted: fn(&str, &str) -> bool) -> Result<Vec<Self>> {
         let probe = Records::script().include(template!("probe/credentials.sh"));
         let records = ask(fleet, &api.via, probe).await.context("cannot list the accounts' bindings and tokens")?;

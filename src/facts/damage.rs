@@ -1,4 +1,5 @@
-//! What is missing or broken among the files that kubeadm has made on a host. That counts only on a member.
+//! The files that kubeadm created on a host and that are now missing or broken. Meaningful only for a member of the
+//! cluster.
 
 use std::collections::BTreeMap;
 
@@ -19,13 +20,15 @@ const PORTS: [(&str, u16); 2] = [("kube-controller-manager", 10257), ("kube-sche
 pub struct Damage {
     /// The components whose manifests are missing, or cannot be read.
     pub manifests: Vec<&'static str>,
-    /// By their names in /etc/kubernetes, without `.conf`.
+    /// The broken kubeconfigs, by their names in /etc/kubernetes, without `.conf`.
     pub kubeconfigs: Vec<&'static str>,
-    /// Those that kubeadm issues, by their paths in the certificates' directory, without an ending.
+    /// The unusable certificates that kubeadm can reissue, by their paths in the certificates directory, without an
+    /// extension.
     pub certificates: Vec<&'static str>,
-    /// The files that all control planes share, and that cannot be made again.
+    /// The unusable CA certificates and service account keys. All control planes share these files, and they cannot be
+    /// regenerated.
     pub authorities: Vec<String>,
-    /// The CAs whose keys are not on the host. That is no damage, since an external CA has none there.
+    /// The CAs whose keys are not on the host. That is not damage, because an external CA keeps its key elsewhere.
     pub keyless: Vec<&'static str>,
     /// The controller manager or the scheduler, if it has a manifest and does not listen.
     pub silent: Vec<&'static str>,
@@ -33,7 +36,7 @@ pub struct Damage {
 
 impl Damage {
     /// Tells the host's probe what to look at.
-    pub(super) fn asked_of(node: &Node, probe: Script) -> Script {
+    pub(super) fn add_to_probe(node: &Node, probe: Script) -> Script {
         let pairs =
             ISSUED.iter().chain(&AUTHORITIES).flat_map(|name| ["crt", "key"].map(|ending| format!("{name}.{ending}")));
         let keys = pairs.chain(["sa.key".into(), "sa.pub".into()]).filter(|_| node.control_plane);
@@ -41,13 +44,13 @@ impl Damage {
     }
 
     pub(super) fn parse(records: &Records, files: &BTreeMap<String, File>, network: &Network) -> Self {
-        // Nothing is known of a host that is only assumed.
+        // An assumed host, as in an offline plan, has no probe output.
         if !records.has("listeners") {
             return Self::default();
         }
         let pod = |component: &str| StaticPod::parse(&files.get(&manifest_path(component))?.content);
         let unusable = Vec::from_iter(records.text("unusable-keys").lines());
-        // Whoever holds a CA's key elsewhere issues the certificates too.
+        // If a CA's key is kept elsewhere, the certificates are issued there too, and kubeadm cannot reissue them.
         let has_authority = |name: &&str| !unusable.contains(&format!("{}.key", authority_of(name)).as_str());
         let is_unusable =
             |name: &&str| unusable.iter().any(|file| file.rsplit_once('.').is_some_and(|(stem, _)| stem == *name));
@@ -73,7 +76,7 @@ impl Damage {
         }
     }
 
-    /// Without what a node in these roles never has.
+    /// Drops the files that a node with these roles is not meant to have.
     pub fn on(mut self, node: &Node, has_external_etcd: bool) -> Self {
         if !node.control_plane {
             return Self { kubeconfigs: self.kubeconfigs, ..Self::default() };

@@ -13,14 +13,14 @@ pub struct Wanted {
     pub what: String,
     pub urls: Vec<String>,
     pub kind: Kind,
-    /// Of a file: `sha256:HEX`, `sha1:HEX`, or the URL of its SHA-256.
+    /// For a file: `sha256:HEX`, `sha1:HEX`, or the URL of its SHA-256.
     pub checksum: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
     File,
-    /// With the setting that decides its path.
+    /// Holds the name of the setting that decides the image's path.
     Image(&'static str),
     /// Any answer from its server will do.
     Server,
@@ -38,24 +38,26 @@ impl Wanted {
         Self { what: url.to_owned(), urls: vec![url.to_owned()], kind: Kind::File, checksum: None }
     }
 
-    /// With the real address for each secret one. `None` where its variable is not set.
+    /// A copy in which each secret marker is replaced by its real URL. `None` if a URL needs an unset variable.
     pub(super) fn revealed(&self, cluster: &Cluster) -> Option<Self> {
         let urls = Vec::from_iter(self.urls.iter().map(|url| cluster.revealed(url).to_owned()));
         (!urls.iter().any(|url| url.starts_with("<secret:"))).then(|| Self { urls, ..self.clone() })
     }
 
-    /// Why it cannot be had, if that is certain.
-    pub(super) fn refusal(&self, answers: &Records, has_curl: bool, has_authorities: bool) -> Option<String> {
+    /// Why the download would fail. `None` unless it is certain to fail.
+    pub(super) fn refusal(&self, answers: &Records, has_curl: bool, has_ca_certificates: bool) -> Option<String> {
         let refusal = |url: &String| {
             let mut lines = answers.text(url).lines();
             let status = lines.clone().rev().find_map(|line| line.strip_prefix("status ")?.parse::<u16>().ok());
             match (self.kind, status.unwrap_or_default()) {
                 _ if answers.text(url) == "not asked" => None,
-                (Kind::Image(_), 0) if !has_curl && url.starts_with("https:") => None, // apt may just distrust it
-                (_, 0) if !has_authorities && answers.text(url).contains("ertificate") => None, // they come first
+                (Kind::Image(_), 0) if !has_curl && url.starts_with("https:") => None, // apt may not trust its CA
+                // The plan installs the ca-certificates package before it downloads anything.
+                (_, 0) if !has_ca_certificates && answers.text(url).contains("ertificate") => None,
                 (_, 0) => Some(lines.next().unwrap_or("no answer").to_owned()),
                 (_, 200..300) | (Kind::Server, _) => None,
-                // A registry may want credentials first, and apt cannot ask it for the right media types.
+                // A registry may ask for credentials first, and a host without curl probes with apt, which cannot
+                // request the right media types.
                 (Kind::Image(_), status) if status != 404 || !has_curl => None,
                 (_, status @ (401 | 403)) => Some(format!("HTTP {status}; check its `username` and `password`")),
                 (_, status) => Some(format!("HTTP {status}")),
@@ -65,7 +67,8 @@ impl Wanted {
     }
 }
 
-/// Asks a later address only for what the first does not have: in an air gap, asking a public registry takes long.
+/// Tries the fallback URLs only for what the first URL lacks, because in an air gap a request to a public registry
+/// takes long to fail.
 pub(super) async fn missing(
     cluster: &Cluster,
     (node, host): (&NodeName, Option<&HostFacts>),
@@ -73,7 +76,7 @@ pub(super) async fn missing(
     fleet: &Fleet,
 ) -> Result<Vec<Missing>, SshError> {
     let has_curl = host.is_some_and(|host| host.has_curl);
-    let has_authorities = host.is_some_and(|host| host.packages.contains("ca-certificates"));
+    let has_ca_certificates = host.is_some_and(|host| host.packages.contains("ca-certificates"));
     let mut missing =
         Vec::from_iter(wanted.into_iter().map(|wanted| Missing { node: node.clone(), wanted, reason: String::new() }));
     for asked in [1, usize::MAX] {
@@ -88,7 +91,7 @@ pub(super) async fn missing(
         missing.retain_mut(|it| {
             !is_open(it)
                 || part(&it.wanted)
-                    .refusal(&answers, has_curl, has_authorities)
+                    .refusal(&answers, has_curl, has_ca_certificates)
                     .map(|reason| it.reason = reason)
                     .is_some()
         });
@@ -104,7 +107,8 @@ fn probe(cluster: &Cluster, wanted: &[Wanted]) -> Script {
         .include(template!("probe/downloads.sh"))
 }
 
-/// For a probe, which no plan shows. `login_of N` then names curl's settings for that one of `urls`, from 1.
+/// Adds the logins to a probe's script, which no plan shows. In the script, `login_of N` prints the curl configuration
+/// file for the Nth of `urls`, counting from 1.
 pub fn with_logins<'a>(script: Script, cluster: &Cluster, urls: impl IntoIterator<Item = &'a String>) -> Script {
     let logins = (1..).zip(urls).filter_map(|(number, url)| Some((format!("login-{number}"), cluster.access_to(url)?)));
     logins.fold(script.include(template!("probe/logins.sh")), |script, (dir, access)| {
@@ -140,8 +144,8 @@ mod tests {
     #[test]
     fn a_host_that_is_yet_to_get_its_certificate_authorities_may_distrust_a_server() {
         let answers = Records::parse(b"\0https://a\0Certificate verification failed: The certificate is NOT trusted.");
-        let refusals =
-            [false, true].map(|has_authorities| Wanted::file("https://a").refusal(&answers, false, has_authorities));
+        let refusals = [false, true]
+            .map(|has_ca_certificates| Wanted::file("https://a").refusal(&answers, false, has_ca_certificates));
         assert_eq!(refusals.map(|refusal| refusal.is_some()), [false, true]);
     }
 }

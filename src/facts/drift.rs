@@ -11,16 +11,16 @@ use crate::manifest::{self, each, text};
 use crate::ssh::Fleet;
 use crate::support::shell::template;
 
-/// The first two end by themselves. Definitions are large, and their loss shows in their objects.
+/// Jobs and Pods end by themselves. CRDs are large, and a deleted CRD shows through its missing objects.
 const UNWATCHED: [&str; 3] = ["Job", "Pod", "CustomResourceDefinition"];
-/// How the field managers of people's tools start. What a controller changes is its own business.
+/// Prefixes of the field managers of interactive tools. Changes made by controllers do not count as drift.
 const BY_HAND: [&str; 2] = ["kubectl", "k9s"];
 
 #[derive(Debug, Clone)]
 pub struct Drift {
     pub namespace: String,
     pub release: String,
-    /// Its kind and its name.
+    /// The object's kind and name.
     pub object: String,
     /// The path of a field that was edited. `None` for an object that was deleted.
     pub field: Option<String>,
@@ -42,7 +42,7 @@ impl Drift {
         if !records.has("asked") {
             return Ok(Vec::new());
         }
-        // kubectl prints nothing for none, and no list around a single object.
+        // kubectl prints nothing if it finds no object, and does not wrap a single object in a list.
         let answer = if records.has("objects") { records.json::<Value>("objects")? } else { Value::Null };
         let live = HashMap::<_, _>::from_iter(each(&answer["items"]).chain([&answer]).map(|it| (key(it, true), it)));
         let of_one = |(release, object): &(&Release, Value)| {
@@ -88,11 +88,11 @@ fn key(object: &Value, is_namespaced: bool) -> [String; 3] {
     [text(&object["kind"]), namespace, text(&object["metadata"]["name"])]
 }
 
-/// A field that the release sets, and that Helm would therefore set back.
+/// Finds a manually edited field that the release sets, and that Helm would therefore revert.
 fn edited_field(wanted: &Value, live: &Value) -> Option<String> {
     let is_by_hand = |entry: &&Value| BY_HAND.iter().any(|tool| text(&entry["manager"]).starts_with(tool));
     let mut edits = each(&live["metadata"]["managedFields"]).filter(is_by_hand);
-    // Nobody owns a key that was removed.
+    // A removed key has no field manager, so managedFields do not show it.
     let mut keys = wanted["data"].as_object().into_iter().flatten();
     let removed =
         keys.find(|(key, value)| value.as_str().is_some_and(|text| !text.is_empty()) && live["data"][key].is_null());
@@ -100,7 +100,7 @@ fn edited_field(wanted: &Value, live: &Value) -> Option<String> {
     edited.or(removed.map(|(key, _)| format!(".data.{key}")))
 }
 
-/// `owned` is a set of fields, in which `f:` starts a field's name and `k:` the keys of a list's item.
+/// `owned` is a `fieldsV1` set, in which `f:` starts a field's name and `k:` the keys of a list item.
 fn difference(owned: &Value, wanted: &Value, live: &Value) -> Option<String> {
     let fields = owned.as_object().filter(|_| !wanted.is_null())?;
     if fields.is_empty() {

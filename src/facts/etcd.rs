@@ -15,15 +15,15 @@ use crate::support::shell::{Script, template};
 
 #[derive(Debug, Clone, Default)]
 pub struct Etcd {
-    /// It serves, be it under an alarm.
+    /// Whether the member serves requests. An alarm does not count as down.
     pub health: Probe<()>,
     pub leader: bool,
     pub version: Option<Version>,
-    /// Of its database's file, which is what its quota limits.
+    /// The size of the database file, which is what etcd's quota limits.
     pub bytes: Option<u64>,
-    /// The revision of its data, if it runs and has no leader.
+    /// The revision of the member's data, if the member is stranded: it runs, but has no leader.
     pub stranded_at: Option<u64>,
-    /// The members that it knows of, itself too, if it is stranded and says so.
+    /// The member list, including this member, if this member is stranded and still answers.
     pub peers: Vec<Member>,
 }
 
@@ -37,10 +37,10 @@ pub struct Membership {
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct Member {
-    /// In decimal, as the gateway has it.
+    /// In decimal, as etcd's JSON gateway prints it.
     #[serde(rename = "ID")]
     pub id: String,
-    /// Empty until it has started once.
+    /// Empty until the member has started once.
     pub name: String,
     #[serde(rename = "peerURLs")]
     pub peer_urls: Vec<String>,
@@ -102,7 +102,7 @@ impl Membership {
         self.alarms.iter().map(|alarm| format!("etcd has raised the alarm {alarm}, and takes no writes"))
     }
 
-    /// Fails unless the voters other than these are a healthy majority.
+    /// Fails unless a majority of the voting members that remain without `ids` is healthy.
     pub fn check_quorum_without(&self, ids: &[String]) -> Result<()> {
         let staying = self.members.iter().filter(|member| !member.learner && !ids.contains(&member.id));
         let down: Vec<String> = staying.clone().filter(|member| !member.healthy).map(Member::to_string).collect();
@@ -140,7 +140,7 @@ impl fmt::Display for Member {
     }
 }
 
-/// By a ClusterConfiguration's `imageTag`.
+/// The etcd version that a ClusterConfiguration pins with `imageTag`.
 pub fn pinned_etcd(configuration: &Passthrough) -> Option<Version> {
     version_in(configuration.get("etcd")?["local"]["imageTag"].as_str()?)
 }

@@ -8,7 +8,7 @@ use crate::model::NodeName;
 use crate::ssh::Fleet;
 use crate::support::shell::template;
 
-/// Its mode and its content. `None` for one that is absent, or larger than 4 MiB.
+/// The file's mode and content. `None` if the file is absent, or larger than 4 MiB.
 pub async fn read_file(fleet: &Fleet, node: &NodeName, path: &str) -> Result<Option<(u32, Vec<u8>)>> {
     let probe = Records::script().set("FILE", path).include(template!("probe/file.sh"));
     let failure = || format!("cannot read {path} on {node}");

@@ -15,11 +15,12 @@ use crate::support::shell::{Script, template};
 #[derive(Debug, Clone, Default)]
 pub struct Ufw {
     pub is_on: bool,
-    /// Each with whether it is ours.
+    /// The value says whether kubelift added the rule.
     pub rules: BTreeMap<UfwRule, bool>,
 }
 
-/// Without its verdict, because ufw takes a rule that differs only in that for a change to the one it has.
+/// A rule without its action, such as allow or deny, because ufw treats two rules that differ only in their action as
+/// the same rule.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct UfwRule {
     pub is_route: bool,
@@ -56,7 +57,8 @@ fn ufw_rule(line: &str) -> Option<(UfwRule, bool)> {
 }
 
 impl Blocked {
-    /// Has each host make its connections. One that does not answer has none blocked, and fails at its first step.
+    /// Has each host try its connections. A host that does not answer is reported with none blocked; the run fails at
+    /// that host's first step instead.
     pub async fn find(connections: &BTreeMap<NodeName, Vec<Connection>>, fleet: &Fleet) -> Vec<Self> {
         let of_host = async |(from, connections): (&NodeName, &Vec<Connection>)| {
             let probe = Script::new().set_lines("PORTS", connections.iter().map(Connection::line));
@@ -78,7 +80,8 @@ impl Connection {
     }
 }
 
-/// Nothing listens on a bare host, so a refusal means that the way is free.
+/// Nothing listens on a bare host yet, so "connection refused" means that no firewall is in the way. 124 is the exit
+/// status of `timeout`.
 fn is_blocked(answer: &str) -> bool {
     let reasons = ["No route to host", "unreachable", "Permission denied", "not permitted"];
     answer == "124" || reasons.iter().any(|reason| answer.contains(reason))

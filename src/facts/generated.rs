@@ -1,4 +1,5 @@
-//! What kubeadm makes of the inventory. Against that, a changed setting and a hand edit show alike.
+//! The manifests and configuration that kubeadm generates from the inventory. Comparing the cluster with them shows
+//! both changed settings and manual edits.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -30,14 +31,14 @@ pub struct Shared {
     pub kube_proxy: Option<Passthrough>,
 }
 
-/// Asks one control plane what kubeadm makes of the inventory.
+/// Has kubeadm on one control plane generate the manifests for the inventory.
 #[derive(Clone)]
 pub struct GeneratorProbe {
     pub node: NodeName,
     pub script: Script,
     /// The manifests that the answer must have.
     pub components: Vec<&'static str>,
-    /// The answer must also have what the cluster stores.
+    /// The answer must also have the contents of the cluster's ConfigMaps.
     pub has_shared: bool,
 }
 
@@ -51,16 +52,18 @@ impl Generated {
                     Some(format!("kubeadm does not take the settings: {}", complaint(records.text("said"))))
                 }
                 Ok(records) => generated.add(probe, &records).err(),
-                Err(error) => Some(format!("cannot tell what kubeadm makes of the settings: {error}")),
+                Err(error) => Some(format!("cannot tell what kubeadm would generate from the settings: {error}")),
             };
             generated.refusals.extend(refusal.map(|refusal| (probe.node.clone(), refusal)));
         }
         generated
     }
 
-    /// An answer that lacks a part would make every change to that part look like none.
+    /// Refuses an incomplete answer, because a change to the missing part would go unnoticed.
     fn add(&mut self, probe: &GeneratorProbe, records: &Records) -> Result<(), String> {
-        let lacks = |what: &str| format!("cannot tell what kubeadm makes of the settings: its answer lacks {what}");
+        let lacks = |what: &str| {
+            format!("cannot tell what kubeadm would generate from the settings: kubeadm's output lacks {what}")
+        };
         let manifests = BTreeMap::from_iter(
             probe.components.iter().map(|name| (*name, records.text(&format!("file {name}.yaml")).to_owned())),
         );
@@ -68,7 +71,8 @@ impl Generated {
             return Err(lacks(&format!("the manifest of {name}")));
         }
         if probe.has_shared {
-            self.shared = Some(Shared::parse(records).ok_or_else(|| lacks("what the cluster is to store"))?);
+            self.shared =
+                Some(Shared::parse(records).ok_or_else(|| lacks("the configuration for the cluster's ConfigMaps"))?);
         }
         self.manifests.insert(probe.node.clone(), manifests);
         let unknown = records.text("said").split("unknown field \"").skip(1);
@@ -95,7 +99,7 @@ impl Shared {
     }
 }
 
-/// Each of kubeadm's phases makes the same complaint, between its log lines.
+/// Extracts kubeadm's error. Each phase prints the same error among its log lines, so duplicates are dropped.
 fn complaint(said: &str) -> String {
     let is_log = |line: &&str| line.starts_with("To see the stack") || line.contains(".go:");
     said.lines()

@@ -1,4 +1,5 @@
-//! The runs that have changed the cluster. The control planes' hosts keep them, so they outlast the API and a restore.
+//! The runs that have changed the cluster. The history is kept on the control planes' disks, so it survives an API
+//! outage and a restore.
 
 use std::collections::BTreeMap;
 
@@ -24,7 +25,7 @@ pub struct Run {
     pub process: u32,
     pub kubelift: String,
     pub command: String,
-    /// The inventory's. It ends in `-dirty` where the inventory differs from that commit.
+    /// The inventory's git commit. It ends in `-dirty` if the inventory differs from that commit.
     pub commit: Option<String>,
     pub summary: String,
     pub outcome: Outcome,
@@ -35,13 +36,13 @@ pub struct Run {
 pub enum Outcome {
     Running,
     Done,
-    /// By a check, or by the operator.
+    /// Stopped by a check, or declined by the operator.
     Refused,
     Failed,
     /// Every step succeeded, but the plan left nodes out.
     Incomplete,
     Interrupted,
-    /// It has recorded no end, and no longer holds the lease.
+    /// The run has recorded no end, and no longer holds the lease.
     Killed,
 }
 
@@ -59,7 +60,8 @@ impl Run {
         }
     }
 
-    /// A host that was away lacks some lines, and the line that ends a run outranks the line that begins it.
+    /// Merges the hosts' histories, because a host that was down lacks some lines. A run's end line replaces its start
+    /// line.
     fn merge(answers: &[Records]) -> Vec<Self> {
         let lines = answers.iter().flat_map(|records| records.text("runs").lines());
         let mut all: Vec<Self> = lines.filter_map(|line| serde_json::from_str(line).ok()).collect();

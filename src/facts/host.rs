@@ -45,19 +45,20 @@ pub enum Selinux {
     Enforcing,
 }
 
-/// What is serialized is what a plan's basis digests: nothing that changes by itself, and no secret.
+/// The serialized fields go into the digest of a plan's basis, so they must include nothing that changes by itself, and
+/// no secret.
 #[derive(Debug, Clone, Serialize)]
 pub struct HostFacts {
     pub platform: Platform,
     pub kernel: (u32, u32),
     pub cpus: u32,
     pub memory_mib: u64,
-    /// It is on, or fstab turns it on at boot.
+    /// Swap is on, or fstab turns it on at boot.
     pub swap: bool,
     pub cgroup_v2: bool,
     #[serde(skip)]
     pub selinux: Selinux,
-    /// The kernel describes its own types, for BPF programs.
+    /// The kernel has BTF type information, for BPF programs.
     #[serde(skip)]
     pub has_btf: bool,
     #[serde(skip)]
@@ -66,7 +67,7 @@ pub struct HostFacts {
     pub machine_id: Option<String>,
     #[serde(skip)]
     pub product_uuid: Option<String>,
-    /// Where Docker's packages for it are, on the dnf family: such as `rhel` and 9.
+    /// On dnf hosts, the distribution and major version that select Docker's package repository, such as `rhel` and 9.
     #[serde(skip)]
     pub release: Option<(&'static str, u32)>,
     /// The containerd that the package manager would install on a host that has none.
@@ -88,10 +89,10 @@ pub struct HostFacts {
     pub bin_dir: String,
     #[serde(skip)]
     pub files: BTreeMap<String, File>,
-    /// Of the files that the inventory delivers or names, by path. `None` for one that is absent.
+    /// The mode and digest of each file that the inventory delivers or names, by path. `None` for an absent file.
     #[serde(skip)]
     pub stamps: BTreeMap<String, Option<Stamp>>,
-    /// The kubelet has one that the cluster's CA has signed.
+    /// The kubelet has a serving certificate signed by the cluster's CA.
     #[serde(skip)]
     pub has_serving_certificate: bool,
     /// Which of the inventory's third-party files and runtimes exist.
@@ -105,34 +106,35 @@ pub struct HostFacts {
     pub ca_chain: Option<String>,
     #[serde(skip)]
     pub token_keys: Option<String>,
-    /// A worker's CAs are not those that the control planes have.
+    /// The host is a worker whose ca.crt differs from the control planes'.
     #[serde(skip)]
     pub has_outdated_ca: bool,
     pub has_kubelet_conf: bool,
-    /// An upgrade has put programs aside for it.
+    /// An upgrade has staged binaries on the host, in /var/cache/kubelift.
     pub has_staged: bool,
     /// File names. The first is the one that containerd uses.
     pub cni_configs: Vec<String>,
     pub cni_plugins: BTreeSet<String>,
-    /// New links drop what arrives by another way than its answer would leave.
+    /// New interfaces get strict reverse-path filtering: `net.ipv4.conf.default.rp_filter` is 1.
     pub strict_rp_filter: bool,
-    /// Where its CA and its etcd's data are, if it has them.
+    /// The directories that hold the host's CA and etcd data, if the host has them.
     pub certificates_dir: Option<String>,
     pub etcd_dir: Option<String>,
-    /// What is in that directory, or else in the inventory's.
+    /// The entries of `etcd_dir`, or else of the etcd directory that the inventory names.
     pub etcd_entries: Vec<String>,
-    /// Its API server uses an etcd that is not a static pod beside it. `etcd` then tells of the first member that serves.
+    /// The API server uses an external etcd. The field `etcd` then describes the first external member that serves.
     #[serde(skip)]
     pub(super) uses_external_etcd: bool,
-    /// What `containerd config default` prints, in the newest format, where the configuration is someone else's.
+    /// The output of `containerd config default`, in the newest format. Read only if kubelift did not write
+    /// containerd's configuration.
     #[serde(skip)]
     pub containerd_defaults: toml::Table,
-    /// Pending work that the API and etcd show to be done. Its marks are not among `files`.
+    /// Pending marks for work that the API and etcd show to be complete. These marks have been removed from `files`.
     pub stale_marks: Vec<&'static str>,
     pub api_server: Probe<Version>,
-    /// The node as which its kubelet authenticates.
+    /// The node name in the kubelet's client certificate.
     pub kubelet_name: Option<NodeName>,
-    /// Where its kubelet reaches the API.
+    /// The address at which the kubelet reaches the API.
     #[serde(skip)]
     pub kubelet_server: Option<HostPort>,
     #[serde(skip)]
@@ -143,10 +145,10 @@ pub struct HostFacts {
     pub ufw: Ufw,
     #[serde(skip)]
     pub free_mib: u64,
-    /// Where etcd's directory is, or will be.
+    /// Free space on the filesystem that holds, or will hold, etcd's data directory.
     #[serde(skip)]
     pub free_for_etcd_mib: u64,
-    /// Those under etcd, the kubelet and containerd.
+    /// The filesystems that hold the data of etcd, the kubelet and containerd.
     #[serde(skip)]
     pub disks: Vec<Disk>,
     #[serde(skip)]
@@ -157,14 +159,15 @@ pub struct HostFacts {
     /// When the first of the control plane's certificates expires.
     #[serde(skip)]
     pub expiry: Option<Timestamp>,
-    /// Likewise, of those that kubeadm can renew.
+    /// When the first of the certificates that kubeadm can renew expires.
     #[serde(skip)]
     pub renewable_expiry: Option<Timestamp>,
     /// The newest comes first.
     #[serde(skip)]
     pub scheduled_backups: Vec<ScheduledBackup>,
     pub has_expired: bool,
-    /// The kubelet's client certificate is missing, or so near its end that the kubelet has failed to rotate it.
+    /// The kubelet's client certificate is missing, or so close to expiry that the kubelet must have failed to rotate
+    /// it.
     pub kubelet_is_expiring: bool,
     /// The names and addresses in the API server's certificate.
     pub api_names: BTreeSet<String>,
@@ -176,7 +179,7 @@ pub struct HostFacts {
 #[derive(Debug, Clone)]
 pub struct File {
     pub content: String,
-    /// Not everyone may read it, so it may hold a secret.
+    /// The file is not world-readable, so it may hold a secret.
     pub private: bool,
 }
 
@@ -187,7 +190,7 @@ pub struct Disk {
     pub used_percent: u64,
 }
 
-/// What is known of a file that is not read.
+/// Identifies a file whose content the probe does not fetch.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Stamp {
     pub mode: u32,
@@ -221,7 +224,8 @@ pub fn probe(cluster: &Cluster, node: &Node) -> Script {
         .include(template!("probe/host.sh"))
 }
 
-/// As sysctl reads a name: if a dot comes before any slash, the two change places.
+/// Converts a name to its path under /proc/sys as sysctl does: if the first separator is a dot, dots and slashes are
+/// swapped.
 pub fn sysctl_path(name: &str) -> String {
     if name.chars().find(|c| matches!(c, '.' | '/')) == Some('/') {
         return name.to_owned();
@@ -410,7 +414,7 @@ impl HostFacts {
         self.files.contains_key(&marks::pending(work))
     }
 
-    /// A restart of its control plane was cut off.
+    /// A restart of the host's static pods was interrupted.
     pub fn is_half_swapped(&self) -> bool {
         self.is_pending(marks::SWAP)
     }
@@ -433,7 +437,7 @@ impl HostFacts {
         self.etcd_entries.iter().any(|entry| entry == "member")
     }
 
-    /// During a swap that was cut off, the manifest from before it.
+    /// The component's manifest. If an interrupted restart has moved it away, returns the copy from before the restart.
     pub fn manifest(&self, component: &str) -> Option<&str> {
         let before = || self.content(&format!("{SWAP_DIR}/old/{component}.yaml")).filter(|_| self.is_half_swapped());
         self.content(&manifest_path(component)).or_else(before)
@@ -443,13 +447,15 @@ impl HostFacts {
         StaticPod::parse(self.manifest(component)?)
     }
 
-    /// The oldest of its Kubernetes components. `None` during a trial, when they still behave as the earlier minor.
+    /// The lowest version among the host's Kubernetes components. `None` during a trial, when the components still
+    /// emulate the earlier minor version.
     pub fn control_plane_version(&self) -> Option<Version> {
         let tags = StaticPod::KUBERNETES.iter().filter_map(|name| version_in(self.static_pod(name)?.tag()));
         tags.chain(self.api_server.up()).min().filter(|_| self.trial_version().is_none())
     }
 
-    /// An operator's own emulation flag is no trial: the kubelet would then be at the components' version too.
+    /// The version on trial, if any. An `emulated-version` flag that the operator set does not count: in a trial, the
+    /// kubelet is also older than the components.
     pub fn trial_version(&self) -> Option<Version> {
         StaticPod::KUBERNETES.iter().find_map(|name| {
             let pod = self.static_pod(name).filter(|pod| pod.flag(EMULATION_FLAG).is_some())?;
@@ -457,7 +463,7 @@ impl HostFacts {
         })
     }
 
-    /// One of the lists of what we put there.
+    /// One of the lists of what kubelift has put on the host, which `reset` undoes.
     pub fn ledger(&self, list: &str) -> BTreeSet<&str> {
         self.content(&format!("{}/{list}", marks::LEDGER)).into_iter().flat_map(str::lines).collect()
     }
@@ -467,7 +473,7 @@ impl HostFacts {
         address.unwrap_or(SocketAddr::new(node.internal_address, API_PORT))
     }
 
-    /// Whether a haproxy of ours is set up there for more than the host's own kubelet.
+    /// Whether kubelift's haproxy on this host serves other hosts, and not only the local kubelet.
     pub fn is_balancer(&self) -> bool {
         let config = self.content(HAPROXY_CONFIG).filter(|_| self.is_our_file(HAPROXY_CONFIG)).unwrap_or_default();
         let mut binds = config.lines().filter_map(|line| line.trim().strip_prefix("bind ")?.split(' ').next());
@@ -509,7 +515,7 @@ fn file(name: &str, content: &str) -> Option<(String, File)> {
     Some((path.into(), File { content: content.into(), private }))
 }
 
-/// As `df` counts, without the blocks that are kept for root.
+/// Computes usage as `df` does, without the blocks that are reserved for root.
 fn disk(line: &str) -> Option<Disk> {
     let mut words = line.split_whitespace();
     let (used, free) = (words.next()?.parse::<u64>().ok()?, words.next()?.parse::<u64>().ok()?);

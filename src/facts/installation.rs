@@ -1,4 +1,4 @@
-//! The further look that an import takes, through one control plane.
+//! The additional facts that an import reads, through one control plane.
 
 use std::collections::BTreeMap;
 
@@ -16,11 +16,11 @@ use crate::support::shell::template;
 pub struct Installation {
     /// By component and node.
     pub pods: BTreeMap<String, BTreeMap<NodeName, StaticPod>>,
-    /// What each kubelet that answers runs with, its defaults too.
+    /// The effective configuration of each kubelet that answers, including defaults.
     pub kubelets: BTreeMap<NodeName, Passthrough>,
     pub held_packages: Vec<String>,
     pub timers: Vec<String>,
-    /// The tool that has made the cluster, where that has left its mark.
+    /// The tool that created the cluster, if it left recognizable traces.
     pub tool: Option<String>,
 }
 

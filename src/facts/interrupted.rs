@@ -1,31 +1,32 @@
-//! The work that a run can leave unfinished, and the one table of which command resumes it and which must wait for it.
+//! The kinds of work that a run can leave unfinished, which command resumes each kind, and which commands must wait for
+//! it.
 
 use std::fmt;
 
 use super::{Rotated, Stage};
 use crate::model::{NodeName, Procedure, Version};
 
-/// In the order in which they are to be finished.
+/// The variants are in the order in which the work has to be finished.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Interrupted {
     Reset,
     /// etcd is being rebuilt from this member's data.
     QuorumRecovery,
     Restore,
-    /// Workers are left, and every control plane's host is bare.
+    /// The workers remain, but every control plane's host is empty.
     ControlPlaneLost,
-    /// The restart that brings a control plane's next version and kubelet.
+    /// The restart that moves a control plane and its kubelet to the next version.
     UpgradeRestart,
     Certificates,
     /// `remove-node` has begun to clear the host.
     Removal,
-    /// `remove-node` has drained the node, and changed nothing else for good.
+    /// `remove-node` has drained the node, and has done nothing irreversible yet.
     RemovalDrain,
     Migration(Stage),
     /// The control plane's host is new or was reinstalled, or its join was cut off.
     ControlPlaneAbsent,
     Rotation(Rotated),
-    /// The node's turn in a maintenance.
+    /// `maintain` has started on this node, and has not finished with it.
     MaintenanceTurn,
     EncryptionKeyRotation,
     /// The control planes and kubeadm's stored configuration are not all at one version.
@@ -34,21 +35,21 @@ pub enum Interrupted {
     Trial(Version),
     Init,
     Join,
-    /// Of the control plane's static pods.
+    /// A restart of the control plane's static pods.
     Restart,
     Encryption,
-    /// A file of that service is written, and not loaded.
+    /// A configuration file of that service has been written, but not loaded.
     Settings(String),
     JoinToken,
     /// Some kubelets are at another version than the control plane.
     KubeletUpgrade,
-    /// Some nodes have not had their turn.
+    /// `maintain` has not reached some nodes yet.
     Maintenance,
-    /// Stage 1 is complete, and stage 2 has not begun.
+    /// Stage 1 of a migration to Cilium is complete, and stage 2 has not begun.
     BetweenStages,
 }
 
-/// A command that goes on with unfinished work.
+/// A command that resumes unfinished work.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Resume {
     Deploy,
@@ -75,8 +76,8 @@ impl Interrupted {
     pub fn stops(&self, procedure: Procedure) -> bool {
         let (resumed_by, stopped) = self.row();
         match procedure {
-            // A rotation relies on every control plane. It finishes a restart itself, and waits for all other work
-            // except what may rest for weeks.
+            // A rotation needs every control plane. It finishes an interrupted restart itself. It waits for all other
+            // work, except work that may stay paused for weeks.
             Procedure::RotateCas | Procedure::RotateTokenKey => {
                 resumed_by != procedure
                     && !matches!(self, Self::Restart | Self::KubeletUpgrade | Self::Maintenance | Self::BetweenStages)
@@ -85,7 +86,8 @@ impl Interrupted {
         }
     }
 
-    /// The procedure that resumes it, and those that must not run meanwhile. A restore and a reset are always possible.
+    /// The procedure that resumes this work, and the procedures that must not run until then. A restore and a reset are
+    /// always allowed.
     fn row(&self) -> (Procedure, &'static [Procedure]) {
         use Procedure::*;
         match self {
@@ -141,7 +143,7 @@ impl fmt::Display for Interrupted {
             Self::UpgradeRestart => "the restart that upgrades the control plane",
             Self::Certificates => "the renewal of the certificates",
             Self::Removal => "the node's removal",
-            Self::RemovalDrain => "the node's removal, which `kubectl uncordon` calls off,",
+            Self::RemovalDrain => "the node's removal, which `kubectl uncordon` cancels,",
             Self::Migration(stage) => return write!(f, "{stage} of a migration to Cilium"),
             Self::ControlPlaneAbsent => "the joining of this control plane",
             Self::MaintenanceTurn => "the node's maintenance",
@@ -181,7 +183,8 @@ impl fmt::Display for Resume {
             Self::Rotate(Rotated::TokenKey) => "keys rotate --service-accounts",
             Self::Restore => {
                 return f.write_str(
-                    "`kubelift restore` with the backup, or `kubelift upgrade --rollback` if that was cut off",
+                    "`kubelift restore` with the backup, or `kubelift upgrade --rollback` if a rollback was \
+                     interrupted",
                 );
             }
             Self::RecoverQuorum(node) => &format!("restore --from-node {node}"),

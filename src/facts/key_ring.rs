@@ -1,4 +1,4 @@
-//! The encryption at rest that one API server's file asks for.
+//! The encryption at rest that one API server's EncryptionConfiguration specifies.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,16 +12,16 @@ use crate::manifest::each;
 use crate::model::ENCRYPTION_FILE;
 use crate::support::shell::{Script, template};
 
-/// Unlike AES-GCM, it needs no rotation after some number of writes.
+/// Unlike AES-GCM, secretbox needs no key rotation after a certain number of writes.
 const PROVIDER: &str = "secretbox";
 
-/// Anything that it covers may also be stored in clear.
+/// The `identity` provider is always included, so any listed resource may also be stored unencrypted.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct KeyRing {
-    /// By their numbers. The first one writes, and all of them read.
+    /// The keys' numbers. The first key encrypts, and all keys decrypt.
     pub keys: Vec<u32>,
     pub encrypted: BTreeSet<String>,
-    /// Resources that are written in clear, and can be read with the keys too.
+    /// Resources that are written unencrypted, but whose encrypted objects can still be read.
     pub readable: BTreeSet<String>,
 }
 
@@ -47,7 +47,7 @@ impl KeyRing {
         })
     }
 
-    /// With each key's secret. `None` for a file that kubelift would not have written.
+    /// Returns the key ring and each key's secret. `None` for a file that kubelift would not have written.
     fn parse(text: &str) -> Option<(Self, BTreeMap<u32, String>)> {
         let (document, mut ring, mut secrets) =
             (serde_yaml::from_str::<Value>(text).ok()?, Self::default(), BTreeMap::new());
@@ -66,12 +66,14 @@ impl KeyRing {
         (is_ours && !ring.keys.is_empty()).then_some((ring, secrets))
     }
 
-    /// Prints the path of each value that etcd holds in that range, and its start if it is encrypted.
+    /// Prints the path of each value in that range of etcd keys, followed by the value's first bytes if it is
+    /// encrypted.
     pub fn probe([start, end]: [String; 2]) -> Script {
         Records::script().set("START", start).set("END", end).include(template!("probe/encrypted.sh"))
     }
 
-    /// Judges what `probe` printed.
+    /// Fails unless the output of `probe` shows that all `resources` are encrypted, and that no object uses a key other
+    /// than `key`.
     pub fn confirm(records: &Records, key: &str, prefix: &str, resources: &BTreeSet<String>) -> Result<()> {
         ensure!(records.has("end"), "etcd's answer is incomplete");
         let decoded =
@@ -94,7 +96,7 @@ impl KeyRing {
             ensure!(!own.is_empty() || listed == "0", "the API has {resource}, and none is under {} in etcd", dirs[0]);
             refuse(
                 own.iter().filter(|(_, start)| start.is_empty()).map(|(path, _)| path.as_str()).collect(),
-                "are stored in clear",
+                "are stored unencrypted",
             )?;
         }
         let ours = format!("k8s:enc:{PROVIDER}:v1:{key}:");
@@ -103,7 +105,8 @@ impl KeyRing {
     }
 }
 
-/// Where in etcd a resource may be. Those of Kubernetes' own groups mostly lie under their bare names.
+/// The etcd directories in which a resource may be stored. Most built-in resources are stored under their name, without
+/// a group.
 fn directories(resource: &str) -> [String; 2] {
     const RENAMED: [(&str, &str); 5] = [
         ("services", "services/specs"),
@@ -120,7 +123,7 @@ fn directories(resource: &str) -> [String; 2] {
 }
 
 impl HostFacts {
-    /// With each key's secret.
+    /// The host's key ring, and each key's secret.
     pub fn key_ring(&self) -> Option<(KeyRing, BTreeMap<u32, String>)> {
         KeyRing::parse(self.content(ENCRYPTION_FILE)?)
     }
@@ -146,7 +149,7 @@ mod tests {
         let (end, good) = ("\0end\0yes", ("secrets/a", "key1"));
         assert_eq!(confirm(&[good, ("pods/a", "")], end), "");
         assert!(confirm(&[good, ("pods/b", "key12")], end).ends_with("another key, among them /registry/pods/b"));
-        assert!(confirm(&[good, ("secrets/b", "")], end).ends_with("in clear, among them /registry/secrets/b"));
+        assert!(confirm(&[good, ("secrets/b", "")], end).ends_with("unencrypted, among them /registry/secrets/b"));
         assert!(
             confirm(&[("pods/a", "")], &format!("\0count secrets\x003{end}"))
                 .starts_with("the API has secrets, and none")

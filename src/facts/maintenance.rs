@@ -1,4 +1,4 @@
-//! The record of a `maintain` that has nodes left.
+//! The record of a `maintain` run that has not finished all nodes.
 
 use std::collections::BTreeSet;
 
@@ -10,7 +10,7 @@ use crate::manifest::text;
 use crate::model::NodeName;
 use crate::support::terminal;
 
-/// After this the same command is next month's, and no node counts as done.
+/// After this long, the same command counts as a new maintenance, and no node counts as done.
 const RESUMED_FOR: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 #[derive(Debug, Clone, Serialize)]
@@ -24,7 +24,7 @@ pub struct MaintenanceRecord {
 
 impl MaintenanceRecord {
     pub const FORMAT: &str = "1";
-    /// Starts the key of each node that is done.
+    /// The prefix of the ConfigMap key for each node that is done.
     pub const DONE: &str = "done.";
 
     pub fn parse(map: &Value) -> Self {

@@ -11,14 +11,14 @@ use crate::model::Cni;
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Migration {
     pub format: u32,
-    /// The one that was begun last.
+    /// The stage that was begun last.
     pub stage: Stage,
-    /// Only ever so for the first stage, because the others end by removing the record.
+    /// Can be true only for the first stage, because the other stages end by removing the record.
     pub complete: bool,
     pub from: Cni,
     pub old_range: Ipv4Net,
     pub new_range: Ipv4Net,
-    /// What a rollback puts back: kube-proxy's `clusterCIDR`, and how Calico found its address.
+    /// What a rollback restores: kube-proxy's `clusterCIDR`, and Calico's address autodetection method.
     pub proxy_range: String,
     pub detection: Value,
 }

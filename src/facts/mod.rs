@@ -102,7 +102,7 @@ const ASK_TIME: Duration = Duration::from_secs(300);
 
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Facts {
-    /// As the inventory has it, whichever version a procedure plans for.
+    /// The version in the inventory, even if a procedure plans for another version.
     #[serde(skip)]
     pub inventory_version: Option<Version>,
     pub hosts: BTreeMap<NodeName, HostFacts>,
@@ -115,7 +115,7 @@ pub struct Facts {
     /// `None` where no healthy member answers.
     #[serde(skip)]
     pub etcd: Option<Membership>,
-    /// Where the nodes reach the API through a proxy of their own that the inventory does not describe, as Kubespray's do.
+    /// The address of a node-local API proxy that the inventory does not describe, such as Kubespray installs.
     #[serde(skip)]
     pub local_proxy: Option<SocketAddr>,
     #[serde(skip)]
@@ -128,13 +128,13 @@ pub struct Facts {
     pub generated: Generated,
     #[serde(skip)]
     pub admission: Admission,
-    /// By the add-on's name.
+    /// Each add-on's rendered objects, by the add-on's name.
     #[serde(skip)]
     pub previews: BTreeMap<String, Outcome>,
-    /// Those of installed add-ons once more, with stand-ins for their secrets.
+    /// The previews of installed add-ons, rendered again with placeholders for their secrets.
     #[serde(skip)]
     pub previews_without_secrets: BTreeMap<String, Outcome>,
-    /// The automatic backups on the operator's machine that one more would make too many.
+    /// The automatic backups on the operator's machine that exceed the retention limit once another backup is taken.
     #[serde(skip)]
     pub surplus_backups: Vec<PathBuf>,
     #[serde(skip)]
@@ -147,10 +147,10 @@ pub struct Facts {
     /// Why `drift` is not known.
     #[serde(skip)]
     pub drift_error: Option<String>,
-    /// Those that the inventory would have encrypted, and that the API does not serve.
+    /// The resources that the inventory lists for encryption, but that the API does not serve.
     #[serde(skip)]
     pub unserved_resources: Vec<String>,
-    /// The content of the add-ons' charts that are on the operator's machine.
+    /// The digest of each add-on chart that is on the operator's machine.
     pub charts: BTreeMap<PathBuf, Digest>,
 }
 
@@ -180,7 +180,7 @@ impl Facts {
         facts
     }
 
-    /// Weighs the hosts' answers against those of the API and etcd, which outrank them.
+    /// Corrects the hosts' answers with those of the API and etcd, which take precedence.
     pub fn reconcile(&mut self, cluster: &Cluster) {
         self.inventory_version = Some(cluster.kubernetes.version);
         for node in cluster.masters() {
@@ -191,12 +191,12 @@ impl Facts {
                 (Probe::Unknown, Some(false)) => Probe::Down,
                 (own, _) => own,
             };
-            // An API server has no etcd but its own node's, and hangs without it.
+            // An API server uses only its own node's etcd member, and hangs without it.
             if host.api_server == Probe::Unknown && !host.etcd.health.may_serve() {
                 host.api_server = Probe::Down;
             }
         }
-        self.set_stale_marks_aside(cluster);
+        self.ignore_stale_marks(cluster);
         self.find_outdated_cas();
         let of_kubelets =
             self.hosts.values().filter(|host| host.is_member()).filter_map(|host| host.kubelet_server.as_ref());
@@ -234,7 +234,7 @@ impl Facts {
         self.hosts.values().filter_map(HostFacts::last_upgrade).max_by_key(|last| last.to)
     }
 
-    /// Fails with what the last server said, if any is ready.
+    /// The error is that of the last API server tried, or `None` if there was no server to try.
     async fn ask_api(&self, cluster: &Cluster, fleet: &Fleet) -> Result<ApiFacts, Option<String>> {
         let mut said = None;
         for (name, _) in self.witnesses(cluster).into_iter().filter(|(_, host)| host.api_server.may_serve()) {
@@ -256,7 +256,8 @@ impl Facts {
         None
     }
 
-    /// Secrets are always served, so only a longer list is worth the question.
+    /// Which of `resources` the API does not serve. Secrets are always served, so the API is asked only if there are
+    /// others.
     pub async fn unserved(&self, resources: &BTreeSet<String>, fleet: &Fleet) -> anyhow::Result<Vec<String>> {
         let Some(api) = self.api.as_ref().filter(|_| resources.iter().any(|name| name != "secrets")) else {
             return Ok(Vec::new());
@@ -268,7 +269,7 @@ impl Facts {
         Ok(resources.iter().filter(|name| !served.contains(name.as_str())).cloned().collect())
     }
 
-    /// Asks each host whether it can get what it will need.
+    /// Checks that each host can download what it will need.
     pub async fn look_for(&mut self, cluster: &Cluster, wanted: &BTreeMap<NodeName, Vec<Wanted>>, fleet: &Fleet) {
         let revealed = |wanted: &[Wanted]| Vec::from_iter(wanted.iter().filter_map(|it| it.revealed(cluster)));
         let wanted = Vec::from_iter(wanted.iter().map(|(node, wanted)| (node, revealed(wanted))));
@@ -305,7 +306,7 @@ impl Facts {
 
     pub fn live(&self) -> Live {
         let mut live = self.api.as_ref().map(ApiFacts::live).unwrap_or_default();
-        // Without a shared endpoint, every node's credentials name the one API server.
+        // Without a controlPlaneEndpoint, every node's kubeconfig names the only API server.
         let server = self.api.as_ref().and_then(|api| self.hosts.get(&api.via)?.static_pod("kube-apiserver"));
         live.endpoint = live.endpoint.or_else(|| server?.address()?.to_string().parse().ok());
         live.has_external_etcd = self.runs_external_etcd();
@@ -316,7 +317,7 @@ impl Facts {
         live.is_being_encrypted = self.hosts.values().any(|host| host.is_member() && host.pending_key().is_some());
         live.audit_omits_secrets =
             policy.is_some_and(|policy| !policy.contains("secrets") && policy.contains("- watch"));
-        // A pod network whose nodes are all NotReady just now is still there.
+        // If a host has a CNI configuration, the cluster has a pod network, even while all nodes are NotReady.
         let is_configured = self.hosts.values().any(|host| host.is_member() && !host.cni_configs.is_empty());
         if let Some(network) = live.network.as_mut().filter(|network| network.cni.is_none() && is_configured) {
             network.cni = Some(Cni::Other);
@@ -333,7 +334,7 @@ impl Facts {
         self.live().network.is_some_and(|live| live.cni.is_some())
     }
 
-    /// With no other node for its pods to go to, draining one would only stop them.
+    /// On a single node, a drain would only stop the pods, because they have nowhere to go.
     pub fn can_drain(&self) -> bool {
         self.api.as_ref().is_some_and(|api| api.nodes.len() > 1)
     }
@@ -346,12 +347,14 @@ impl Facts {
         self.api.as_ref()?.nodes.get(name)
     }
 
-    /// Those that are known, and belong to control planes. The guard refuses what would rest on an empty answer.
+    /// The members of a stacked etcd. Empty if etcd is external or did not answer; the guard refuses steps that would
+    /// rely on such an empty list.
     pub fn etcd_members(&self) -> &[Member] {
         self.etcd.as_ref().filter(|_| self.runs_external_etcd() != Some(true)).map_or(&[], |etcd| &etcd.members)
     }
 
-    /// As kubeadm has stored it, or else as the control planes have it. `None` where no control plane is there to say.
+    /// According to kubeadm's stored configuration, or else to the control planes' hosts. `None` if neither is
+    /// available.
     fn runs_external_etcd(&self) -> Option<bool> {
         if let Some(api) = &self.api {
             return Some(ExternalEtcd::of(&api.cluster_configuration).is_some());
@@ -361,7 +364,7 @@ impl Facts {
         if is_stacked { Some(false) } else { is_external().then_some(true) }
     }
 
-    /// The one answer to "is etcd external?". A cluster that runs outranks the inventory.
+    /// Whether etcd is external. A running cluster takes precedence over the inventory.
     pub fn has_external_etcd(&self, cluster: &Cluster) -> bool {
         self.runs_external_etcd().unwrap_or_else(|| cluster.kubernetes.external_etcd().is_some())
     }
@@ -379,7 +382,7 @@ async fn ask(fleet: &Fleet, node: &NodeName, probe: Script) -> Result<Records, S
     ask_within(fleet, node, probe, ASK_TIME).await
 }
 
-/// An answer that is empty or cut short would read as "there is none" of everything that it lacks.
+/// Refuses an empty or truncated answer, because each missing record would be read as "the host has none".
 async fn ask_within(fleet: &Fleet, node: &NodeName, probe: Script, time: Duration) -> Result<Records, SshError> {
     let script = probe.command(["printf", r"\0complete\0yes"]).to_string();
     let records = Records::parse(&fleet.read_within(node, &script, time).await?);

@@ -12,9 +12,10 @@ pub struct Network {
     pub addresses: BTreeSet<IpAddr>,
     pub listeners: BTreeSet<SocketAddr>,
     pub udp_ports: BTreeSet<u16>,
-    /// Without the default routes, and each with its gateway, which is unspecified on a link.
+    /// Each route with its gateway, except the default routes. The gateway is the unspecified address for an on-link
+    /// route.
     pub routes: Vec<(IpNet, IpAddr)>,
-    /// Of IPv4.
+    /// The gateways of the IPv4 routes.
     pub gateways: BTreeSet<IpAddr>,
     /// The interface of the first default route of IPv4.
     pub default_link: Option<String>,
@@ -44,7 +45,7 @@ impl Network {
                 .clone()
                 .map(|route| (route.to, route.gateway.into()))
                 .chain(records.text("ipv6-routes").lines().filter_map(ipv6_route))
-                // A VPN covers everything with two halves.
+                // A VPN overrides the default route with two /1 routes.
                 .filter(|(network, _)| network.prefix_len() > 1)
                 .collect(),
             gateways: routes.clone().map(|route| route.gateway.into()).collect(),
@@ -62,7 +63,7 @@ impl Network {
         holding.max_by_key(|(network, _)| network.prefix_len()).map(|(_, interface)| interface.as_str())
     }
 
-    /// The lasting addresses of the other family on the link that has `address`.
+    /// The permanent addresses of the other IP family on the interface that has `address`.
     pub fn beside(&self, address: IpAddr) -> impl Iterator<Item = IpAddr> {
         let link = self.interface_of(address);
         let is_local = |ip: &IpAddr| match ip {

@@ -1,4 +1,4 @@
-//! The deeper look that a migration takes: the network that is to go, and what relies on it.
+//! The additional facts that a migration reads: the pod network to be replaced, and what depends on it.
 
 use std::net::IpAddr;
 
@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::records::{List, Records};
 use crate::manifest::{each, text};
 
-/// By a part of the name of the webhook that each has, whatever its revision.
+/// Each service mesh, with the part of its injection webhook's name that is the same in every revision.
 const MESHES: [(&str, &str); 2] = [("Istio", "sidecar-injector.istio.io"), ("Linkerd", "proxy-injector.linkerd.io")];
 
 #[derive(Debug, Clone, Default)]
@@ -19,14 +19,14 @@ pub struct OldNetwork {
     /// `IP_AUTODETECTION_METHOD` of a calico-node that came from a manifest.
     pub detection: Option<String>,
     pub pools: Vec<Pool>,
-    /// Of Calico's BGPPeers.
+    /// The addresses of Calico's BGPPeers.
     pub peers: Vec<IpAddr>,
     pub policies: Vec<Policy>,
     /// Pods that have a hostPort.
     pub host_ports: Vec<String>,
     /// Objects of Calico's other products, which keep its Installation from being deleted.
     pub dependants: Vec<String>,
-    /// The service mesh whose proxies catch the pods' traffic.
+    /// The service mesh whose proxies intercept the pods' traffic.
     pub mesh: Option<&'static str>,
     pub uses_bpf: bool,
     pub is_encrypted: bool,
@@ -38,15 +38,15 @@ pub struct Pool {
     pub name: String,
     pub range: IpNet,
     pub is_tunnelled: bool,
-    /// Not so one that is there only for NAT's sake, or for load balancers.
+    /// False for a pool that exists only for NAT or for load balancers.
     pub serves_pods: bool,
 }
 
 #[derive(Debug, Clone)]
 pub struct Policy {
-    /// Its kind, namespace and name.
+    /// The policy's kind, namespace and name.
     pub name: String,
-    /// Of Calico's own kinds, which Cilium does not read.
+    /// The policy has one of Calico's own kinds, which Cilium does not read.
     pub is_calicos: bool,
     pub blocks: Vec<IpNet>,
 }
@@ -113,7 +113,7 @@ impl OldNetwork {
 }
 
 impl Policy {
-    /// `None` for those with which Calico guards itself.
+    /// `None` for the policies that protect Calico's own components.
     fn parse(kind: &str, object: &Value) -> Option<Self> {
         let (namespace, name) = (text(&object["metadata"]["namespace"]), text(&object["metadata"]["name"]));
         let rules = ["ingress", "egress"].into_iter().flat_map(|side| each(&object["spec"][side]));

@@ -22,7 +22,7 @@ pub struct Operator {
     pub machine: String,
     pub issued: Timestamp,
     pub expires: Timestamp,
-    /// The digests of the certificate, and of the CA's that has signed it.
+    /// The digests of this certificate, and of the CA certificate that signed it.
     pub certificate: Digest,
     pub ca: Digest,
 }

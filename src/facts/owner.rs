@@ -1,11 +1,11 @@
-//! Whose a host is: this cluster's or another's, and the node that the inventory names or another.
+//! Decides whether a host belongs to this cluster, and whether it is the node that the inventory says it is.
 
 use std::net::IpAddr;
 
 use super::{Facts, HostFacts, Standing};
 use crate::model::{Cluster, ClusterId, Node, NodeName, Procedure};
 
-/// Neither a name nor a CA is enough: two clusters may share a name, and a balancer has no CA.
+/// Identifies a cluster. Neither a name nor a CA is enough: two clusters may share a name, and a balancer has no CA.
 #[derive(Debug, Clone)]
 pub struct Identity {
     /// `None` for a cluster that is yet to be made.
@@ -43,7 +43,8 @@ impl Owner {
 }
 
 impl Identity {
-    /// As the API and the control planes have it, within what the inventory's `cluster_id` allows.
+    /// The identity according to the API and the control planes. If the inventory has a `cluster_id`, only hosts with
+    /// that id are considered.
     pub fn observed(cluster: &Cluster, facts: &Facts, procedure: Procedure) -> Self {
         // A reset goes on after the control planes are gone, and a restore begins before they are back.
         let accepts_any_host = matches!(procedure, Procedure::Reset | Procedure::Restore);
@@ -69,20 +70,21 @@ impl Identity {
         });
         let hosts = || hosts.iter().map(|(_, host)| *host);
         let ca = hosts().filter(|host| holds_keys(host)).find_map(|host| host.ca.clone());
-        // Beside a cluster that runs, the mark on an empty host may be any other cluster's.
+        // While a cluster runs, ignore the mark on an empty host, because any other cluster may have left it.
         let is_gone = !hosts().any(|host| host.ca.is_some() && host.ca == ca && host.mark().is_some());
         let marked = hosts().filter(|host| accepts_any_host && is_gone || host.ca == ca).find_map(marked_id);
         let recorded = facts.api.as_ref().and_then(|api| api.id()).or(marked);
         let is_new = procedure == Procedure::Deploy && facts.masters_of(cluster).all(|(_, host)| host.ca.is_none());
         let id = match &cluster.id {
-            // A new cluster on bare hosts gets an id of its own, or a copied inventory would make two clusters with one id.
+            // A new cluster on bare hosts gets an id of its own, or a copied inventory would make two clusters with one
+            // id.
             Some(given) if !is_new => Some(given.clone()),
             _ => recorded.or(ca.as_deref().map(ClusterId::of_ca)),
         };
         Self { id, ca }
     }
 
-    /// Whether `other`, which a backup gives, is provably the same cluster.
+    /// Whether `other`, the identity in a backup, is provably the same cluster.
     pub fn is_same_as(&self, other: &Self) -> bool {
         match (&self.id, &other.id) {
             (Some(own), Some(other)) => own == other,
@@ -117,7 +119,8 @@ impl Identity {
                 _ => format!("the host is {what} another cluster of the same name"),
             })
         };
-        // A restore sets aside what it finds, so our mark is enough where the CA is lost.
+        // A restore moves existing data aside instead of deleting it, so our mark is enough if the host has lost its
+        // CA.
         let has_our_keys = host.ca.as_ref().map_or(procedure == Procedure::Restore, |_| host.ca == self.ca);
         match host.standing() {
             Standing::Clean if is_marked => Owner::Us,
@@ -131,8 +134,13 @@ impl Identity {
             Standing::Remnants => Owner::OtherCluster("/etc/kubernetes holds the files of another cluster".into()),
             _ if other_name.is_some() || other_id.is_some() && cluster.id.is_some() => other("part of"),
             _ if host.ca.is_some() && self.ca.is_none() => Owner::OtherCluster(match &cluster.id {
-                Some(id) => format!("the host is part of a cluster, and no control plane that answered has the inventory's cluster_id {id}"),
-                None => "the host is part of a cluster whose control plane is on none of the inventory's hosts that answered".into(),
+                Some(id) => format!(
+                    "the host is part of a cluster, and no control plane that answered has the inventory's cluster_id \
+                     {id}"
+                ),
+                None => "the host is part of a cluster whose control plane is on none of the inventory's hosts that \
+                     answered"
+                    .into(),
             }),
             _ if host.ca.is_some() && host.ca != self.ca => other("part of"),
             _ if is_marked => Owner::Us,
@@ -157,7 +165,7 @@ fn wrong_node(cluster: &Cluster, facts: &Facts, node: &Node, host: &HostFacts) -
             listed.map_or(Owner::OtherAddress(node.internal_address), |other| Owner::OtherNode(other.name.clone())),
         );
     }
-    // Where the host does not say its name, the Node that has its address does.
+    // If neither the kubelet nor the mark gives the host's name, look for the Node that has the host's address.
     let is_own_node_here = facts.node(&node.name).is_some_and(|live| live.addresses.iter().any(has));
     let api = facts.api.as_ref().filter(|_| host.is_member() && kubelet.or(marked).is_none() && !is_own_node_here)?;
     let (other, _) = api.nodes.iter().find(|(_, live)| live.addresses.iter().any(has))?;

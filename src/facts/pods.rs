@@ -31,11 +31,11 @@ pub struct Pod {
     pub labels: Labels,
     pub is_ready: bool,
     pub is_terminating: bool,
-    /// The scheduler has found no node for it, and is making no room.
+    /// The scheduler has found no node for the pod, and is not preempting other pods for it.
     pub is_unschedulable: bool,
     pub is_unsafe_to_evict: bool,
     pub opts_out_of_surge: bool,
-    /// It takes requests for some seconds after its deletion, so it need not leave its Services beforehand.
+    /// The pod keeps serving for some seconds after its deletion, so it need not be taken out of its Services first.
     pub serves_while_ending: bool,
     pub has_readiness_probe: bool,
     pub has_empty_dir_on_disk: bool,
@@ -50,7 +50,7 @@ impl From<kinds::Pod> for Pod {
     fn from(kinds::Pod { metadata, spec, status }: kinds::Pod) -> Self {
         let is_surged = metadata.labels.contains_key(SURGED_LABEL);
         let owner = metadata.owner_references.iter().find(|owner| owner.controller || is_surged);
-        // OpenKruise has a StatefulSet of its own, which is not found where Kubernetes' are.
+        // OpenKruise has its own StatefulSet kind, in another API group than Kubernetes' StatefulSet.
         let kind = owner.map(|owner| match owner.api_version.split_once('/') {
             Some((group, _)) if owner.kind == "StatefulSet" && group != "apps" => format!("StatefulSet.{group}"),
             _ => owner.kind.clone(),
@@ -106,22 +106,23 @@ impl Pod {
         !matches!(self.owner.as_str(), "DaemonSet" | "Node")
     }
 
-    /// Its work has an end, as does that of Argo's workflows, Tekton's tasks, and Spark's drivers and their executors.
+    /// The pod runs to completion. That includes the pods of Argo workflows and Tekton tasks, and Spark's drivers and
+    /// executors.
     pub fn is_of_a_job(&self) -> bool {
         matches!(self.owner.as_str(), "Job" | "Workflow" | "TaskRun" | "SparkApplication" | "Pod")
     }
 
-    /// Its controller keeps a number of pods serving.
+    /// The pod's controller keeps a number of replicas running, so it replaces an evicted pod.
     pub fn is_replaced(&self) -> bool {
         !self.owner.is_empty() && !self.is_of_a_job()
     }
 
-    /// It was taken from its ReplicaSet, and serves until its replacement does.
+    /// The pod was detached from its ReplicaSet, and keeps serving until its replacement is ready.
     pub fn is_surged(&self) -> bool {
         self.labels.contains_key(SURGED_LABEL)
     }
 
-    /// Why evicting it needs the operator's leave. A Job's pod is waited for instead.
+    /// Why evicting the pod needs the operator's consent. `None` for a Job's pod, which a drain waits for instead.
     pub fn reason_to_stay(&self) -> Option<&'static str> {
         match self {
             Self { is_terminating: true, .. } => None,

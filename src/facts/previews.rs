@@ -1,4 +1,5 @@
-//! Add-ons' charts, rendered beforehand on a cluster that has Helm, and taken through the pipeline.
+//! Previews of the add-ons: their charts, rendered on a control plane that has Helm and run through the manifest
+//! pipeline.
 
 use std::collections::BTreeMap;
 
@@ -12,8 +13,8 @@ use crate::support::secrets::Secrets;
 use crate::support::shell::Script;
 
 impl Facts {
-    /// Each of `addons` is a name, a script that prints its objects, and its pipeline. A chart that cannot be rendered
-    /// without the cluster, or before what precedes it, has no preview.
+    /// Each of `addons` is a name, a script that prints its objects, and its pipeline. A chart has no preview if it
+    /// cannot be rendered without the cluster, or before an earlier add-on is installed.
     pub async fn preview(
         &self,
         cluster: &Cluster,

@@ -18,7 +18,8 @@ pub enum Probe<T> {
 }
 
 impl<T> Probe<T> {
-    /// For a request with no usable answer. The record `name` holds its client's exit status, if that has failed.
+    /// Classifies a request that got no usable answer. The record `name` holds the client's exit status, if the client
+    /// failed.
     pub(super) fn of_failure(records: &Records, name: &str) -> Self {
         // kubectl exits with 1 whatever has gone wrong.
         match records.text(name).parse::<u8>() {
@@ -35,7 +36,7 @@ impl<T> Probe<T> {
         matches!(self, Self::Up(_))
     }
 
-    /// Stopping such a server needs every precaution.
+    /// True for `Unknown` too, because a server that may be serving must be stopped as carefully as one that is up.
     pub fn may_serve(self) -> bool {
         !matches!(self, Self::Down)
     }

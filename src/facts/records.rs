@@ -41,7 +41,7 @@ impl Records {
         serde_json::from_str(self.text(name)).with_context(|| format!("cannot read the answer about {name}"))
     }
 
-    /// The JSON values in the record `answers`, each under its line of the record `questions`.
+    /// The JSON values in the record `answers`, keyed by the corresponding line of the record `questions`.
     pub fn answers(&self) -> Result<BTreeMap<&str, Value>> {
         let mut answers = serde_json::Deserializer::from_str(self.text("answers")).into_iter();
         let answer = |name| {

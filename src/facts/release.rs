@@ -20,7 +20,7 @@ pub struct Release {
     pub name: String,
     pub revision: u32,
     pub status: String,
-    /// Set on those that kubelift installed.
+    /// Set only on releases that kubelift installed.
     pub digest: Option<String>,
     pub is_cni: bool,
     pub chart: String,
@@ -31,10 +31,10 @@ pub struct Release {
     pub values: Value,
     #[serde(skip)]
     pub manifest: String,
-    /// That of an earlier revision that is still the deployed one.
+    /// The manifest of an earlier revision, if that revision is still the deployed one.
     #[serde(skip)]
     pub deployed_manifest: Option<String>,
-    /// Its Secret could not be decoded.
+    /// The release's Secret could not be decoded.
     #[serde(skip)]
     pub is_damaged: bool,
 }

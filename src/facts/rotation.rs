@@ -14,11 +14,11 @@ pub enum Rotated {
 pub enum RotationStage {
     /// The host has the new keys, and uses none of them.
     Shared,
-    /// It trusts the old and the new, and signs with the old.
+    /// The host trusts the old and the new keys, and signs with the old.
     Trusted,
-    /// It signs with the new.
+    /// The host signs with the new keys.
     Issued,
-    /// It trusts only the new.
+    /// The host trusts only the new keys.
     Dropped,
 }
 
@@ -39,7 +39,7 @@ impl Rotated {
 }
 
 impl RotationStage {
-    /// As the mark has it.
+    /// The name that is stored in the pending mark.
     pub fn name(self) -> &'static str {
         match self {
             Self::Shared => "shared",
@@ -64,7 +64,7 @@ impl HostFacts {
 }
 
 impl Facts {
-    /// Finds the workers that were away during a rotation, or during a restore to before one.
+    /// Finds the workers that missed a CA rotation, or missed the restore of a backup from before a rotation.
     pub(super) fn find_outdated_cas(&mut self) {
         let is_rotating = self.hosts.values().any(|host| host.is_pending(marks::CA_ROTATION));
         let reference = self.hosts.values().find(|host| host.is_control_plane() && !is_rotating);

@@ -13,14 +13,14 @@ pub const BACKUP_FAILURE: &str = "/var/lib/kubelift/backups/failure";
 pub struct ScheduledBackup {
     pub path: String,
     pub time: Timestamp,
-    /// In kubeadm's stored configuration.
+    /// The Kubernetes version in kubeadm's stored configuration.
     pub version: Version,
-    /// That of the node's API server, where it is another.
+    /// The version of the node's API server, if that differs from `version`.
     pub upgrading_to: Option<Version>,
 }
 
 impl ScheduledBackup {
-    /// Its name is `TIME_STORED_RUNNING.gz`.
+    /// The file's name is `TIME_STORED_RUNNING.gz`, where STORED and RUNNING are the two versions.
     pub(super) fn parse(path: &str) -> Option<Self> {
         let name = path.strip_prefix(SCHEDULED_BACKUPS)?.strip_prefix('/')?.strip_suffix(".gz")?;
         let [time, stored, running] = Vec::from_iter(name.split('_'))[..] else { return None };

@@ -1,4 +1,4 @@
-//! Where a host stands with the cluster.
+//! A host's membership state: clean, a member, or partway through joining or leaving.
 
 use super::{Damage, Facts, File, HostFacts, Rotated, marks};
 use crate::facts::Interrupted;
@@ -13,19 +13,20 @@ pub enum Standing {
     PartialInit,
     /// Our `kubeadm join` began there and did not finish.
     PartialJoin,
-    /// We began to take it apart.
+    /// kubelift began to reset the host.
     PartialReset,
-    /// We began to rebuild it from a backup.
+    /// kubelift began to restore the host from a backup.
     PartialRestore,
-    /// A kubeadm node. Of which cluster is for the checks to say.
+    /// A kubeadm node. `Owner` says which cluster it belongs to.
     Member,
-    /// Holds a cluster's data or keys, but is no node and was not left so by us.
+    /// The host has a cluster's data or keys, but is not a node, and no interrupted run of kubelift explains that.
     Remnants,
 }
 
 impl HostFacts {
     pub fn standing(&self) -> Standing {
-        // kubeadm's first lasting act is the CA. Without one, etcd data cannot be from our attempt.
+        // The CA is the first thing that kubeadm writes. Without a CA, any etcd data cannot be from our interrupted
+        // attempt.
         let begun = self.ca.is_some();
         if self.is_pending(marks::RESET) {
             Standing::PartialReset
@@ -57,7 +58,7 @@ impl HostFacts {
             marks::SWAP if self.has_staged => Interrupted::UpgradeRestart,
             marks::SWAP => Interrupted::Restart,
             marks::APPLY => Interrupted::ControlPlaneUpgrade,
-            // Where the mark does not say, the removal of one node is the safe advice.
+            // If the mark does not name its procedure, advising `remove-node` is safer than advising a reset.
             marks::RESET if Procedure::of_name(content) == Some(Procedure::Reset) => Interrupted::Reset,
             marks::RESET => Interrupted::Removal,
             marks::RESTORE | marks::QUORUM if self.is_pending(marks::QUORUM) => Interrupted::QuorumRecovery,
@@ -75,7 +76,7 @@ impl HostFacts {
         self.interrupted().any(|found| found == *work)
     }
 
-    /// A file of that service was written, and is not loaded yet.
+    /// A configuration file of that service has been written, but not loaded yet.
     pub fn has_unloaded(&self, service: &str) -> bool {
         self.is_pending(service)
     }
@@ -101,16 +102,18 @@ impl HostFacts {
 }
 
 impl Facts {
-    /// None on a host that is no member, or whose manifests a run has taken away.
+    /// Empty for a host that is not a member, or whose manifests an interrupted restart has moved away.
     pub fn damage(&self, cluster: &Cluster, node: &Node) -> Damage {
         let host = self.hosts.get(&node.name).filter(|host| host.is_member() && !host.is_half_swapped());
         let host = host.filter(|host| host.is_control_plane() == node.control_plane);
         host.map(|host| host.damage.clone().on(node, self.has_external_etcd(cluster))).unwrap_or_default()
     }
 
-    /// A mark is a hint. Where the API and etcd say that an init or a join is complete, it is.
-    pub(super) fn set_stale_marks_aside(&mut self, cluster: &Cluster) {
-        // The add-ons are init's last phase, and neither a pod network nor another node comes before that.
+    /// Drops the pending init, join and reset marks that the API and etcd show to be out of date. A mark is only a
+    /// hint.
+    pub(super) fn ignore_stale_marks(&mut self, cluster: &Cluster) {
+        // CoreDNS is installed in the last phase of `kubeadm init`, and neither a pod network nor a second node is
+        // added before that.
         let has_a_joiner = self
             .hosts
             .values()
@@ -121,7 +124,8 @@ impl Facts {
         for node in cluster.kubernetes_nodes() {
             let has_joined = self.has_joined(node);
             let Some(host) = self.hosts.get_mut(&node.name) else { continue };
-            // Only a member's control plane is ever restarted, and meanwhile it cannot speak for itself.
+            // Static pods are restarted only on a member, so an interrupted restart proves membership even while the
+            // control plane is down.
             let is_restarting = host.is_half_swapped();
             let marks = [
                 (marks::JOIN, has_joined || is_restarting),
@@ -135,11 +139,11 @@ impl Facts {
                 }
             }
         }
-        // The API server of an unfinished init has no cluster to tell of yet.
+        // Discard the API's answer if it came from a host with an unfinished init, because there is no cluster yet.
         self.api.take_if(|api| !self.hosts.get(&api.via).is_some_and(HostFacts::is_member));
     }
 
-    /// Whatever the host's marks say, and however ill the node is now.
+    /// Whether the node has completed its join, regardless of the host's marks and of the node's current health.
     pub fn has_joined(&self, node: &Node) -> bool {
         let is_registered = self.node(&node.name).is_some();
         let votes = self.etcd_members().iter().any(|it| it.is_on(node) && !it.learner && !it.name.is_empty());

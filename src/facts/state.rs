@@ -7,11 +7,12 @@ use crate::model::{Cluster, Node, NodeName, Procedure, Version};
 
 pub struct State {
     pub identity: Identity,
-    /// Of each host that answered.
+    /// The owner of each host that answered.
     pub owners: BTreeMap<NodeName, Owner>,
-    /// In the order in which it is to be finished.
+    /// In the order in which the work has to be finished.
     pub unfinished: Vec<Unfinished>,
-    /// The command for the first of those. Every refusal and hint names it, so no two can contradict each other.
+    /// The command that resumes the first unfinished work. Every refusal and hint names this command, so that they
+    /// never contradict each other.
     pub next: Option<Resume>,
 }
 
@@ -58,7 +59,7 @@ impl State {
             BTreeSet::from_iter(on_hosts.chain(on_nodes).chain(shared).map(|(work, node)| Unfinished { work, node }));
         let mut unfinished = Vec::from_iter(unfinished);
         if facts.needs_repair() {
-            // These need the API, which only the end of the restart brings back.
+            // Removing or joining a node needs the API, which comes back only when the interrupted restart is finished.
             unfinished.sort_by_key(|it| matches!(it.work, Interrupted::Removal | Interrupted::ControlPlaneAbsent));
         }
         Self { next: resume(&unfinished, cluster, facts), identity, owners, unfinished }
@@ -88,13 +89,13 @@ impl Facts {
     }
 
     fn kubelet_versions(&self, cluster: &Cluster) -> impl Iterator<Item = Version> {
-        // A restored Node names the kubelet of then, until the present one reports.
+        // After a restore, a Node shows the kubelet version from the backup until the installed kubelet reports.
         let installed = |node: &Node| self.hosts.get(&node.name).filter(|host| host.is_member())?.binary("kubelet");
         cluster.nodes.iter().filter_map(move |node| self.node(&node.name)?.kubelet.max(installed(node)))
     }
 }
 
-/// A migration's record says more than its nodes do.
+/// `None` for a migration, because the migration's record describes its progress better than the Nodes do.
 fn turn(procedure: Procedure) -> Option<Interrupted> {
     match procedure {
         Procedure::Upgrade => Some(Interrupted::UpgradeTurn),
@@ -112,7 +113,7 @@ fn of_the_cluster(cluster: &Cluster, facts: &Facts) -> Vec<Interrupted> {
     let mut found = Vec::from_iter(facts.trial_version().map(Interrupted::Trial));
     found.extend((versions.len() > 1).then_some(Interrupted::ControlPlaneUpgrade));
     let Some(api) = &facts.api else { return found };
-    // CoreDNS has our budget until a roll has ended.
+    // Earlier kubelift releases kept a disruption budget for CoreDNS until they had drained every node.
     let is_rolling = api.has_dns_budget && api.migration.is_none() && api.maintenance.is_none();
     let is_mixed = facts.kubelet_versions(cluster).any(|kubelet| Some(&kubelet) != versions.last());
     // A restore installs the backup's programs before it stops anything.
@@ -141,7 +142,8 @@ fn resume(unfinished: &[Unfinished], cluster: &Cluster, facts: &Facts) -> Option
         || facts.control_plane_versions(cluster).into_iter().min().or(facts.last_upgrade().map(|last| last.from));
     let stops_deploy = unfinished.iter().map(|it| &it.work).find(|work| work.stops(Procedure::Deploy));
     Some(match (work, work.resumed_by()) {
-        // kubeadm joins no control plane to others that run different versions, and no upgrade goes on without a member.
+        // kubeadm cannot join a control plane while the others run different versions, and an upgrade cannot continue
+        // with a member missing.
         (Interrupted::ControlPlaneAbsent, _) => match stops_deploy {
             Some(Interrupted::Trial(_)) if unfinished.iter().all(|it| it.work != Interrupted::UpgradeTurn) => {
                 Resume::Rollback(before_the_trial()?)
@@ -167,7 +169,8 @@ fn resume(unfinished: &[Unfinished], cluster: &Cluster, facts: &Facts) -> Option
     })
 }
 
-/// The version to which a rollback is under way. It begins by putting that version in the inventory, or by a restore.
+/// The target version of a rollback that is under way. A rollback begins either by writing that version to the
+/// inventory, or with a restore.
 fn rollback_goal(cluster: &Cluster, facts: &Facts) -> Option<Version> {
     let control_plane = facts.control_plane_versions(cluster).into_iter().max();
     let newest_kubelet = facts.kubelet_versions(cluster).max();

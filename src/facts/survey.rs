@@ -1,4 +1,4 @@
-//! The deeper look that an upgrade takes, and the part of it that any drain needs.
+//! The additional facts that an upgrade reads. A drain needs only the workloads among them.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -24,12 +24,12 @@ pub struct Survey {
     pub deployments: BTreeMap<WorkloadName, Controller>,
     pub volumes: Vec<Volume>,
     pub api_uses: ApiUses,
-    /// The latest patch of each minor on the way, as the mirror has it.
+    /// The latest patch release of each intermediate minor version, according to the download server.
     pub stable: BTreeMap<u32, Version>,
-    /// What kubeadm would write today for each control-plane node. A hand edit shows against it.
+    /// The manifests that kubeadm would generate now for each control plane. Comparing with them shows manual edits.
     pub generated: BTreeMap<NodeName, BTreeMap<&'static str, StaticPod>>,
     pub old_network: OldNetwork,
-    /// What could not be looked at.
+    /// What could not be read, each with the reason.
     pub gaps: Vec<String>,
 }
 
@@ -62,11 +62,11 @@ impl Facts {
         }
     }
 
-    /// The part that any drain needs.
+    /// Reads only what a drain needs: pods, Deployments, disruption budgets and volumes.
     pub async fn survey_workloads(&mut self, fleet: Option<&Fleet>) {
         let (Some(api), Some(fleet)) = (&self.api, fleet) else { return };
         let (answer, mut gaps) = (workloads(fleet, &api.via, Records::script()).await, Vec::new());
-        let survey = noting(answer.context("pods and disruption budgets"), &mut gaps).unwrap_or_default();
+        let survey = ok_or_note_gap(answer.context("pods and disruption budgets"), &mut gaps).unwrap_or_default();
         self.survey = Survey { gaps, ..survey };
     }
 
@@ -94,11 +94,11 @@ impl Facts {
                     .read(via, &script.to_string())
                     .await
                     .with_context(|| format!("the add-on {name} for {target}"))?;
-                // What the pipeline converts is no obstacle.
+                // Run the pipeline first, because a removed API version that it converts does not block the upgrade.
                 Ok((pipeline.run(&String::from_utf8_lossy(&objects)).text, format!("plugins.{name}")))
             },
         ));
-        // Once programs are staged, an upgrade has begun and had passed this check.
+        // If binaries are staged, an upgrade has already begun, and passed this check then.
         let untouched = cluster.masters().filter_map(|node| {
             let host = self.hosts.get(&node.name).filter(|host| host.api_server == Probe::Up(from))?;
             let is_staged = host.has_staged && host.binary("kubeadm")?.minor != from.minor;
@@ -113,19 +113,20 @@ impl Facts {
             let pods = BTreeMap::from_iter(StaticPod::COMPONENTS.into_iter().filter_map(pod));
             ensure!(
                 StaticPod::KUBERNETES.iter().all(|it| pods.contains_key(it)),
-                "kubeadm's manifests for {name}: it has made none"
+                "kubeadm's manifests for {name}: kubeadm did not generate them"
             );
             Ok((name.clone(), pods))
         }));
         let (workloads, uses, rendered, generated) = tokio::join!(workloads, uses, rendered, generated);
 
         let mut gaps = Vec::new();
-        let mut survey = noting(workloads.context("pods and disruption budgets"), &mut gaps).unwrap_or_default();
-        survey.api_uses = noting(uses.context("the use of removed APIs"), &mut gaps).unwrap_or_default();
-        for (manifest, source) in rendered.into_iter().filter_map(|addon| noting(addon, &mut gaps)) {
+        let mut survey =
+            ok_or_note_gap(workloads.context("pods and disruption budgets"), &mut gaps).unwrap_or_default();
+        survey.api_uses = ok_or_note_gap(uses.context("the use of removed APIs"), &mut gaps).unwrap_or_default();
+        for (manifest, source) in rendered.into_iter().filter_map(|addon| ok_or_note_gap(addon, &mut gaps)) {
             survey.api_uses.add_manifest(&manifest, &source);
         }
-        survey.generated = generated.into_iter().filter_map(|pods| noting(pods, &mut gaps)).collect();
+        survey.generated = generated.into_iter().filter_map(|pods| ok_or_note_gap(pods, &mut gaps)).collect();
         self.survey = Survey { gaps, ..survey };
     }
 }
@@ -149,6 +150,6 @@ async fn workloads(fleet: &Fleet, via: &NodeName, start: Script) -> Result<Surve
     })
 }
 
-fn noting<T>(answer: Result<T>, gaps: &mut Vec<String>) -> Option<T> {
+fn ok_or_note_gap<T>(answer: Result<T>, gaps: &mut Vec<String>) -> Option<T> {
     answer.map_err(|error| gaps.push(format!("{error:#}"))).ok()
 }

@@ -17,7 +17,7 @@ pub struct Controller {
     pub name: String,
     pub uid: String,
     pub replicas: usize,
-    /// The strategy, if it lets no pod start beside the one that it replaces.
+    /// The rollout strategy, if it forbids starting a replacement while the old pod runs.
     pub strategy_without_surge: Option<String>,
     pub opts_out_of_surge: bool,
 }
@@ -29,7 +29,7 @@ pub struct Volume {
     pub claim: String,
     /// Several nodes can mount it at once.
     pub is_shared: bool,
-    /// The node selector of the nodes that can mount it. Null for all.
+    /// Selects the nodes that can mount the volume. Null if all nodes can.
     pub node_affinity: Value,
 }
 
@@ -39,7 +39,7 @@ pub struct DisruptionBudget {
     pub name: String,
     /// `None` selects nothing.
     pub selector: Option<Selector>,
-    /// How many of its pods may be missing when all else is well.
+    /// How many disruptions the budget allows when all its pods are healthy.
     pub spare: i64,
     pub allowed_now: i64,
 }
@@ -97,7 +97,7 @@ impl DisruptionBudget {
         self.namespace == name.namespace && self.name == name.name
     }
 
-    /// The inventory has its pods deleted, not evicted.
+    /// The budget is listed in `delete_despite_budget`, so its pods are deleted instead of evicted.
     pub fn is_excepted(&self, cluster: &Cluster) -> bool {
         cluster.maintenance.delete_despite.iter().any(|name| self.is_named(name))
     }

@@ -73,7 +73,7 @@ const SERVICES: [&str; 21] = [
 ];
 const UNAPPLIED_SERVICES: [&str; 3] = ["etc_hosts_generated", "kernel_security", "zram"];
 
-/// The file over the defaults, with its templates rendered and its secrets taken out.
+/// The inventory merged over the defaults, with its templates rendered and its secrets replaced by markers.
 pub struct Merged {
     pub tree: Tree,
     files: Files,
@@ -96,11 +96,12 @@ pub fn cluster(inventory: &Inventory, user: Tree, live: &Live, notes: &Notes) ->
     if notes.is_strict {
         notes.errors.borrow_mut().extend(notes.unset.take().into_values());
     }
-    // A default's template fails because of an error in the file, which says it better.
+    // A template in the defaults fails only because of an error in the inventory, and that error is the clearer one to
+    // show.
     if notes.errors.borrow().is_empty() {
         notes.errors.borrow_mut().extend(in_defaults);
     }
-    let mut cluster = notes.verdict(inventory.path(), cluster)?;
+    let mut cluster = notes.to_result(inventory.path(), cluster)?;
     cluster.warnings = notes.warnings.take().into_iter().collect();
     let with_file = |error: &InventoryError| format!("{}{error}", inventory.path().display());
     cluster.unfit = notes.unfit.take().iter().map(with_file).collect();
@@ -131,7 +132,8 @@ pub fn merged(inventory: &Inventory, mut user: Tree, live: &Live) -> Result<Merg
         tree.entries_mut(path).into_iter().for_each(|entries| entries.sort_by_cached_key(|key, _| place(key)));
     }
 
-    // Templates may use generated names; where the roles are templates themselves, the names come afterwards.
+    // Templates may use generated node names, so names are generated first. If the roles are templates themselves, the
+    // second call generates the names.
     nodes::generate_names(&mut tree);
     let templates = Templates::new(&tree);
     let mut rendered = templates.render_all(&mut tree);
@@ -151,12 +153,12 @@ pub fn default_version() -> Version {
     built_in().find(&VERSION_PATH).as_text().and_then(|text| text.parse().ok()).expect("defaults.yaml names a version")
 }
 
-/// The hardening that a new cluster would get, and that kubeadm's configuration of this one does not show.
+/// The hardening measures that a new cluster would get, and that this cluster's kubeadm configuration lacks.
 pub fn lacking_measures(live: &Live) -> Vec<Measure> {
     hardening::lacking(built_in(), live)
 }
 
-/// Without lines, because those would be taken for the inventory's.
+/// The parsed defaults. Line numbers are removed, because errors would show them as lines of the inventory.
 fn built_in() -> &'static Tree {
     static BUILT_IN: LazyLock<Tree> = LazyLock::new(|| {
         let mut defaults = parse::document(Path::new("defaults.yaml"), DEFAULTS).expect("defaults.yaml is well-formed");
@@ -166,7 +168,7 @@ fn built_in() -> &'static Tree {
     &BUILT_IN
 }
 
-/// Comes first and alone, because the other keys of a newer format would only give noise.
+/// Runs before all other checks, because an inventory in a newer format would otherwise give many misleading errors.
 fn check_format(file: &Path, user: &Tree) -> Result<(), InventoryErrors> {
     let notes = Notes::default();
     let root = Field::root(user, &notes);
@@ -176,7 +178,7 @@ fn check_format(file: &Path, user: &Tree) -> Result<(), InventoryErrors> {
     if root.get("format").number(1..=u32::MAX).is_some_and(|format| format > FORMAT) {
         root.get("format").fail(format!("this kubelift reads format {FORMAT}; use a newer kubelift"));
     }
-    notes.verdict(file, Some(()))
+    notes.to_result(file, Some(()))
 }
 
 fn choose_defaults_of_set_sections(defaults: &mut Tree, user: &Tree) {
@@ -190,7 +192,7 @@ fn choose_defaults_of_set_sections(defaults: &mut Tree, user: &Tree) {
     }
 }
 
-/// Every section is read before any failure counts, so that all errors are found.
+/// Reads every section before it returns a failure, so that all errors are reported at once.
 fn read(root: Field, default_checks: &str, files: &mut Files, hardening: Hardening, live: &Live) -> Option<Cluster> {
     let dir = &files.dir.clone();
     let root = root.keys(&SECTIONS, &UNAPPLIED_SECTIONS);

@@ -1,4 +1,5 @@
-//! What a running cluster has. Each value stands in for the default, so a new default never moves a cluster.
+//! The settings of a running cluster. Each value replaces kubelift's default, so that a changed default never alters an
+//! existing cluster.
 
 use ipnet::IpNet;
 use serde_json::Value;
@@ -8,13 +9,13 @@ use super::sections::kubeadm::join_subnets;
 use crate::model::{ENCRYPTION_FLAG, ExternalEtcd, HostPort, LiveNetwork, Passthrough, Version, api_server_flag};
 use crate::support::yaml::tree::Tree;
 
-/// Settings that are fixed once a cluster runs: their path under `services`, kubeadm's own default, and why.
+/// Settings that cannot change once a cluster runs: the path under `services`, kubeadm's own default, and the reason.
 pub const FIXED: [(&str, &str, &str); 7] = [
-    ("kubeadm.networking.dnsDomain", "cluster.local", "pods and certificates have names in it"),
-    ("kubeadm.clusterName", "kubernetes", "every kubeconfig and cloud resource carries it"),
-    ("kubeadm.certificatesDir", "/etc/kubernetes/pki", "the keys are there"),
+    ("kubeadm.networking.dnsDomain", "cluster.local", "pods and certificates have names in that domain"),
+    ("kubeadm.clusterName", "kubernetes", "every kubeconfig and cloud resource carries the old name"),
+    ("kubeadm.certificatesDir", "/etc/kubernetes/pki", "the keys are in the old directory"),
     ("kubeadm.encryptionAlgorithm", "RSA-2048", "kubeadm cannot change the CAs' keys"),
-    ("kubeadm.etcd.local.dataDir", "/var/lib/etcd", "etcd's data is there"),
+    ("kubeadm.etcd.local.dataDir", "/var/lib/etcd", "etcd's data is in the old directory"),
     ("kubeadm.dns.disabled", "false", "deploy neither adds nor removes CoreDNS"),
     ("kubeadm_kubelet.cgroupDriver", "systemd", "running pods are in cgroups of the old kind"),
 ];
@@ -28,15 +29,15 @@ pub struct Live {
     pub network: Option<LiveNetwork>,
     /// The value of each of `FIXED`, in that order.
     pub fixed: Vec<String>,
-    /// Its API servers listen on every address, and something may depend on that.
+    /// The API servers listen on every address, and clients may depend on that.
     pub binds_all: bool,
     /// `None` where no cluster runs.
     pub has_external_etcd: Option<bool>,
-    /// So is this.
+    /// `None` where no cluster runs.
     pub stored: Option<Stored>,
-    /// It has our audit policy from before that recorded reads of Secrets.
+    /// The cluster has an earlier version of kubelift's audit policy, which did not record reads of Secrets.
     pub audit_omits_secrets: bool,
-    /// A run has marked its data as due for encryption.
+    /// A run has begun to encrypt the stored data, and has not finished.
     pub is_being_encrypted: bool,
 }
 

@@ -83,7 +83,7 @@ impl Inventory {
         &self.text
     }
 
-    /// As stored.
+    /// The file's bytes, before decoding.
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
     }
@@ -100,13 +100,13 @@ impl Inventory {
         enrich::cluster(self, self.tree.clone(), live, &Notes::default())
     }
 
-    /// Enriches for a new cluster, and also refuses values that its pod network could not start with. Those must not
-    /// stand in the way of a backup or a reset, so elsewhere it is the plans that refuse them.
+    /// Enriches as for a new cluster, and also refuses values with which the pod network could not start. `enrich`
+    /// accepts such values, because they must not block a backup or a reset; there, the plan refuses them.
     pub fn validate(&self) -> Result<Cluster, InventoryErrors> {
         enrich::cluster(self, self.tree.clone(), &Live::default(), &Notes { is_strict: true, ..Notes::default() })
     }
 
-    /// Where each single value of the finalized inventory comes from, in its order.
+    /// The origin of each value of the finalized inventory, in the order of that inventory.
     pub fn origins(&self, cluster: &Cluster) -> Result<Vec<Origin>, InventoryErrors> {
         Ok(origins::of(&cluster.finalized, &enrich::merged(self, self.tree.clone(), &Live::default())?.tree))
     }
@@ -118,7 +118,7 @@ impl Inventory {
         enrich::cluster(self, tree, live, &Notes::default())
     }
 
-    /// Enriches as if the nodes at these places were not listed. Errors have the lines that the file has now.
+    /// Enriches as if the nodes at these positions were not listed. Errors keep the line numbers of the unedited file.
     pub fn enrich_without(&self, positions: &[usize]) -> Result<Cluster, InventoryErrors> {
         let mut tree = self.tree.clone();
         if let Some(Tree { kind: tree::Kind::List(nodes), .. }) =
@@ -135,7 +135,7 @@ impl Inventory {
         self.with(&VERSION_PATH, &version.to_string())
     }
 
-    /// The same file without the node that stands at this place among `cluster`'s.
+    /// The same file without one node. `position` is the node's index in the enriched cluster, which skips empty items.
     pub fn without_node(&self, position: usize) -> Result<Inventory, InventoryErrors> {
         let tree::Kind::List(items) = &self.tree.get("nodes").kind else {
             let problem = "the list of nodes comes from a template; write it out, then run the command again";

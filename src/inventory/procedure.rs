@@ -13,7 +13,7 @@ const KEYS: [&str; 5] = ["upgrade_plan", "upgrade_nodes", "disable-eviction", "g
 
 #[derive(Debug, Clone)]
 pub struct UpgradeProcedure {
-    /// Rising, and not empty.
+    /// In ascending order, and never empty.
     pub plan: Vec<Version>,
     pub disable_eviction: bool,
     /// In seconds.
@@ -32,7 +32,7 @@ impl UpgradeProcedure {
         let tree = parse::document(path, &text)?;
         let notes = Notes::default();
         let root = Field::root(&tree, &notes);
-        // A key that is a version holds the settings for that step.
+        // A key that is a version holds the settings for the upgrade to that version.
         let steps = root.entries().into_iter().map(|(key, _)| key).filter(|key| key.parse::<Version>().is_ok());
         let unapplied: Vec<&str> = steps.chain(["prepull_group_size"]).collect();
         let root = root.keys(&KEYS, &unapplied);
@@ -48,7 +48,7 @@ impl UpgradeProcedure {
             nodes: root.get("upgrade_nodes").items().iter().filter_map(name).collect(),
             warnings: notes.warnings.take().into_iter().collect(),
         };
-        notes.verdict(path, Some(procedure))
+        notes.to_result(path, Some(procedure))
     }
 }
 
@@ -60,7 +60,9 @@ fn plan(list: &Field) -> Vec<Version> {
     let mut plan = Vec::new();
     for item in items {
         match (kubeadm::version(&item), plan.last()) {
-            (Some(version), Some(last)) if version <= *last => item.fail(format!("not newer than {last} before it")),
+            (Some(version), Some(last)) if version <= *last => {
+                item.fail(format!("not newer than {last} before it; list the versions in ascending order"))
+            }
             (version, _) => plan.extend(version),
         }
     }

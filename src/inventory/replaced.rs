@@ -1,11 +1,13 @@
-//! `'<<': replace` in a section leaves out kubelift's own defaults there, so that a cluster can stay as it was made.
+//! `'<<': replace` in a section turns off kubelift's defaults for that section, so that an existing cluster can keep
+//! its configuration.
 
 use serde_json::Value;
 
 use crate::support::yaml::tree::Tree;
 
 pub const MARKER: (&str, &str) = ("<<", "replace");
-/// Each section under `services`, and those of its defaults that stay, because they are kubeadm's too or are needed.
+/// The sections that take the marker, each with the defaults that stay because kubeadm has them too or they are
+/// required.
 const SECTIONS: [(&[&str], &[&str]); 4] = [
     (&["services", "kubeadm", "networking"], &["serviceSubnet", "dnsDomain"]),
     (&["services", "kubeadm", "apiServer"], &[]),
@@ -13,7 +15,7 @@ const SECTIONS: [(&[&str], &[&str]); 4] = [
     (&["services", "cri", "containerdConfig"], &[]),
 ];
 
-/// Takes those defaults out, and returns their sections.
+/// Removes the defaults of each marked section, and returns the paths of those sections.
 pub fn apply(user: &Tree, defaults: &mut Tree) -> Vec<&'static [&'static str]> {
     let marked = Vec::from_iter(SECTIONS.into_iter().filter(|(path, _)| is_marked(user.find(path))));
     for (path, kept) in &marked {
@@ -33,7 +35,7 @@ pub fn is_marked(section: &Tree) -> bool {
     section.get(MARKER.0).as_text() == Some(MARKER.1)
 }
 
-/// So that a finalized inventory still describes the same cluster.
+/// Puts the marker back, so that the finalized inventory still describes the same cluster.
 pub fn mark(finalized: &mut Value, path: &[&str]) {
     if let Some(Value::Object(section)) = finalized.pointer_mut(&format!("/{}", path.join("/"))) {
         section.shift_insert(0, MARKER.0.into(), MARKER.1.into());

@@ -1,4 +1,5 @@
-//! The JSON Schema. The typed readers describe themselves while they read a specimen, so it cannot drift from them.
+//! The inventory's JSON Schema. The section readers record what they accept while they read specimen.yaml, so the
+//! schema cannot drift from the code.
 
 use std::cell::RefCell;
 use std::path::Path;
@@ -10,14 +11,14 @@ use super::yaml::shape::ANY;
 use super::{Inventory, InventoryErrors, Live, enrich};
 use crate::support::yaml::tree::Step;
 
-/// It has an item in every list, and the key [`ANY`] in every map whose keys are the user's.
+/// An inventory with an item in every list, and the key [`ANY`] in every map whose keys the user chooses.
 pub const SPECIMEN: &str = include_str!("specimen.yaml");
 pub fn schema() -> Result<Value, InventoryErrors> {
     let (specimen, notes) = (
         Inventory::parse(Path::new("specimen.yaml"), SPECIMEN.as_bytes())?,
         Notes { shape: Some(RefCell::default()), ..Notes::default() },
     );
-    // The files that it names are not there, which stops no reader.
+    // The files that the specimen names do not exist. The readers report that and go on, so the errors can be ignored.
     let _ = enrich::cluster(&specimen, specimen.tree.clone(), &Live::default(), &notes);
     let mut root = notes.shape.unwrap_or_default().into_inner();
     let with_steps = root.at(&[Step::Key("plugins")]).children.shift_remove("with-steps").unwrap_or_default();

@@ -13,9 +13,10 @@ use crate::model::known::Kind;
 use crate::model::{ENCRYPTION_FLAG, Node, Route};
 
 const PORT: u16 = 6443;
-/// What haproxy, the kubelet's probes and a joining node ask for without credentials.
+/// The paths that haproxy, the kubelet's probes and a joining node request without credentials.
 const OPEN_PATHS: [&str; 3] = ["/livez", "/readyz", "/api/v1/namespaces/kube-public/configmaps/cluster-info"];
-/// With such a gate on, the server waits for that API, and never gets ready without it.
+/// Feature gates that need an API to be enabled, by minor version. If the gate is on and the API is off, the API server
+/// never becomes ready.
 const GATED_APIS: [(&str, RangeInclusive<u32>, &str); 4] = [
     ("MutatingAdmissionPolicy", 32..=33, "admissionregistration.k8s.io/v1alpha1"),
     ("MutatingAdmissionPolicy", 34..=35, "admissionregistration.k8s.io/v1beta1"),
@@ -24,11 +25,11 @@ const GATED_APIS: [(&str, RangeInclusive<u32>, &str); 4] = [
 ];
 const AUDIT_MODES: [&str; 3] = ["batch", "blocking", "blocking-strict"];
 
-/// `nodes` are those that have these flags.
+/// `nodes` are the control planes that get these flags.
 pub fn check(flags: &Settings, nodes: &[&Node], services: &Field, context: &Context) {
     super::controllers::check_serving(flags);
     addresses(flags, nodes, context);
-    floating_address(flags, services, context);
+    kube_vip_address(flags, services, context);
     anonymous_access(flags, context);
     authentication(flags);
     authorization(flags);
@@ -41,15 +42,18 @@ pub fn check(flags: &Settings, nodes: &[&Node], services: &Field, context: &Cont
 
 fn addresses(flags: &Settings, nodes: &[&Node], context: &Context) {
     let is_moved = flags.number("secure-port").is_some_and(|port| port != f64::from(PORT));
-    let problem =
-        "haproxy, the firewall and kubeadm's probes expect 6443; for clients, set the port in controlPlaneEndpoint";
+    let problem = "haproxy, the firewall and kubeadm's probes expect 6443; remove this flag, and set the port for \
+         clients in controlPlaneEndpoint";
     flags.refuse_if(is_moved, "secure-port", problem);
     let address = |name| flags.text(name).and_then(|text| text.parse::<IpAddr>().ok());
     for node in nodes {
         let shares_port = context.endpoint.is_some_and(|endpoint| {
             endpoint.address.port == PORT && (node.balancer || matches!(endpoint.route, Route::Local(_)))
         });
-        let problem = format!("haproxy has port {PORT} on another address of the control planes; leave this flag out");
+        let problem = format!(
+            "haproxy has port {PORT} on another address of the control planes, so the API server cannot listen on \
+             every address; leave this flag out"
+        );
         flags.refuse_if(
             shares_port && address("bind-address").is_some_and(|ip| ip.is_unspecified()),
             "bind-address",
@@ -57,14 +61,18 @@ fn addresses(flags: &Settings, nodes: &[&Node], context: &Context) {
         );
         for name in ["bind-address", "advertise-address"] {
             let is_other = address(name).is_some_and(|ip| !ip.is_unspecified() && ip != node.internal_address);
-            let problem = format!("{} is reached at {}; leave this flag out", node.name, node.internal_address);
+            let problem = format!(
+                "{} is reached at {}, its internal_address; leave this flag out",
+                node.name, node.internal_address
+            );
             flags.refuse_if(is_other, name, problem);
         }
     }
 }
 
-/// kube-vip gives the address to a control plane, and forwards nothing.
-fn floating_address(flags: &Settings, services: &Field, context: &Context) {
+/// kube-vip assigns its address to a control plane and does not proxy, so the API server itself must listen on that
+/// address.
+fn kube_vip_address(flags: &Settings, services: &Field, context: &Context) {
     let downloaded = services.get("thirdparties").entries().into_iter().map(|(path, _)| path);
     let mut paths = downloaded.chain(context.files.iter().map(|file| file.item.path.as_str()));
     let has_kube_vip = paths.any(|path| path.starts_with("/etc/kubernetes/manifests/") && path.contains("kube-vip"));
@@ -85,8 +93,8 @@ fn anonymous_access(flags: &Settings, context: &Context) {
         flags.is_on("anonymous-auth") == Some(false),
         "anonymous-auth",
         format!(
-            "the balancers' checks, the kubelet's probes and joining nodes ask without credentials; in its place, use an \
-             authentication-config whose `anonymous.conditions` leave only {paths} open"
+            "the balancers' health checks, the kubelet's probes and joining nodes need anonymous access; remove this \
+             flag, and use an authentication-config whose `anonymous.conditions` leave only {paths} open"
         ),
     );
     let Some(configuration) = flags.text("authentication-config").and_then(|path| context.delivered(path)) else {
@@ -96,11 +104,15 @@ fn anonymous_access(flags: &Settings, context: &Context) {
     let is_open = |path: &&str| each(&anonymous["conditions"]).any(|condition| condition["path"] == *path);
     let is_limited = each(&anonymous["conditions"]).next().is_some() && !OPEN_PATHS.iter().all(is_open);
     let is_closed = anonymous.is_object() && (anonymous["enabled"] != true || is_limited);
-    flags.refuse_if(is_closed, "authentication-config", format!("its `anonymous` has to leave {paths} open"));
+    flags.refuse_if(
+        is_closed,
+        "authentication-config",
+        format!("the `anonymous` section of this file has to leave {paths} open"),
+    );
     flags.refuse_if(
         anonymous.is_object(),
         "anonymous-auth",
-        "the authentication-config has `anonymous` too; remove this",
+        "the authentication-config has `anonymous` too; remove this flag",
     );
 }
 
@@ -120,7 +132,7 @@ fn authentication(flags: &Settings) {
     flags.refuse_if(
         flags.is_on("enable-bootstrap-token-auth") == Some(false),
         "enable-bootstrap-token-auth",
-        "nodes join with such a token; leave this flag out",
+        "nodes join with a bootstrap token; leave this flag out",
     );
     flags.gate_needs("AuthorizeNodeWithSelectors", "AuthorizeWithSelectors");
     flags.gate_needs("ServiceAccountTokenNodeBinding", "ServiceAccountTokenNodeBindingValidation");
@@ -132,10 +144,10 @@ fn authorization(flags: &Settings) {
     const MODE: &str = "authorization-mode";
     flags.each_one_of(MODE, &["Node", "RBAC", "Webhook", "ABAC", "AlwaysAllow", "AlwaysDeny"]);
     let modes = flags.items(MODE).unwrap_or(vec!["Node", "RBAC"]);
-    let problem = "AlwaysAllow turns off the anonymous requests that the kubelet's probes make";
+    let problem = "AlwaysAllow turns off the anonymous requests that the kubelet's probes make; remove AlwaysAllow";
     flags.refuse_if(modes.contains(&"AlwaysAllow"), MODE, problem);
-    let is_whole = modes.contains(&"Node") && modes.contains(&"RBAC");
-    flags.refuse_if(!is_whole, MODE, "a kubeadm cluster needs Node and RBAC among these");
+    let has_node_and_rbac = modes.contains(&"Node") && modes.contains(&"RBAC");
+    flags.refuse_if(!has_node_and_rbac, MODE, "a kubeadm cluster needs Node and RBAC among these modes");
     for (mode, file) in [("ABAC", "authorization-policy-file"), ("Webhook", "authorization-webhook-config-file")] {
         flags.refuse_if(modes.contains(&mode) && !flags.has(file), MODE, format!("{mode} needs {file}"));
         flags.refuse_if(!modes.contains(&mode) && flags.has(file), file, format!("needs {mode} in {MODE}"));
@@ -151,18 +163,30 @@ fn admission_plugins(flags: &Settings, context: &Context) {
     LISTS.iter().for_each(|list| flags.each_known(list, Kind::AdmissionPlugin));
     let enabled = flags.items(LISTS[0]).unwrap_or(vec!["NodeRestriction"]);
     for plugin in flags.items(LISTS[1]).into_iter().flatten().filter(|plugin| enabled.contains(plugin)) {
-        flags.refuse_if(true, LISTS[1], format!("{plugin} is in {} too, where kubeadm puts NodeRestriction", LISTS[0]));
+        flags.refuse_if(
+            true,
+            LISTS[1],
+            format!(
+                "{plugin} is in {} too (kubeadm's default for that flag is NodeRestriction); list the plugin in only \
+                 one of the two flags",
+                LISTS[0]
+            ),
+        );
     }
     for plugin in ["EventRateLimit", "ImagePolicyWebhook"].iter().filter(|plugin| enabled.contains(plugin)) {
         let is_configured = context.policies.admission_plugins.iter().any(|name| name == *plugin);
         let problem = format!("{plugin} needs its settings, in rbac.admission_plugins");
         flags.refuse_if(!is_configured && !flags.has("admission-control-config-file"), LISTS[0], problem);
     }
-    flags.refuse_if(enabled.contains(&"AlwaysDeny"), LISTS[0], "with AlwaysDeny nothing can be written");
+    flags.refuse_if(
+        enabled.contains(&"AlwaysDeny"),
+        LISTS[0],
+        "with AlwaysDeny nothing can be written to the API; remove AlwaysDeny",
+    );
     flags.refuse_if(
         flags.has("admission-control"),
         "admission-control",
-        format!("kubeadm sets {}; use that", LISTS[0]),
+        format!("kubeadm sets {}; use that flag instead of this one", LISTS[0]),
     );
 }
 
@@ -204,7 +228,7 @@ fn limits(flags: &Settings) {
     flags.expect_each(
         "cors-allowed-origins",
         is_origin,
-        "an expression that is pinned at both ends, such as //example.com$",
+        "a regular expression that is anchored at both ends, such as //example.com$",
     );
     let is_directive =
         |it: &str| it.trim().starts_with("max-age=") || ["includeSubDomains", "preload"].contains(&it.trim());
@@ -269,12 +293,12 @@ fn apis(flags: &Settings, context: &Context) {
                 flags.refuse_if(
                     !pairs.contains(&("api/ga", "true")) || *api != "api/all",
                     NAME,
-                    format!("the cluster needs {api}"),
+                    format!("the cluster needs {api}; do not disable it"),
                 )
             }
             ["api", _] | ["v1"] | ["", "v1", ..] => {}
             [group, version] | [group, version, _] => {
-                flags.program.takes(Kind::Api, &format!("{group}/{version}"), field);
+                flags.program.check_name(Kind::Api, &format!("{group}/{version}"), field);
             }
             _ => field.unfit(format!("in place of `{api}`, expected GROUP/VERSION")),
         }

@@ -11,7 +11,7 @@ use crate::support::yaml::tree::truth;
 
 const MANIFESTS: &str = "/etc/kubernetes/manifests";
 
-/// `nodes` are those that have these settings, and `services` are the Services' ranges.
+/// `nodes` are the nodes that get these settings, and `services` are the Service CIDRs.
 pub fn check(kubelet: &Settings, nodes: &[&Node], kubeadm: &Field, services: &[IpNet]) {
     dns(kubelet, kubeadm, services);
     kubelet.refuse_if(
@@ -27,11 +27,15 @@ pub fn check(kubelet: &Settings, nodes: &[&Node], kubeadm: &Field, services: &[I
     kubelet.refuse_if(
         kubelet.is_on("registerNode") == Some(false),
         "registerNode",
-        "no Node would appear; leave this out",
+        "the kubelet would not register its Node; leave this out",
     );
     let is_loopback =
         kubelet.text("address").and_then(|text| text.parse::<IpAddr>().ok()).is_some_and(|ip| ip.is_loopback());
-    kubelet.warn_if(is_loopback, "address", "the API servers cannot reach the kubelet there, for logs or exec");
+    kubelet.warn_if(
+        is_loopback,
+        "address",
+        "the API servers cannot reach the kubelet on a loopback address, so `kubectl logs` and `exec` would fail",
+    );
     let uses_swap = kubelet.text("memorySwap.swapBehavior") == Some("LimitedSwap");
     let problem = "kubelift turns swap off unless failSwapOn is false";
     kubelet.warn_if(uses_swap && kubelet.is_on("failSwapOn") != Some(false), "memorySwap.swapBehavior", problem);
@@ -42,22 +46,28 @@ fn dns(kubelet: &Settings, kubeadm: &Field, services: &[IpNet]) {
     kubelet.warn_if(
         kubelet.text("clusterDomain").is_some_and(|own| own.trim_end_matches('.') != domain),
         "clusterDomain",
-        format!("the cluster's DNS serves {domain}, so pods would not find Services; set services.kubeadm.networking.dnsDomain instead"),
+        format!(
+            "the cluster's DNS serves {domain}, so pods would not find Services; set \
+             services.kubeadm.networking.dnsDomain instead"
+        ),
     );
     let is_kubeadms = kubeadm.tree.find(&["dns", "disabled"]).as_text().and_then(truth) != Some(true);
     let Some(coredns) = services.first().and_then(tenth_address).filter(|_| is_kubeadms) else { return };
     let mut servers =
         kubelet.items("clusterDNS").into_iter().flatten().filter_map(|text| text.parse::<IpAddr>().ok()).peekable();
-    // A cache on each node has a link-local address.
+    // A node-local DNS cache has a link-local address.
     let serves = |server: IpAddr| server == coredns || matches!(server, IpAddr::V4(ip) if ip.is_link_local());
     kubelet.warn_if(
         servers.peek().is_some() && !servers.any(serves),
         "clusterDNS",
-        format!("CoreDNS is at {coredns}, so pods would not find Services unless you run a server at this address; leave this out"),
+        format!(
+            "CoreDNS is at {coredns}, so pods would not find Services unless you run a server at this address; leave \
+             this out"
+        ),
     );
 }
 
-/// The one that kubeadm gives CoreDNS.
+/// kubeadm gives CoreDNS the tenth address of the Service CIDR.
 fn tenth_address(range: &IpNet) -> Option<IpAddr> {
     range.hosts().filter(|ip| *ip != range.network()).nth(9)
 }

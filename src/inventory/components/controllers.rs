@@ -8,7 +8,12 @@ pub fn check_manager(flags: &Settings) {
     flags.each_known("controllers", Kind::Controller);
     let controllers = flags.items("controllers").unwrap_or(vec!["bootstrapsigner"]);
     let signs = ["bootstrapsigner", "bootstrap-signer-controller"].iter().any(|name| controllers.contains(name));
-    flags.refuse_if(!signs, "controllers", "no node could join; add bootstrapsigner and tokencleaner, as kubeadm does");
+    flags.refuse_if(
+        !signs,
+        "controllers",
+        "no node could join without the bootstrapsigner controller; add bootstrapsigner and tokencleaner, as kubeadm \
+         does",
+    );
     flags.one_of("cloud-provider", &["external"]);
     flags.one_of("cidr-allocator-type", &["RangeAllocator"]);
     flags.within(&["concurrent-service-endpoint-syncs", "mirroring-concurrent-service-endpoint-syncs"], 1.0..=50.0);
@@ -21,8 +26,8 @@ pub fn check_manager(flags: &Settings) {
     for signer in ["kubelet-serving", "kubelet-client", "kube-apiserver-client", "legacy-unknown"] {
         let [certificate, key] = ["cert", "key"].map(|part| format!("cluster-signing-{signer}-{part}-file"));
         flags.together(&certificate, &key);
-        let problem =
-            "needs cluster-signing-cert-file and cluster-signing-key-file set to '', which kubeadm sets otherwise";
+        let problem = "needs cluster-signing-cert-file and cluster-signing-key-file set to '', because kubeadm sets \
+             both by default";
         flags.refuse_if(has_one_signer && flags.has(&certificate), &certificate, problem);
     }
 }
@@ -31,7 +36,7 @@ pub fn check_scheduler(flags: &Settings) {
     check_serving(flags);
     flags.together("tls-cert-file", "tls-private-key-file");
     let own = if flags.program.name == "kube-scheduler" { 10259.0 } else { 10257.0 };
-    let problem = format!("kubeadm's probes ask port {own}; leave this flag out");
+    let problem = format!("kubeadm's probes use port {own}; leave this flag out");
     flags.refuse_if(flags.number("secure-port").is_some_and(|port| port != own), "secure-port", problem);
     flags.within(&["kube-api-burst"], NOT_NEGATIVE);
     if flags.is_on("leader-elect") != Some(false) {
@@ -43,7 +48,7 @@ pub fn check_scheduler(flags: &Settings) {
     }
 }
 
-/// What they have in common with the API server.
+/// Checks the flags that the controller manager and the scheduler share with the API server.
 pub fn check_serving(flags: &Settings) {
     flags.check_common(["tls-min-version", "tls-cipher-suites", "logging-format", "show-hidden-metrics-for-version"]);
     flags.within(&["v"], NOT_NEGATIVE);
@@ -54,5 +59,5 @@ pub fn check_serving(flags: &Settings) {
     let headers = flags.items("requestheader-uid-headers").unwrap_or_default();
     flags.needs_gate(!headers.is_empty(), "requestheader-uid-headers", "RemoteRequestHeaderUID");
     let has_standard = headers.is_empty() || headers.iter().any(|header| header.eq_ignore_ascii_case("X-Remote-Uid"));
-    flags.refuse_if(!has_standard, "requestheader-uid-headers", "needs X-Remote-Uid among them");
+    flags.refuse_if(!has_standard, "requestheader-uid-headers", "needs X-Remote-Uid among these headers");
 }

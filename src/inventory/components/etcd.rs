@@ -6,7 +6,7 @@ use crate::inventory::yaml::field::Field;
 use crate::model::known::{Kind, Known};
 use crate::model::{HostPort, NamedFile, Version, minors};
 
-/// The minor of the etcd 3 that the control planes will run.
+/// The minor version of etcd 3 that the control planes will run.
 pub fn series(kubeadm: &Field, version: Version) -> u32 {
     let tag = kubeadm.tree.find(&["etcd", "local", "imageTag"]).as_text();
     tag.and_then(|tag| tag.split('.').nth(1)?.parse().ok()).unwrap_or(minors::etcd_series(version))
@@ -55,19 +55,20 @@ pub fn check(flags: &Settings) {
     flags.refuse_if(
         lacks_loopback,
         "listen-client-urls",
-        "the API server and kubelift ask https://127.0.0.1:2379; add that",
+        "the API server and kubelift connect to https://127.0.0.1:2379; add that URL",
     );
     flags.refuse_if(
         flags.has("wal-dir"),
         "wal-dir",
-        "a restore would leave the old log there, and no volume holds it; remove this flag",
+        "a restore would leave the old write-ahead log there, and etcd's pod has no volume for that directory; remove \
+         this flag",
     );
     for name in ["discovery", "discovery-srv", "discovery-endpoints"] {
         flags.refuse_if(flags.has(name), name, "kubeadm names the members itself; remove this flag");
     }
 }
 
-/// With which the API servers reach an external one. kubeadm mounts them.
+/// The TLS files with which the API servers connect to an external etcd. kubeadm mounts these files.
 pub fn client_files(kubeadm: &Field) -> Vec<NamedFile> {
     let named = |key: &str| {
         let path = kubeadm.tree.find(&["etcd", "external", key]).as_text().filter(|path| !path.is_empty())?.into();

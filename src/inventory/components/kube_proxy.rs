@@ -5,7 +5,7 @@ use super::{Context, values};
 use crate::inventory::yaml::field::Field;
 use crate::support::yaml::tree::truth;
 
-/// A setting of kube-proxy, and the value of Cilium's that does its job.
+/// Each kube-proxy setting, with the equivalent value of Cilium's chart.
 const IN_CILIUM: [(&str, &str); 3] = [
     ("nodePortAddresses", "nodePort.addresses"),
     ("healthzBindAddress", "kubeProxyReplacementHealthzBindAddr"),

@@ -25,7 +25,7 @@ pub fn check(section: &Field, minor: u32) {
     }
     let gates = section.get("featureGates");
     for (gate, field) in if gates.is_map() { gates.entries() } else { Vec::new() } {
-        kubeadm.takes(Kind::Gate, gate, &field);
+        kubeadm.check_name(Kind::Gate, gate, &field);
     }
     let algorithms = Vec::from_iter(ALGORITHMS.iter().filter(|(_, from)| *from <= minor).map(|(name, _)| *name));
     one_of(&section.get("encryptionAlgorithm"), &algorithms);
@@ -47,7 +47,7 @@ pub fn check(section: &Field, minor: u32) {
     }
 }
 
-/// kubeadm passes these on unchecked, and the kubelet then ignores the whole pod.
+/// kubeadm does not validate `extraVolumes`, and the kubelet ignores a static pod that has an invalid volume.
 fn volumes(kubeadm: Program, list: &Field) {
     kubeadm.check_key("extraVolumes", list);
     let all = list.items();
@@ -65,7 +65,7 @@ fn volumes(kubeadm: Program, list: &Field) {
                     "expected an absolute path"
                 });
             } else if key != "hostPath" && all[..at].iter().any(|other| other.tree.get(key).as_text() == Some(text)) {
-                field.unfit("another volume has this too; each needs its own");
+                field.unfit("another volume has this value too; each needs its own");
             }
         }
         one_of(&volume.get("pathType"), &PATH_TYPES);

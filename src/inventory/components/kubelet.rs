@@ -19,7 +19,8 @@ const SIGNALS: [&str; 9] = [
     "containerfs.inodesFree",
 ];
 const RESERVATIONS: [&str; 2] = ["systemReserved", "kubeReserved"];
-/// An option of the static CPU manager, and the minors from which it exists and is no longer alpha.
+/// Each option of the static CPU manager, the minor version that added it, and the minor version in which it left
+/// alpha.
 const CPU_OPTIONS: [(&str, u32, u32); 6] = [
     ("full-pcpus-only", 0, 0),
     ("distribute-cpus-across-numa", 0, 33),
@@ -102,7 +103,7 @@ fn images_and_logs(settings: &Settings) {
     settings.within(&["containerLogMonitorInterval"], 3.0..=f64::MAX);
     let is_size = |text: &str| quantity(text).is_some_and(|bytes| bytes.fract() == 0.0);
     settings.expect("containerLogMaxSize", is_size, "a size, such as 10Mi");
-    // The kubelet resolves a relative one against its configuration's folder.
+    // The kubelet resolves a relative path against the directory of its configuration file.
     let is_normal = |path: &str| path.is_ascii() && (!path.starts_with('/') || is_normal_path(path));
     settings.expect("podLogsDir", is_normal, "a path in ASCII, without `..` or a trailing slash");
     const POLICY: &str = "imagePullCredentialsVerificationPolicy";
@@ -131,25 +132,30 @@ fn reservations(settings: &Settings) {
     ];
     settings.each_one_of(ENFORCED, &kinds[..if settings.program.minor < 32 { 4 } else { 6 }]);
     let enforced = settings.items(ENFORCED).unwrap_or(vec!["pods"]);
-    settings.refuse_if(enforced.contains(&"none") && enforced.len() > 1, ENFORCED, "`none` has to stand alone");
+    settings.refuse_if(
+        enforced.contains(&"none") && enforced.len() > 1,
+        ENFORCED,
+        "`none` has to stand alone in this list",
+    );
     for (kind, cgroup) in [("system-reserved", "systemReservedCgroup"), ("kube-reserved", "kubeReservedCgroup")] {
         let forms = enforced.iter().filter(|it| it.starts_with(kind)).count();
         settings.refuse_if(forms > 0 && !settings.has(cgroup), ENFORCED, format!("{kind} needs {cgroup}"));
-        settings.refuse_if(forms > 1, ENFORCED, format!("keep one form of {kind}"));
+        settings.refuse_if(forms > 1, ENFORCED, format!("keep one form of {kind}: with `-compressible`, or without"));
         settings.excludes("reservedSystemCPUs", cgroup);
     }
-    let is_idle = settings.is_on("cgroupsPerQOS") == Some(false) && enforced.iter().any(|kind| *kind != "none");
+    let enforces_without_cgroups =
+        settings.is_on("cgroupsPerQOS") == Some(false) && enforced.iter().any(|kind| *kind != "none");
     let is_by_default = settings.get("systemReserved.memory").is_some_and(|memory| !memory.is_written());
-    let problem =
-        "that would limit all of the system to kubelift's small default reservation; set systemReserved.memory";
+    let problem = "system-reserved would limit all system processes to kubelift's small default reservation; set \
+         systemReserved.memory";
     settings.refuse_if(enforced.contains(&"system-reserved") && is_by_default, ENFORCED, problem);
-    settings.refuse_if(is_idle, "cgroupsPerQOS", format!("false needs {ENFORCED}: [none]"));
+    settings.refuse_if(enforces_without_cgroups, "cgroupsPerQOS", format!("false needs {ENFORCED}: [none]"));
     settings.needs("systemCgroups", "cgroupRoot");
     let is_span = |span: &str| {
         let (first, last) = span.split_once('-').unwrap_or((span, span));
         first.parse::<u32>().is_ok_and(|first| last.parse().is_ok_and(|last: u32| first <= last))
     };
-    settings.expect("reservedSystemCPUs", |text| text.split(',').all(is_span), "processors, such as 0-1,4");
+    settings.expect("reservedSystemCPUs", |text| text.split(',').all(is_span), "a list of CPUs, such as 0-1,4");
 }
 
 fn cpu_manager(settings: &Settings) {
@@ -247,14 +253,18 @@ fn pods(settings: &Settings) {
         let is_shared_memory = name.strip_prefix("kernel.").is_some_and(|rest| NAMESPACED_SYSCTLS.contains(&rest));
         is_word(&name, "._-") && (name.starts_with("net.") || name.starts_with("fs.mqueue.") || is_shared_memory)
     };
-    let expected = "a parameter that a pod has for itself: net.*, fs.mqueue.*, kernel.sem, kernel.shm* or kernel.msg*";
+    let expected = "a namespaced sysctl: net.*, fs.mqueue.*, kernel.sem, kernel.shm* or kernel.msg*";
     settings.expect_each("allowedUnsafeSysctls", is_namespaced, expected);
     const BACK_OFF: &str = "crashLoopBackOff.maxContainerRestartPeriod";
     settings.within(&[BACK_OFF], 1.0..=300.0);
     settings.needs_gate(settings.has(BACK_OFF), BACK_OFF, "KubeletCrashLoopBackOffMax");
-    let is_whole = |ids: f64| ids > 0.0 && ids % 65536.0 == 0.0;
+    let is_valid_count = |ids: f64| ids > 0.0 && ids % 65536.0 == 0.0;
     let ids = "userNamespaces.idsPerPod";
-    settings.refuse_if(settings.number(ids).is_some_and(|ids| !is_whole(ids)), ids, "expected a multiple of 65536");
+    settings.refuse_if(
+        settings.number(ids).is_some_and(|ids| !is_valid_count(ids)),
+        ids,
+        "expected a multiple of 65536",
+    );
     for taint in settings.get("registerWithTaints").map(|list| list.items()).unwrap_or_default() {
         let effect = taint.tree.get("effect").as_text().unwrap_or_default();
         if !["", "NoSchedule", "PreferNoSchedule", "NoExecute"].contains(&effect) {
@@ -263,7 +273,7 @@ fn pods(settings: &Settings) {
     }
 }
 
-/// The paths of a map's keys. Any that is not among `choices` is refused.
+/// Returns the full paths of the keys in the map `name`, and refuses any key that is not among `choices`.
 fn keys_among<'s>(settings: &'s Settings, name: &str, choices: &[&str]) -> Vec<&'s str> {
     for (key, path) in settings.under(name) {
         settings.refuse_if(!choices.contains(&key), path, format!("{key} is not known; {}", suggest(key, choices)));

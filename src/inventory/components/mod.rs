@@ -1,5 +1,6 @@
-//! Checks what the inventory passes on to Kubernetes' components: against what the chosen version takes, against each
-//! other, and against what kubelift sets up. The lab's scenario `compared` holds these rules against the real programs.
+//! Validates the settings that the inventory passes to Kubernetes' components: against what the chosen version accepts,
+//! against each other, and against what kubelift sets up. The lab scenario `compared` checks these rules against the
+//! real programs.
 
 mod api_server;
 mod companions;
@@ -32,7 +33,7 @@ use crate::model::{
     Endpoint, Host, HostFile, IgnoredChecks, NamedFile, Network, Node, Policies, Scope, Scoped, Version,
 };
 
-/// Each one's key in the inventory, and its program.
+/// Each static pod's key in the inventory, and the name of its program.
 pub const STATIC_PODS: [(&str, &str); 4] = [
     ("apiServer", "kube-apiserver"),
     ("controllerManager", "kube-controller-manager"),
@@ -40,8 +41,8 @@ pub const STATIC_PODS: [(&str, &str); 4] = [
     ("etcd", "etcd"),
 ];
 
-/// Also gives values their types and the static pods their volumes, in the finalized inventory. Returns the files that
-/// the settings name.
+/// Returns the files that the settings refer to. Also updates the finalized inventory: converts values to their types,
+/// and adds volumes to the static pods.
 pub fn check(root: &Field, context: &Context, version: Version, ranges: Ranges) -> Vec<Scoped<NamedFile>> {
     let (services, minor, mut named) = (root.get("services"), version.minor, Vec::new());
     let section = services.get("kubeadm");
@@ -52,7 +53,7 @@ pub fn check(root: &Field, context: &Context, version: Version, ranges: Ranges) 
             _ => (section.get(key), minor),
         };
         let mut mounts = volumes::Mounts::of(program, &own, &section, context);
-        for (nodes, patches) in patched(&services, key, context, Scope::CONTROL_PLANES) {
+        for (nodes, patches) in group_by_patches(&services, key, context, Scope::CONTROL_PLANES) {
             let flags = Settings::of_flags(program, minor, [own.get("extraArgs")].into_iter().chain(patches));
             match program {
                 "kube-apiserver" => api_server::check(&flags, &nodes, &services, context),
@@ -69,7 +70,7 @@ pub fn check(root: &Field, context: &Context, version: Version, ranges: Ranges) 
         named.extend(plugins.into_iter().map(|item| Scoped { scope: Scope::CONTROL_PLANES, item }));
         mounts.finalize();
     }
-    for (nodes, patches) in patched(&services, "kubelet", context, Scope::KUBERNETES) {
+    for (nodes, patches) in group_by_patches(&services, "kubelet", context, Scope::KUBERNETES) {
         let settings =
             Settings::of_keys("kubelet", minor, [services.get("kubeadm_kubelet")].into_iter().chain(patches));
         kubelet::check(&settings);
@@ -82,8 +83,8 @@ pub fn check(root: &Field, context: &Context, version: Version, ranges: Ranges) 
     named
 }
 
-/// The nodes that have the same patches, with those patches.
-fn patched<'a>(
+/// Groups the nodes by the patches that apply to them, so that each combination is checked once.
+fn group_by_patches<'a>(
     services: &Field<'a>,
     key: &'a str,
     context: &Context<'a>,
@@ -102,7 +103,7 @@ fn scoped(nodes: &[&Node], files: Vec<NamedFile>) -> impl Iterator<Item = Scoped
     files.into_iter().map(move |item| Scoped { scope: scope(), item })
 }
 
-/// What the other sections contribute.
+/// What these checks need from the other sections of the inventory.
 pub struct Context<'a> {
     pub network: Option<&'a Network>,
     pub files: &'a [Scoped<HostFile>],

@@ -11,7 +11,7 @@ use crate::model::{Cilium, Cni, NODE_PREFIX, room_for_nodes};
 use crate::support::yaml::overlay;
 
 const MASK: &str = "node-cidr-mask-size";
-/// The most by which a node's range may be longer than that of all pods.
+/// A node's prefix may be at most this many bits longer than the prefix of the pod CIDR.
 const MOST_BITS: u8 = 16;
 
 #[derive(Clone, Copy)]
@@ -31,7 +31,7 @@ pub fn check(root: &Field, ranges: Ranges, flags: &Settings, context: &Context) 
     }
     let cilium = context.cilium().filter(|cilium| cilium.allocates_ranges());
     let is_ours = context.network.is_some_and(|network| network.wanted == Some(Cni::Cilium));
-    cilium.into_iter().filter(|_| is_ours).for_each(|cilium| ciliums_pool(&field, ranges.pods, cilium, context));
+    cilium.into_iter().filter(|_| is_ours).for_each(|cilium| check_cilium_pool(&field, ranges.pods, cilium, context));
     let is_flannel = context.network.is_some_and(|network| network.cni == Some(Cni::Flannel));
     let is_needed = is_flannel || context.cilium().is_some_and(uses_node_ranges);
     let problem = "the pod network takes each node's range from its Node; leave this flag out";
@@ -45,7 +45,7 @@ fn services(field: &Field, ranges: &[IpNet], context: &Context) {
     for range in ranges.iter().filter(|range| !(4..=20).contains(&host_bits(range))) {
         let longest = range.max_prefix_len();
         field.unfit(format!(
-            "kubeadm takes a /{} to a /{} here, and no /{}",
+            "kubeadm takes a /{} to a /{} here, but this range is a /{}",
             longest - 20,
             longest - 4,
             range.prefix_len()
@@ -58,7 +58,7 @@ fn services(field: &Field, ranges: &[IpNet], context: &Context) {
     }
 }
 
-fn ciliums_pool(field: &Field, ranges: &[IpNet], cilium: &Cilium, context: &Context) {
+fn check_cilium_pool(field: &Field, ranges: &[IpNet], cilium: &Cilium, context: &Context) {
     let mut values = cilium.datapath(ranges);
     overlay(&mut values, cilium.chart.values.clone().into());
     let pool = &Value::from(values)["ipam"]["operator"];
@@ -68,7 +68,7 @@ fn ciliums_pool(field: &Field, ranges: &[IpNet], cilium: &Cilium, context: &Cont
         let fix = format!(
             "on a running cluster, add a range to plugins.cilium.values.ipam.operator.clusterPool{family}PodCIDRList"
         );
-        lack_of_room(&ranges, prefix, context).into_iter().for_each(|lack| field.unfit(format!("{lack}; {fix}")));
+        capacity_problem(&ranges, prefix, context).into_iter().for_each(|lack| field.unfit(format!("{lack}; {fix}")));
     }
 }
 
@@ -77,10 +77,11 @@ fn node_ranges(field: &Field, range: IpNet, is_dual_stack: bool, flags: &Setting
         if range.addr().is_ipv4() { ("ipv4", "ipv6", NODE_PREFIX) } else { ("ipv6", "ipv4", 64) };
     let (own, other) = (format!("{MASK}-{own}"), format!("{MASK}-{other}"));
     flags.refuse_if(is_dual_stack, MASK, format!("with two address families, use {MASK}-ipv4 and {MASK}-ipv6"));
-    flags.refuse_if(!is_dual_stack, &other, "the pods have no range of this family");
+    flags.refuse_if(!is_dual_stack, &other, "the pods have no range of this address family; remove this flag");
     flags.excludes(MASK, &own);
     let given = |name: &str| flags.text(name).and_then(|text| text.parse::<u8>().ok());
-    // kubeadm looks only at the flag of the family, and the controller manager lets an IPv4 range be cut finer.
+    // kubeadm validates only the flag with the `-ipv4` or `-ipv6` suffix. The controller manager applies `MOST_BITS`
+    // only to IPv6.
     let (for_kubeadm, prefix) = (given(&own).unwrap_or(default), given(&own).or(given(MASK)).unwrap_or(default));
     let fits = |prefix: u8| (range.prefix_len()..=range.prefix_len() + MOST_BITS).contains(&prefix);
     let is_unfit =
@@ -88,16 +89,18 @@ fn node_ranges(field: &Field, range: IpNet, is_dual_stack: bool, flags: &Setting
     if is_unfit || !fits(for_kubeadm) {
         let prefix = if is_unfit { prefix } else { for_kubeadm };
         return field.unfit(format!(
-            "{range} cannot be cut into a /{prefix} for each node, which may be up to {MOST_BITS} bits longer; \
-             change the range, or the controller manager's {own}"
+            "{range} cannot be cut into a /{prefix} for each node: a node's prefix must be 0 to {MOST_BITS} bits \
+             longer than the range's; change the range, or the controller manager's {own}"
         ));
     }
-    match (context.network.and_then(|network| network.cni), lack_of_room(&[range], prefix, context)) {
+    match (context.network.and_then(|network| network.cni), capacity_problem(&[range], prefix, context)) {
         // Calico cuts the range into blocks of its own.
         (Some(Cni::Calico), _) | (_, None) => {}
         (Some(Cni::Flannel), Some(lack)) => field.unfit(lack),
         (_, Some(lack)) if context.cilium().is_some_and(uses_node_ranges) => field.unfit(lack),
-        (_, Some(lack)) => field.warn(format!("{lack}, unless the pod network has ranges of its own")),
+        (_, Some(lack)) => {
+            field.warn(format!("{lack}, unless the pod network allocates addresses from ranges of its own"))
+        }
     }
 }
 
@@ -106,12 +109,13 @@ fn uses_node_ranges(cilium: &Cilium) -> bool {
 }
 
 /// A node that gets no range of its own never becomes Ready.
-fn lack_of_room(ranges: &[IpNet], prefix: u8, context: &Context) -> Option<String> {
+fn capacity_problem(ranges: &[IpNet], prefix: u8, context: &Context) -> Option<String> {
     let (room, nodes) =
         (room_for_nodes(ranges, prefix), context.nodes.iter().filter(|it| it.runs_kubernetes()).count());
     let fit = if room == 1 { "1 node fits".to_owned() } else { format!("{room} nodes fit") };
-    (room < nodes)
-        .then(|| format!("with a /{prefix} each, only {fit} in this range, and there are {nodes}; use a wider one"))
+    (room < nodes).then(|| {
+        format!("with a /{prefix} each, only {fit} in this range, and there are {nodes} nodes; use a wider range")
+    })
 }
 
 fn host_bits(range: &IpNet) -> u8 {

@@ -1,4 +1,4 @@
-//! containerd's settings, against each other and against the kubelet's.
+//! Checks that containerd's settings agree with each other and with the kubelet's.
 
 use toml::{Table, Value};
 
@@ -11,7 +11,8 @@ use crate::model::containerd::{
 const RUNC_SHIM: &str = "io.containerd.runc.v2";
 const DRIVER: [&str; 2] = ["options", "SystemdCgroup"];
 
-/// `config` is `field` in the newest format. Its further runtimes get the cgroup driver of the default one.
+/// `config` is `field`, converted to containerd's newest format. Additional runtimes in `config` are given the cgroup
+/// driver of the default runtime.
 pub fn check(field: &Field, config: &mut Table, kubelets_driver: Option<&str>) {
     registries(field, config);
     service(field, config);
@@ -43,7 +44,7 @@ fn service(field: &Field, config: &Table) {
     let mut disabled =
         config.get("disabled_plugins").and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str);
     if disabled.any(|name| name.split('.').any(|part| part == "cri")) {
-        field.unfit("the kubelet needs containerd's CRI; take it out of disabled_plugins");
+        field.unfit("the kubelet needs containerd's CRI plugin; take it out of disabled_plugins");
     }
     if text(config, &["plugins", GRPC, "address"]).is_some_and(|address| !is_its_socket(address)) {
         field.unfit(format!(
@@ -62,7 +63,8 @@ fn service(field: &Field, config: &Table) {
     }
 }
 
-/// With two drivers on one node, systemd moves the containers of one of them, and the kubelet restarts those for ever.
+/// With two cgroup drivers on one node, systemd moves one driver's containers to other cgroups, and the kubelet then
+/// restarts those containers endlessly.
 fn cgroup_drivers(field: &Field, config: &mut Table, kubelets_driver: Option<&str>) {
     let of_runc = runtimes(config).filter(|(_, runtime)| text(runtime, &["runtime_type"]) == Some(RUNC_SHIM));
     let drivers =
@@ -70,13 +72,22 @@ fn cgroup_drivers(field: &Field, config: &mut Table, kubelets_driver: Option<&st
     let of = |wanted: &str| drivers.iter().find(|(name, _)| name == wanted).and_then(|(_, driver)| *driver);
     let is_systemd = of(text(config, DEFAULT_RUNTIME).unwrap_or("runc")).or(of("runc")).unwrap_or(false);
     if kubelets_driver.is_some_and(|driver| (driver == "systemd") != is_systemd) {
-        field.warn("runc's SystemdCgroup contradicts the kubelet's cgroupDriver, and on containerd 1.x pods then restart again and again");
+        field.warn(
+            "runc's SystemdCgroup contradicts the kubelet's cgroupDriver, and on containerd 1.x pods then restart \
+             again and again",
+        );
     }
     for (name, driver) in drivers.iter().filter(|(_, driver)| driver.unwrap_or(false) != is_systemd) {
         match driver {
-            // Such a section says all that the hosts have, as an import's does.
-            None if !field.is_replaced() => set_unless_given(config, &[RUNTIMES, &[name], &DRIVER].concat(), true.into()),
-            _ => field.warn(format!("the runtime {name} has another cgroup driver than the default one; set its options.SystemdCgroup to {is_systemd}")),
+            // A section marked `'<<': replace`, as an import writes it, is the hosts' complete configuration, so
+            // nothing is added to it.
+            None if !field.is_replaced() => {
+                set_unless_given(config, &[RUNTIMES, &[name], &DRIVER].concat(), true.into())
+            }
+            _ => field.warn(format!(
+                "the runtime {name} has another cgroup driver than the default runtime; set its options.SystemdCgroup \
+                 to {is_systemd}"
+            )),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! One component's flags or configuration as a node gets them, and the words in which rules about them are written.
+//! One component's flags or configuration as a node gets them, with helpers for writing validation rules.
 
 use std::fmt::Display;
 use std::ops::RangeInclusive;
@@ -19,12 +19,12 @@ const TLS_VERSIONS: [&str; 4] = ["VersionTLS10", "VersionTLS11", "VersionTLS12",
 
 pub struct Settings<'a> {
     pub program: Program,
-    /// By a flag's name, or a key's path with dots. The last of a name counts.
+    /// Keyed by flag name, or by a key's dotted path. If a name repeats, the last entry wins.
     set: Vec<(String, Field<'a>)>,
     gates: IndexMap<&'a str, (bool, Field<'a>)>,
 }
 
-/// A map, or a list of `name` and `value`.
+/// Reads flags that are written either as a map or as a list of `name` and `value`.
 pub fn flags<'a>(field: &Field<'a>) -> Vec<(&'a str, Field<'a>)> {
     let named = |item: Field<'a>| {
         let item = item.keys(&["name", "value"], &[]);
@@ -42,7 +42,7 @@ pub fn flags<'a>(field: &Field<'a>) -> Vec<(&'a str, Field<'a>)> {
 }
 
 impl<'a> Settings<'a> {
-    /// Checks their names and types too.
+    /// Merges layers of flags, and checks each flag's name and type.
     pub fn of_flags(name: &'static str, minor: u32, layers: impl Iterator<Item = Field<'a>>) -> Self {
         let set = layers.flat_map(|layer| flags(&layer)).map(|(name, field)| (name.replace('_', "-"), field)).collect();
         let mut settings = Self { program: Program { name, minor }, set, gates: IndexMap::new() };
@@ -66,7 +66,7 @@ impl<'a> Settings<'a> {
         settings
     }
 
-    /// So does this.
+    /// Merges layers of a configuration file, and checks each key's name and type.
     pub fn of_keys(name: &'static str, minor: u32, layers: impl Iterator<Item = Field<'a>>) -> Self {
         let mut settings = Self { program: Program { name, minor }, set: Vec::new(), gates: IndexMap::new() };
         for (key, field) in layers.filter(Field::is_map).flat_map(|layer| layer.entries()) {
@@ -88,7 +88,7 @@ impl<'a> Settings<'a> {
 
     fn check_gates(&self) {
         for (gate, (on, field)) in &self.gates {
-            let is_taken = self.program.takes(Kind::Gate, gate, field).is_some();
+            let is_taken = self.program.check_name(Kind::Gate, gate, field).is_some();
             if is_taken && self.program.known(Kind::Gate).locked(gate) == Some(!on) && !self.has("emulated-version") {
                 field.unfit(format!("the feature gate {gate} is locked to {}; remove it", !on));
             }
@@ -107,12 +107,12 @@ impl<'a> Settings<'a> {
         self.set.iter().rev().find(|(own, _)| own == name).map(|(_, field)| field)
     }
 
-    /// The keys of a map, with their full paths.
+    /// The keys under the map `name`, each with its full path.
     pub fn under(&self, name: &str) -> IndexMap<&str, &str> {
         self.all().filter_map(|(path, _)| Some((path.strip_prefix(name)?.strip_prefix('.')?, path))).collect()
     }
 
-    /// An empty value takes a setting back.
+    /// An empty value counts as unset.
     pub fn has(&self, name: &str) -> bool {
         self.get(name).is_some_and(|field| field.tree.as_text() != Some(""))
     }
@@ -121,7 +121,8 @@ impl<'a> Settings<'a> {
         self.get(name).and_then(literal).filter(|text| !text.is_empty())
     }
 
-    /// Those of a list, or between commas. `None` leaves the default.
+    /// The items of a list, or of a comma-separated value. `None` if the setting is absent, so that its default
+    /// applies.
     pub fn items(&self, name: &str) -> Option<Vec<&'a str>> {
         let field = self.get(name)?;
         if let Form::List(_) = &field.tree.kind {
@@ -135,20 +136,20 @@ impl<'a> Settings<'a> {
         truth(self.text(name)?)
     }
 
-    /// A duration counts in seconds.
+    /// A duration is converted to seconds.
     pub fn number(&self, name: &str) -> Option<f64> {
         let text = self.text(name)?;
         self.get(name)?.tree.to_json().as_f64().or(text.parse().ok()).or_else(|| values::seconds(text))
     }
 
-    /// `None` where its default is not known.
+    /// Whether the feature gate is on. `None` if it is not set and its default is not known.
     pub fn gate(&self, name: &str) -> Option<bool> {
         let known = self.program.known(Kind::Gate);
         let is_plain = known.is_current() && !self.gates.keys().any(|gate| gate.starts_with("All"));
         self.gates.get(name).map(|(on, _)| *on).or_else(|| known.default_of(name).filter(|_| is_plain))
     }
 
-    /// Reports at `name`, if that is set.
+    /// Reports `problem` on the setting `name`. Does nothing if that setting is absent.
     pub fn refuse_if(&self, is_wrong: bool, name: &str, problem: impl Display) {
         self.get(name).filter(|_| is_wrong).into_iter().for_each(|field| field.unfit(&problem));
     }
@@ -184,7 +185,7 @@ impl<'a> Settings<'a> {
     pub fn each_known(&self, name: &str, kind: Kind) {
         for (item, field) in self.items(name).into_iter().flatten().zip(self.get(name).into_iter().cycle()) {
             if kind != Kind::Controller || item != "*" {
-                self.program.takes(
+                self.program.check_name(
                     kind,
                     if kind == Kind::Controller { item.trim_start_matches('-') } else { item },
                     field,
@@ -207,7 +208,7 @@ impl<'a> Settings<'a> {
         }
     }
 
-    /// `holds` has to be true of two settings, each of which is given with its default.
+    /// Refuses two settings for which `holds` is false. Each setting is given as its name and its default.
     pub fn compare(&self, first: (&str, f64), holds: fn(f64, f64) -> bool, second: (&str, f64), rule: &str) {
         let [a, b] = [first, second].map(|(name, default)| self.number(name).unwrap_or(default));
         let blamed = if self.has(first.0) { first.0 } else { second.0 };
@@ -241,19 +242,19 @@ impl<'a> Settings<'a> {
         blamed.into_iter().for_each(|(_, field)| field.unfit(format!("the feature gate {gate} needs {other}")));
     }
 
-    /// What every component has, each under these names: the least TLS version, the cipher suites, the format of logs,
-    /// and the version whose hidden metrics show.
+    /// Checks the settings that every component has. The arguments are this component's names for the minimum TLS
+    /// version, the cipher suites, the log format, and the version whose hidden metrics are shown.
     pub fn check_common(&self, [version, ciphers, format, metrics]: [&str; 4]) {
         self.one_of(version, &TLS_VERSIONS);
         self.each_known(ciphers, Kind::Cipher);
         let suites = self.items(ciphers).unwrap_or_default();
         let is_fit = suites.iter().any(|it| it.starts_with("TLS_ECDHE_") && it.ends_with("_AES_128_GCM_SHA256"));
         let has_http2 = self.is_on("disable-http2-serving") != Some(true) && self.text(version) != Some("VersionTLS13");
-        let problem =
-            "HTTP/2 needs TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256 or TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256 among them";
+        let problem = "HTTP/2 needs TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256 or TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256 \
+             among these cipher suites";
         self.refuse_if(!suites.is_empty() && !is_fit && has_http2, ciphers, problem);
         self.one_of(format, &["text", "json"]);
         let previous = format!("1.{}", self.program.minor.saturating_sub(1));
-        self.expect(metrics, |text| text == previous, &format!("the previous minor, {previous}"));
+        self.expect(metrics, |text| text == previous, &format!("the previous minor version, {previous}"));
     }
 }

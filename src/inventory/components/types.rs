@@ -1,4 +1,4 @@
-//! Names and types, against those that the chosen version takes.
+//! Checks the names and types of settings against those that the chosen version accepts.
 
 use serde_json::Value;
 
@@ -9,7 +9,7 @@ use crate::model::quantity;
 use crate::support::yaml::error::suggest;
 use crate::support::yaml::tree::{Kind as Form, truth};
 
-/// One program at one of its minors.
+/// One program at one minor version.
 #[derive(Clone, Copy)]
 pub struct Program {
     pub name: &'static str,
@@ -21,8 +21,8 @@ impl Program {
         Known::of(self.name, kind, self.minor)
     }
 
-    /// The type of a name that it takes. Any other is reported at `field`.
-    pub fn takes(self, kind: Kind, name: &str, field: &Field) -> Option<&'static str> {
+    /// Returns the setting's type if the program accepts `name`. Otherwise reports the name on `field`.
+    pub fn check_name(self, kind: Kind, name: &str, field: &Field) -> Option<&'static str> {
         let known = self.known(kind);
         let (parent, own) =
             name.rsplit_once('.').filter(|_| kind == Kind::Key).map_or(("", name), |(it, own)| (it, own));
@@ -49,15 +49,16 @@ impl Program {
             Verdict::Unchecked => {
                 let newest = self.at(known.newest());
                 field.warn(format!(
-                    "{newest}, the newest that kubelift knows, has no {what} {own}; unless it is new, {}",
+                    "{newest}, the newest that kubelift knows, has no {what} {own}; unless a later version added it, \
+                     {}",
                     nearest()
                 ));
                 return None;
             }
         };
-        // kubeadm leaves such a key out.
+        // kubeadm drops an unknown key, so the key does no harm.
         if kind == Kind::Key {
-            field.doubt(problem)
+            field.report_no_effect(problem)
         } else {
             field.unfit(problem)
         }
@@ -65,8 +66,8 @@ impl Program {
     }
 
     pub fn check_flag(self, name: &str, field: &Field) {
-        let (Some(of_type), Some(text)) = (self.takes(Kind::Flag, name, field), literal(field)) else { return };
-        // `--help` has one name for several kinds of pairs.
+        let (Some(of_type), Some(text)) = (self.check_name(Kind::Flag, name, field), literal(field)) else { return };
+        // `--help` prints the same type name for several different KEY=VALUE syntaxes.
         let of_type = match name {
             "oidc-required-claim" => "pair",
             "runtime-config" => "string",
@@ -83,9 +84,10 @@ impl Program {
         }
     }
 
-    /// A template gives text, and YAML takes `1` for a number, so each value is also given its type.
+    /// Also converts each value to its proper type, because a template always yields text, and YAML reads an unquoted
+    /// `1` as a number.
     pub fn check_key(self, path: &str, field: &Field) {
-        let Some(of_type) = self.takes(Kind::Key, path, field).filter(|_| field.is_set()) else { return };
+        let Some(of_type) = self.check_name(Kind::Key, path, field).filter(|_| field.is_set()) else { return };
         if field.is_secret() && field.revealed().is_none() {
             return;
         }
@@ -120,7 +122,7 @@ impl Program {
     }
 }
 
-/// Its text, unless that is known only on the host.
+/// The field's text, unless the text has a `$(VARIABLE)` that is expanded only on the host.
 pub fn literal<'a>(field: &Field<'a>) -> Option<&'a str> {
     field.revealed().filter(|text| !text.contains("$("))
 }

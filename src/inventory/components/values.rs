@@ -15,7 +15,7 @@ pub fn boolean(text: &str) -> Option<bool> {
     }
 }
 
-/// Of a duration, such as `1h30m`.
+/// Parses a Go duration, such as `1h30m`.
 pub fn seconds(text: &str) -> Option<f64> {
     let (sign, mut rest) =
         text.strip_prefix('-').map_or((1.0, text.strip_prefix('+').unwrap_or(text)), |it| (-1.0, it));
@@ -41,7 +41,7 @@ pub fn is_range(text: &str) -> bool {
     text.parse::<IpNet>().is_ok()
 }
 
-/// With or without a port.
+/// An IP address, with or without a port.
 pub fn is_address(text: &str) -> bool {
     is_ip(text) || text.parse::<SocketAddr>().is_ok_and(|address| address.port() != 0)
 }

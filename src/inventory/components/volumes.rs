@@ -1,4 +1,4 @@
-//! What a static pod sees of its host, against the files that its flags name.
+//! Checks that each file named by a static pod's flags is mounted into the pod, and adds the missing volumes.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -15,7 +15,7 @@ use crate::support::digest::Digest;
 use crate::support::yaml::tree::truth;
 
 /// kubeadm mounts these into the API server and the controller manager.
-const AUTHORITIES: [&str; 6] = [
+const CA_DIRS: [&str; 6] = [
     "/etc/ssl/certs",
     "/etc/pki/ca-trust",
     "/etc/pki/tls/certs",
@@ -23,8 +23,9 @@ const AUTHORITIES: [&str; 6] = [
     "/usr/share/ca-certificates",
     "/usr/local/share/ca-certificates",
 ];
-/// How the flags end that name a file to read: one that all control planes share, or a node's own.
-const SHARED: [&str; 9] = [
+/// Suffixes of the flags that name an input file. The first list is for files that all control planes share, and the
+/// second for files that differ by node.
+const SHARED_FILE_SUFFIXES: [&str; 9] = [
     "-config",
     "-config-file",
     "-policy-file",
@@ -35,7 +36,7 @@ const SHARED: [&str; 9] = [
     "-manifest",
     "service-account-key-file",
 ];
-const OWN: [&str; 8] = [
+const PER_NODE_FILE_SUFFIXES: [&str; 8] = [
     "-file",
     "kubeconfig",
     "-certfile",
@@ -45,7 +46,7 @@ const OWN: [&str; 8] = [
     "-filepath-nfs",
     "-filepath-hostpath",
 ];
-/// Files that name one another without end are not followed further.
+/// Limits how many references from one file to another are followed.
 const MOST_FILES: usize = 64;
 const LOG: &str = "audit-log-path";
 
@@ -61,7 +62,7 @@ pub struct Volume {
 pub struct Mounts<'a> {
     list: Field<'a>,
     program: &'static str,
-    /// kubeadm's, and the user's.
+    /// The volumes that kubeadm mounts, and those in the inventory's `extraVolumes`.
     given: Vec<Volume>,
     ours: Vec<Volume>,
 }
@@ -85,8 +86,8 @@ impl<'a> Mounts<'a> {
         let external = ["caFile", "certFile", "keyFile"].map(|key| kubeadm.tree.find(&["etcd", "external", key]));
         let external = Vec::from_iter(external.iter().filter_map(|file| Some(file.as_text()?.rsplit_once('/')?.0)));
         let kubeadms = match program {
-            "kube-apiserver" => [&[pki][..], &AUTHORITIES, &external].concat(),
-            "kube-controller-manager" => [&[pki, "/etc/kubernetes/controller-manager.conf"][..], &AUTHORITIES].concat(),
+            "kube-apiserver" => [&[pki][..], &CA_DIRS, &external].concat(),
+            "kube-controller-manager" => [&[pki, "/etc/kubernetes/controller-manager.conf"][..], &CA_DIRS].concat(),
             "kube-scheduler" => vec!["/etc/kubernetes/scheduler.conf"],
             _ => vec![&etcds, data],
         };
@@ -103,21 +104,24 @@ impl<'a> Mounts<'a> {
         }
         let mut mounts = Self { list, program, given, ours: Vec::new() };
         for volume in context.policies.volumes(section).into_iter().filter(|_| program == "kube-apiserver") {
-            mounts.ours.extend(mounts.holding(&volume.in_pod).is_none().then_some(volume));
+            mounts.ours.extend(mounts.volume_containing(&volume.in_pod).is_none().then_some(volume));
         }
         mounts
     }
 
-    /// Mounts those that `services.files` delivers, and refuses any other that the pod would not see.
+    /// Returns the files that the flags name. Mounts the files that `services.files` delivers, and refuses any other
+    /// file that the pod would not see.
     pub fn named_files(&mut self, flags: &Settings, context: &Context) -> Vec<NamedFile> {
         let mut named = Vec::new();
         for (name, field) in flags.all().filter(|(name, _)| *name != "runtime-config") {
-            let is_shared = name == "config" || SHARED.iter().any(|ending| name.ends_with(ending));
+            let is_shared = name == "config" || SHARED_FILE_SUFFIXES.iter().any(|ending| name.ends_with(ending));
             let paths = match literal(field).filter(|text| !text.is_empty()) {
                 Some(pair) if name == "tls-sni-cert-key" => {
                     pair.split(':').take(1).flat_map(|it| it.split(',')).collect()
                 }
-                Some(path) if is_shared || OWN.iter().any(|ending| name.ends_with(ending)) => vec![path],
+                Some(path) if is_shared || PER_NODE_FILE_SUFFIXES.iter().any(|ending| name.ends_with(ending)) => {
+                    vec![path]
+                }
                 _ => Vec::new(),
             };
             let mut paths = Vec::from_iter(paths.into_iter().map(|path| (path.to_owned(), false)));
@@ -127,12 +131,12 @@ impl<'a> Mounts<'a> {
                 let on_host = if is_ours || !seen.insert(path.clone()) {
                     None
                 } else {
-                    self.reach(&path, is_inner, field, context)
+                    self.host_path(&path, is_inner, field, context)
                 };
                 let Some(on_host) = on_host else { continue };
                 let content = context.delivered(&on_host).unwrap_or_default();
                 files::check(flags, name, &content);
-                paths.extend(self.follow(&path, &content).into_iter().map(|inner| (inner, true)));
+                paths.extend(self.follow_references(&path, &content).into_iter().map(|inner| (inner, true)));
                 named.push(NamedFile {
                     program: flags.program.name,
                     setting: format!("--{name}"),
@@ -141,61 +145,72 @@ impl<'a> Mounts<'a> {
                 });
             }
         }
-        match flags.text(LOG).filter(|path| path.starts_with('/')).map(|path| self.holding(path)) {
-            Some(Some(volume)) => {
-                flags.refuse_if(volume.read_only, LOG, "its volume is read-only; write the log elsewhere")
-            }
+        match flags.text(LOG).filter(|path| path.starts_with('/')).map(|path| self.volume_containing(path)) {
+            Some(Some(volume)) => flags.refuse_if(
+                volume.read_only,
+                LOG,
+                "the volume that holds this path is read-only; write the log elsewhere",
+            ),
             Some(None) => flags.get(LOG).into_iter().for_each(|field| {
-                field
-                    .warn("no volume holds this file, so it goes with the container; add its directory to extraVolumes")
+                field.warn(
+                    "no volume holds this file, so the log is lost when the container is replaced; add its directory \
+                     to extraVolumes",
+                )
             }),
             None => {}
         }
         named
     }
 
-    /// Those that the settings of `rbac.admission_plugins` name.
+    /// The files that the settings in `rbac.admission_plugins` refer to.
     pub fn files_of_plugins(&mut self, plugins: &Field, context: &Context) -> Vec<NamedFile> {
         let (mut named, program) = (Vec::new(), self.program);
         for (name, settings) in plugins.entries().into_iter().filter(|_| program == "kube-apiserver") {
-            for path in self.follow(POLICY_DIR, &settings.tree.to_json()) {
+            for path in self.follow_references(POLICY_DIR, &settings.tree.to_json()) {
                 let file =
                     |path| NamedFile { program, setting: format!("admission plugin {name}"), path, is_shared: true };
-                named.extend(self.reach(&path, true, &settings, context).map(file));
+                named.extend(self.host_path(&path, true, &settings, context).map(file));
             }
         }
         named
     }
 
-    /// Mounts the sockets that a file names, and returns the further files.
-    fn follow(&mut self, path: &str, content: &Value) -> Vec<String> {
+    /// Mounts the sockets that a file refers to, and returns the other files that it refers to.
+    fn follow_references(&mut self, path: &str, content: &Value) -> Vec<String> {
         let mut files = Vec::new();
         for reference in references::of(path, content) {
             match reference {
                 Reference::File(path) => files.push(path),
-                Reference::Socket(path) if self.holding(&path).is_none() => self.ours.push(around_socket(&path)),
+                Reference::Socket(path) if self.volume_containing(&path).is_none() => {
+                    self.ours.push(volume_for_socket(&path))
+                }
                 Reference::Socket(_) => {}
             }
         }
         files
     }
 
-    /// Where a path in the pod is on the host. `is_inner` says that another file names it, and not `field` itself.
-    fn reach(&mut self, path: &str, is_inner: bool, field: &Field, context: &Context) -> Option<String> {
+    /// Maps a path in the pod to its path on the host. `is_inner` means that another file refers to the path, and
+    /// `field` itself does not.
+    fn host_path(&mut self, path: &str, is_inner: bool, field: &Field, context: &Context) -> Option<String> {
         let is_delivered = context.files.iter().any(|file| file.item.path == path);
-        if self.holding(path).is_none() && is_delivered && self.program != "etcd" {
-            self.ours.push(around(path));
+        if self.volume_containing(path).is_none() && is_delivered && self.program != "etcd" {
+            self.ours.push(volume_for_file(path));
         }
-        let Some(volume) = self.holding(path) else {
+        let Some(volume) = self.volume_containing(path) else {
             field.unfit(match self.program {
-                "etcd" => "etcd sees only its data and the etcd directory among the certificates; put the file there".into(),
+                "etcd" => {
+                    "etcd sees only its data directory and the `etcd` directory in certificatesDir; put the file \
+                     in one of them"
+                        .into()
+                }
                 program if is_inner => format!(
-                    "this names {path}, which {program} would not see; deliver it with services.files, which also \
-                     mounts it, or add its directory to extraVolumes"
+                    "this configuration refers to {path}, which {program} would not see; deliver it with \
+                     services.files, which also mounts it, or add its directory to extraVolumes"
                 ),
                 program => format!(
-                    "{program} would not see this file; deliver it with services.files, which also mounts it, or add its \
-                     directory to extraVolumes"
+                    "{program} would not see this file; deliver it with services.files, which also mounts it, or add \
+                     its directory to extraVolumes"
                 ),
             });
             return None;
@@ -204,7 +219,7 @@ impl<'a> Mounts<'a> {
         Some(Path::new(&volume.on_host).join(rest).components().collect::<std::path::PathBuf>().display().to_string())
     }
 
-    fn holding(&self, path: &str) -> Option<&Volume> {
+    fn volume_containing(&self, path: &str) -> Option<&Volume> {
         let all = self.given.iter().chain(&self.ours).filter(|volume| volume.in_pod.starts_with('/'));
         all.filter(|volume| Path::new(path).starts_with(&volume.in_pod)).max_by_key(|volume| volume.in_pod.len())
     }
@@ -218,8 +233,9 @@ impl<'a> Mounts<'a> {
     }
 }
 
-/// The directory, because the file may name its neighbours. Not one that holds much else, such as admin.conf.
-fn around(path: &str) -> Volume {
+/// Mounts the file's directory, because the file may refer to its neighbours. If the directory holds unrelated files,
+/// such as admin.conf, only the file is mounted.
+fn volume_for_file(path: &str) -> Volume {
     let dir = path.rsplit_once('/').map(|(dir, _)| dir).filter(|dir| {
         dir.matches('/').count() > 1
             && !["/etc/kubernetes", "/var/lib", "/usr/local", "/usr/share", "/usr/lib"].contains(dir)
@@ -229,9 +245,9 @@ fn around(path: &str) -> Volume {
     if dir.is_some() { volume } else { Volume { path_type: "File", ..volume } }
 }
 
-/// One that lies in a directory with much else, such as /run, is mounted alone.
-fn around_socket(path: &str) -> Volume {
-    let volume = around(path);
+/// A socket in a general-purpose directory, such as /run, is mounted alone.
+fn volume_for_socket(path: &str) -> Volume {
+    let volume = volume_for_file(path);
     let is_alone = volume.in_pod == path || volume.in_pod == "/var/run";
     if is_alone { Volume { path_type: "Socket", on_host: path.into(), in_pod: path.into(), ..volume } } else { volume }
 }

@@ -10,8 +10,9 @@ use crate::inventory::yaml::field::Field;
 use crate::model::{Passthrough, is_dns_name, is_word};
 use crate::support::yaml::overlay;
 
-/// The starts of the names of bindings that a cluster needs as they are.
-const TAKEN: [&str; 7] = ["cluster-admin", "cilium", "calico", "tigera", "flannel", "kruise", "nginx-ingress"];
+/// Name prefixes of ClusterRoleBindings that the cluster needs, and that an account must not overwrite.
+const RESERVED_PREFIXES: [&str; 7] =
+    ["cluster-admin", "cilium", "calico", "tigera", "flannel", "kruise", "nginx-ingress"];
 
 pub fn read(rbac: &Field) -> Vec<Passthrough> {
     let defaults = rbac.get("account_defaults").keys(&["namespace", "configs"], &[]);
@@ -25,13 +26,14 @@ pub fn read(rbac: &Field) -> Vec<Passthrough> {
         let namespace = addons::namespace(&account).or(addons::namespace(&defaults)).unwrap_or("kube-system");
         let (Some(name), Some(role)) = (name, role) else { continue };
         unique(&mut names, name, account.get("name"));
-        if TAKEN.iter().any(|taken| name.starts_with(taken)) {
+        if RESERVED_PREFIXES.iter().any(|taken| name.starts_with(taken)) {
             account.get("name").fail("Kubernetes or an add-on has a ClusterRoleBinding of this name; choose another");
         }
-        let mut own = made_for(name, role, namespace);
-        // One of the user's is laid over ours of its kind, and any other kind is added.
+        let mut own = default_objects(name, role, namespace);
+        // An object in `configs` is merged over kubelift's object of the same kind. An object of any other kind is
+        // added.
         for config in account.get("configs").or(defaults.get("configs")).items() {
-            let kind = config.get("kind").required("every object has one").text();
+            let kind = config.get("kind").required("every object needs a `kind`").text();
             match own.iter_mut().find(|object| object.get("kind").and_then(|kind| kind.as_str()) == kind) {
                 Some(object) => {
                     let mut given = config.passthrough();
@@ -49,7 +51,7 @@ pub fn read(rbac: &Field) -> Vec<Passthrough> {
     objects
 }
 
-fn made_for(name: &str, role: &str, namespace: &str) -> Vec<Passthrough> {
+fn default_objects(name: &str, role: &str, namespace: &str) -> Vec<Passthrough> {
     let rbac = "rbac.authorization.k8s.io";
     let token = json!({ "name": format!("{name}-token"), "namespace": namespace, "annotations": { "kubernetes.io/service-account.name": name } });
     let objects = [

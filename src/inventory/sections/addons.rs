@@ -25,19 +25,19 @@ const LONGEST_RELEASE_NAME: usize = 53;
 pub fn read(section: &Field, dir: &Path, context: &Context) -> Vec<Addon> {
     let own = section.entries().into_iter().filter(|(name, _)| *name != KRUISE && Cni::of_key(name).is_none());
     let mut addons: Vec<_> = own.filter_map(|(name, field)| addon(name, field, name != NGINX, dir, context)).collect();
-    let first_user = addons.iter().filter(|addon| addon.is_on_kruise()).map(|addon| addon.priority).min();
+    let first_dependent_priority = addons.iter().filter(|addon| addon.is_on_kruise()).map(|addon| addon.priority).min();
     let kruise = section.get(KRUISE);
-    let is_wanted = first_user.is_some() || kruise.get("chart").is_set();
+    let is_wanted = first_dependent_priority.is_some() || kruise.get("chart").is_set();
     let kruise = (is_wanted || kruise.is_set()).then(|| addon(KRUISE, kruise, is_wanted, dir, context)).flatten();
     addons.extend(kruise.map(|kruise| Addon {
-        priority: first_user.map_or(kruise.priority, |user| kruise.priority.min(user - 1)),
+        priority: first_dependent_priority.map_or(kruise.priority, |user| kruise.priority.min(user - 1)),
         ..kruise
     }));
     addons.sort_by(|a, b| (a.priority, &a.name).cmp(&(b.priority, &b.name)));
     addons
 }
 
-/// Those with `install: false`. No pod network is ever among them, nor a Kruise that is in use.
+/// The add-ons with `install: false`. Never includes a pod network, or Kruise while another add-on uses it.
 pub fn retired(section: &Field, addons: &[Addon]) -> Vec<String> {
     let is_retired = |(name, field): &(&str, Field)| {
         let is_cni = Cni::of_key(name).is_some() || field.get("cni").flag() == Some(true);
@@ -61,7 +61,7 @@ fn addon(name: &str, field: Field, by_default: bool, dir: &Path, context: &Conte
         return None;
     }
     if !is_release_name(name) {
-        field.fail_key("a release's name is up to 53 of a-z and 0-9, with `-` or `.` between them");
+        field.fail_key("a release's name is up to 53 characters: a-z and 0-9, with `-` or `.` between them");
     }
     let (field, preset) = (
         field.keys(
@@ -121,7 +121,7 @@ pub fn priority(installation: &Field, is_cni: bool) -> i64 {
 
 pub fn namespace<'a>(addon: &Field<'a>) -> Option<&'a str> {
     let is_namespace = |text: &str| is_dns_name(text) && !text.contains('.');
-    addon.get("namespace").text_if(is_namespace, "up to 63 of a-z and 0-9, with `-` between them")
+    addon.get("namespace").text_if(is_namespace, "up to 63 characters: a-z and 0-9, with `-` between them")
 }
 
 pub fn chart(field: &Field, dir: &Path) -> Option<Chart> {

@@ -12,7 +12,7 @@ const TIMEOUTS: [(&str, &str); 5] = [
     ("timeout_tunnel", "timeout tunnel"),
     ("timeout_client_fin", "timeout client-fin"),
 ];
-/// By backend: the keys of its HTTP and HTTPS ports on the workers, and KubeMarine's defaults.
+/// For each ingress backend: the keys for its HTTP and HTTPS ports on the workers, with KubeMarine's default ports.
 const NGINX_PORTS: [(&str, u16); 2] = [("http", 20080), ("https", 20443)];
 const ENVOY_PORTS: [(&str, u16); 2] = [("envoy_http", 21080), ("envoy_https", 21443)];
 
@@ -57,7 +57,8 @@ fn daemon(section: &Field, global: Vec<String>, files: &mut Files) -> Daemon {
     Daemon { global, defaults: Vec::new(), config: config.or(from_file), is_kept_updated }
 }
 
-/// Only where the inventory asks for it, because no ingress controller is installed by default.
+/// The ingress ports to forward. Empty unless the inventory asks for ingress, because no ingress controller is
+/// installed by default.
 fn ingress(section: &Field, has_nginx: bool) -> Vec<(u16, u16)> {
     let backend = Some(section.get("target_backend")).filter(|field| field.tree.as_text() != Some(""));
     let backend = backend.and_then(|field| field.one_of(&["nginx", "envoy"]));

@@ -1,5 +1,5 @@
-//! The values that decide how Cilium moves packets, and the combinations on which it stops at its start.
-//! The rules are those of its agent and operator in 1.18 and 1.19, as far as its chart lets them through.
+//! Cilium's datapath values, and the combinations of values with which Cilium fails at startup. The rules come from the
+//! agent and operator of 1.18 and 1.19, and cover what the chart itself does not reject.
 
 use ipnet::IpNet;
 use serde_json::{Value, json};
@@ -11,13 +11,14 @@ use crate::support::yaml::overlay;
 const MAGLEV_SIZES: [u64; 10] = [251, 509, 1021, 2039, 4093, 8191, 16381, 32749, 65521, 131_071];
 
 pub struct Conflict {
-    /// Below `plugins.cilium.values`, with dots.
+    /// A dotted path under `plugins.cilium.values`.
     pub key: &'static str,
     pub problem: &'static str,
 }
 
 impl Cilium {
-    /// kubelift's own, for pods in `ranges`. The inventory's values go over them.
+    /// kubelift's default values for a cluster whose pod CIDRs are `ranges`. The inventory's values are merged over
+    /// them.
     pub fn datapath(&self, ranges: &[IpNet]) -> Passthrough {
         let alone = self.replaces_kube_proxy;
         let is_masqueraded = |range: &IpNet| {
@@ -37,7 +38,7 @@ impl Cilium {
             "ipam": { "mode": "cluster-pool" },
         }));
         if !alone {
-            // Beside kube-proxy, only this serves hostPorts.
+            // While kube-proxy runs, hostPorts work only through the portmap plugin.
             set(json!({ "cni": { "chainingMode": "portmap" } }));
         }
         ranges.iter().map(|range| pool(*range)).for_each(&mut set);
@@ -47,7 +48,8 @@ impl Cilium {
         values
     }
 
-    /// `values` are all that its chart would get. Raw settings may override any of them, so with those nothing is sure.
+    /// `values` are the chart's complete values. Nothing is reported if `extraConfig` or `extraArgs` is set, because
+    /// those can override any value.
     pub fn conflicts(values: &Passthrough, version: Option<Version>) -> Vec<Conflict> {
         let values = Values(Value::Object(values.clone()));
         if values.has("extraConfig") || values.has("extraArgs") {
@@ -86,7 +88,7 @@ fn pool(range: IpNet) -> Value {
     }
 }
 
-/// Whether it is broken, the key to blame, and what is wrong with that.
+/// Whether the rule is broken, the key on which to report that, and the message.
 type Rule = (bool, &'static str, &'static str);
 
 struct Values(Value);
@@ -97,7 +99,7 @@ impl Values {
         let has_clouds_range = ["eni", "alibabacloud"].iter().any(|mode| self.get("ipam.mode") == mode);
         let lacks_range =
             |key: &str| !tunnel && !has_clouds_range && !self.is_on("ipMasqAgent.enabled") && !self.has(key);
-        // Later agents ask the kernel whether it can do that in a tunnel.
+        // From 1.19.6, the agent detects whether the kernel supports BIG TCP in a tunnel.
         let has_to_be_told = version.is_some_and(|version| version < Version::new(1, 19, 6));
         let no_big_tcp =
             tunnel && has_to_be_told && !self.is_on("enableTunnelBIGTCP") || legacy || self.encrypts_with("ipsec");

@@ -24,7 +24,8 @@ pub fn choose_defaults(defaults: &mut Tree, user: &Tree) {
     if matches!(user.find(&["services", "cri", "containerdConfig", "version"]).as_text(), Some("3" | "4")) {
         cri.insert("containerdConfig".to_owned(), version_3);
     }
-    // containerd takes either inline mirrors and their TLS settings, or a `config_path`, which only the inventory's other mirrors need.
+    // containerd accepts either inline mirrors and their TLS settings, or a `config_path`. `config_path` is needed only
+    // for `registry` and `containerdRegistriesConfig`.
     let (mut own, mut has_mirrors) = (user.find(&["services", "cri", "containerdConfig"]).clone(), false);
     own.walk(&mut Vec::new(), &mut |path, tree| {
         let name = dotted(path);
@@ -73,12 +74,12 @@ pub fn read(section: Field, pools: &Pools, registry: &Registry, kubelets_driver:
         });
     }
     for (name, document) in &mut registries {
-        // containerd 1.x ignores a file that lacks this table, be it empty.
+        // containerd 1.x ignores a hosts.toml that has no `host` table. An empty table is enough.
         let mirrors = document.entry("host").or_insert(Table::new().into()).as_table();
         if let Some(url) = mirrors.into_iter().flat_map(Table::keys).find(|url| is_ipv6_url(url)) {
             hosts.warn(format!(
-                "containerd 1.x ignores all settings of {name}, because its mirror {url} is an IPv6 address; \
-                 give that a name in services.etc_hosts"
+                "containerd 1.x ignores all settings of {name}, because its mirror {url} is an IPv6 address; give that \
+                 address a name in services.etc_hosts"
             ));
         }
     }
@@ -100,7 +101,7 @@ fn of_pool(shared: &Table, own: &Field, kubelets_driver: Option<&str>) -> Table 
     config
 }
 
-/// containerd's CRI does not load without these.
+/// The `base_runtime_spec` files. containerd's CRI plugin does not load if one is missing.
 pub fn named_files(containerd: &Containerd) -> impl Iterator<Item = Scoped<NamedFile>> {
     let of_pools = containerd.of_pools.iter().map(|(name, config)| (Scope::of_pool(name), config));
     [(Scope::KUBERNETES, &containerd.config)].into_iter().chain(of_pools).flat_map(|(scope, config)| {
@@ -116,15 +117,17 @@ pub fn named_files(containerd: &Containerd) -> impl Iterator<Item = Scoped<Named
     })
 }
 
-/// containerd 1.x cannot parse a table's name that has brackets. The last endpoint can be the `server` instead.
+/// Builds a hosts.toml. containerd 1.x cannot parse a table name with the brackets of an IPv6 URL, so if the last
+/// endpoint is such a URL, it becomes the `server`.
 fn of_endpoints(endpoints: &[String], has_authority: bool) -> Table {
     let trust = Table::from_iter(has_authority.then(|| ("ca".to_owned(), MIRROR_CA.into())));
     let mut pull = toml::toml! { capabilities = ["pull", "resolve"] };
     pull.extend(trust.clone());
     let pull = |url: &String| {
-        // containerd would put another /v2 after such a path, as a project of Harbor's has.
-        let is_whole = url.splitn(4, '/').nth(3).is_some_and(|path| path.trim_end_matches('/').starts_with("v2/"));
-        Table::from_iter(pull.clone().into_iter().chain(is_whole.then(|| ("override_path".into(), true.into()))))
+        // Without `override_path`, containerd would add another /v2 to a path that has one, such as the path of a
+        // Harbor project.
+        let has_api_path = url.splitn(4, '/').nth(3).is_some_and(|path| path.trim_end_matches('/').starts_with("v2/"));
+        Table::from_iter(pull.clone().into_iter().chain(has_api_path.then(|| ("override_path".into(), true.into()))))
     };
     let (mut document, mirrors) = match endpoints.split_last() {
         Some((last, others)) if is_ipv6_url(last) => {
@@ -146,7 +149,10 @@ fn document(field: &Field) -> Table {
     let mut document = Table::new();
     for (key, field) in field.entries() {
         let Some(parts) = key_parts(key) else {
-            field.fail_key("expected a TOML name: words with dots between them, in double quotes where they hold more");
+            field.fail_key(
+                "expected a TOML name: words with dots between them, and double quotes around any part that has other \
+                 characters",
+            );
             continue;
         };
         let Some(value) = value(key, &field) else { continue };
@@ -189,7 +195,7 @@ fn value(key: &str, field: &Field) -> Option<Value> {
             let entry = |(key, field): (&str, Field)| Some((key.to_owned(), value(key, &field)?));
             Some(Value::Table(field.entries().into_iter().filter_map(entry).collect()))
         }
-        // It is a template by default, and a template gives text.
+        // The default of SystemdCgroup is a template, and a template yields text.
         Kind::Scalar { .. } if key == "SystemdCgroup" => field.flag().map(Value::Boolean),
         Kind::Scalar { .. } => {
             Value::try_from(field.tree.to_json()).ok().or_else(|| field.refuse("too large for TOML; put it in quotes"))

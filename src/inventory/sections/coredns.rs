@@ -57,7 +57,7 @@ fn directives(block: &Field, depth: usize) -> String {
             field.fail_key("expected the name of a CoreDNS plugin, or of one of its settings");
         }
         let field = field.of_any_form();
-        // A template gives its `True` as text.
+        // A template yields `True` as text, not as a boolean.
         let switch = field.tree.as_text().filter(|text| text.len() > 1 && text.parse::<u32>().is_err()).and_then(truth);
         match (&field.tree.kind, switch) {
             (Kind::Map(_), _) => sections(name, &field, depth),
@@ -79,8 +79,8 @@ fn sections(plugin: &str, field: &Field, depth: usize) -> String {
     sections.sort_by_cached_key(|section| section.get("priority").number(0..=u32::MAX).unwrap_or(u32::MAX));
     let block = |section: &Field| {
         if plugin == "template" {
-            section.get("class").required("a template needs one, such as IN");
-            section.get("type").required("a template needs one, such as A");
+            section.get("class").required("CoreDNS's template plugin needs a class, such as IN");
+            section.get("type").required("CoreDNS's template plugin needs a type, such as A");
         }
         let head: String =
             ["class", "type", "file", "zone"].iter().map(|key| arguments(&section.get(key), false)).collect();

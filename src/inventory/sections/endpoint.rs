@@ -37,7 +37,8 @@ pub fn cluster_id(root: &Field) -> Option<ClusterId> {
     id.map(|id| ClusterId(id.into()))
 }
 
-/// Gives KubeMarine's templates the `control_plain` that they expect, whichever way it is spelt or derived.
+/// Sets `control_plain` and `control_plane` for templates. KubeMarine's templates expect these values, even where the
+/// inventory uses the other spelling or leaves them to be derived.
 pub fn show_to_templates(root: &mut Tree) {
     let all = |tree: &Tree| if let Kind::List(items) = &tree.kind { items.clone() } else { vec![tree.clone()] };
     let first_with = |roles: &[&str]| {
@@ -105,12 +106,12 @@ pub fn read(root: &Field, name: Option<&Host>, nodes: &[Node], roster: &Roster) 
     (address.map(|address| Endpoint { address, route, public, virtual_ips }), names)
 }
 
-/// The last with `control_endpoint: true`, else the first.
+/// The last option with `control_endpoint: true`, or else the first option.
 fn choose<T: Copy>(mut options: impl Iterator<Item = T> + Clone, is_preferred: impl Fn(T) -> bool) -> Option<T> {
     options.clone().filter(|option| is_preferred(*option)).last().or_else(|| options.next())
 }
 
-/// The node that is only a balancer and takes the endpoint when no address is given for it.
+/// The dedicated balancer that serves the API endpoint if the inventory gives no address for the endpoint.
 fn balancer<'n>(root: &Field, nodes: &'n [Node]) -> Option<&'n Node> {
     let has_vip = !root.get("vrrp_ips").items().is_empty();
     let by_name: HashMap<&str, &Node> = nodes.iter().map(|node| (node.name.as_str(), node)).collect();
@@ -120,7 +121,8 @@ fn balancer<'n>(root: &Field, nodes: &'n [Node]) -> Option<&'n Node> {
         if node.balancer && node.control_plane && !has_vip {
             item.get("roles").fail_key("a balancer on a control plane needs an address of its own; add `vrrp_ips`");
         } else if node.balancer && node.worker && !has_vip {
-            item.get("roles").warn("without `vrrp_ips`, a balancer that is also a worker does not take the endpoint");
+            item.get("roles")
+                .warn("without `vrrp_ips`, a balancer that is also a worker does not take the API endpoint's traffic");
         }
         match item.get("control_endpoint").flag() {
             Some(true) if node.balancer && !node.runs_kubernetes() => drop(preferred.insert(&node.name)),
@@ -166,8 +168,8 @@ fn virtual_ips(list: &Field, nodes: &[Node], roster: &Roster) -> Vec<Candidate> 
 fn hosts(entry: &Field, balancers: &[&Node], roster: &Roster) -> Vec<VrrpHost> {
     if balancers.is_empty() {
         entry.fail(
-            "no node can hold this address; add `balancer` to the roles of the nodes that should. \
-             Those may be the control planes: it then floats on them, as with kube-vip",
+            "no node can hold this address; add `balancer` to the roles of the nodes that should hold it. If you \
+             choose the control planes, the address floats between them, as with kube-vip",
         );
     }
     let interface = |owner: &Field| {

@@ -9,7 +9,7 @@ use crate::inventory::yaml::template::Templates;
 use crate::manifest::{Outcome, Pipeline};
 use crate::support::secrets::{OF_A_FILE, secret};
 
-/// The largest that the hosts' probe reads back.
+/// The size of the largest file that the host probe reads back.
 pub const LARGEST: usize = 4 << 20;
 const PLACEHOLDERS: [&str; 2] = ["<secret:", "<captured:"];
 
@@ -34,7 +34,7 @@ impl Files {
         Self { dir: dir.to_owned(), templates, secrets, pipeline: Pipeline::default() }
     }
 
-    /// A template, whose result is a secret.
+    /// Renders the file as a template, and treats the result as a secret.
     pub fn read(&mut self, field: &Field, path: &Path) -> Option<String> {
         Some(self.read_manifest(field, path, Reading { is_template: true, is_manifest: false, is_secret: true })?.text)
     }
@@ -58,13 +58,14 @@ impl Files {
         }
         let outcome =
             if reading.is_manifest { self.pipeline.run(&text) } else { Outcome { text, ..Outcome::default() } };
-        // The lines around a change could show what a filter has made of a secret.
+        // The context lines of a diff could show a secret that a template filter has transformed.
         let changes = if is_secret { String::new() } else { outcome.changes };
         Some(Outcome { text: self.conceal(outcome.text, reading.is_secret || is_secret), changes, ..outcome })
     }
 
-    /// With the variables that they derive from, so that those are masked too in what a host says. Not with any that
-    /// `finalized` shows anyway, as part of a name or a version: masking that would only make messages unreadable.
+    /// The secrets, plus the environment variables that they derive from, so that those are masked in a host's output
+    /// too. A variable is left out if `finalized` shows it anyway, as part of a name or a version: masking it would
+    /// only make messages unreadable.
     pub fn into_secrets(mut self, finalized: &serde_json::Value) -> Secrets {
         let variables = self.templates.secret_variables();
         if !variables.is_empty() {
@@ -76,8 +77,8 @@ impl Files {
         self.secrets
     }
 
-    /// A placeholder for the whole file, whose syntax is not ours to know. So also where it is said to be no secret,
-    /// and holds one of the inventory's.
+    /// Replaces the whole content with a marker, because kubelift cannot find the secrets in a file of unknown syntax.
+    /// A file that is declared public is replaced too if it contains one of the inventory's secrets.
     pub fn conceal(&mut self, content: String, is_secret: bool) -> String {
         let mut known = self.secrets.iter().filter(|(name, _)| !name.starts_with(OF_A_FILE));
         let is_public = !is_secret

@@ -14,10 +14,11 @@ const CORRUPTION_CHECK: &str = "services/kubeadm/etcd/local/extraEnvs";
 const RESERVATION: &str = "services/kubeadm_kubelet/systemReserved";
 pub const ADMISSION_PLUGINS: &str = "enable-admission-plugins";
 pub const NODE_RESTRICTION: &str = "NodeRestriction";
-/// The sections that become a file of the API server's, and the flag that names the file.
+/// The sections that become a configuration file of the API server, each with the flag that names the file.
 const FILES: [(&str, &str); 3] =
     [("services/encryption", ENCRYPTION_FLAG), (AUDIT_POLICY, AUDIT.0), ("rbac/pss", ADMISSION.0)];
-/// A setting whose path holds the first gives way where the inventory's components have any of those words.
+/// Pairs of a path fragment and words. A hardening setting whose path contains the fragment is skipped if the
+/// inventory's component settings contain any of the words.
 const CONFLICTS: [(&str, &[&str]); 4] = [
     ("etcd/local/extraArgs/cipher-suites", &["TLS1.3"]),
     (CORRUPTION_CHECK, &["corrupt-check-time", "CORRUPT_CHECK_TIME"]),
@@ -25,7 +26,7 @@ const CONFLICTS: [(&str, &[&str]); 4] = [
     ("shutdownGracePeriod", &["shutdownGracePeriod"]),
 ];
 
-/// Takes `measures` out of the defaults, and puts each setting that is due in its place.
+/// Removes `measures` from the defaults, and copies each setting that applies to its own path in the defaults.
 pub fn choose_defaults(defaults: &mut Tree, user: &Tree, live: &Live) -> Hardening {
     let measures = defaults.entries_mut(&[]).and_then(|sections| sections.shift_remove("measures")).unwrap_or_default();
     let switch = |measure: Measure| {
@@ -44,20 +45,20 @@ pub fn choose_defaults(defaults: &mut Tree, user: &Tree, live: &Live) -> Hardeni
                 Some(is_on) => is_on.then(|| setting.clone()),
                 None if (0..keys.len()).any(|end| replaced::is_marked(user.find(&keys[..end]))) => None,
                 None if measure == Measure::Encryption && live.is_being_encrypted => Some(setting.clone()),
-                None => kept(live.stored.as_ref(), path, setting),
+                None => implicit_default(live.stored.as_ref(), path, setting),
             };
             let is_external = !user.find(&["services", "kubeadm", "etcd", "external"]).is_null();
-            let gives_way = conflicts_with(path, &written)
+            let is_overridden = conflicts_with(path, &written)
                 || path == RESERVATION && is_own_reservation(user.find(&keys), setting, &hardening)
                 || path.contains("/etcd/") && (is_external || live.has_external_etcd == Some(true));
-            if let Some(setting) = chosen.filter(|_| !gives_way) {
+            if let Some(setting) = chosen.filter(|_| !is_overridden) {
                 hardening.scales_reservation |= path == RESERVATION;
                 defaults.set(&keys, setting);
             }
         }
     }
     if hardening.scales_reservation {
-        // So that the finalized inventory, which spells the reservation out, still describes the same cluster.
+        // The finalized inventory spells out the reservation. With this switch it still describes the same cluster.
         hardening.switches.insert(Measure::SystemReservation, true);
         defaults.set(
             &["hardening", Measure::SystemReservation.key()],
@@ -72,7 +73,8 @@ fn is_own_reservation(written: &Tree, ours: &Tree, hardening: &Hardening) -> boo
     !written.is_null() && !is_ours
 }
 
-/// The first rule of our audit policy is newer than some clusters, and adding it would restart their API servers.
+/// Drops the first rule of kubelift's audit policy for a cluster that predates that rule, because adding the rule would
+/// restart the API servers.
 pub fn keep_audit_rules(defaults: &mut Tree, hardening: &Hardening, live: &Live) {
     let policy = defaults.entries_mut(&["services", "audit", "cluster_policy"]);
     if let Some(Tree { kind: Kind::List(rules), .. }) = policy.and_then(|policy| policy.get_mut("rules"))
@@ -82,14 +84,15 @@ pub fn keep_audit_rules(defaults: &mut Tree, hardening: &Hardening, live: &Live)
     }
 }
 
-/// The switches have been read before the templates, because the defaults depend on them.
+/// Refuses a switch that is a template. The defaults depend on the switches, so those are read before templates are
+/// rendered.
 pub fn check(section: Field, hardening: &Hardening) {
     let section = section.of_any_form();
     let switches = if section.is_map() { section.clone().keys(&Measure::ALL.map(Measure::key), &[]) } else { section };
     for measure in Measure::ALL {
         let switch = if switches.is_map() { switches.get(measure.key()) } else { switches.clone() };
         if switch.flag().is_some_and(|is_on| hardening.switches.get(&measure) != Some(&is_on)) {
-            switch.fail("write true or false itself here, because the defaults depend on it");
+            switch.fail("write true or false here, not a template, because the defaults depend on it");
         }
     }
 }
@@ -99,12 +102,12 @@ pub fn keeps_node_restriction(hardening: &Hardening, live: &Live) -> bool {
     hardening.has(Measure::NodeRestriction, live.stored.as_ref().is_none_or(has_node_restriction))
 }
 
-/// Those of which kubeadm's stored configuration shows no sign, in our form or in any other.
+/// The measures that kubeadm's stored configuration lacks, both in kubelift's form and in any equivalent form.
 pub fn lacking(defaults: &Tree, live: &Live) -> Vec<Measure> {
     let Some(stored) = &live.stored else { return Vec::new() };
-    let is_absent = |(path, _): (&str, &Tree)| match found(stored, path) {
+    let is_absent = |(path, _): (&str, &Tree)| match stored_value(stored, path) {
         _ if path.contains("/etcd/") && live.has_external_etcd == Some(true) => false,
-        // etcd 3.7 passes over the name that an earlier series had.
+        // etcd 3.7 ignores the `EXPERIMENTAL` name that earlier versions used.
         check if path == CORRUPTION_CHECK && check["name"].to_string().contains("EXPERIMENTAL") => {
             live.version.is_some_and(|version| version.minor >= minors::ETCD_3_7_FROM)
         }
@@ -128,13 +131,14 @@ fn settings(measures: &Tree, measure: Measure) -> impl Iterator<Item = (&str, &T
     entries.into_iter().flatten().map(|(path, setting)| (path.as_str(), setting))
 }
 
-/// What a cluster that is new, or that has `stored`, gets of one setting when the inventory is silent.
-fn kept(stored: Option<&Stored>, path: &str, setting: &Tree) -> Option<Tree> {
-    // kubeadm stores the kubelet's settings a moment after the cluster's.
+/// The default for one setting if the inventory has no switch for it. A new cluster gets the setting, and a running
+/// cluster keeps it only if `stored` has it.
+fn implicit_default(stored: Option<&Stored>, path: &str, setting: &Tree) -> Option<Tree> {
+    // kubeadm stores the KubeletConfiguration a moment after the ClusterConfiguration, so it may still be empty.
     let Some(stored) = stored.filter(|stored| !(path.contains("kubelet") && stored.kubelet.is_empty())) else {
         return Some(setting.clone());
     };
-    let (found, ours) = (found(stored, path), setting.to_json());
+    let (found, ours) = (stored_value(stored, path), setting.to_json());
     if path == CORRUPTION_CHECK {
         let mut variable = Tree::default();
         ["name", "value"]
@@ -149,8 +153,8 @@ fn kept(stored: Option<&Stored>, path: &str, setting: &Tree) -> Option<Tree> {
     is_ours.then(|| setting.clone())
 }
 
-/// What the cluster has in the place of a setting. Of one that is a file, the file's path.
-fn found(stored: &Stored, path: &str) -> Value {
+/// The cluster's stored value for a setting. For a setting that becomes a file, this is the file's path.
+fn stored_value(stored: &Stored, path: &str) -> Value {
     if let Some((_, flag)) = FILES.iter().find(|(section, _)| *section == path) {
         return api_server_flag(&stored.cluster, flag).into();
     }

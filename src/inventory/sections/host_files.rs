@@ -12,7 +12,7 @@ use crate::inventory::yaml::field::Field;
 use crate::model::{CERTIFICATES_DIR, HostFile, Scope, Scoped, kubeadm_files};
 use crate::support::digest::Digest;
 
-/// Files and directories that kubelift writes, and the setting that says what goes there.
+/// Files and directories that kubelift writes, each with what the user should use instead.
 const OURS: [(&str, &str); 10] = [
     ("/etc/containerd/config.toml", "services.cri"),
     ("/etc/haproxy/haproxy.cfg", "services.loadbalancer.haproxy.config_file"),
@@ -61,9 +61,8 @@ pub fn read(services: &Field, roster: &Roster, files: &mut Files) -> Vec<Scoped<
 fn bytes(source: &Field, dir: &Path) -> Option<Vec<u8>> {
     match encoding::read(&source.local_path(dir)?) {
         Ok(bytes) if bytes.len() <= LARGEST => return Some(bytes),
-        Ok(_) => {
-            source.unfit("larger than the limit of 4 MiB; services.thirdparties has the hosts download such a file")
-        }
+        Ok(_) => source
+            .unfit("larger than the limit of 4 MiB; use services.thirdparties, so that the hosts download the file"),
         Err(errors) => source.unfit(errors),
     }
     None

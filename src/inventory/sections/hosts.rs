@@ -29,7 +29,7 @@ fn resolver(section: Field) -> Option<Resolver> {
     (!servers.is_empty()).then_some(Resolver { search, servers })
 }
 
-/// Each counts only with a server to ask, and chrony comes first, as in KubeMarine.
+/// chrony or timesyncd is configured only if it has a server. If both have one, chrony wins, as in KubeMarine.
 fn clock(section: Field) -> Option<Clock> {
     let section = section.keys(&["chrony", "timesyncd"], &[]);
     let chrony = section.get("chrony").keys(&["servers", "makestep", "rtcsync"], &[]);

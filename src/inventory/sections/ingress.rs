@@ -10,10 +10,10 @@ use crate::support::yaml::overlay;
 
 pub const NGINX: &str = "nginx-ingress-controller";
 pub const KRUISE: &str = "kruise";
-/// KubeMarine's, for its own manifests.
+/// Keys that configure KubeMarine's own manifests, which kubelift does not use.
 pub const UNAPPLIED_NGINX_KEYS: [&str; 5] = ["controller", "ports", "config_map", "custom_headers", "webhook"];
 
-/// What an add-on has where the inventory does not say.
+/// An add-on's defaults.
 pub struct Preset {
     pub chart: Chart,
     pub version: &'static str,
@@ -23,7 +23,7 @@ pub struct Preset {
 
 pub struct Context<'a> {
     pub mirror: Option<&'a str>,
-    /// The workers' ports to which balancers lead, if they do.
+    /// Pairs of a balancer's port and the workers' port to which it forwards. Empty without such forwarding.
     pub ports: &'a [(u16, u16)],
 }
 
@@ -66,7 +66,7 @@ fn nginx_values(context: &Context) -> Value {
     values
 }
 
-/// Its webhooks for pods fail closed, so with its manager down no pod could be evicted or made.
+/// Kruise's pod webhooks fail closed: with them on, no pod could be evicted or created while its manager is down.
 fn kruise_values(context: &Context) -> Value {
     let mut values = json!({ "featureGates": "PodWebhook=false,KruiseDaemon=false" });
     if let Some(mirror) = context.mirror {
@@ -87,7 +87,7 @@ pub fn values(name: &str, preset: Option<&Preset>, own: &Field) -> Passthrough {
     values
 }
 
-/// `workload` and `rollout`.
+/// Reads the add-on's `workload` and `rollout` keys.
 pub fn daemon_sets(name: &str, addon: &Field, values: &Passthrough) -> Option<Conversion> {
     let to_kruise =
         addon.get("workload").one_of(&["kruise", "builtin"]).map_or(name == NGINX, |workload| workload == "kruise");
@@ -111,7 +111,7 @@ impl Addon {
     }
 }
 
-/// Where its makers publish it.
+/// The upstream location of a known add-on's chart.
 pub fn preset_chart(name: &str) -> Option<Chart> {
     preset(name, &Context { mirror: None, ports: &[] }).map(|preset| preset.chart)
 }

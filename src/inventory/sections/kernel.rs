@@ -9,8 +9,9 @@ use super::scope::Roster;
 use crate::inventory::yaml::field::Field;
 use crate::model::{Kubernetes, Node, OsFamily, Scope, Scoped, Sysctl, is_word};
 
-/// With `protectKernelDefaults` the kubelet does not start unless these have exactly these values. Otherwise it sets them.
-const OF_THE_KUBELET: [(&str, &str); 6] = [
+/// With `protectKernelDefaults`, the kubelet starts only if these sysctls have exactly these values. Without it, the
+/// kubelet sets them.
+const KUBELET_SYSCTLS: [(&str, &str); 6] = [
     ("vm.overcommit_memory", "1"),
     ("vm.panic_on_oom", "0"),
     ("kernel.panic", "10"),
@@ -29,7 +30,7 @@ pub fn sysctls(
     let protects = |node: &Node| {
         kubernetes.is_some_and(|it| it.kubelet_setting(node, "protectKernelDefaults").is_some_and(|on| *on == true))
     };
-    for (name, value) in OF_THE_KUBELET {
+    for (name, value) in KUBELET_SYSCTLS {
         let own = sysctls.iter().find(|sysctl| sysctl.item.name.replace('/', ".") == name);
         let (set, unset): (Vec<_>, Vec<_>) = nodes
             .iter()
@@ -86,7 +87,8 @@ pub fn modules(section: Field, roster: &Roster) -> BTreeMap<OsFamily, Vec<Scoped
     FAMILIES.into_iter().map(of_family).collect()
 }
 
-/// A bare value for every node, or a map that holds it under `key`. `None` with `install: false`.
+/// Reads either a bare value, which applies to every node, or a map with the value under `key`. `None` with `install:
+/// false`.
 fn setting<'a>(field: Field<'a>, key: &'a str, roster: &Roster) -> Option<(Field<'a>, Scope)> {
     let field = field.of_any_form();
     if !field.is_map() {

@@ -42,7 +42,7 @@ const ETCD_KEYS: [&str; 7] =
 const SHUTDOWN_DELAY: &str = "shutdown-delay-duration";
 
 impl Context<'_> {
-    /// Where that is the pod network.
+    /// Cilium's settings, if Cilium is the pod network.
     pub fn cilium(&self) -> Option<&Cilium> {
         self.network.filter(|network| network.cni == Some(Cni::Cilium)).map(|network| &network.cilium)
     }
@@ -85,7 +85,7 @@ pub fn read(root: &Field, context: Context) -> Option<Kubernetes> {
     component(&etcd.get("local").keys(&ETCD_KEYS, &[]), None);
 
     let mut cluster_configuration = section.finalized();
-    // v1beta4 has no place for it.
+    // v1beta4 has no such field.
     if let Some(Value::Object(api_server)) = cluster_configuration.get_mut("apiServer") {
         api_server.shift_remove("timeoutForControlPlane");
     }
@@ -125,7 +125,7 @@ fn external_etcd(etcd: &Field, services: &Field) {
     }
 }
 
-/// With the types that its checks have given it.
+/// The section as finalized, after the checks have converted its values to their types.
 fn document(field: &Field) -> Passthrough {
     field.entries();
     field.finalized()
@@ -144,7 +144,7 @@ fn networking(section: Field, context: &Context) -> (Vec<IpNet>, Vec<IpNet>) {
     if let Some(own) = context.cilium().map(|cilium| &cilium.pod_subnets).filter(|own| !own.is_empty() && **own != pods)
     {
         if pod_field.is_written() {
-            pod_field.warn("plugins.cilium.podSubnet takes its place");
+            pod_field.warn("not used, because plugins.cilium.podSubnet takes its place");
         }
         pod_field.finalize(join_subnets(own));
         pods.clone_from(own);
@@ -186,7 +186,7 @@ fn image_repository(section: &Field, mirror: Option<&str>) -> Option<String> {
     let own = field.text_if(is_repository, "a registry and a path, such as registry.example.com:5000/k8s")?;
     let repository = mirror.filter(|_| !field.is_written()).unwrap_or(own).trim_end_matches('/');
     field.finalize(repository);
-    // kubeadm keeps CoreDNS's directory only in the official registry, but a mirror has it too.
+    // kubeadm uses the `coredns/` subdirectory only with the official registry, but a mirror has that subdirectory too.
     if repository != "registry.k8s.io" && !dns.get("imageRepository").is_set() {
         dns.get("imageRepository").finalize(format!("{repository}/coredns"));
     }
@@ -217,7 +217,8 @@ fn api_server(section: Field, context: &Context) {
     section.get("certSANs").finalize(names.into_iter().filter(|name| !name.contains('_')).collect::<Value>());
 }
 
-/// The inventory's list takes the place of kubeadm's, which is NodeRestriction.
+/// The inventory's list of admission plugins replaces kubeadm's default, NodeRestriction, which may have to be added
+/// back.
 fn enable_plugins(section: &Field, context: &Context) {
     let written = components::flags(&section.get("extraArgs"));
     let lists = |flag: &str, plugin: &str| {
@@ -234,20 +235,20 @@ fn enable_plugins(section: &Field, context: &Context) {
     }
 }
 
-/// Adds `item` to a finalized flag that lists switches, unless that has it.
+/// Adds `item=true` to a finalized flag such as `feature-gates`, unless the flag already sets `item`.
 fn turn_on(section: &Field, name: &str, item: &str) {
     let given = components::flags(&section.get("extraArgs")).into_iter().rfind(|(flag, _)| *flag == name);
     let mut switches = given.and_then(|(_, value)| value.revealed()).unwrap_or_default().split(',');
     match switches.find_map(|switch| switch.trim().strip_prefix(item)?.strip_prefix('=')) {
         Some(value) if !value.starts_with(['t', 'T', '1']) => {
-            section.get("extraArgs").unfit(format!("{name} turns {item} off, which enforced scheduling policies need"))
+            section.get("extraArgs").unfit(format!("{name} turns {item} off, but enforced scheduling policies need it"))
         }
         Some(_) => {}
         None => append(section, name, &format!("{item}=true")),
     }
 }
 
-/// To a finalized flag whose value is a list with commas.
+/// Appends `item` to a finalized flag whose value is a comma-separated list.
 fn append(section: &Field, name: &str, item: &str) {
     let mut all = Vec::from_iter(section.finalized().get("extraArgs").into_iter().flat_map(each).cloned());
     match all.iter_mut().rfind(|flag| flag["name"] == name) {
@@ -260,7 +261,7 @@ fn append(section: &Field, name: &str, item: &str) {
     section.get("extraArgs").finalize(all);
 }
 
-/// Turns `extraArgs` into a list, and every value of it and of `extraEnvs` into text.
+/// Converts `extraArgs` to a list, and every value in `extraArgs` and `extraEnvs` to text.
 fn component<'a>(section: &Field, derived: impl IntoIterator<Item = (&'a str, &'a str)>) {
     let mut arguments = flags(&section.get("extraArgs"));
     for (name, value) in derived {
@@ -301,7 +302,7 @@ fn patches(services: &Field, roster: &Roster) -> Vec<Scoped<Patch>> {
     patches
 }
 
-/// The first whose kubeadm reads v1beta4 configuration.
+/// The first version whose kubeadm reads v1beta4 configuration.
 const OLDEST_KUBERNETES: Version = Version::new(1, 31, 0);
 
 pub(crate) fn version(field: &Field) -> Option<Version> {

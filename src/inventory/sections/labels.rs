@@ -19,7 +19,8 @@ pub(crate) fn labels(field: &Field) -> BTreeMap<String, String> {
     field.entries().into_iter().map(label).collect()
 }
 
-/// Those to add, and those to remove. A taint takes the place of one with its key and effect from an earlier layer.
+/// Returns the taints to add and the taints to remove. A taint replaces any taint of an earlier layer that has the same
+/// key and effect.
 pub(crate) fn taints(layers: &[Field]) -> (Vec<Taint>, Vec<Taint>) {
     let overlaps =
         |a: &Taint, b: &Taint| a.key == b.key && a.effect.as_ref().zip(b.effect.as_ref()).is_none_or(|(a, b)| a == b);

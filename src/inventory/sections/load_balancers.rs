@@ -13,7 +13,8 @@ pub fn read(cilium: &Field) -> Vec<AddressRange> {
     cilium.get(KEY).items().iter().filter_map(Field::parse).collect()
 }
 
-/// A worker answers for each of these addresses, so it would take the traffic of whatever else has one of them.
+/// Refuses addresses that are in use. A worker announces each LoadBalancer address, so it would take traffic from
+/// anything else with that address.
 pub fn check(root: &Field, cilium: &Cilium, nodes: &[Node], endpoint: Option<&Endpoint>, kubernetes: &Kubernetes) {
     let list = root.get("plugins").get("cilium").get(KEY);
     if cilium.load_balancer_addresses.is_empty() {
@@ -42,9 +43,9 @@ pub fn check(root: &Field, cilium: &Cilium, nodes: &[Node], endpoint: Option<&En
         if let Some((_, what)) = taken.iter().find(|(other, _)| other.overlaps(&range)) {
             item.unfit(format!("overlaps {what}; choose addresses that nothing else uses"));
         } else if kubernetes.service_subnets.iter().all(|subnet| subnet.addr().is_ipv6() != is_ipv6) {
-            item.unfit("no Service can get these, because serviceSubnet has no range of their IP version");
+            item.unfit("no Service can get these addresses, because serviceSubnet has no range of their IP version");
         } else if is_ipv6 && cilium.chart.version.is_some_and(|version| version < WITH_IPV6) {
-            item.unfit("Cilium announces IPv6 addresses only from 1.19");
+            item.unfit("Cilium announces IPv6 addresses only from 1.19; use a newer Cilium, or IPv4 addresses");
         }
         taken.push((range, item.path()));
     }

@@ -1,4 +1,4 @@
-//! `maintenance`: how nodes are drained, and the operator's commands around each.
+//! `maintenance`: how nodes are drained, and the operator's hooks that run before and after each node.
 
 use std::path::Path;
 
@@ -41,9 +41,10 @@ fn hook(item: Field, dir: &Path) -> Option<Hook> {
     if on_node && script.is_some() && program.split('/').any(|part| part == "..") {
         run.fail("a script for the node has to lie within the inventory's directory");
     }
-    // It must not stand in the way of a backup or a restore. A plan that needs it refuses.
+    // A missing script must not block a backup or a restore. Outside strict validation, only a plan that needs the
+    // script refuses.
     if run.is_strict() && script.as_ref().is_some_and(|script| script.digest.is_none()) {
-        run.fail(format!("cannot read {program}; a path starts at the inventory's directory"));
+        run.fail(format!("cannot read {program}; a relative path starts at the inventory's directory"));
     }
     Some(Hook { line: line.into(), program, on_node, seconds, script })
 }

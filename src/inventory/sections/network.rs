@@ -11,7 +11,7 @@ use crate::model::{Cilium, Cni, CniChart, LiveNetwork, Network, Node};
 
 const KEYS: [&str; 6] = ["install", "chart", "version", "namespace", "values", "installation"];
 const CILIUM_KEYS: [&str; 4] = [load_balancers::KEY, "podSubnet", "kubeProxyReplacement", "egressGateway"];
-/// KubeMarine's, for its own manifests.
+/// Keys that configure KubeMarine's own manifests, which kubelift does not use.
 const UNAPPLIED_CALICO_KEYS: [&str; 15] = [
     "mode",
     "crossSubnet",
@@ -29,7 +29,7 @@ const UNAPPLIED_CALICO_KEYS: [&str; 15] = [
     "flexvol",
     "apiserver",
 ];
-/// kubelift's switches, and the chart's values for the same.
+/// Each of kubelift's switches, with the equivalent value of Cilium's chart.
 const SWITCHES: [(&str, &str); 2] =
     [("kubeProxyReplacement", "kubeProxyReplacement"), ("egressGateway", "egressGateway.enabled")];
 /// Cilium's values that rule out its egress gateway.
@@ -74,7 +74,8 @@ pub fn read(root: &Field, dir: &Path, nodes: &[Node], live: Option<&LiveNetwork>
     })
 }
 
-/// A section for Calico or Flannel chooses it. One for Cilium may only hold the settings of a later migration.
+/// The pod network that the inventory chooses. A section for Calico or Flannel is enough. Cilium needs `install: true`,
+/// because its section may only hold settings for a later migration.
 fn named(plugins: &Field) -> Option<Cni> {
     let chooses = |(name, field): &(&str, Field)| {
         let install = field.get("install").flag();
@@ -88,7 +89,8 @@ fn named(plugins: &Field) -> Option<Cni> {
     let ((first, _), others) = chosen.split_first()?;
     for (_, field) in others {
         field.fail_key(format!(
-            "plugins.{first} is the pod network already; set `install: false` on one. `kubelift migrate-cni` moves a cluster to Cilium"
+            "plugins.{first} is the pod network already; set `install: false` on one of the two. `kubelift \
+             migrate-cni` moves a cluster to Cilium"
         ));
     }
     Some(Cni::of_key(first).unwrap_or(Cni::Other))
@@ -96,7 +98,7 @@ fn named(plugins: &Field) -> Option<Cni> {
 
 fn chart(field: &Field, dir: &Path, upstream: crate::model::Chart, namespace: &str) -> Option<CniChart> {
     let installation = field.get("installation").keys(&["priority"], &["registry", "procedures"]);
-    // Whatever it says, nothing runs before the pod network.
+    // The priority is only validated: the pod network is always installed first.
     addons::priority(&installation, true);
     let version = field.get("version").parse();
     let namespace = addons::namespace(field).unwrap_or(namespace).to_owned();
@@ -105,7 +107,8 @@ fn chart(field: &Field, dir: &Path, upstream: crate::model::Chart, namespace: &s
     Some(CniChart { chart, access, version, namespace, values })
 }
 
-/// On a running cluster kube-proxy's presence decides, because only `migrate-cni` changes that.
+/// On a running cluster, whether Cilium replaces kube-proxy follows from whether kube-proxy is installed, because only
+/// `migrate-cni` changes that.
 fn switches(
     field: &Field,
     kubeadm: &Field,
@@ -114,7 +117,7 @@ fn switches(
     live: Option<&LiveNetwork>,
 ) -> impl FnOnce(CniChart) -> Cilium + use<> {
     let value = |path: &'static str| path.split('.').fold(field.get("values"), |parent, key| parent.get(key));
-    // The chart's own value says the same as the switch.
+    // The chart's value may be used in place of the switch.
     let [replacement, egress] = SWITCHES.map(|(switch, path)| {
         let (switch, value) = (field.get(switch), value(path));
         if switch.flag().zip(value.flag()).is_some_and(|(switch, value)| switch != value) {
@@ -132,11 +135,13 @@ fn switches(
     let obstacle = obstacle.or(names_interfaces.then(|| "with values.egressMasqueradeInterfaces".to_owned()));
     let obstacle = obstacle.or(lacks_ipv4.then(|| "without an IPv4 pod range".to_owned()));
     match (asked_egress, asked_replacement, &obstacle) {
-        (Some(true), Some(false), _) => egress.fail("needs kubeProxyReplacement; turn that on, or this off"),
+        (Some(true), Some(false), _) => {
+            egress.fail("needs kubeProxyReplacement; turn that on, or turn egressGateway off")
+        }
         (Some(true), _, Some(obstacle)) => egress.fail(format!("cannot work {obstacle}")),
         _ => {}
     }
-    // Refused above, it is not refused again among the values.
+    // The conflict was reported above. Turning the gateway off keeps the check of the values from reporting it again.
     let asked_egress = asked_egress.map(|on| on && obstacle.is_none());
     let asked_replacement = asked_replacement.or(asked_egress.filter(|on| *on));
     let proxy_disabled = kubeadm.get("proxy").get("disabled");
@@ -148,7 +153,7 @@ fn switches(
     let replaces_kube_proxy =
         in_use && live.map_or(asked_replacement.or(without_proxy).unwrap_or(true), |live| !live.has_kube_proxy);
     let observed_egress = live.filter(|live| live.cni.is_some() && !lacks_ipv4).map(|live| live.egress_gateway);
-    // Cilium 1.18 can still do with an IPv6 underlay, so that is only no default.
+    // Cilium 1.18 can run the egress gateway over an IPv6 underlay, so that underlay only turns the default off.
     let can_work = obstacle.is_none() && !is(value("underlayProtocol").tree.to_json(), "ipv6");
     let egress_gateway = replaces_kube_proxy && asked_egress.or(observed_egress).unwrap_or(can_work);
     if in_use {
@@ -158,7 +163,7 @@ fn switches(
     let pod_subnets: Vec<IpNet> = kubeadm::subnets(&field.get("podSubnet"), nodes);
     let load_balancer_addresses = load_balancers::read(field);
     move |mut chart| {
-        // They must not outrank what kubelift decides for a running cluster, or for a stage of a migration.
+        // These values must not override what kubelift decides for a running cluster, or for a stage of a migration.
         chart.values.shift_remove("kubeProxyReplacement");
         chart
             .values

@@ -30,10 +30,11 @@ const UNAPPLIED_KEYS: [&str; 1] = ["boot"];
 /// `node_defaults` do not apply to gateways.
 const GATEWAY_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// `None` for one that has an error.
+/// The value is `None` for a gateway whose entry has an error.
 type Gateways<'a> = BTreeMap<&'a str, Option<Login>>;
 
-/// Names a node after its first role. Every holder of a role advances that role's counter, as in KubeMarine.
+/// Gives each unnamed node a name from its first role. Every node with a role advances that role's counter, as in
+/// KubeMarine.
 pub fn generate_names(root: &mut Tree) {
     let nodes = root.entries_mut(&[]).and_then(|sections| sections.get_mut("nodes"));
     let Some(Tree { kind: Kind::List(nodes), .. }) = nodes else { return };
@@ -94,7 +95,7 @@ pub fn read<'a>(root: &Field<'a>, pools: &Pools<'a>, dir: &Path) -> Vec<Node> {
     nodes
 }
 
-/// Reports a value that an earlier field had.
+/// Reports `field` and returns false if an earlier field had the same value.
 pub fn unique<T: Eq + Hash>(seen: &mut HashMap<T, String>, value: T, field: Field) -> bool {
     if let Some(first) = seen.get(&value) {
         field.fail(format!("already used by {first}; each needs its own"));
@@ -141,7 +142,8 @@ fn node<'a>(
             )
         };
         labels = layers("labels").iter().flat_map(labels::labels).collect();
-        // A taint may evict pods, so a node outside any pool that lists its taints gets no other.
+        // A taint may evict pods. So if a node is in no pool and lists its own taints, it gets none from
+        // `node_defaults`.
         (taints, removed_taints) =
             labels::taints(&if pool.is_some() { layers("taints") } else { vec![setting("taints")] });
         if worker {
@@ -153,7 +155,10 @@ fn node<'a>(
     } else if let Some(field) =
         Some(item.get("labels").or(item.get("taints")).or(item.get("pool"))).filter(|f| balancer && f.is_set())
     {
-        field.fail("a node that is only a balancer is not in Kubernetes, so it has no labels or taints, and no pool; remove them");
+        field.fail(
+            "a node that is only a balancer is not in Kubernetes, so it has no labels or taints, and no pool; remove \
+             them",
+        );
     }
     Some(Node {
         name: name?,
@@ -174,8 +179,9 @@ fn gateways<'a>(list: &Field<'a>, dir: &Path) -> Gateways<'a> {
     let (mut names, mut gateways) = (HashMap::new(), Gateways::new());
     for item in list.items() {
         let item = item.keys(&[&["name", "address"], &SHARED_KEYS[..6]].concat(), &[]);
-        let login = login(item.get("address").required("say where SSH reaches it").parse(), |key| item.get(key), dir);
-        if let Some(name) = item.get("name").required("nodes choose their gateway by its name").line() {
+        let login =
+            login(item.get("address").required("give the gateway's SSH address").parse(), |key| item.get(key), dir);
+        if let Some(name) = item.get("name").required("name the gateway, so that nodes can refer to it").line() {
             unique(&mut names, name, item.get("name"));
             gateways.insert(name, login);
         }
@@ -196,7 +202,7 @@ fn login<'a>(host: Option<Host>, setting: impl Fn(&'a str) -> Field<'a>, dir: &P
     })
 }
 
-/// A gateway's key is looked for where the node's is, unless it has a file of its own.
+/// A gateway uses the node's `known_hosts` file, unless it names its own.
 fn through(gateway: Option<Login>, login: Login) -> Login {
     let gateway = gateway
         .map(|gateway| Login { known_hosts: gateway.known_hosts.clone().or(login.known_hosts.clone()), ..gateway });

@@ -9,7 +9,7 @@ use crate::inventory::yaml::field::Field;
 use crate::inventory::yaml::secrets::has_credentials;
 use crate::model::{OsFamily, PackageSet, Packages, is_word};
 
-/// Each family's own key, then KubeMarine's keys for its single releases.
+/// Each OS family's key, then KubeMarine's keys for individual releases of that family.
 pub const FAMILIES: [(OsFamily, &str, &[&str]); 2] =
     [(OsFamily::Debian, "debian", &["ubuntu26.04"]), (OsFamily::Rhel, "rhel", &["rhel10", "rhel9", "rhel8"])];
 const MANDATORY: [&str; 10] =
@@ -41,7 +41,7 @@ pub fn read(section: Field) -> Packages {
         (family, PackageSet { kubernetes: kubernetes.into_iter().collect(), haproxy, keepalived, extra: extra.clone() })
     };
     let by_family: BTreeMap<OsFamily, PackageSet> = FAMILIES.into_iter().map(set).collect();
-    let removed = whole_list(section.get("remove"));
+    let removed = list_without_exclude(section.get("remove"));
     let needed =
         by_family.values().flat_map(|set| [&set.kubernetes, &set.haproxy, &set.keepalived, &set.extra]).flatten();
     if let Some(name) = needed.into_iter().find(|name| removed.iter().any(|pattern| matches(pattern, name))) {
@@ -51,14 +51,15 @@ pub fn read(section: Field) -> Packages {
         apt_repositories: if repositories.is_map() { Vec::new() } else { apt(&repositories, &manager) },
         dnf_repositories: if repositories.is_map() { dnf(&repositories, &manager) } else { BTreeMap::new() },
         replace_repositories: manager.get("replace-repositories").flag().unwrap_or(false),
-        upgraded: whole_list(section.get("upgrade")),
+        upgraded: list_without_exclude(section.get("upgrade")),
         removed,
         by_family,
     }
 }
 
-/// Without its `exclude`, a list would reach further than it was meant to, so then none of it is applied.
-fn whole_list(list: Field) -> Vec<String> {
+/// kubelift does not apply `exclude`. A list that has one is ignored entirely, because `include` alone would match more
+/// packages than intended.
+fn list_without_exclude(list: Field) -> Vec<String> {
     let list = list.of_any_form();
     if !list.is_map() {
         return names(&list);
@@ -91,7 +92,8 @@ fn check_associations(section: &Field, families: &[&str]) {
     }
 }
 
-/// The most specific of what the file says, else the family's default, else the name itself.
+/// The package names for `name`: the inventory's most specific association, or else the family's default, or else
+/// `name` itself.
 fn associated<'a>(section: &Field<'a>, family: &'a str, releases: &[&'a str], name: &'a str) -> Vec<String> {
     let under = |parent: &Field<'a>| parent.get(name).get("package_name");
     let of_family = under(&section.get(family));

@@ -29,7 +29,8 @@ const RULE_KEYS: [&str; 9] = [
     "omitStages",
     "omitManagedFields",
 ];
-/// The stored resources of the core group, `apps` and `batch`. Only the API knows those of other groups.
+/// The stored resources of the core, `apps` and `batch` groups. Resources of other groups can be checked only against
+/// the API.
 const BUILT_IN: [&str; 22] = [
     "secrets",
     "configmaps",
@@ -115,7 +116,7 @@ fn encryption(section: Field, api_server: &Field) -> BTreeSet<String> {
 }
 
 impl Policies {
-    /// The directories that its flags name.
+    /// Volumes for the directories that the policies' flags name.
     pub(crate) fn volumes(&self, api_server: &Field) -> Vec<Volume> {
         let log = self.flags.iter().find(|(flag, _)| *flag == AUDIT_LOG[0].0);
         let log = log.map(|(flag, default)| argument(&api_server.get("extraArgs"), flag).unwrap_or(default));
@@ -131,7 +132,7 @@ fn argument<'a>(arguments: &Field<'a>, name: &'a str) -> Option<&'a str> {
     listed.map_or(arguments.get(name), |item| item.get("value")).revealed()
 }
 
-/// A policy that the API server cannot read keeps it from starting, so the likely slips are caught here.
+/// The API server does not start with an invalid audit policy, so the likely mistakes are caught here.
 fn audit_policy(policy: &Field) -> Option<Passthrough> {
     let policy =
         policy.clone().keys(&["apiVersion", "kind", "metadata", "omitStages", "omitManagedFields", "rules"], &[]);
@@ -150,7 +151,7 @@ fn audit_policy(policy: &Field) -> Option<Passthrough> {
         }
         rule.get("resources").finalize_as_list();
         let level =
-            rule.clone().keys(&RULE_KEYS, &[]).get("level").required("say how much of such a request is logged");
+            rule.clone().keys(&RULE_KEYS, &[]).get("level").required("give the rule's audit level, such as Metadata");
         level.one_of(&["None", "Metadata", "Request", "RequestResponse"]);
     }
     policy.get("rules").finalize_as_list();
@@ -170,7 +171,7 @@ fn stages(parent: &Field) {
 fn admission(pss: &Field, others: &Field) -> Option<Passthrough> {
     let other = |(name, settings): (&str, Field)| {
         if name == "PodSecurity" {
-            settings.fail_key("rbac.pss has this plugin's settings");
+            settings.fail_key("rbac.pss has this plugin's settings; move them there");
         }
         settings.get("kind").required("give the plugin's configuration, with its `apiVersion` and `kind`");
         json!({ "name": name, "configuration": settings.passthrough() })
@@ -190,7 +191,9 @@ fn pod_security(section: &Field) -> Option<Value> {
             || text.strip_prefix("v1.").is_some_and(|minor| is_word(minor, "") && minor.parse::<u32>().is_ok())
     };
     let mode = |key: &'static str| match defaults.get(key) {
-        field if key.ends_with("-version") => (key, field.text_if(is_minor, "`latest`, or a minor such as v1.33")),
+        field if key.ends_with("-version") => {
+            (key, field.text_if(is_minor, "`latest`, or a minor version such as v1.33"))
+        }
         field => (key, field.one_of(&["privileged", "baseline", "restricted"])),
     };
     let exempt = |key: &'static str| {

@@ -1,4 +1,4 @@
-//! `registry`: one place that stands in for the public registry and downloads.
+//! `registry`: a mirror that replaces the public image registry and download sites.
 
 use std::path::Path;
 
@@ -31,7 +31,7 @@ impl Registry {
         registry
     }
 
-    /// Where containerd asks for its images: each server's host, with the port.
+    /// The host and port of each server from which containerd pulls the mirror's images.
     pub fn hosts(&self) -> Vec<&str> {
         let of_endpoints = self.endpoints.iter().filter_map(|url| url.split('/').nth(2));
         of_endpoints.chain(self.name.as_deref().filter(|_| self.endpoints.is_empty())).collect()
@@ -68,7 +68,7 @@ impl Registry {
     }
 }
 
-/// Also safe as one path component.
+/// A valid name is also safe to use as one component of a path.
 pub fn is_registry_name(name: &str) -> bool {
     is_word(name, "._-:[]") && !name.starts_with('.') && name.len() <= 255
 }

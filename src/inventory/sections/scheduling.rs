@@ -26,7 +26,7 @@ pub fn read(list: &Field, dir: &Path) -> Vec<Policy> {
     list.items().into_iter().flat_map(of_item).collect()
 }
 
-/// The flags of the API server that enforcing needs, each with one item of its list.
+/// The API server flags that enforced policies need, each with the item to add to that flag's list.
 pub fn flags(list: &Field, policies: &[Policy], version: Version) -> Vec<(&'static str, String)> {
     let (beta, stable) = minors::ADMISSION_POLICIES_FROM;
     for field in
@@ -51,7 +51,7 @@ fn of_kupid(field: &Field, path: &Path) -> Vec<Policy> {
 
 fn written(item: Field, names: &mut HashMap<String, String>) -> Option<Policy> {
     let item = item.keys(&[&["name", "namespaces", "podSelector", "enforce", "file"][..], &RULES].concat(), &[]);
-    let name = item.get("name").required("policies apply in the order of their names").line();
+    let name = item.get("name").required("name the policy, because policies apply in the order of their names").line();
     let listed = item.get("namespaces").items();
     let listed = listed.iter().filter_map(|name| name.text_if(is_dns_name, "a namespace's name")).map(str::to_owned);
     let namespaces = match item.get("namespaces").is_set() {
@@ -61,7 +61,7 @@ fn written(item: Field, names: &mut HashMap<String, String>) -> Option<Policy> {
     let pods = item.get("podSelector");
     let selected = if pods.is_set() { scheduling::selector(pods.tree.to_json()) } else { Ok(Selector::default()) };
     let pods = selected.map_err(|error| pods.fail_key(error)).ok();
-    // Each is read alone first, so that its error has its own line.
+    // Each rule is parsed alone first, so that its error is reported on its own line.
     let given = RULES.map(|key| (key, item.get(key).tree.to_json()));
     given.iter().for_each(|entry| {
         drop(Rules::read(Value::from_iter([entry.clone()])).map_err(|error| item.get(entry.0).fail_key(error)))

@@ -43,7 +43,7 @@ pub fn roles(field: &Field) -> Scope {
     scope
 }
 
-/// The names of all nodes, also of those that have an error, and the pools.
+/// The pools, and the names of all nodes, including nodes whose entry has an error.
 pub struct Roster<'a> {
     names: BTreeSet<&'a str>,
     pub pools: Pools<'a>,
@@ -76,7 +76,7 @@ impl<'a> Roster<'a> {
         scope
     }
 
-    /// By the keys under which `setting` lists roles, pools and names.
+    /// The nodes that `setting` selects, given the keys under which it lists roles, pools and node names.
     pub fn selected(&self, setting: &Field, [groups, pools, nodes]: [&'static str; 3]) -> Scope {
         Scope {
             pools: setting

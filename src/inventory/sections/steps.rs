@@ -47,7 +47,7 @@ pub fn read(section: &Field, roster: &Roster, files: &mut Files) -> Vec<Plugin> 
     plugins
 }
 
-/// Its other keys are free: they are data for its templates.
+/// Unknown keys of a plugin are allowed, because they are data for its templates.
 fn plugin(name: &str, field: &Field, roster: &Roster, files: &mut Files) -> Option<Plugin> {
     let (install, listed) = (field.get("install").flag(), field.get("installation").get("procedures").items());
     if install != Some(true) || listed.is_empty() {
@@ -113,12 +113,12 @@ fn file(step: Field, roster: &Roster, files: &mut Files) -> Vec<PluginFile> {
 
 fn matching(source: &Field, dir: &Path) -> Vec<PathBuf> {
     let Some(path) = source.local_path(dir) else { return Vec::new() };
-    // Only what the inventory says is a pattern, not the directory in which it lies.
+    // Only the path written in the inventory is a glob pattern, so the inventory's directory is escaped.
     let escaped = PathBuf::from(glob::Pattern::escape(&dir.to_string_lossy()));
     let pattern = path.strip_prefix(dir).map_or(path.clone(), |rest| escaped.join(rest));
     let found: Vec<PathBuf> = glob::glob(&pattern.to_string_lossy()).into_iter().flatten().flatten().collect();
     if found.is_empty() {
-        source.fail(format!("there is no {}; a path starts at the inventory's directory", path.display()));
+        source.fail(format!("there is no {}; a relative path starts at the inventory's directory", path.display()));
     }
     found
 }
@@ -136,12 +136,15 @@ fn helm(step: Field, priority: i64, dir: &Path) -> Option<Addon> {
         document(&dir.join("Chart.yaml")).ok()?.get("name").as_text().map(str::to_owned)
     });
     let Some(name) = named.filter(|name| addons::is_release_name(name)) else {
-        return step.get("release").refuse("name the release: up to 53 of a-z and 0-9, with `-` or `.` between them");
+        return step
+            .get("release")
+            .refuse("name the release: up to 53 characters, a-z and 0-9, with `-` or `.` between them");
     };
     Some(Addon { values, priority, access, ..Addon::new(&name, chart, &namespace) })
 }
 
-/// Puts each `values_file` under its step's `values`. Returns the positions that their values get.
+/// Merges each step's `values` over its `values_file`. Returns the source positions that mark the values from those
+/// files.
 pub fn take_in_values_files(root: &mut Tree, dir: &Path, errors: &mut Vec<InventoryError>) -> Vec<Position> {
     let mut positions = Vec::new();
     root.walk(&mut Vec::new(), &mut |path, step| {

@@ -1,11 +1,11 @@
-//! Follows what each template reads, because whatever derives from the environment or from a secret is a secret too.
+//! Tracks what each template reads, because any value derived from the environment or from a secret is a secret too.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use minijinja::Value;
 
-/// A template's text.
+/// A template's output.
 #[derive(Clone)]
 pub struct Rendered {
     pub text: String,
@@ -15,7 +15,7 @@ pub struct Rendered {
 #[derive(Clone)]
 pub struct Failure {
     pub problem: String,
-    /// An environment variable is not set, which a command that does not use the text can do without.
+    /// The cause is an unset environment variable. A command that does not use this value can still run.
     pub lacks_variable: bool,
 }
 
@@ -24,7 +24,7 @@ pub struct Tracer(Arc<Mutex<Traces>>);
 
 #[derive(Default)]
 struct Traces {
-    /// The template that is being rendered comes last, after those that wait for it.
+    /// A stack: the template being rendered is last, after the templates that wait for its value.
     templates: Vec<Trace>,
     secret_variables: BTreeMap<String, String>,
 }
@@ -34,9 +34,9 @@ struct Trace {
     /// A statement can keep a secret in a variable of its own, and print it later.
     has_statements: bool,
     secrets: Vec<Secret>,
-    /// How many of those the expressions before the present one have read.
+    /// How many of `secrets` were read by expressions before the current one.
     printed: usize,
-    /// What `public` was last given, unless a secret has been read since.
+    /// The last value passed to the `public` filter, unless a secret has been read since.
     published: Option<Value>,
     lacks_variable: bool,
 }
@@ -66,13 +66,13 @@ impl Tracer {
         })
     }
 
-    /// By their names, the environment's variables that templates have read, and not made public.
+    /// The environment variables that templates have read and not made public, by name.
     pub fn secret_variables(&self) -> BTreeMap<String, String> {
         self.traces().secret_variables.clone()
     }
 
     pub fn reads_secret(&self, text: &str, variable: Option<&str>) {
-        self.with_present(|trace| {
+        self.with_current(|trace| {
             let secret = Secret { text: text.into(), variable: variable.map(str::to_owned) };
             trace.secrets.extend(Some(secret).filter(|_| !text.is_empty()));
             trace.published = None;
@@ -80,12 +80,13 @@ impl Tracer {
     }
 
     pub fn lacks_variable(&self) {
-        self.with_present(|trace| trace.lacks_variable = true);
+        self.with_current(|trace| trace.lacks_variable = true);
     }
 
-    /// The filter `public`. It frees the secret that it is given, and the whole of an expression that it ends.
+    /// The `public` filter. It declassifies the secret passed to it. As the last filter of an expression, it
+    /// declassifies the whole expression.
     pub fn publishes(&self, value: &Value) {
-        self.with_present(|trace| {
+        self.with_current(|trace| {
             if trace.secrets.len() > trace.printed {
                 trace.secrets.pop_if(|secret| secret.text == value.to_string());
             }
@@ -94,7 +95,7 @@ impl Tracer {
     }
 
     pub fn prints(&self, value: &Value) {
-        self.with_present(|trace| {
+        self.with_current(|trace| {
             if trace.published.take().is_some_and(|published| published == *value) && !trace.has_statements {
                 trace.secrets.truncate(trace.printed);
             }
@@ -102,7 +103,7 @@ impl Tracer {
         });
     }
 
-    fn with_present(&self, change: impl FnOnce(&mut Trace)) {
+    fn with_current(&self, change: impl FnOnce(&mut Trace)) {
         self.traces().templates.last_mut().map(change);
     }
 
@@ -111,5 +112,5 @@ impl Tracer {
     }
 }
 
-/// Stands for an error that would quote a secret.
+/// Replaces an error message that would quote a secret.
 pub const WITHHELD: &str = "not accepted, and the reason would quote a secret; to see the reason, add `| public`";

@@ -27,7 +27,10 @@ pub fn set(file: &Path, text: &str, root: &Tree, path: &[&str], word: &str) -> R
         let Some(child) = entries.get(*key) else { break };
         (tree, missing) = (child, rest);
         if tree.origin.is_some_and(|origin| origin.shared) {
-            return Err(refuse(tree, "it has an anchor or comes through an alias, so an edit could change more"));
+            return Err(refuse(
+                tree,
+                "it has an anchor or comes through an alias, so an edit could change other values too",
+            ));
         }
     }
     if tree.is_template() {
@@ -46,7 +49,7 @@ pub fn set(file: &Path, text: &str, root: &Tree, path: &[&str], word: &str) -> R
         .ok_or_else(|| refuse(tree, "cannot edit it safely in this layout"))
 }
 
-/// Removes an item of a list at the top of the file. As in `set`, only an edit that reads back right is taken.
+/// Removes an item from a top-level list. As in `set`, an edit is accepted only if it parses to the wanted tree.
 pub fn remove(file: &Path, text: &str, root: &Tree, key: &str, index: usize) -> Result<String, InventoryErrors> {
     let mut wanted = root.clone();
     let list = wanted.entries_mut(&[]).and_then(|sections| sections.get_mut(key)).map(|list| &mut list.kind);
@@ -59,14 +62,14 @@ pub fn remove(file: &Path, text: &str, root: &Tree, key: &str, index: usize) -> 
     cuts.filter_map(|cut| Some([text.get(..cut.start)?, text.get(cut.end..)?].concat()))
         .find(|edited| parse::document(file, edited).is_ok_and(|new| new == wanted))
         .ok_or_else(|| {
-            let problem = "cannot take it out safely: it has an anchor that others use, or an unusual layout; \
-                           write it as a plain item of the list, then run the command again";
+            let problem = "cannot take it out of the list safely: it has an anchor that others use, or an unusual \
+                 layout; write it as a plain item of the list, then run the command again";
             let line = item.and_then(|item| item.line());
             InventoryError { line, path: format!("{key}[{index}]"), text: None, problem: problem.into() }.alone(file)
         })
 }
 
-/// What may be the whole of the item whose value begins at `start`.
+/// Candidate byte ranges for the whole list item whose value begins at `start`.
 fn cuts(text: &str, start: usize) -> Option<Vec<Range<usize>>> {
     let (before, rest) = text.split_at_checked(start)?;
     let indent = |line: &str| line.len() - line.trim_start_matches(' ').len();
@@ -76,7 +79,8 @@ fn cuts(text: &str, start: usize) -> Option<Vec<Range<usize>>> {
         Some((*at, line))
     });
     if let Some((from, dash)) = lines_before.take(4).find(|(_, line)| line.trim_start().starts_with('-')) {
-        // It ends with its last line that is indented further. Comments after that belong to the next.
+        // A block item ends at its last line that is indented further than its dash. Later comments belong to the next
+        // item.
         let (mut at, mut end) = (from, from);
         for line in text.get(from..)?.split_inclusive('\n') {
             let (is_inside, words) = (at == from || indent(line) > indent(dash), line.trim());
@@ -88,7 +92,7 @@ fn cuts(text: &str, start: usize) -> Option<Vec<Range<usize>>> {
         }
         cuts.push(from..end);
     }
-    // In brackets it ends at one of the next closing braces, and takes a comma along.
+    // A flow item ends at one of the next closing braces, and one adjacent comma is removed with it.
     for end in rest.match_indices('}').take(8).map(|(at, _)| start + at + 1) {
         let after = text.get(end..)?.trim_start().strip_prefix(',').map(|after| text.len() - after.trim_start().len());
         cuts.extend(after.map(|after| start..after));
@@ -97,7 +101,7 @@ fn cuts(text: &str, start: usize) -> Option<Vec<Range<usize>>> {
     Some(cuts)
 }
 
-/// The ways to put `word` under the `missing` keys of `tree`.
+/// Candidate edits that put `word` under the `missing` keys of `tree`.
 fn splices(text: &str, tree: &Tree, is_root: bool, missing: &[&str], word: &str) -> Option<Vec<Splice>> {
     let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
     let block = |column: u32| {

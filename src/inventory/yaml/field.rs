@@ -19,41 +19,41 @@ use crate::support::secrets::secret;
 use crate::support::yaml::error::{InventoryError, InventoryErrors, suggest};
 use crate::support::yaml::tree::{Kind, Step, Tree, dotted, truth};
 
-/// What reading a file gives besides typed values.
+/// Everything that reading a file produces besides the typed values.
 #[derive(Default)]
 pub struct Notes {
     pub errors: RefCell<BTreeSet<InventoryError>>,
-    /// Errors that only a deploy would trip over.
+    /// Errors that matter only to a deploy.
     pub unfit: RefCell<BTreeSet<InventoryError>>,
-    /// Errors that any command which downloads would trip over.
+    /// Errors that stop any command that downloads something.
     pub unsafe_downloads: RefCell<BTreeSet<InventoryError>>,
     pub warnings: RefCell<IndexSet<String>>,
-    /// What the markers in the file stand for.
+    /// The real value of each `<secret:…>` marker.
     pub secrets: OnceCell<Secrets>,
-    /// The markers that stand for nothing, because a variable is not set.
+    /// The markers that have no value, because an environment variable is not set.
     pub unset: RefCell<BTreeMap<String, InventoryError>>,
-    /// The file as it was understood, with what was derived from it.
+    /// The finalized inventory: the file's values as they were read, plus the derived values.
     pub finalized: RefCell<Value>,
-    /// The sections that do without defaults.
+    /// The sections marked `'<<': replace`, which get no defaults.
     pub replaced: RefCell<Vec<String>>,
-    /// Also what only a deploy would trip over is an error.
+    /// Treats as errors even the problems that matter only to a deploy.
     pub is_strict: bool,
-    /// Kept only while the schema is made.
+    /// Set only while the JSON Schema is being generated.
     pub shape: Option<RefCell<Shape>>,
 }
 
-/// A place in the file, which may be empty. Readers give `None` for an empty place and for an error.
+/// A path in the file, which may have no value. Readers return `None` both for a missing value and for an error.
 #[derive(Clone)]
 pub struct Field<'a> {
     pub tree: &'a Tree,
     path: Vec<Step<'a>>,
-    /// Its own, or that of the nearest parent that the file has.
+    /// The field's line, or else the line of its nearest parent in the file.
     line: Option<usize>,
     notes: &'a Notes,
 }
 
 impl Notes {
-    pub fn verdict<T>(&self, file: &Path, value: Option<T>) -> Result<T, InventoryErrors> {
+    pub fn to_result<T>(&self, file: &Path, value: Option<T>) -> Result<T, InventoryErrors> {
         let errors = self.errors.take();
         value.filter(|_| errors.is_empty()).ok_or_else(|| InventoryErrors::new(file, errors.into_iter().collect()))
     }
@@ -69,14 +69,15 @@ impl<'a> Field<'a> {
         Field { tree, path: [&self.path[..], &[step]].concat(), line, notes: self.notes }
     }
 
-    /// Tells the schema what a reader takes here.
+    /// Records, for the JSON Schema, what a reader accepts here.
     fn describe(&self, note: impl FnOnce(&mut Shape)) {
         if let Some(shape) = &self.notes.shape {
             note(shape.borrow_mut().at(&self.path));
         }
     }
 
-    /// For a place whose reader picks its way by the form that it finds, and so never asks for the others.
+    /// Tells the schema that a scalar, a list and a map are all accepted. Needed where a reader branches on the form
+    /// that it finds, so the schema would see only that form.
     pub fn of_any_form(self) -> Field<'a> {
         self.describe(|shape| (shape.is_list, shape.is_map) = (true, true));
         self.describe(|shape| shape.scalar = shape.scalar.take().or(Some(json!({}))));
@@ -126,12 +127,12 @@ impl<'a> Field<'a> {
         None
     }
 
-    /// For an error in the key, where the value is beside the point and may be a secret.
+    /// Reports an error in the key. The value is not quoted, because it is irrelevant and may be a secret.
     pub fn fail_key(&self, problem: impl Display) {
         self.report(None, problem);
     }
 
-    /// For a setting that cannot work, which must not stand in the way of a backup or a reset.
+    /// Reports a setting that cannot work. The error stops a deploy, but must not block a backup or a reset.
     pub fn unfit(&self, problem: impl Display) {
         self.note(if self.is_strict() { &self.notes.errors } else { &self.notes.unfit }, self.tree.as_text(), problem);
     }
@@ -141,8 +142,8 @@ impl<'a> Field<'a> {
         self.note(if self.is_strict() { &self.notes.errors } else { &self.notes.unsafe_downloads }, None, problem);
     }
 
-    /// For a setting that does no harm and has no effect.
-    pub fn doubt(&self, problem: impl Display) {
+    /// Reports a harmless setting that has no effect: an error in strict validation, and otherwise a warning.
+    pub fn report_no_effect(&self, problem: impl Display) {
         if self.is_strict() { self.fail_key(problem) } else { self.warn(problem) }
     }
 
@@ -152,23 +153,23 @@ impl<'a> Field<'a> {
 
     fn note(&self, list: &RefCell<BTreeSet<InventoryError>>, text: Option<&str>, problem: impl Display) {
         if !matches!(self.tree.kind, Kind::Broken) {
-            let (text, problem) = (text.map(str::to_owned), self.without_its_secret(problem));
+            let (text, problem) = (text.map(str::to_owned), self.withhold_if_secret(problem));
             list.borrow_mut().insert(InventoryError { line: self.line, path: self.path(), text, problem });
         }
     }
 
     pub fn warn(&self, warning: impl Display) {
-        self.notes.warnings.borrow_mut().insert(format!("{}: {}", self.path(), self.without_its_secret(warning)));
+        self.notes.warnings.borrow_mut().insert(format!("{}: {}", self.path(), self.withhold_if_secret(warning)));
     }
 
-    fn without_its_secret(&self, message: impl Display) -> String {
+    fn withhold_if_secret(&self, message: impl Display) -> String {
         let (message, secret) = (message.to_string(), self.revealed().filter(|_| self.is_secret()).unwrap_or_default());
         let mut words =
             secret.split(|c: char| !c.is_alphanumeric()).filter(|word| word.len() > 3 && !word.starts_with("http"));
         if words.any(|word| message.contains(word)) { WITHHELD.into() } else { message }
     }
 
-    /// For a file whose template lacks a variable. Returns the marker that stands for its text.
+    /// Records that a file's template needs an unset variable. Returns a marker to use in place of the file's text.
     pub fn defer(&self, problem: impl Display) -> String {
         let mut unset = self.notes.unset.borrow_mut();
         let (name, text) = (format!("unset-{}", unset.len()), self.tree.as_text().map(str::to_owned));
@@ -183,7 +184,7 @@ impl<'a> Field<'a> {
         self.tree.as_text().is_some_and(|text| text.starts_with("<secret:"))
     }
 
-    /// Its text for a check, also where a marker stands for that. `None` where a variable is not set.
+    /// The real text for validation, even if a marker has replaced it. `None` if the text needs an unset variable.
     pub fn revealed(&self) -> Option<&'a str> {
         let text = self.tree.as_text()?;
         if self.is_secret() { reveal(self.notes.secrets.get()?, text) } else { Some(text) }
@@ -195,7 +196,7 @@ impl<'a> Field<'a> {
         }
     }
 
-    /// Says what stands at this place in the finalized inventory.
+    /// Sets this field's value in the finalized inventory.
     pub fn finalize(&self, value: impl Into<Value>) {
         fn descend<'v>(parent: &'v mut Value, step: &Step) -> Option<&'v mut Value> {
             if parent.is_null() {
@@ -211,7 +212,7 @@ impl<'a> Field<'a> {
         }
     }
 
-    /// The map that stands at this place in the finalized inventory by now.
+    /// This field's map in the finalized inventory, as finalized so far.
     pub fn finalized(&self) -> Passthrough {
         let root = self.notes.finalized.borrow();
         let value = self.path.iter().try_fold(&*root, |parent, step| match step {
@@ -221,7 +222,7 @@ impl<'a> Field<'a> {
         value.and_then(Value::as_object).cloned().unwrap_or_default()
     }
 
-    /// Kubernetes takes no single value for a list.
+    /// Wraps a single value in a list, because Kubernetes does not accept a single value where it expects a list.
     pub fn finalize_as_list(&self) {
         if self.is_map() {
             self.finalize(vec![Value::from(self.finalized())]);
@@ -237,7 +238,8 @@ impl<'a> Field<'a> {
         self
     }
 
-    /// Checks a map's keys. `unapplied` are those that only KubeMarine acts on.
+    /// Refuses unknown keys. `unapplied` are KubeMarine's keys, which kubelift accepts with a warning and does not
+    /// apply.
     pub fn keys(self, applied: &[&str], unapplied: &[&str]) -> Field<'a> {
         self.describe(|shape| {
             shape.is_closed = true;
@@ -283,7 +285,7 @@ impl<'a> Field<'a> {
         }
     }
 
-    /// As written, so `1.30` and `yes` stay what they are.
+    /// The text as written, so `1.30` and `yes` are not converted.
     pub fn text(&self) -> Option<&'a str> {
         self.scalar().inspect(|text| self.finalize(*text))
     }

@@ -1,5 +1,5 @@
-//! The places of an inventory that kubelift interprets itself: names, addresses, versions, paths and switches. These stay
-//! readable, whatever they derive from. Any other text is only passed on.
+//! The inventory paths whose values kubelift interprets itself: names, addresses, versions, paths and switches. These
+//! values are not masked, even if they derive from a secret. All other text is only passed on, so it can be masked.
 
 use std::net::IpAddr;
 
@@ -41,7 +41,7 @@ const OF_A_PLUGIN: [&str; 12] = [
     "egressGateway",
     "assumeNoSideEffects",
 ];
-/// Among the values of a pod network's chart.
+/// Keys within the values of a pod network's chart.
 const OF_A_NETWORK: [&str; 12] = [
     "installation",
     "routingMode",
@@ -94,7 +94,7 @@ fn in_plugin(name: &str, path: &[Step], text: &str) -> bool {
         [Key("values"), .., Key("kind" | "featureGates")] => true,
         [Key("values"), values @ ..] => Cni::of_key(name).is_some() && has_any(values, &OF_A_NETWORK),
         [Key("installation"), ..] if has_any(path, &["values", "username", "password", "apply_command"]) => false,
-        // The query of an archive's URL is no part of its address.
+        // The query of an archive's URL may hold a secret, and kubelift does not need to interpret it.
         [Key("chart")] | [Key("installation"), .., Key("chart_path")] => !text.contains('?'),
         [Key("installation"), rest @ ..] => has_any(rest, &["priority", "template", "config", "helm"]),
         [Key(key), ..] => OF_A_PLUGIN.contains(key),

@@ -1,4 +1,4 @@
-//! Lays an inventory over the defaults.
+//! Merges an inventory over the defaults.
 
 use std::mem::take;
 

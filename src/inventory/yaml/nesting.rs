@@ -5,13 +5,14 @@ use minijinja::syntax::SyntaxConfig;
 use minijinja::value::ValueKind;
 use minijinja::{Error, ErrorKind, Output, State, Value};
 
-/// In one tag. A list's items do not nest, so each is counted by itself.
+/// The limit for one tag. A list's items do not nest, so each item is counted separately.
 const MOST_TOKENS: usize = 1000;
 const MOST_BRANCHES: usize = 1000;
 const DEEPEST: usize = 100;
-/// Enough for the deepest value that a loop can build with its fuel. Only what is used takes memory.
+/// Enough for the deepest value that a loop can build before it runs out of fuel. Only the used part of the stack takes
+/// memory.
 const LARGE_STACK: usize = 1 << 30;
-/// A shorter template without statements fits on any stack.
+/// A template up to this length, without statements, fits on any stack.
 const SHORT: usize = 200;
 
 /// Refuses `template`, or runs `render` on a stack that is large enough for it.
@@ -28,9 +29,9 @@ pub fn guard<T: Send>(template: &str, render: impl FnOnce() -> Result<T, Error> 
 }
 
 fn measure(template: &str) -> Result<(), Error> {
-    // For each open bracket, the tokens before it. What is inside nests below those.
+    // `open` holds the token count at each open bracket, because the bracket's contents nest below those tokens.
     let (mut open, mut tokens, mut branches) = (Vec::new(), 0, 0);
-    // Text that has no tokens is the parser's to report.
+    // Tokenizer errors are left for the parser to report.
     for (token, span) in tokenize(template, false, SyntaxConfig::default()).map_while(Result::ok) {
         tokens += 1;
         match token {
@@ -43,7 +44,10 @@ fn measure(template: &str) -> Result<(), Error> {
         }
         if tokens > MOST_TOKENS || branches > MOST_BRANCHES {
             let limits = format!("{MOST_TOKENS} parts in an expression, or {MOST_BRANCHES} of `elif`");
-            return Err(refusal(format!("on its line {}, the template passes the limit of {limits}", span.start_line)));
+            return Err(refusal(format!(
+                "on its line {}, the template exceeds the limit of {limits}",
+                span.start_line
+            )));
         }
     }
     Ok(())

@@ -38,7 +38,7 @@ fn collect<'a>(value: &'a Value, tree: &Tree, path: &mut Vec<Step<'a>>, origins:
         _ if !has_children(value) => {
             origins.push(Origin { path: dotted(path), value: value.clone(), source: source(value, tree) })
         }
-        // A map's entry that has become `name` and `value`.
+        // A map entry that enrichment has converted to `name` and `value`.
         Value::Object(entries) if tree.as_text().is_some() => entries.iter().for_each(|(key, inner)| {
             let name = Tree { kind: Kind::Scalar { text: text(inner), plain: true }, ..tree.clone() };
             descend(Step::Key(key), inner, if key == "name" { &name } else { tree });
@@ -52,7 +52,8 @@ fn collect<'a>(value: &'a Value, tree: &Tree, path: &mut Vec<Step<'a>>, origins:
     }
 }
 
-/// Enrichment turns maps into lists, drops repeats and adds items, so the place alone does not tell.
+/// Finds the source of a list item. Its index is not enough, because enrichment turns maps into lists, drops duplicates
+/// and adds items.
 fn item_in<'a>(tree: &'a Tree, index: usize, item: &Value) -> &'a Tree {
     let is_same = |tree: &&Tree| tree.as_text().is_some_and(|written| written.eq_ignore_ascii_case(&text(item)));
     let found = match &tree.kind {
@@ -64,7 +65,8 @@ fn item_in<'a>(tree: &'a Tree, index: usize, item: &Value) -> &'a Tree {
     found.unwrap_or(&NULL)
 }
 
-/// defaults.yaml quotes nothing but its templates, and what is generated is never plain.
+/// Only a plain scalar counts as a default: defaults.yaml quotes only its templates, and generated values are never
+/// plain scalars.
 fn source(value: &Value, tree: &Tree) -> Source {
     match (&tree.kind, tree.line()) {
         (Kind::Null, _) if !value.is_null() => Source::Derived,

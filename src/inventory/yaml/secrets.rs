@@ -29,14 +29,15 @@ const SECRET_ENDINGS: [&str; 15] = [
     "licensekey",
     "encryptionkey",
 ];
-/// Such a key only names a Secret.
+/// A key that contains one of these words holds the name of a Secret, not a secret value.
 const REFERENCES: [&str; 2] = ["existing", "pullsecret"];
 
-/// Leaves a `<secret:NAME>` marker in the place of each secret. So it does for all text that came from another file,
-/// which stands at one of the positions `from_files`.
+/// Replaces each secret with a `<secret:NAME>` marker. Does the same for all text that came from another file, which is
+/// recognized by its position in `from_files`.
 pub fn extract(tree: &mut Tree, from_files: &[Position], rendered: &mut Results) -> Secrets {
     let mut secrets = Secrets::new();
-    // The places that their parent shows to be secret, with all that is below them, and whether only text can stand there.
+    // The paths that are secret because of their parent map, including everything below them. The value says whether
+    // the path can hold only text.
     let mut hidden = HashMap::new();
     tree.walk(&mut Vec::new(), &mut |path, tree| {
         if let Kind::Map(entries) = &tree.kind {
@@ -53,7 +54,7 @@ pub fn extract(tree: &mut Tree, from_files: &[Position], rendered: &mut Results)
         let is_derived =
             !rendered.derived_from_secrets.is_empty() && rendered.derived_from_secrets.contains(&dotted(path));
         let is_known = must_be_text.is_some() || tree.as_text().is_some_and(|text| is_secret(path, text, is_derived));
-        if let Some(problem) = objection(path, tree, is_known || is_of_a_file) {
+        if let Some(problem) = reason_to_refuse(path, tree, is_known || is_of_a_file) {
             let error = InventoryError { line: tree.line(), path: dotted(path), text: None, problem: problem.into() };
             rendered.errors.push(error);
             tree.kind = Kind::Broken;
@@ -72,8 +73,8 @@ pub fn extract(tree: &mut Tree, from_files: &[Position], rendered: &mut Results)
     secrets
 }
 
-/// For a value that lacks its variable: a name, and what stands in its place. `None` where every command needs the value.
-pub fn stand_in(path: &[Step]) -> Option<(String, Kind)> {
+/// The name and the placeholder for a value that needs an unset variable. `None` if every command needs the value.
+pub fn placeholder_for_unset(path: &[Step]) -> Option<(String, Kind)> {
     let name = unused_name("", path, |_| false);
     match path {
         [Step::Key("registry" | "vrrp_ips"), .., Step::Key("password")] => Some((name.clone(), marker(&name))),
@@ -87,8 +88,8 @@ pub fn stand_in(path: &[Step]) -> Option<(String, Kind)> {
     }
 }
 
-/// Whether all is secret that `map`, which stands at `path`, has under this key: by the key's name, as a Secret's data, or
-/// as the value of a variable such as `{name: DB_PASSWORD, value: …}`.
+/// Whether everything under `key` in `map`, which is at `path`, is secret: because of the key's name, as a Secret's
+/// data, or as the value of a variable such as `{name: DB_PASSWORD, value: …}`.
 pub fn hides(path: &[Step], map: &Tree, key: Step) -> bool {
     let Step::Key(key) = key else { return false };
     let is_free_form = match path {
@@ -114,7 +115,7 @@ pub fn may_show(path: &[Step], text: &str) -> bool {
     is_one_expression || !(is_secret(path, text, false) || has_credentials(text) || path.iter().any(may_be_implied))
 }
 
-/// A template may have copied a secret from `values`, under whatever name it has there.
+/// Masks the originals too: a template may have copied a secret from `values`, where its key can have any name.
 fn mask_sources(tree: &mut Tree, secrets: &Secrets) {
     let known = secrets.iter().filter(|(name, _)| !name.starts_with(OF_A_FILE));
     let names: HashMap<&str, &str> = known.map(|(name, value)| (value.as_str(), name.as_str())).collect();
@@ -130,7 +131,7 @@ fn marker(name: &str) -> Kind {
     Tree::text(format!("<secret:{name}>")).kind
 }
 
-fn objection(path: &[Step], tree: &Tree, is_secret: bool) -> Option<&'static str> {
+fn reason_to_refuse(path: &[Step], tree: &Tree, is_secret: bool) -> Option<&'static str> {
     let key = if let Some(Step::Key(key)) = path.last() { key } else { "" };
     let text = tree.as_text().unwrap_or_default();
     let holds = |part: &str| key.contains(part) || text.contains(part);
@@ -147,7 +148,7 @@ fn objection(path: &[Step], tree: &Tree, is_secret: bool) -> Option<&'static str
     }
 }
 
-/// Asked of the parent, because the child's path would quote the key.
+/// Checked on the parent, because an error on the child would print the key as part of its path.
 fn key_has_credentials(tree: &Tree) -> bool {
     matches!(&tree.kind, Kind::Map(entries) if entries.keys().any(|key| has_credentials(key)))
 }

@@ -1,4 +1,4 @@
-//! What the readers take at each place, and its JSON Schema.
+//! Records what the section readers accept at each path, and turns that into a JSON Schema.
 
 use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
@@ -7,12 +7,13 @@ use crate::support::yaml::tree::Step;
 
 pub const ANY: &str = "example";
 
-/// All that a reader takes at one place. A list's items share its shape, because one item may stand for the list.
+/// Everything that a reader accepts at one path. A list and its items share a shape, because a single item may be
+/// written in place of the list.
 #[derive(Default)]
 pub struct Shape {
     pub is_list: bool,
     pub is_map: bool,
-    /// It takes no keys but its children's.
+    /// No keys other than those in `children` are accepted.
     pub is_closed: bool,
     pub is_unapplied: bool,
     pub scalar: Option<Value>,

@@ -22,15 +22,15 @@ const LONGEST_CHAIN: usize = 16;
 const FUEL: u64 = 500_000;
 const ALL_FUEL: u64 = 5_000_000;
 
-/// Renders text that sees the merged inventory.
+/// Renders templates with the merged inventory as their context.
 pub struct Templates(Arc<Renderer>);
 
 #[derive(Default)]
 pub struct Results {
     pub errors: Vec<InventoryError>,
-    /// By the name of its placeholder, each value that lacks a variable, and that only some commands use.
+    /// The values that need an unset variable and that only some commands use, by the name of their placeholder.
     pub unset: BTreeMap<String, InventoryError>,
-    /// Their paths.
+    /// The paths of the values that were derived from a secret.
     pub derived_from_secrets: HashSet<String>,
 }
 
@@ -61,7 +61,7 @@ impl Templates {
         self.0.tracer.secret_variables()
     }
 
-    /// Leaves each template's result in its place, or [`Kind::Broken`]. Errors in the defaults have no line.
+    /// Replaces each template with its result, or with [`Kind::Broken`]. Errors in the defaults have no line number.
     pub fn render_all(&self, tree: &mut Tree) -> Results {
         let mut results = Results::default();
         tree.walk(&mut Vec::new(), &mut |path, tree| {
@@ -77,7 +77,7 @@ impl Templates {
                 Some(Err(Failure { problem, lacks_variable })) => {
                     let text = tree.as_text().filter(|text| secrets::may_show(path, text)).map(str::to_owned);
                     let error = InventoryError { line: tree.line(), path: dotted(path), text, problem };
-                    match secrets::stand_in(path).filter(|_| lacks_variable) {
+                    match secrets::placeholder_for_unset(path).filter(|_| lacks_variable) {
                         Some((name, stand_in)) => {
                             results.unset.insert(name, error);
                             tree.kind = stand_in;
@@ -136,11 +136,11 @@ impl Place {
     }
 
     fn tree(&self) -> &Tree {
-        self.way().last().map_or(&self.renderer.root, |(_, tree)| tree)
+        self.path_from_root().last().map_or(&self.renderer.root, |(_, tree)| tree)
     }
 
     /// Each step from the root, and where it leads.
-    fn way(&self) -> impl Iterator<Item = (Step<'_>, &Tree)> {
+    fn path_from_root(&self) -> impl Iterator<Item = (Step<'_>, &Tree)> {
         self.indices.iter().scan(&self.renderer.root, |tree, &index| {
             let (step, child) = match &tree.kind {
                 Kind::List(items) => (Step::Index(index), items.get(index)?),
@@ -172,9 +172,11 @@ impl Place {
         } else if progress.chain.contains(&self.indices) {
             return Err("templates refer to each other in a cycle; give one of them a plain value".to_owned().into());
         } else if progress.chain.len() >= LONGEST_CHAIN {
-            return Err(format!("more than {LONGEST_CHAIN} templates wait for each other; shorten the chain").into());
+            return Err(
+                format!("more than {LONGEST_CHAIN} templates wait for each other's values; shorten the chain").into()
+            );
         } else if progress.steps > ALL_FUEL || progress.bytes > LARGEST_FILE {
-            return Err("not rendered, because other templates failed or passed the limit".to_owned().into());
+            return Err("not rendered, because other templates failed or exceeded the limit".to_owned().into());
         }
         progress.chain.push(self.indices.clone());
         drop(progress);
@@ -210,7 +212,7 @@ impl Place {
 
     fn note_reading(&self, text: &str, derives_from_a_secret: bool) {
         let (mut tree, mut path, mut is_below_a_secret) = (&self.renderer.root, Vec::new(), false);
-        for (step, child) in self.way() {
+        for (step, child) in self.path_from_root() {
             is_below_a_secret |= secrets::hides(&path, tree, step);
             path.push(step);
             tree = child;
@@ -272,7 +274,7 @@ impl Object for Place {
     }
 }
 
-/// `env`
+/// The `env` object that templates see.
 struct Variables {
     values: BTreeMap<String, String>,
     tracer: Tracer,
