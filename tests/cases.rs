@@ -104,7 +104,7 @@ fn the_paths_inside_a_delivered_file_are_mounted_or_refused() {
     refused(
         &delivering(&["kms.yaml", "admission.yaml"]),
         &files,
-        "names /etc/kubernetes/limits.yaml, which kube-apiserver would not see",
+        "refers to /etc/kubernetes/limits.yaml, which kube-apiserver would not see",
     );
     let webhook =
         "rbac: {admission_plugins: {ImagePolicyWebhook: {kind: A, imagePolicy: {kubeConfigFile: /srv/hook.conf}}}}";
@@ -142,7 +142,7 @@ fn a_setting_whose_companion_cannot_be_supplied_is_refused() {
     for (services, expected) in [
         (verifying.clone(), "serverTLSBootstrap"),
         (kubelet("staticPodPath: /etc/kubelet.d"), "kubeadm puts the control plane's manifests"),
-        (kubelet("registerNode: false"), "no Node would appear"),
+        (kubelet("registerNode: false"), "would not register its Node"),
         (kubelet("containerRuntimeEndpoint: 'unix:///var/run/crio/crio.sock'"), "only with containerd"),
         (
             kubelet("enforceNodeAllocatable: [system-reserved], systemReservedCgroup: /system.slice"),
@@ -159,7 +159,7 @@ fn a_setting_whose_companion_cannot_be_supplied_is_refused() {
         (containerd(&format!("'{RUNTIME}.containerd.runtimes.crun': {{a: 1}}")), "needs a runtime_type"),
         (etcd("enable-grpc-gateway: false"), "JSON gateway"),
         (etcd("listen-client-urls: 'https://192.0.2.11:2379'"), "https://127.0.0.1:2379"),
-        (etcd("wal-dir: /srv/wal"), "a restore would leave the old log"),
+        (etcd("wal-dir: /srv/wal"), "a restore would leave the old write-ahead log"),
     ] {
         refused(&services, &[], expected);
     }

@@ -100,7 +100,7 @@ impl<'a> Target<'a> {
         let marker = marks::pending(work);
         let marked = |file: Write| self.write(Write { marker: Some(marker.clone()), ..file });
         let mut steps: Vec<Step> = files.into_iter().filter_map(marked).collect();
-        if due || !steps.is_empty() || self.host.has_unloaded(work) {
+        if due || !steps.is_empty() || self.host.needs_reload(work) {
             steps.push(self.finish(work, title, load));
         }
         steps

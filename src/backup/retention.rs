@@ -18,7 +18,7 @@ pub struct DatedBackups {
     /// The newest comes first.
     own: Vec<Dated>,
     /// Backups with this cluster's name whose origin cannot be read. They may belong to another cluster.
-    pub unproved: Vec<PathBuf>,
+    pub of_unknown_origin: Vec<PathBuf>,
 }
 
 struct Dated {
@@ -50,11 +50,11 @@ impl DatedBackups {
             let Some(backup) = Dated::parse(entry?.path(), name).filter(|it| is_chosen(&it.path)) else { continue };
             match origin_of(&backup.path) {
                 Some(origin) => found.own.extend(cluster.is_same_as(&origin).then_some(backup)),
-                None => found.unproved.push(backup.path),
+                None => found.of_unknown_origin.push(backup.path),
             }
         }
         found.own.sort_by_key(|backup| std::cmp::Reverse(backup.time));
-        found.unproved.sort();
+        found.of_unknown_origin.sort();
         Ok(found)
     }
 

@@ -16,7 +16,7 @@ pub enum Change {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Removal {
     /// A dry run, which only asks whether the disruption budgets would allow an eviction.
-    Rehearse,
+    DryRun,
     Evict,
     /// Deletes the pod, bypassing the disruption budgets.
     Delete,

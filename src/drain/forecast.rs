@@ -63,7 +63,7 @@ pub fn able_to_move(facts: &Facts, rules: Drain, workloads: BTreeSet<WorkloadNam
 
 fn pods_by_workload(facts: &Facts, is_wanted: impl Fn(&WorkloadName) -> bool) -> BTreeMap<WorkloadName, Vec<&Pod>> {
     let mut workloads = BTreeMap::<WorkloadName, Vec<&Pod>>::new();
-    for pod in facts.survey.pods.iter().filter(|pod| pod.is_evicted() && !pod.is_terminating) {
+    for pod in facts.survey.pods.iter().filter(|pod| pod.is_evictable() && !pod.is_terminating) {
         workloads.entry(pod.workload()).or_default().push(pod);
     }
     workloads.retain(|name, _| is_wanted(name));

@@ -71,11 +71,11 @@ impl<A: Api> Work<'_, A> {
             PodWork::Drain { node, rules, despite_budgets, has_hooks_due, only } => {
                 let drained = self.drain(node, *rules, despite_budgets, only.as_ref()).await;
                 if drained.is_err() {
-                    self.call_off(node, *has_hooks_due).await?;
+                    self.clean_up_cancelled_removals(node, *has_hooks_due).await?;
                 }
                 drained
             }
-            PodWork::CallOff { node } => self.call_off(node, false).await,
+            PodWork::CallOff { node } => self.clean_up_cancelled_removals(node, false).await,
             PodWork::Uncordon { node } => self.uncordon(node, true).await,
             PodWork::EndTurn { node } => self.uncordon(node, false).await,
             PodWork::AwaitMoved { node, seconds, node_returns } => {
@@ -120,7 +120,7 @@ impl<A: Api> Work<'_, A> {
         let mut moved = HashSet::new();
         loop {
             let (mut pods, _) = self.api.pods(Some(node)).await?;
-            pods.retain(|pod| pod.is_evicted() && !moved.contains(&pod.workload()));
+            pods.retain(|pod| pod.is_evictable() && !moved.contains(&pod.workload()));
             pods.retain(|pod| only.is_none_or(|only| only.contains(&pod.workload())));
             if pods.is_empty() {
                 return Ok(());
@@ -151,7 +151,7 @@ impl<A: Api> Work<'_, A> {
         }
     }
 
-    async fn call_off(&self, node: &NodeName, turn_goes_on: bool) -> Result<()> {
+    async fn clean_up_cancelled_removals(&self, node: &NodeName, turn_goes_on: bool) -> Result<()> {
         // Uncordon last: after a kill, surged pods are looked for only on nodes that still have the turn annotation.
         surge::put_back(self.api, node).await?;
         nodes::forget_moves(self.api, node).await?;

@@ -189,7 +189,7 @@ impl<'a, A: Api> Mover<'a, A> {
         if eviction_lock.refusal.as_ref().is_none_or(|(asked, _)| *asked != round)
             && self.removal(pod) == Removal::Evict
         {
-            eviction_lock.refusal = match self.work.api.remove(pod, Removal::Rehearse, None, None).await? {
+            eviction_lock.refusal = match self.work.api.remove(pod, Removal::DryRun, None, None).await? {
                 Verdict::Refused(reason) => Some((round, reason)),
                 Verdict::Done | Verdict::Outdated => None,
             };

@@ -120,7 +120,7 @@ impl<R: Read, S: AsyncFn(&str) -> Result<Result<R, String>>> Api for Remote<S> {
             "apiVersion": "policy/v1", "kind": "Eviction", "metadata": { "name": pod.name }, "deleteOptions": options,
         });
         let (method, path, body) = match how {
-            Removal::Rehearse => ("POST", "/eviction?dryRun=All", &eviction),
+            Removal::DryRun => ("POST", "/eviction?dryRun=All", &eviction),
             Removal::Evict => ("POST", "/eviction", &eviction),
             Removal::Delete => ("DELETE", "", &options),
         };

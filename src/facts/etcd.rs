@@ -22,7 +22,7 @@ pub struct Etcd {
     /// The size of the database file, which is what etcd's quota limits.
     pub bytes: Option<u64>,
     /// The revision of the member's data, if the member is stranded: it runs, but has no leader.
-    pub stranded_at: Option<u64>,
+    pub revision_without_leader: Option<u64>,
     /// The member list, including this member, if this member is stranded and still answers.
     pub peers: Vec<Member>,
 }
@@ -69,7 +69,7 @@ impl Etcd {
         };
         Self {
             peers: Vec::deserialize(&peers["members"]).unwrap_or_default(),
-            stranded_at: revision.filter(|_| has_leader == Some(0.0)),
+            revision_without_leader: revision.filter(|_| has_leader == Some(0.0)),
             health,
             leader: status["leader"].is_string() && status["leader"] == status["header"]["member_id"],
             bytes: status["dbSize"].as_str().and_then(|bytes| bytes.parse().ok()),
@@ -165,7 +165,7 @@ mod tests {
             let output = format!(
                 "\0etcd-metrics\0etcd_debugging_mvcc_current_revision 1.798589000123e+13\netcd_server_has_leader {leader}"
             );
-            Etcd::parse(&Records::parse(output.as_bytes())).stranded_at
+            Etcd::parse(&Records::parse(output.as_bytes())).revision_without_leader
         };
         assert_eq!([of(0), of(1)], [Some(17_985_890_001_230), None]);
     }

@@ -207,7 +207,7 @@ pub fn probe(cluster: &Cluster, node: &Node) -> Script {
     let named = node.select(&cluster.kubernetes.named_files).map(|file| &file.path);
     let root =
         cluster.containerd.config_of(node).get("root").and_then(|root| root.as_str()).unwrap_or("/var/lib/containerd");
-    Damage::asked_of(node, Records::script())
+    Damage::add_to_probe(node, Records::script())
         .set("CONTAINERD_ROOT", root)
         .set_lines("STAMPED", node.select(&cluster.files).map(|file| &file.path).chain(named))
         .set_lines("SYSCTLS", node.select(&cluster.sysctls).map(|sysctl| sysctl_path(&sysctl.name)))
@@ -415,7 +415,7 @@ impl HostFacts {
     }
 
     /// A restart of the host's static pods was interrupted.
-    pub fn is_half_swapped(&self) -> bool {
+    pub fn has_interrupted_restart(&self) -> bool {
         self.is_pending(marks::SWAP)
     }
 
@@ -439,7 +439,8 @@ impl HostFacts {
 
     /// The component's manifest. If an interrupted restart has moved it away, returns the copy from before the restart.
     pub fn manifest(&self, component: &str) -> Option<&str> {
-        let before = || self.content(&format!("{SWAP_DIR}/old/{component}.yaml")).filter(|_| self.is_half_swapped());
+        let before =
+            || self.content(&format!("{SWAP_DIR}/old/{component}.yaml")).filter(|_| self.has_interrupted_restart());
         self.content(&manifest_path(component)).or_else(before)
     }
 

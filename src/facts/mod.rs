@@ -209,16 +209,16 @@ impl Facts {
     }
 
     /// The hosts that may be asked about the cluster. Those with an unfinished init or join come last.
-    pub fn witnesses(&self, cluster: &Cluster) -> Vec<(&NodeName, &HostFacts)> {
+    pub fn hosts_to_query(&self, cluster: &Cluster) -> Vec<(&NodeName, &HostFacts)> {
         let is_foreign = |host: &HostFacts| {
             host.mark().and_then(|mark| mark.id).zip(cluster.id.as_ref()).is_some_and(|(own, given)| own != *given)
         };
         let with = |standing| self.hosts.iter().filter(move |(_, host)| host.standing() == standing);
-        let mut witnesses =
+        let mut hosts_to_query =
             Vec::from_iter([Standing::Member, Standing::PartialJoin, Standing::PartialInit].into_iter().flat_map(with));
-        witnesses.retain(|(_, host)| !is_foreign(host));
-        witnesses.sort_by_key(|(_, host)| !host.api_server.is_up());
-        witnesses
+        hosts_to_query.retain(|(_, host)| !is_foreign(host));
+        hosts_to_query.sort_by_key(|(_, host)| !host.api_server.is_up());
+        hosts_to_query
     }
 
     /// Each of the inventory's nodes whose host has answered.
@@ -237,7 +237,7 @@ impl Facts {
     /// The error is that of the last API server tried, or `None` if there was no server to try.
     async fn ask_api(&self, cluster: &Cluster, fleet: &Fleet) -> Result<ApiFacts, Option<String>> {
         let mut said = None;
-        for (name, _) in self.witnesses(cluster).into_iter().filter(|(_, host)| host.api_server.may_serve()) {
+        for (name, _) in self.hosts_to_query(cluster).into_iter().filter(|(_, host)| host.api_server.may_serve()) {
             let answer = ask(fleet, name, api::probe()).await.map_err(anyhow::Error::from);
             match answer.and_then(|records| ApiFacts::parse(name, &records)) {
                 Ok(api) => return Ok(api),
@@ -248,7 +248,7 @@ impl Facts {
     }
 
     async fn ask_etcd(&self, cluster: &Cluster, fleet: &Fleet) -> Option<Membership> {
-        for (name, _) in self.witnesses(cluster).into_iter().filter(|(_, host)| host.etcd.health.may_serve()) {
+        for (name, _) in self.hosts_to_query(cluster).into_iter().filter(|(_, host)| host.etcd.health.may_serve()) {
             if let Ok(Ok(membership)) = ask(fleet, name, Membership::probe()).await.map(|it| Membership::parse(&it)) {
                 return Some(membership);
             }
@@ -270,7 +270,12 @@ impl Facts {
     }
 
     /// Checks that each host can download what it will need.
-    pub async fn look_for(&mut self, cluster: &Cluster, wanted: &BTreeMap<NodeName, Vec<Wanted>>, fleet: &Fleet) {
+    pub async fn check_downloads(
+        &mut self,
+        cluster: &Cluster,
+        wanted: &BTreeMap<NodeName, Vec<Wanted>>,
+        fleet: &Fleet,
+    ) {
         let revealed = |wanted: &[Wanted]| Vec::from_iter(wanted.iter().filter_map(|it| it.revealed(cluster)));
         let wanted = Vec::from_iter(wanted.iter().map(|(node, wanted)| (node, revealed(wanted))));
         let hosts = &self.hosts;
@@ -327,7 +332,7 @@ impl Facts {
 
     /// The API is down, and finishing a restart that was cut off may bring it back.
     pub fn needs_repair(&self) -> bool {
-        self.api.is_none() && self.hosts.values().any(|host| host.is_half_swapped() && host.is_member())
+        self.api.is_none() && self.hosts.values().any(|host| host.has_interrupted_restart() && host.is_member())
     }
 
     pub fn has_pod_network(&self) -> bool {

@@ -102,7 +102,7 @@ impl Pod {
     }
 
     /// A drain leaves a DaemonSet's pods and static ones where they are.
-    pub fn is_evicted(&self) -> bool {
+    pub fn is_evictable(&self) -> bool {
         !matches!(self.owner.as_str(), "DaemonSet" | "Node")
     }
 

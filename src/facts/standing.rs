@@ -77,7 +77,7 @@ impl HostFacts {
     }
 
     /// A configuration file of that service has been written, but not loaded yet.
-    pub fn has_unloaded(&self, service: &str) -> bool {
+    pub fn needs_reload(&self, service: &str) -> bool {
         self.is_pending(service)
     }
 
@@ -104,7 +104,7 @@ impl HostFacts {
 impl Facts {
     /// Empty for a host that is not a member, or whose manifests an interrupted restart has moved away.
     pub fn damage(&self, cluster: &Cluster, node: &Node) -> Damage {
-        let host = self.hosts.get(&node.name).filter(|host| host.is_member() && !host.is_half_swapped());
+        let host = self.hosts.get(&node.name).filter(|host| host.is_member() && !host.has_interrupted_restart());
         let host = host.filter(|host| host.is_control_plane() == node.control_plane);
         host.map(|host| host.damage.clone().on(node, self.has_external_etcd(cluster))).unwrap_or_default()
     }
@@ -126,7 +126,7 @@ impl Facts {
             let Some(host) = self.hosts.get_mut(&node.name) else { continue };
             // Static pods are restarted only on a member, so an interrupted restart proves membership even while the
             // control plane is down.
-            let is_restarting = host.is_half_swapped();
+            let is_restarting = host.has_interrupted_restart();
             let marks = [
                 (marks::JOIN, has_joined || is_restarting),
                 (marks::INIT, has_joined && is_past_init || is_restarting),

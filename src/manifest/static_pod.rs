@@ -27,7 +27,7 @@ impl StaticPod {
     /// The components other than etcd.
     pub const KUBERNETES: &[&str] = Self::COMPONENTS.as_slice().split_at(1).1;
     /// etcd reads these flags only when a member joins.
-    pub const OF_JOINING: [&str; 2] = ["initial-cluster", "initial-cluster-state"];
+    pub const ETCD_JOIN_FLAGS: [&str; 2] = ["initial-cluster", "initial-cluster-state"];
 
     pub fn parse(manifest: &str) -> Option<Self> {
         let pod: Value = serde_yaml::from_str(manifest).ok()?;
@@ -62,12 +62,12 @@ impl StaticPod {
     /// The host's files that the flags name, and the read-only volumes, because those files may refer to others there.
     pub fn inputs(&self) -> Vec<String> {
         let named = self.flags.iter().filter(|(name, _)| name != "audit-log-path" && name != "log-file");
-        let mounted = self.mounts.iter().filter(|mount| mount.read_only && !Self::has_the_systems_cas(&mount.on_host));
+        let mounted = self.mounts.iter().filter(|mount| mount.read_only && !Self::is_system_ca_dir(&mount.on_host));
         named.filter_map(|(_, value)| self.on_host(value)).chain(mounted.map(|mount| mount.on_host.clone())).collect()
     }
 
     /// Whether `dir` is one of the system CA directories that kubeadm always mounts.
-    pub fn has_the_systems_cas(dir: &str) -> bool {
+    pub fn is_system_ca_dir(dir: &str) -> bool {
         ["/etc/ssl/certs", "/etc/pki/ca-trust", "/etc/pki/tls/certs", "ca-certificates"]
             .iter()
             .any(|end| dir.ends_with(end))

@@ -251,7 +251,7 @@ pub fn text<'a>(config: &'a Table, path: Path<'_>) -> Option<&'a str> {
     find(config, path)?.as_str().filter(|text| !text.is_empty())
 }
 
-pub fn is_its_socket(address: &str) -> bool {
+pub fn is_default_socket(address: &str) -> bool {
     let path = address.trim_start_matches("unix://");
     path.strip_prefix("/var").unwrap_or(path) == SOCKET
 }

@@ -77,7 +77,7 @@ pub enum Role {
     /// One node's work in a roll.
     Turn,
     /// Cleans up after a roll, even if the roll ends early.
-    Tidying,
+    Cleanup,
     /// Only records the identity of the cluster or a node. Such a job does not count as drift.
     Bookkeeping,
 }

@@ -30,7 +30,7 @@ impl Plan {
             return;
         }
         self.jobs.retain(|job| kept.contains(&job.id));
-        for job in self.jobs.iter_mut().filter(|job| job.role == Role::Tidying) {
+        for job in self.jobs.iter_mut().filter(|job| job.role == Role::Cleanup) {
             job.after.retain(|id| kept.contains(id) && Some(id) != last.as_ref());
             job.after.extend(last.clone());
         }
@@ -54,7 +54,7 @@ impl Plan {
         let earlier = self.jobs.iter().take_while(|job| job.id != last.id);
         let earlier = earlier.filter(|job| job.id.stage() == last.id.stage());
         let mut kept = Job::with_predecessors(earlier.chain([last]).map(|job| job.id.clone()).collect(), &self.jobs);
-        let tidying = self.jobs.iter().filter(|job| job.role == Role::Tidying && job.id.phase() == last.id.phase());
+        let tidying = self.jobs.iter().filter(|job| job.role == Role::Cleanup && job.id.phase() == last.id.phase());
         kept.extend(tidying.map(|job| job.id.clone()));
         kept
     }

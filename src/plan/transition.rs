@@ -54,7 +54,7 @@ pub enum Transition {
     Stopped,
     Restored,
     /// The host's etcd is now a single-member cluster, with the data that it had.
-    Refounded,
+    EtcdRebuilt,
     /// The host's control plane is stopped and its etcd data set aside, until it joins again.
     Retired,
     /// Whether keepalived runs.
@@ -82,7 +82,7 @@ pub enum Transition {
     /// The kubelet has restarted, with a certificate or tokens signed by the current key.
     KubeletRenewed,
     /// The Node is marked as done in a rotation. `None` clears that mark from every Node.
-    KubeletNoted(Option<NodeName>),
+    NodeMarkedRotated(Option<NodeName>),
     /// Whether a join token of ours exists.
     Token(bool),
     DnsBudgetRemoved,

@@ -30,7 +30,7 @@ pub fn propose(site: &impl Site, facts: &Facts, request: &Request<'_>) -> anyhow
     if let Some(keep) = request.keep.filter(|_| request.dir.exists()) {
         let found = DatedBackups::read(request.dir, &cluster.name.to_string(), &identity)?;
         delete = surplus(&found, keep, facts);
-        findings.add(found.unproved.iter().map(|path| {
+        findings.add(found.of_unknown_origin.iter().map(|path| {
             Finding::warning(format!(
                 "nothing proves that {} is a backup of this cluster, so it is not deleted",
                 path.display()

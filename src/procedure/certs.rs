@@ -1,8 +1,8 @@
 //! Renews certificates over SSH alone, so that it works also once they have expired and the API is down.
 
-use super::blinks::ReadinessGaps;
 use super::checks;
 use super::guard::Guard;
+use super::readiness_gaps::ReadinessGaps;
 use super::roll::{Roll, Turn};
 use crate::action::Target;
 use crate::action::control_plane::{certificates, kubelet_certificates, next_manifests, static_pods};
@@ -45,14 +45,14 @@ fn jobs<'a>(cluster: &'a Cluster, facts: &'a Facts) -> Jobs {
 
     // Renew every node's files before any restart: a restarted etcd rejects a peer whose certificate has expired.
     // Running members reload their certificates for each connection.
-    let mut blinks = ReadinessGaps::of(facts, masters.iter().copied().filter(|target| target.host.kubelet_is_expiring));
+    let mut gaps = ReadinessGaps::of(facts, masters.iter().copied().filter(|target| target.host.kubelet_is_expiring));
 
     let renew = |target: &Target<'a>| {
         // A kubelet without a valid certificate does not start, and so starts no static pod.
         let kubelet = target.host.kubelet_is_expiring.then(|| kubelet_certificates::renew(*target, *target));
         let steps = certificates::renew(*target).into_iter().chain(kubelet.into_iter().flatten()).collect();
-        let job = Job::new("renew", target.name(), blinks.around(target.name(), steps));
-        jobs.add(blinks.in_order(job))
+        let job = Job::new("renew", target.name(), gaps.around(target.name(), steps));
+        jobs.add(gaps.in_order(job))
     };
     let renewed: Vec<JobId> = masters.iter().flat_map(renew).collect();
 
@@ -64,7 +64,7 @@ fn jobs<'a>(cluster: &'a Cluster, facts: &'a Facts) -> Jobs {
         let (host, etcd_is_down) = (target.host, !target.host.etcd.health.may_serve());
         let restarts_etcd = all_members_are_well
             || facts.etcd.is_some() && etcd_is_down
-            || host.is_half_swapped() && (etcd_is_down || !host.has_static_pod("etcd"));
+            || host.has_interrupted_restart() && (etcd_is_down || !host.has_static_pod("etcd"));
         loading(target, static_pods::restart(target, facts, &StaticPod::COMPONENTS[usize::from(!restarts_etcd)..]))
     };
     let restarted = Roll::new(facts).add_to(&mut jobs, "restart", masters.iter().copied().map(restart), &renewed);
@@ -87,8 +87,9 @@ pub(super) fn renew_if_due<'a>(
     after: &[JobId],
 ) -> Vec<JobId> {
     let due = Vec::from_iter(targets.filter(|target| target.host.is_control_plane() && certificates::are_due(*target)));
-    let will_serve =
-        |node: &Node| facts.hosts.get(&node.name).is_some_and(|host| host.api_server.is_up() || host.is_half_swapped());
+    let will_serve = |node: &Node| {
+        facts.hosts.get(&node.name).is_some_and(|host| host.api_server.is_up() || host.has_interrupted_restart())
+    };
     if !due.first().is_some_and(|target| target.cluster.masters().all(will_serve)) {
         return after.to_vec();
     }

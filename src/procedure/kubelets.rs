@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::blinks::{self, ReadinessGaps};
+use super::readiness_gaps::{self, ReadinessGaps};
 use super::roll::{Roll, Turn};
 use crate::drain;
 use crate::plan::{Drain, JobId, Jobs};
@@ -11,7 +11,7 @@ use crate::plan::{Drain, JobId, Jobs};
 /// nodes restart first, so that such a workload moves only once.
 pub fn restart<'a>(jobs: &mut Jobs, roll: Roll<'a>, drain: Drain, turns: Vec<Turn<'a>>, after: &[JobId]) -> Vec<JobId> {
     let facts = roll.facts;
-    let restarting = turns.iter().filter(|turn| turn.work.iter().any(blinks::restarts_a_kubelet));
+    let restarting = turns.iter().filter(|turn| turn.work.iter().any(readiness_gaps::restarts_a_kubelet));
     let mut moved =
         drain::able_to_move(facts, drain, ReadinessGaps::of(facts, restarting.map(|turn| turn.target)).on_one_node());
     // An interrupted run may already have begun to move these workloads.

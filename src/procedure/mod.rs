@@ -2,7 +2,6 @@
 
 pub mod artifacts;
 pub mod backup;
-mod blinks;
 pub mod certs;
 mod checks;
 pub mod deploy;
@@ -23,6 +22,7 @@ pub mod migrate_cni;
 mod network_tests;
 mod prepare;
 pub mod quorum;
+mod readiness_gaps;
 pub mod remove_node;
 pub mod reset;
 pub mod restore;
@@ -59,7 +59,7 @@ fn api_node<'a>(cluster: &'a Cluster, facts: &'a Facts) -> Option<Target<'a>> {
 fn repair(cluster: &Cluster, facts: &Facts) -> Jobs {
     let turn = |target| Turn::new(target, static_pods::finish_swap(target, facts));
     let (mut jobs, cut_off) =
-        (Jobs::default(), Target::all(cluster, facts).filter(|target| target.host.is_half_swapped()));
+        (Jobs::default(), Target::all(cluster, facts).filter(|target| target.host.has_interrupted_restart()));
     Roll::new(facts).add_to(&mut jobs, "repair", cut_off.map(turn), &[]);
     jobs
 }

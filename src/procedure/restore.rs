@@ -37,7 +37,7 @@ pub(super) fn cluster_of(site: &impl Site, backup: &Verified) -> Result<Cluster>
 /// Checks the downloads and the ports that a restore needs.
 pub(super) async fn look(site: &impl Site, cluster: &Cluster, facts: &mut Facts) {
     let Some(fleet) = site.fleet() else { return };
-    facts.look_for(cluster, &wanted(cluster, facts), fleet).await;
+    facts.check_downloads(cluster, &wanted(cluster, facts), fleet).await;
     facts.blocked = Blocked::find(&checks::ports::connections(cluster, facts), fleet).await;
 }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::num::NonZeroUsize;
 use std::str::FromStr;
 
-use super::blinks::{self, ReadinessGaps};
+use super::readiness_gaps::{self, ReadinessGaps};
 use crate::action::api::drain;
 use crate::action::host::{balancer, os};
 use crate::action::{Target, hooks};
@@ -115,7 +115,7 @@ impl<'a> Roll<'a> {
             }
         };
         let wave = |turn @ &Turn { target, .. }: &Turn<'_>| match target.node.control_plane {
-            _ if self.is_out_of_service(turn) || self.is_half_swapped(target) => Wave::OutOfService,
+            _ if self.is_out_of_service(turn) || self.has_interrupted_restart(target) => Wave::OutOfService,
             true if self.workers_first => Wave::LastControlPlanes,
             true => Wave::FirstControlPlanes,
             false if self.goes_alone(target) => Wave::Balancers,
@@ -138,7 +138,8 @@ impl<'a> Roll<'a> {
         turns.sort_by_key(|turn @ &Turn { target, .. }| {
             let (host, is_worker, serves) =
                 (target.host, !target.node.control_plane, target.host.api_server.may_serve());
-            let is_begun = if serves || is_worker { self.service(target).is_in_turn() } else { host.is_half_swapped() };
+            let is_begun =
+                if serves || is_worker { self.service(target).is_in_turn() } else { host.has_interrupted_restart() };
             (
                 wave(turn),
                 is_worker,
@@ -154,8 +155,9 @@ impl<'a> Roll<'a> {
             wave(a) == wave(b) && may_overlap && !self.goes_alone(a.target) && !self.goes_alone(b.target)
         };
         let leaves_pods = self.drain.is_none() || self.only_moves.is_some();
-        let restarting = turns.iter().filter(|turn| leaves_pods && turn.work.iter().any(blinks::restarts_a_kubelet));
-        let mut blinks = ReadinessGaps::of(self.facts, restarting.map(|turn| turn.target))
+        let restarting =
+            turns.iter().filter(|turn| leaves_pods && turn.work.iter().any(readiness_gaps::restarts_a_kubelet));
+        let mut gaps = ReadinessGaps::of(self.facts, restarting.map(|turn| turn.target))
             .except(self.only_moves.unwrap_or(&BTreeSet::new()));
         let preference = self.preference_for_done_nodes(&stage, &turns);
         let begun = preference.map_or_else(|| after.to_vec(), |job| jobs.add(job.after(after)));
@@ -163,8 +165,8 @@ impl<'a> Roll<'a> {
             let add = |turn: &Turn<'a>| {
                 let name = turn.target.name();
                 let limit = if turn.target.node.control_plane { ONE_CONTROL_PLANE } else { window.clone() };
-                let job = Job::new(stage.clone(), name, blinks.around(name, self.steps(turn))).within(limit);
-                let job = if max > 1 { blinks.in_order(job) } else { job };
+                let job = Job::new(stage.clone(), name, gaps.around(name, self.steps(turn))).within(limit);
+                let job = if max > 1 { gaps.in_order(job) } else { job };
                 jobs.add(Job {
                     is_canary: canaries.contains(name),
                     role: Role::Turn,
@@ -219,7 +221,7 @@ impl<'a> Roll<'a> {
     /// idle.
     fn put_the_fullest_first(self, turns: &mut [Turn<'_>]) {
         let mut pods = HashMap::<&str, usize>::new();
-        for pod in self.facts.survey.pods.iter().filter(|pod| pod.is_evicted()) {
+        for pod in self.facts.survey.pods.iter().filter(|pod| pod.is_evictable()) {
             *pods.entry(&pod.node).or_default() += 1;
         }
         turns.sort_by_key(|turn| {
@@ -235,14 +237,14 @@ impl<'a> Roll<'a> {
     fn is_out_of_service(self, turn @ &Turn { target, .. }: &Turn<'_>) -> bool {
         // In a cluster that can drain, an interrupted restart alone does not mean that the node's pods have moved.
         let is_down = target.node.control_plane && !self.follows_restarts && !target.host.api_server.may_serve()
-            || self.is_half_swapped(target) && !self.facts.can_drain();
+            || self.has_interrupted_restart(target) && !self.facts.can_drain();
         let has_keepalived_stopped = self.stops_hosts && balancer::has_keepalived_stopped(target);
         let is_drained = matches!(self.service(target), Service::OutFor(_)) || self.only_needs_uncordon(turn);
         is_drained || self.finds_nodes_as_observed && (is_down || has_keepalived_stopped)
     }
 
-    fn is_half_swapped(self, target: Target<'_>) -> bool {
-        self.finds_nodes_as_observed && !self.follows_restarts && target.host.is_half_swapped()
+    fn has_interrupted_restart(self, target: Target<'_>) -> bool {
+        self.finds_nodes_as_observed && !self.follows_restarts && target.host.has_interrupted_restart()
     }
 
     /// Whether an earlier run did the node's work, so that only the uncordon and the hooks are left.

@@ -26,7 +26,7 @@ pub fn captured(name: &str) -> String {
 }
 
 /// The name prefix of a secret that is a user's file, or comes from one. Most of such a secret is ordinary text.
-pub const OF_A_FILE: &str = "file-";
+pub const FILE_SECRET_PREFIX: &str = "file-";
 
 /// Values by their placeholders.
 #[derive(Clone, Default)]
@@ -139,7 +139,7 @@ impl Secrets {
 /// The forms in which a secret may appear in output. Output arrives line by line, so each line of a secret is a form.
 /// For a secret file, a message may also quote a single value from it.
 fn forms<'a>(placeholder: &str, value: &'a str) -> impl Iterator<Item = String> + use<'a> {
-    let is_file = placeholder.starts_with(&format!("<secret:{OF_A_FILE}"));
+    let is_file = placeholder.starts_with(&format!("<secret:{FILE_SECRET_PREFIX}"));
     let is_random = |word: &&str| {
         word.len() >= SHORTEST_KEY && word.contains(char::is_numeric) && word.contains(char::is_alphabetic)
     };

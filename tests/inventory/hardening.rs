@@ -83,7 +83,7 @@ fn a_default_gives_way_to_a_setting_that_it_would_break() {
         assert_eq!((&cluster.unfit[..], &cluster.warnings[..]), (&[][..], &[][..]), "{services}");
     }
     assert!(!cluster("services: {kubeadm_kubelet: {systemReserved: {memory: 1Gi}}}").hardening.scales_reservation);
-    refused("hardening: {audit: '{{ 1 == 2 }}'}", "write true or false itself");
+    refused("hardening: {audit: '{{ 1 == 2 }}'}", "write true or false here");
     refused("hardening: {audti: false}", "did you mean `audit`?");
 }
 

@@ -30,7 +30,7 @@ fn the_recorded_cluster_is_well_and_as_its_inventory_says() {
     hosts.says("status --check", 0, &["Kubernetes v1.33.4"]);
     // It is from before the timer and the hardening, and gets only the first.
     hosts.says("deploy --dry-run --exit-code", 0, &["timer on master-1, master-2, master-3", "12 steps"]);
-    hosts.says("status", 0, &["It lacks encryption, audit, ", "`hardening: true`", "it has no timer"]);
+    hosts.says("status", 0, &["The cluster lacks encryption, audit, ", "`hardening: true`", "it has no timer"]);
     hosts.says("upgrade --to 1.34.3 --dry-run", 0, &["Restart the kubelet at v1.34.3"]);
 }
 

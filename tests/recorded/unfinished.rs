@@ -117,7 +117,7 @@ fn a_deploy_stops_where_kubeadm_says_nothing() {
         let hosts = Hosts::new();
         hosts.edit_inventory("  kubeadm:\n", "  kubeadm:\n    scheduler: {extraArgs: {v: '2'}}\n");
         hosts.edit("master-2", "generated", move |generated| generated.0 = answer.into());
-        hosts.says("deploy -y", 1, &["master-2: cannot tell what kubeadm makes of the settings"]);
+        hosts.says("deploy -y", 1, &["master-2: cannot tell what kubeadm would generate"]);
     }
 }
 

@@ -32,7 +32,7 @@ impl Drain {
         let despite_budgets = Vec::from_iter(maintenance.delete_despite.iter().map(ToString::to_string));
         let deleted = survey.budgets.iter().filter(|budget| budget.is_excepted(api_node.cluster));
         let deleted = deleted.map(|it| format!("pods are deleted despite the budget {}/{}", it.namespace, it.name));
-        let evicted = survey.pods.iter().filter(|pod| pod.node == node.as_str() && pod.is_evicted());
+        let evicted = survey.pods.iter().filter(|pod| pod.node == node.as_str() && pod.is_evictable());
         let emptied =
             evicted.filter(|pod| pod.has_empty_dir_on_disk && only.is_none_or(|only| only.contains(&pod.workload())));
         let emptied = emptied.map(|pod| format!("the pod {pod} loses what its emptyDir holds on disk"));
@@ -76,7 +76,7 @@ impl Drain {
 }
 
 /// Cleans up after the drain of each node whose removal the operator has cancelled by uncordoning it.
-pub fn call_off(api_node: Target<'_>) -> impl Iterator<Item = Step> {
+pub fn clean_up_cancelled_removals(api_node: Target<'_>) -> impl Iterator<Item = Step> {
     let nodes = api_node.facts.api.iter().flat_map(|api| &api.nodes);
     nodes.filter(|(_, live)| live.turn.is_some() && !live.is_in_turn()).map(move |(node, _)| {
         step(

@@ -27,7 +27,7 @@ pub fn unloaded(target: Target<'_>) -> Vec<&'static str> {
     let may_read = |name: &&str| *name == "kube-apiserver" || files::is_any_for(target, name);
     StaticPod::COMPONENTS
         .into_iter()
-        .filter(|name| target.host.has_unloaded(marks::POLICIES) && may_read(name))
+        .filter(|name| target.host.needs_reload(marks::POLICIES) && may_read(name))
         .collect()
 }
 

@@ -135,7 +135,7 @@ pub fn join(target: Target<'_>, facts: &Facts) -> Vec<Step> {
     let script = script.include(template!("host/joined.sh"));
     let mut script = watched(target, script, &["kubeadm", "join", "--config", JOIN_FILE, &ignore_flag(target.cluster)])
         .command(["rm", "-f", JOIN_FILE]);
-    if let Some(server) = balancer::own_way_to_the_api(target) {
+    if let Some(server) = balancer::api_address_for_join(target) {
         script = script
             .note(format!("Points the node's kubeconfigs at {server}, and restarts the kubelet"))
             .command(["ask_only", &server.to_string()]);

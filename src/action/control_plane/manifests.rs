@@ -121,7 +121,7 @@ fn comparable(manifest: &str) -> Option<Value> {
     let name =
         |word: &Value| word.as_str().and_then(|word| word.strip_prefix("--")?.split('=').next()).map(str::to_owned);
     let command = pod.pointer_mut("/spec/containers/0/command")?.as_array_mut()?;
-    command.retain(|word| name(word).is_none_or(|name| !StaticPod::OF_JOINING.contains(&name.as_str())));
+    command.retain(|word| name(word).is_none_or(|name| !StaticPod::ETCD_JOIN_FLAGS.contains(&name.as_str())));
     command.sort_by_key(name);
     command.dedup_by(|later, earlier| {
         let is_replaced =

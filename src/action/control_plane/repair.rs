@@ -19,7 +19,7 @@ pub fn files(target: Target<'_>) -> Vec<Step> {
 }
 
 /// Recreates admin.conf. This works with the API down, because it needs none of the cluster's stored settings.
-pub fn admins_kubeconfig(target: Target<'_>) -> Vec<Step> {
+pub fn admin_kubeconfig(target: Target<'_>) -> Vec<Step> {
     remake(target, Damage { kubeconfigs: vec!["admin"], ..Damage::default() })
 }
 

@@ -83,7 +83,7 @@ fn may_be_killed(target: Target<'_>) -> bool {
 pub fn restarted_with(target: Target<'_>, components: &[&str]) -> Vec<&'static str> {
     let is_due = |name: &&str| {
         components.contains(name)
-            || target.host.is_half_swapped()
+            || target.host.has_interrupted_restart()
             || *name == "kube-apiserver" && components.contains(&"etcd")
     };
     target.among(&StaticPod::COMPONENTS).into_iter().filter(is_due).collect()

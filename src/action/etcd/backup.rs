@@ -84,7 +84,7 @@ pub fn paths(on: Target<'_>) -> Vec<String> {
     // kubeadm mounts the directories of an external etcd's certificates.
     let etcd = on.cluster.kubernetes.external_etcd().unwrap_or_default();
     let dirs = etcd.files().filter_map(|file| Some(file.rsplit_once('/')?.0));
-    others.extend(dirs.filter(|dir| is_below_top_level(dir) && !StaticPod::has_the_systems_cas(dir)).map(String::from));
+    others.extend(dirs.filter(|dir| is_below_top_level(dir) && !StaticPod::is_system_ca_dir(dir)).map(String::from));
     let server = on.cluster.kubernetes.cluster_configuration.get("apiServer").into_iter();
     let volumes = server.flat_map(|server| each(&server["extraVolumes"])).filter(|volume| volume["readOnly"] == true);
     others.extend(

@@ -1,7 +1,7 @@
 //! etcd's health, membership and data.
 
 pub mod backup;
-pub mod refound;
+pub mod rebuild;
 pub mod restore;
 
 use std::net::SocketAddr;

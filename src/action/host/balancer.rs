@@ -49,7 +49,7 @@ pub fn local_proxy(target: Target<'_>) -> Option<SocketAddr> {
 
 /// The API address for a new node in a cluster with local proxies. There, the endpoint names only a single control
 /// plane.
-pub fn own_way_to_the_api(target: Target<'_>) -> Option<SocketAddr> {
+pub fn api_address_for_join(target: Target<'_>) -> Option<SocketAddr> {
     let proxy = target.facts.local_proxy?;
     Some(if target.node.control_plane { target.host.api_address(target.node) } else { proxy })
 }

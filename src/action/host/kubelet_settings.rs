@@ -90,7 +90,7 @@ pub fn drop_redundant_kept_settings(target: Target<'_>) -> Option<Step> {
 /// Writes the kubelet's new settings and restarts it. The pods keep running.
 pub fn reconfigure(api_node: Target<'_>, target: Target<'_>, facts: &Facts) -> Vec<Step> {
     let (present, Some(wanted)) = (plain(&kubelet::settings(target)), wanted(target, facts)) else { return Vec::new() };
-    if present == wanted && !target.host.has_unloaded(marks::KUBELET) && !files::is_changed_for(target, "kubelet") {
+    if present == wanted && !target.host.needs_reload(marks::KUBELET) && !files::is_changed_for(target, "kubelet") {
         return Vec::new();
     }
     let port = wanted.get("port").and_then(Value::as_u64).and_then(|port| port.try_into().ok()).unwrap_or(10250);

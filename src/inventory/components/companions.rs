@@ -15,7 +15,7 @@ const MANIFESTS: &str = "/etc/kubernetes/manifests";
 pub fn check(kubelet: &Settings, nodes: &[&Node], kubeadm: &Field, services: &[IpNet]) {
     dns(kubelet, kubeadm, services);
     kubelet.refuse_if(
-        kubelet.text("containerRuntimeEndpoint").is_some_and(|socket| !containerd::is_its_socket(socket)),
+        kubelet.text("containerRuntimeEndpoint").is_some_and(|socket| !containerd::is_default_socket(socket)),
         "containerRuntimeEndpoint",
         "kubelift works only with containerd, at its usual socket; leave this out",
     );

@@ -4,8 +4,8 @@ use toml::{Table, Value};
 
 use crate::inventory::yaml::field::Field;
 use crate::model::containerd::{
-    CRI, DEFAULT_RUNTIME, GRPC, REGISTRY, RUNTIME, RUNTIMES, SOCKET, find, is_its_socket, runtimes, set_unless_given,
-    text,
+    CRI, DEFAULT_RUNTIME, GRPC, REGISTRY, RUNTIME, RUNTIMES, SOCKET, find, is_default_socket, runtimes,
+    set_unless_given, text,
 };
 
 const RUNC_SHIM: &str = "io.containerd.runc.v2";
@@ -46,7 +46,7 @@ fn service(field: &Field, config: &Table) {
     if disabled.any(|name| name.split('.').any(|part| part == "cri")) {
         field.unfit("the kubelet needs containerd's CRI plugin; take it out of disabled_plugins");
     }
-    if text(config, &["plugins", GRPC, "address"]).is_some_and(|address| !is_its_socket(address)) {
+    if text(config, &["plugins", GRPC, "address"]).is_some_and(|address| !is_default_socket(address)) {
         field.unfit(format!(
             "kubelift, kubeadm and the kubelet look for containerd at {SOCKET}; leave its gRPC address out"
         ));

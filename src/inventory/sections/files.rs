@@ -7,7 +7,7 @@ use crate::inventory::yaml::field::Field;
 use crate::inventory::yaml::secrets::Secrets;
 use crate::inventory::yaml::template::Templates;
 use crate::manifest::{Outcome, Pipeline};
-use crate::support::secrets::{OF_A_FILE, secret};
+use crate::support::secrets::{FILE_SECRET_PREFIX, secret};
 
 /// The size of the largest file that the host probe reads back.
 pub const LARGEST: usize = 4 << 20;
@@ -80,14 +80,14 @@ impl Files {
     /// Replaces the whole content with a marker, because kubelift cannot find the secrets in a file of unknown syntax.
     /// A file that is declared public is replaced too if it contains one of the inventory's secrets.
     pub fn conceal(&mut self, content: String, is_secret: bool) -> String {
-        let mut known = self.secrets.iter().filter(|(name, _)| !name.starts_with(OF_A_FILE));
+        let mut known = self.secrets.iter().filter(|(name, _)| !name.starts_with(FILE_SECRET_PREFIX));
         let is_public = !is_secret
             && !known.any(|(_, secret)| content.contains(secret))
             && !PLACEHOLDERS.iter().any(|part| content.contains(part));
         if is_public {
             return content;
         }
-        let name = format!("{OF_A_FILE}{}", self.secrets.len());
+        let name = format!("{FILE_SECRET_PREFIX}{}", self.secrets.len());
         self.secrets.insert(name.clone(), content);
         secret(&name)
     }

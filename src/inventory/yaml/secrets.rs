@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use super::interpreted::is_interpreted;
 use super::template::Results;
 use crate::model::Cni;
-use crate::support::secrets::OF_A_FILE;
+use crate::support::secrets::FILE_SECRET_PREFIX;
 pub use crate::support::secrets::reveal;
 use crate::support::yaml::error::InventoryError;
 use crate::support::yaml::tree::{Kind, Position, Step, Tree, dotted};
@@ -62,7 +62,7 @@ pub fn extract(tree: &mut Tree, from_files: &[Position], rendered: &mut Results)
             && (is_known || is_of_a_file)
             && is_maskable(path, tree, must_be_text == Some(true))
         {
-            let name = unused_name(if is_known { "" } else { OF_A_FILE }, path, |name| {
+            let name = unused_name(if is_known { "" } else { FILE_SECRET_PREFIX }, path, |name| {
                 secrets.contains_key(name) || rendered.unset.contains_key(name)
             });
             secrets.insert(name.clone(), text.to_owned());
@@ -117,7 +117,7 @@ pub fn may_show(path: &[Step], text: &str) -> bool {
 
 /// Masks the originals too: a template may have copied a secret from `values`, where its key can have any name.
 fn mask_sources(tree: &mut Tree, secrets: &Secrets) {
-    let known = secrets.iter().filter(|(name, _)| !name.starts_with(OF_A_FILE));
+    let known = secrets.iter().filter(|(name, _)| !name.starts_with(FILE_SECRET_PREFIX));
     let names: HashMap<&str, &str> = known.map(|(name, value)| (value.as_str(), name.as_str())).collect();
     let Some(values) = tree.entries_mut(&[]).and_then(|root| root.get_mut("values")) else { return };
     values.walk(&mut Vec::new(), &mut |_, tree| {

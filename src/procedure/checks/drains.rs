@@ -23,8 +23,8 @@ pub fn obstacles(survey: &Survey, drained: &[Target<'_>], drain: Drain) -> Vec<F
     let drained: BTreeSet<&str> = drained.iter().map(|target| target.name().as_str()).collect();
     let mut evicted = BTreeMap::<&str, Vec<&Pod>>::new();
     let excepted = Vec::from_iter(survey.budgets.iter().filter(|budget| budget.is_excepted(cluster)));
-    let is_evicted = |pod: &&Pod| pod.is_evicted() && !excepted.iter().any(|budget| budget.covers(pod));
-    for pod in survey.pods.iter().filter(is_evicted).filter(|pod| drained.contains(pod.node.as_str())) {
+    let is_evictable = |pod: &&Pod| pod.is_evictable() && !excepted.iter().any(|budget| budget.covers(pod));
+    for pod in survey.pods.iter().filter(is_evictable).filter(|pod| drained.contains(pod.node.as_str())) {
         evicted.entry(&pod.namespace).or_default().push(pod);
     }
     let mut findings = lost_pods(survey, drain, |node| drained.contains(node));
@@ -70,7 +70,7 @@ pub fn lost_pods(survey: &Survey, drain: Drain, is_emptied: impl Fn(&str) -> boo
         let message = format!("the pod {pod} on {} {}", pod.node, pod.reason_to_stay()?);
         Some(Finding::error(message, format!("move or delete the pod yourself, or pass {ALLOW_POD_LOSS}")))
     };
-    let pods = survey.pods.iter().filter(|pod| !drain.allow_pod_loss && pod.is_evicted() && is_emptied(&pod.node));
+    let pods = survey.pods.iter().filter(|pod| !drain.allow_pod_loss && pod.is_evictable() && is_emptied(&pod.node));
     pods.filter_map(refusal).collect()
 }
 

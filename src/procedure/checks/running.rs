@@ -91,11 +91,14 @@ pub fn api_is_down(cluster: &Cluster, facts: &Facts) -> Option<Finding> {
 
 /// `None` if expired certificates or an interrupted restart explain the lost quorum, because those have other fixes.
 pub fn lost_quorum(cluster: &Cluster, facts: &Facts) -> Option<Finding> {
-    let answering =
-        Target::all(cluster, facts).filter_map(|target| Some((target.name(), target.host.etcd.stranded_at?)));
+    let answering = Target::all(cluster, facts)
+        .filter_map(|target| Some((target.name(), target.host.etcd.revision_without_leader?)));
     let answering = Vec::from_iter(answering);
     let (newest, _) = answering.iter().rev().max_by_key(|(_, revision)| revision)?;
-    let could_vote = facts.hosts.values().filter(|host| host.etcd.stranded_at.is_some() || host.is_half_swapped());
+    let could_vote = facts
+        .hosts
+        .values()
+        .filter(|host| host.etcd.revision_without_leader.is_some() || host.has_interrupted_restart());
     let is_repairable = facts.needs_repair() && 2 * could_vote.count() > cluster.masters().count();
     if is_repairable || facts.hosts.values().any(|host| host.etcd.health.may_serve() || host.has_expired) {
         return None;

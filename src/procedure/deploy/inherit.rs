@@ -13,7 +13,7 @@ use crate::model::{Cluster, HostFile, NodeName, Scope, Scoped};
 use crate::procedure::checks::files::is_provided;
 use crate::ssh::Fleet;
 use crate::support::digest::Digest;
-use crate::support::secrets::{OF_A_FILE, secret};
+use crate::support::secrets::{FILE_SECRET_PREFIX, secret};
 
 /// Adds the missing files to `services.files`, as secrets.
 pub async fn add_files(cluster: &mut Cluster, facts: &Facts, fleet: &Fleet) -> Result<()> {
@@ -29,7 +29,7 @@ pub async fn add_files(cluster: &mut Cluster, facts: &Facts, fleet: &Fleet) -> R
                 lacking.push(((inner, sibling.clone()), nodes.clone()));
             }
         }
-        let name = format!("{OF_A_FILE}of-{sibling}-{}", cluster.files.len());
+        let name = format!("{FILE_SECRET_PREFIX}of-{sibling}-{}", cluster.files.len());
         cluster.secrets.insert(name.clone(), BASE64_STANDARD.encode(&bytes));
         let item = HostFile { path, content: secret(&name), is_base64: true, mode, digest: Digest::of(&bytes) };
         cluster.files.push(Scoped { scope: Scope { nodes: nodes.into_iter().collect(), ..Scope::default() }, item });

@@ -24,7 +24,7 @@ use indexmap::IndexMap;
 use super::checks::ports;
 use super::guard::Guard;
 use super::prepare::{self, Prepare, is_new};
-use super::{api_node, blinks, certs, checks, keys};
+use super::{api_node, certs, checks, keys, readiness_gaps};
 use crate::action::addons::{charts, difference, helm, plugins};
 use crate::action::api::{accounts, admission, built_in, drain, node, serving_certificates, settings};
 use crate::action::control_plane::{kubeadm, manifests, repair};
@@ -67,7 +67,9 @@ pub async fn propose(site: &impl Site, facts: &mut Facts, may_adopt: bool) -> Re
     let options = Options { asked, may_adopt, backups: site.backups(), edit };
     let mut planned = plan(&cluster, facts, &options);
     // Reading every pod would slow down each deploy that has nothing to restart.
-    if blinks::are_possible(&planned) || Target::all(&cluster, facts).any(kubelet_settings::needs_a_drain) {
+    if readiness_gaps::restarts_any_kubelet(&planned)
+        || Target::all(&cluster, facts).any(kubelet_settings::needs_a_drain)
+    {
         facts.survey_workloads(site.fleet()).await;
         planned = plan(&cluster, facts, &options);
     }
@@ -90,7 +92,7 @@ async fn look(site: &impl Site, cluster: &Cluster, facts: &mut Facts) -> Result<
         (helm::renderings(cluster, facts, due.iter())?, helm::renderings(cluster, facts, without_secrets.iter())?);
     let (wanted, connections) = (wanted(cluster, facts), ports::connections(cluster, facts));
     let downloads = async {
-        facts.look_for(cluster, &wanted, fleet).await;
+        facts.check_downloads(cluster, &wanted, fleet).await;
         facts.previews = facts.preview(cluster, addons, fleet).await;
         facts.previews_without_secrets = facts.preview(cluster, without_secrets, fleet).await;
     };
@@ -168,7 +170,7 @@ pub fn plan(cluster: &Cluster, facts: &Facts, options: &Options) -> Plan {
 fn new_admin_kubeconfigs(cluster: &Cluster, facts: &Facts) -> Jobs {
     let mut jobs = Jobs::default();
     for target in Target::all(cluster, facts).filter(|target| target.damage().kubeconfigs.contains(&"admin")) {
-        jobs.add(Job::new("repair", target.name(), repair::admins_kubeconfig(target)));
+        jobs.add(Job::new("repair", target.name(), repair::admin_kubeconfig(target)));
     }
     jobs
 }
@@ -310,7 +312,7 @@ impl<'a> Deploy<'a> {
         let is_late =
             |target: &Target<'_>| is_new(*target) || facts.node(target.name()).is_some_and(|live| !live.ready);
         let late: Vec<&NodeName> = self.targets().filter(is_late).map(Target::name).collect();
-        let mut steps = Vec::from_iter(drain::call_off(api_node));
+        let mut steps = Vec::from_iter(drain::clean_up_cancelled_removals(api_node));
         if self.joiners().any(|target| target.node.control_plane) {
             steps.push(etcd::is_healthy(api_node));
         }

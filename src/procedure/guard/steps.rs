@@ -149,7 +149,7 @@ impl Guard<'_> {
             Transition::Withdrawn | Transition::Stopped => {
                 vec![(self.may_destroy(on.name()), "nothing would start it again")]
             }
-            Transition::Refounded | Transition::Retired => vec![
+            Transition::EtcdRebuilt | Transition::Retired => vec![
                 only_in(&[Procedure::Restore]),
                 (
                     self.facts.etcd.is_none() || on.host.is_interrupted(&Interrupted::QuorumRecovery),

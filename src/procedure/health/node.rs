@@ -109,7 +109,7 @@ fn services(target: Target<'_>) -> Vec<Problem> {
     let needed = [
         ("containerd", is_member && host.units.contains_key("containerd")),
         // It is stopped while a control plane restarts or reboots.
-        ("kubelet", is_member && !host.is_half_swapped()),
+        ("kubelet", is_member && !host.has_interrupted_restart()),
         (
             "haproxy",
             target.node.balancer || is_member && balancer::runs_haproxy(target) && host.unit("haproxy").enabled,
@@ -142,7 +142,11 @@ fn services(target: Target<'_>) -> Vec<Problem> {
 fn components(target: Target<'_>) -> Vec<Problem> {
     let host = target.host;
     // Without quorum or with expired certificates, every control plane is down, and this node is not the cause.
-    if !host.is_control_plane() || host.is_half_swapped() || host.has_expired || host.etcd.stranded_at.is_some() {
+    if !host.is_control_plane()
+        || host.has_interrupted_restart()
+        || host.has_expired
+        || host.etcd.revision_without_leader.is_some()
+    {
         return Vec::new();
     }
     let silent = |name| (name, format!("its {name} does not run, or keeps crashing"));

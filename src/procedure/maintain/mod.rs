@@ -140,7 +140,7 @@ impl<'a> Maintain<'a> {
         let api_node = other.filter(|_| target.name() == api_node.name()).unwrap_or(api_node);
         let all_serve = || waits::until_all_serve(api_node, facts).into_iter().filter(|_| target.node.control_plane);
         let mut work = Vec::new();
-        if target.host.is_half_swapped() {
+        if target.host.has_interrupted_restart() {
             work.extend(static_pods::finish_swap(target, facts));
         }
         if is_due {
@@ -179,7 +179,9 @@ impl<'a> Maintain<'a> {
 
     /// Whether an earlier run left the node out of service.
     fn is_out(&self, target: Target<'_>) -> bool {
-        self.is_in_turn(target.node) || target.host.is_half_swapped() || balancer::has_keepalived_stopped(target)
+        self.is_in_turn(target.node)
+            || target.host.has_interrupted_restart()
+            || balancer::has_keepalived_stopped(target)
     }
 
     fn is_in_turn(&self, node: &Node) -> bool {

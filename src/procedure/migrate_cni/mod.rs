@@ -68,7 +68,7 @@ pub async fn propose(site: &impl Site, facts: &mut Facts, options: &Options) -> 
     };
     if let Some(fleet) = site.fleet() {
         let wanted = Migrate { cluster, facts, options, route }.wanted();
-        facts.look_for(cluster, &wanted, fleet).await;
+        facts.check_downloads(cluster, &wanted, fleet).await;
     }
     let migrate = Migrate { cluster, facts, options, route };
     let edited = migrate.edited(site.inventory())?;

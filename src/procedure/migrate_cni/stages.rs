@@ -171,7 +171,7 @@ impl<'a> Stages<'a> {
             api_node,
             drain::remove_dns_budget(api_node, self.facts).into_iter().chain([probe::stop(api_node)]),
         );
-        jobs.add(Job { role: Role::Tidying, ..tidy.after(&moved) })
+        jobs.add(Job { role: Role::Cleanup, ..tidy.after(&moved) })
     }
 
     fn install_cilium(&self) -> Vec<Step> {

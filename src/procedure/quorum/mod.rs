@@ -5,7 +5,7 @@ mod tests;
 
 use super::guard::Guard;
 use crate::action::Target;
-use crate::action::etcd::refound;
+use crate::action::etcd::rebuild;
 use crate::facts::{Facts, Interrupted, Member, Owner, Standing};
 use crate::model::{Cluster, NodeName, Procedure};
 use crate::plan::{Finding, Findings, Job, JobId, Jobs, Plan};
@@ -51,15 +51,15 @@ impl<'a> QuorumRecovery<'a> {
             jobs.add(Job::new(
                 "rebuild",
                 name,
-                survivor.host.is_interrupted(&Interrupted::QuorumRecovery).then(|| refound::finish(survivor)),
+                survivor.host.is_interrupted(&Interrupted::QuorumRecovery).then(|| rebuild::finish(survivor)),
             ));
             return jobs;
         }
-        let stopped = jobs.add(Job::new("stop", name, [refound::stop(survivor)]));
+        let stopped = jobs.add(Job::new("stop", name, [rebuild::stop(survivor)]));
         let retire =
-            |other: Target<'_>| jobs.add(Job::new("retire", other.name(), [refound::retire(other)]).after(&stopped));
+            |other: Target<'_>| jobs.add(Job::new("retire", other.name(), [rebuild::retire(other)]).after(&stopped));
         let retired: Vec<JobId> = self.other_members().flat_map(retire).collect();
-        jobs.add(Job::new("rebuild", name, refound::refound(survivor)).after(&stopped).after(&retired));
+        jobs.add(Job::new("rebuild", name, rebuild::from_own_data(survivor)).after(&stopped).after(&retired));
         jobs
     }
 
@@ -79,7 +79,7 @@ impl<'a> QuorumRecovery<'a> {
             return None;
         } else if host.is_interrupted(&Interrupted::Restore) {
             ("its restore from a backup is unfinished", "run that `kubelift restore` again")
-        } else if host.etcd.stranded_at.is_none() {
+        } else if host.etcd.revision_without_leader.is_none() {
             ("its etcd does not answer, so its data cannot be trusted", backup)
         } else {
             return None;
@@ -104,8 +104,8 @@ impl<'a> QuorumRecovery<'a> {
         }
         // If an earlier run stopped the survivor, that run already compared the revisions.
         for other in self.other_members().filter(|_| !survivor.host.is_interrupted(&Interrupted::QuorumRecovery)) {
-            let finding = match other.host.etcd.stranded_at {
-                Some(theirs) if Some(theirs) > survivor.host.etcd.stranded_at => Finding::error(
+            let finding = match other.host.etcd.revision_without_leader {
+                Some(theirs) if Some(theirs) > survivor.host.etcd.revision_without_leader => Finding::error(
                     format!("its etcd has newer data than that of {}, at revision {theirs}", self.survivor),
                     format!("run `kubelift restore --from-node {}`", other.name()),
                 ),

@@ -9,7 +9,8 @@ fn stranded(revisions: [u64; 3]) -> (Cluster, Facts) {
     (facts.api, facts.etcd) = (None, None);
     for (master, revision) in ["m1", "m2", "m3"].into_iter().zip(revisions) {
         let host = host(&mut facts, master);
-        (host.api_server, host.etcd.health, host.etcd.stranded_at) = (Probe::Down, Probe::Down, Some(revision));
+        (host.api_server, host.etcd.health, host.etcd.revision_without_leader) =
+            (Probe::Down, Probe::Down, Some(revision));
         host.etcd.peers = cluster.masters().map(Member::assumed).collect();
     }
     (cluster, facts)
@@ -35,7 +36,7 @@ fn newer_data_is_never_given_up_and_unknown_data_only_when_confirmed() {
         said(&from_m3(&cluster, &facts, true), Error),
         ["m2: its etcd has newer data than that of m3, at revision 9"]
     );
-    host(&mut facts, "m2").etcd.stranded_at = None;
+    host(&mut facts, "m2").etcd.revision_without_leader = None;
     assert_eq!(
         said(&from_m3(&cluster, &facts, false), Error),
         ["m2: its etcd does not answer, and may have newer data"]

@@ -31,7 +31,7 @@ pub fn all(cluster: &Cluster, facts: &Facts, rotated: Rotated) -> Vec<Finding> {
     let has_begun = masters.clone().any(|master| master.host.rotation_stage(rotated).is_some());
     for master in masters {
         let own = if has_begun { Vec::new() } else { foreign_keys(master, rotated) };
-        let down = health::api_serving_fault(master).filter(|_| !master.host.is_half_swapped());
+        let down = health::api_serving_fault(master).filter(|_| !master.host.has_interrupted_restart());
         let down = down
             .map(|(_, message)| Finding::error(message, "a rotation needs every control plane; see `kubelift status`"));
         findings.extend(own.into_iter().chain(down).map(|finding| finding.on(master.name())));

@@ -68,7 +68,7 @@ impl<'a> Due<'a> {
 
     pub fn swap(self, target: Target<'_>) -> bool {
         let mut present = [target.host.control_plane_version(), target.host.binary("kubelet")].into_iter();
-        target.node.control_plane && (self.is_half_swapped(target) || present.any(|it| self.has_to_move(it)))
+        target.node.control_plane && (self.has_interrupted_restart(target) || present.any(|it| self.has_to_move(it)))
     }
 
     pub fn apply(self) -> bool {
@@ -98,7 +98,7 @@ impl<'a> Due<'a> {
         };
         // If no binaries are staged, an interrupted restart was not the hop's own, and may have been for this etcd
         // patch.
-        let is_behind = |latest: &Version| present < Some(*latest) || self.is_half_swapped(target);
+        let is_behind = |latest: &Version| present < Some(*latest) || self.has_interrupted_restart(target);
         latest.filter(|latest| {
             !target.has_external_etcd() && self.swap(target) && is_behind(latest) && !self.is_cut_off()
         })
@@ -127,9 +127,9 @@ impl<'a> Due<'a> {
             .collect()
     }
 
-    fn is_half_swapped(self, target: Target<'_>) -> bool {
+    fn has_interrupted_restart(self, target: Target<'_>) -> bool {
         // In a rollback, the step that ends a trial has already finished any other interrupted restart.
-        self.is_first() && target.host.is_half_swapped() && (!self.is_back || self.is_cut_off())
+        self.is_first() && target.host.has_interrupted_restart() && (!self.is_back || self.is_cut_off())
     }
 
     /// Whether the upgrade's restart of a control plane was interrupted. Nothing else may restart until that node is

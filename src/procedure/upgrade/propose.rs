@@ -64,7 +64,7 @@ async fn in_place(site: &impl Site, facts: &mut Facts, request: Request) -> Resu
     let hops = hops.into_iter().map(|hop| site.enrich(inventory, &live, Some(hop))).collect::<Result<Vec<_>>>()?;
     if let Some(fleet) = site.fleet() {
         let wanted = Upgrade { hops: &hops, goal: &goal, facts, options }.wanted();
-        facts.look_for(&goal, &wanted, fleet).await;
+        facts.check_downloads(&goal, &wanted, fleet).await;
     }
     Ok(Proposal { plan: Upgrade { hops: &hops, goal: &goal, facts, options }.plan(), cluster: goal })
 }
@@ -90,7 +90,7 @@ async fn by_restore(site: &impl Site, facts: &mut Facts, version: Version, reque
     if let Some(fleet) = site.fleet() {
         let restored = &rollback::as_restored(&goal, facts);
         let wanted = Upgrade { hops: from_ref(&goal), goal: &goal, facts: restored, options }.wanted();
-        facts.look_for(&goal, &wanted, fleet).await;
+        facts.check_downloads(&goal, &wanted, fleet).await;
     }
     let upgrade = Upgrade { hops: from_ref(&goal), goal: &goal, facts, options };
     Ok(Proposal { plan: rollback::by_restore(&upgrade, &backup, request.allow_data_loss), cluster: goal })

@@ -24,7 +24,7 @@ pub fn hops(cluster: &Cluster, facts: &Facts, stops: &[Version]) -> Vec<Version>
         || facts
             .hosts
             .values()
-            .any(|host| host.is_half_swapped() || host.is_interrupted(&Interrupted::ControlPlaneUpgrade))
+            .any(|host| host.has_interrupted_restart() || host.is_interrupted(&Interrupted::ControlPlaneUpgrade))
         || nodes
             .into_iter()
             .any(|node| node.is_in_turn() || node.kubelet.is_some_and(|kubelet| kubelet.minor < newest.minor));

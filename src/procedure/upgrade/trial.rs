@@ -16,9 +16,9 @@ pub fn due<'a>(upgrade: &Upgrade<'a>) -> impl Iterator<Item = Target<'a>> + Clon
         upgrade.masters().any(|target| target.host.is_interrupted(&Interrupted::UpgradeRestart));
     upgrade.masters().filter(move |target| match mode {
         Mode::Forward => false,
-        Mode::Trial => target.host.trial_version() != Some(goal) || target.host.is_half_swapped(),
+        Mode::Trial => target.host.trial_version() != Some(goal) || target.host.has_interrupted_restart(),
         Mode::Back => {
-            target.host.trial_version().is_some() || target.host.is_half_swapped() && !upgrade_was_interrupted
+            target.host.trial_version().is_some() || target.host.has_interrupted_restart() && !upgrade_was_interrupted
         }
     })
 }
@@ -33,7 +33,8 @@ pub fn add_to(upgrade: &Upgrade<'_>, jobs: &mut Jobs, after: &[JobId]) -> Vec<Jo
     let pulled: Vec<JobId> = due(upgrade).flat_map(|target| jobs.add(pull(target).after(after))).collect();
     let turn = |target| {
         let restart = |target: Target<'_>| {
-            let components = if target.host.is_half_swapped() { &StaticPod::COMPONENTS } else { StaticPod::KUBERNETES };
+            let components =
+                if target.host.has_interrupted_restart() { &StaticPod::COMPONENTS } else { StaticPod::KUBERNETES };
             static_pods::restart(target, facts, components)
         };
         Turn::new(target, [vec![trial::prepare(target, version, emulated)], restart(target)].concat())

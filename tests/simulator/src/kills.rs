@@ -251,7 +251,8 @@ impl Trouble {
             }
             16 if matches!(command, Command::Trial { .. } | Command::Upgrade { .. }) => {
                 let all_serve = cluster.masters().all(|node| {
-                    world.api_serves(&world.hosts[&node.name]) && !world.hosts[&node.name].disk.is_half_swapped()
+                    world.api_serves(&world.hosts[&node.name])
+                        && !world.hosts[&node.name].disk.has_interrupted_restart()
                 });
                 master.filter(|_| all_serve && cluster.masters().count() >= 3).map(Self::Reinstalled)
             }

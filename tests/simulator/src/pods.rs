@@ -281,7 +281,7 @@ impl Api for PodModel {
         if least.is_some_and(|least| state.ready(&name) < least + usize::from(is_ready)) {
             return Ok(Verdict::Refused(format!("The disruption budget {name} spares none")));
         }
-        if how != Removal::Rehearse {
+        if how != Removal::DryRun {
             state.delete(&pod.uid);
             state.apps.entry(name.clone()).and_modify(|(_, history, _)| {
                 (history.removals, history.cut_off) = (history.removals + 1, history.cut_off + usize::from(is_ready));

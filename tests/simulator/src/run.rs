@@ -172,7 +172,7 @@ impl<'a> Run<'a> {
                 let is_older = version.is_some_and(|version| Some(version.minor) < world.stored_as);
                 return is_older.then(|| "an API server gets the data of a later minor".into());
             }
-            Act::Whole(Transition::Refounded) if world.has_quorum() => return Some("a quorum is replaced".into()),
+            Act::Whole(Transition::EtcdRebuilt) if world.has_quorum() => return Some("a quorum is replaced".into()),
             Act::Switch(Power::Off)
                 if world.store.as_ref()?.maintenance.as_ref().is_some_and(|it| it.done.contains(&step.on)) =>
             {
@@ -242,7 +242,7 @@ impl Precautions {
 
     fn skipped(&self, world: &World, cluster: &Cluster, job: &Job, step: &Step, act: Act<'_>) -> Option<String> {
         let host = &world.hosts[&job.node];
-        let serves_the_api = world.api_serves(host) && !host.disk.is_half_swapped();
+        let serves_the_api = world.api_serves(host) && !host.disk.has_interrupted_restart();
         let stops_the_server = step.leaves.iter().any(|transition| match transition {
             Transition::Restarted(components) => components.contains(&"kube-apiserver"),
             other => *other == Transition::Rebooted,

@@ -83,7 +83,7 @@ impl World {
             Transition::Keepalived(runs) => {
                 self.host(name)?.disk.units.entry("keepalived".into()).or_default().active = *runs
             }
-            Transition::Refounded => {
+            Transition::EtcdRebuilt => {
                 let member = Member { id: format!("{name}-{}", self.runs), ..Member::assumed(node) };
                 let host = self.host(name)?;
                 ensure!(host.member.replace(member.id.clone()).is_some(), "there is no data");
@@ -114,8 +114,10 @@ impl World {
             Transition::KeysRead => self.keys_read = self.hosts[name].trust.next,
             Transition::Rotated(stage) => self.rotate(name, *stage)?,
             Transition::KubeletRenewed => self.renew_kubelet(name)?,
-            Transition::KubeletNoted(Some(node)) => self.live(node)?.is_rotated = true,
-            Transition::KubeletNoted(None) => self.api()?.nodes.values_mut().for_each(|live| live.is_rotated = false),
+            Transition::NodeMarkedRotated(Some(node)) => self.live(node)?.is_rotated = true,
+            Transition::NodeMarkedRotated(None) => {
+                self.api()?.nodes.values_mut().for_each(|live| live.is_rotated = false)
+            }
             Transition::Maintained(node) => {
                 self.api()?.maintenance.as_mut().context("there is no record")?.done.insert(node.clone());
             }

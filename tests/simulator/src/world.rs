@@ -234,18 +234,18 @@ impl World {
             let (serves, is_slow) = (self.etcd_serves(host), self.fault == Some(Fault::Slow(name.clone())));
             seen.etcd.health = probe(serves.then_some(()), is_slow);
             seen.etcd.leader = serves && host.member.as_ref() == leader;
-            seen.etcd.stranded_at = (host.runs("etcd") && host.member.is_some() && !serves).then_some(1);
-            seen.etcd.peers = seen.etcd.stranded_at.map(|_| self.members.clone()).unwrap_or_default();
+            seen.etcd.revision_without_leader = (host.runs("etcd") && host.member.is_some() && !serves).then_some(1);
+            seen.etcd.peers = seen.etcd.revision_without_leader.map(|_| self.members.clone()).unwrap_or_default();
             seen.etcd.version = host.version_of("etcd").filter(|_| host.runs("etcd"));
             seen.api_server = probe(host.version_of("kube-apiserver").filter(|_| self.api_serves(host)), is_slow);
             seen.etcd_entries = host.member.iter().map(|_| "member".into()).collect();
             facts.hosts.insert(name.clone(), seen);
         }
-        let witnesses = facts.witnesses(&cluster);
-        let via = witnesses.iter().find(|(_, host)| host.api_server.may_serve()).map(|(name, _)| (*name).clone());
+        let hosts_to_query = facts.hosts_to_query(&cluster);
+        let via = hosts_to_query.iter().find(|(_, host)| host.api_server.may_serve()).map(|(name, _)| (*name).clone());
         let via = via.filter(|_| self.fault != Some(Fault::GarbledApi));
-        let asks_etcd =
-            witnesses.iter().any(|(_, host)| host.etcd.health.may_serve()) && self.fault != Some(Fault::GarbledEtcd);
+        let asks_etcd = hosts_to_query.iter().any(|(_, host)| host.etcd.health.may_serve())
+            && self.fault != Some(Fault::GarbledEtcd);
         facts.api = via.zip(self.store.clone()).map(|(via, api)| ApiFacts { via, ..api });
         for (name, node) in facts.api.iter_mut().flat_map(|api| &mut api.nodes) {
             node.ready = self.is_ready(name);

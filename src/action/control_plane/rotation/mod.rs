@@ -118,14 +118,14 @@ pub fn note_kubelet(api_node: Target<'_>, node: &NodeName) -> Step {
     let annotate = ["kubectl", "annotate", "node", node.as_str(), "--overwrite", &format!("{ROTATED_ANNOTATION}=true")];
     api_node
         .run("Note that the node is done", with_clients().command(annotate))
-        .leaves(Transition::KubeletNoted(Some(node.clone())))
+        .leaves(Transition::NodeMarkedRotated(Some(node.clone())))
 }
 
 pub fn forget_kubelets(api_node: Target<'_>) -> Step {
     let annotate = ["kubectl", "annotate", "nodes", "--all", &format!("{ROTATED_ANNOTATION}-")];
     api_node
         .run("Remove the notes from the Nodes", with_clients().command(annotate))
-        .leaves(Transition::KubeletNoted(None))
+        .leaves(Transition::NodeMarkedRotated(None))
 }
 
 pub fn end(target: Target<'_>, rotated: Rotated) -> Step {

@@ -53,7 +53,7 @@ pub fn hosts(upgrade: &Upgrade<'_>) -> Vec<Finding> {
 pub fn control_plane(upgrade: &Upgrade<'_>) -> Vec<Finding> {
     let (goal, facts) = (upgrade.goal, upgrade.facts);
     let mut findings = Vec::new();
-    for target in upgrade.masters().filter(|target| target.host.is_member() && !target.host.is_half_swapped()) {
+    for target in upgrade.masters().filter(|target| target.host.is_member() && !target.host.has_interrupted_restart()) {
         let is_ready = facts.node(target.name()).is_some_and(|node| node.ready || node.is_in_turn());
         let fault = health::api_serving_fault(target)
             .map(|(_, fault)| fault)

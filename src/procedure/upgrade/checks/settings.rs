@@ -179,7 +179,9 @@ fn lost(target: Target<'_>, component: &str, generated: &StaticPod) -> Vec<Strin
         target.node.select(&target.cluster.kubernetes.patches).any(sets)
     };
     let flags = live.flags.iter().filter(|flag| {
-        !generated.flags.contains(flag) && !StaticPod::OF_JOINING.contains(&flag.0.as_str()) && !is_patched(&flag.0)
+        !generated.flags.contains(flag)
+            && !StaticPod::ETCD_JOIN_FLAGS.contains(&flag.0.as_str())
+            && !is_patched(&flag.0)
     });
     let (minor, flexvolume) = minors::NO_FLEXVOLUME_FROM;
     let retired = target.host.binary("kubeadm").filter(|kubeadm| kubeadm.minor >= minor).map(|_| flexvolume);

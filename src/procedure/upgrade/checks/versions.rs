@@ -107,7 +107,7 @@ pub fn host_limits(upgrade: &Upgrade<'_>) -> Vec<Finding> {
 /// use.
 pub fn runtime(upgrade: &Upgrade<'_>) -> Option<Finding> {
     let socket = upgrade.goal.kubernetes.kubelet.get("containerRuntimeEndpoint")?.as_str()?;
-    (!socket.is_empty() && !containerd::is_its_socket(socket)).then(|| {
+    (!socket.is_empty() && !containerd::is_default_socket(socket)).then(|| {
         Finding::error(
             format!("the kubelets' runtime is at {socket}, and kubelift works only with containerd"),
             "move the nodes to containerd first",

@@ -54,7 +54,7 @@ pub fn a_failed_join_is_named_and_resumed(s: &Scenario) -> Result<()> {
 pub fn a_master_joins(s: &Scenario) -> Result<()> {
     add_bare_host(s, NEW[0])?;
     let said = s.run("deploy -y", 0)?.text();
-    ensure!(said.contains("add the new control plane to its servers"), "{said}");
+    ensure!(said.contains("add the new control plane to its upstream servers"), "{said}");
     checks::nothing_to_deploy(s)?;
     s.run("status --check", 0).map(drop)
 }

@@ -21,7 +21,7 @@ pub struct ReadinessGaps<'a> {
 }
 
 /// Whether the plan restarts a kubelet. If so, it must be made again with a survey of the workloads.
-pub fn are_possible(plan: &Plan) -> bool {
+pub fn restarts_any_kubelet(plan: &Plan) -> bool {
     plan.steps().any(restarts_a_kubelet)
 }
 

@@ -32,7 +32,7 @@ pub fn retire(target: Target<'_>) -> Step {
         .leaves(Transition::Retired)
 }
 
-pub fn refound(target: Target<'_>) -> Vec<Step> {
+pub fn from_own_data(target: Target<'_>) -> Vec<Step> {
     let flags = restore::membership_flags(target, [target.node].into_iter());
     let script = tools(target, marks::RESTORE)
         .command(["complete_manifests", marks::SWAP_DIR])
@@ -41,11 +41,11 @@ pub fn refound(target: Target<'_>) -> Vec<Step> {
         .note(format!("Moves {}/member there, and puts the new data in its place", target.etcd_dir()))
         .command(["replace_data", ASIDE])
         .command(["systemctl", "enable", "--quiet", "--now", "kubelet"]);
-    let refound = target
+    let rebuild = target
         .run(format!("Set etcd's data aside in {ASIDE}, and make a cluster of one from a copy"), script)
         .destroys("etcd's other members, and any write that only they had")
-        .leaves(Transition::Refounded);
-    let mut steps = vec![restore::read_time(target), restore::write_time(target), refound];
+        .leaves(Transition::EtcdRebuilt);
+    let mut steps = vec![restore::read_time(target), restore::write_time(target), rebuild];
     steps.extend(restore::start(target, restore::coming_up(tools(target, marks::RESTORE)), 1));
     steps.extend([restore::clear(target), finish(target)]);
     steps
