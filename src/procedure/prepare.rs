@@ -45,8 +45,14 @@ impl<'t> Prepare<'t> {
         let targets = Vec::from_iter([self.first].into_iter().chain(others));
         let marked = self.mark(jobs, &targets, begin);
         let trusted = Trusted::of(self.first.cluster, self.facts);
-        let system =
-            self.change(jobs, "system", &targets, |target| (self.system(target, &trusted), marked.of([target])));
+        let set_up = |target| (self.system(target, &trusted), marked.of([target]));
+        // While the first node is new, the workers are not needed before its cluster is up.
+        let (late, early): (Vec<_>, Vec<_>) =
+            targets.iter().partition(|target| is_new(self.first) && is_new(**target) && target.node.is_only_a_worker());
+        let mut system = self.change(jobs, "system", &early, set_up);
+        let first_system = system.of([self.first]);
+        let set_up_later = |target| (set_up(target).0, [marked.of([target]), first_system.clone()].concat());
+        system.0.extend(self.change(jobs, "system", &late, set_up_later).0);
         let balancing = |target| [balancer::haproxy(target), balancer::keepalived(target)].concat();
         let endpoint = self.change(jobs, "endpoint", &targets, |target| (balancing(target), system.of([target])));
         let nodes = Vec::from_iter(targets.iter().copied().filter(|target| target.node.runs_kubernetes()));
@@ -60,7 +66,8 @@ impl<'t> Prepare<'t> {
         let mut finish = |target: Target<'_>| {
             let (name, is_first) = (target.name(), target.name() == self.first.name());
             let binaries = Job::new("binaries", name, binaries::install(target, self.first_runs_helm && is_first));
-            let binaries = jobs.add(binaries.after(&system.of([target])).after(&first_binaries));
+            let needed = if binaries::can_precede_the_packages(target) { &marked } else { &system };
+            let binaries = jobs.add(binaries.after(&needed.of([target])).after(&first_binaries));
             let unit = if target.node.runs_kubernetes() { kubelet::unit(target) } else { Vec::new() };
             let kubelet = jobs.add(Job::new("kubelet", name, unit).after(&runtime.of([target])));
             let pull = is_new(target).then(|| images::pull(target, &target.cluster.kubernetes.cluster_configuration));

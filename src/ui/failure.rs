@@ -18,7 +18,7 @@ const CAUSES: [(&str, &str); 8] = [
     ("no space left on device", "free some disk space on the node"),
     ("the host rebooted during", "nothing needs fixing; run the command again to resume"),
     ("no controller manager has", "see /var/log/pods/kube-system_kube-controller-manager-* on the control planes"),
-    ("the lease", "run `kubelift status` to see what the other run has done, and then run this command again"),
+    ("the lease went to", "run `kubelift status` to see what the other run has done, and then run this command again"),
     ("another kubelift run", "wait until that run has ended"),
     ("lost the SSH connection", "the step may still have finished on the host; the next run checks that"),
 ];

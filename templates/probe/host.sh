@@ -10,6 +10,11 @@ any_exists() {
   return 1
 }
 
+# record_files NAME FILE [NAME FILE]...: one program for all of them. A file that is absent gives an empty record.
+record_files() {
+  awk 'BEGIN { for (i = 1; i < ARGC; i += 2) { printf "%c%s%c", 0, ARGV[i], 0; while ((getline line <ARGV[i + 1]) > 0) print line } }' "$@"
+}
+
 ends_of() {
   cat "$@" | openssl crl2pkcs7 -nocrl -certfile /dev/stdin | openssl pkcs7 -print_certs -text -noout |
     sed -n 's/^ *Not After *: /notAfter=/p'
@@ -39,30 +44,27 @@ found=$(on /var/lib/kubelet/config.yaml sed -n 's|^ *clientCAFile: *"\?\(/.*\)/c
 [ -e "$PKI/ca.crt" ] || [ ! -e "$found/ca.crt" ] || PKI=$found
 record pki-dir && [ -e "$PKI/ca.crt" ] && printf %s "$PKI"
 
-record os && cat /etc/os-release
-record arch && uname -m
-kernel=$(uname -r)
+record_files os /etc/os-release machine-id /etc/machine-id product-uuid /sys/class/dmi/id/product_uuid selinux /sys/fs/selinux/enforce \
+  ipv6 /proc/net/if_inet6 routes /proc/net/route ipv6-routes /proc/net/ipv6_route rp-filter /proc/sys/net/ipv4/conf/default/rp_filter
+found=$(uname -rm)
+kernel=${found% *}
+record arch && echo "${found##* }"
 record kernel && echo "$kernel"
 record systemd && on /run/systemd/system echo
 record cpus && nproc
-record memory && grep MemTotal /proc/meminfo
+record memory && read -r line </proc/meminfo && echo "$line"
 record swaps && tail -n +2 /proc/swaps
 on /etc/fstab grep -qE '^\s*[^#[:space:]]+\s+\S+\s+swap(\s|$)' && echo 'in fstab'
 record needs-reboot && needs_reboot && echo yes
-record machine-id && cat /etc/machine-id
-record product-uuid && on /sys/class/dmi/id/product_uuid cat
 record cgroup && stat -f -c %T /sys/fs/cgroup
-record selinux && on /sys/fs/selinux/enforce cat
 record no-btf && [ ! -e /sys/kernel/btf/vmlinux ] && [ ! -e "/boot/vmlinux-$kernel" ] && echo yes
 record ipv4 && grep -B1 'host LOCAL' /proc/net/fib_trie
-record ipv6 && cat /proc/net/if_inet6
-record routes && cat /proc/net/route
-record ipv6-routes && cat /proc/net/ipv6_route
-record listeners && grep -h ' 0A ' /proc/net/tcp /proc/net/tcp6
+# The kernel lists listening sockets first, and takes long over the connections of a busy host.
+record listeners && awk 'FNR > 1 { if ($4 != "0A") nextfile; print }' /proc/net/tcp /proc/net/tcp6
 record udp && grep -h ' 07 ' /proc/net/udp /proc/net/udp6
 record free && df -Pk "$CONTAINERD_ROOT" /var/lib /usr/bin
 dir=$ETCD_DIR
-while [ ! -e "$dir" ]; do dir=$(dirname "$dir"); done
+while [ ! -e "$dir" ]; do dir=${dir%/*} && dir=${dir:-/}; done
 record etcd-free && df -Pk "$dir"
 record disks && df -k --output=used,avail,file "$dir" /var/lib/kubelet "$CONTAINERD_ROOT"
 record curl && command -v curl
@@ -122,8 +124,9 @@ found=
 has_unit containerd.service && found=$(systemctl show --value -p ExecStart containerd.service | sed -n 's|^{ path=\([^ ]*/containerd\) .*|\1|p')
 record 'program containerd'
 GOGC=off "${found:-containerd}" --version || {
-  # Even to read, apt would write its caches.
-  record offered-containerd && apt-cache -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache= policy containerd | grep Candidate
+  # Even to read, apt would write its caches. Without lists of packages it offers nothing.
+  record offered-containerd && any_exists /var/lib/apt/lists/*_Packages* &&
+    apt-cache -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache= policy containerd | grep Candidate
   # Only what dnf has read already, from the host's own repositories.
   [ ! -d /var/cache/dnf ] || dnf --cacheonly --quiet repoquery --latest-limit 1 --qf '%{version}' containerd.io
 }
@@ -143,8 +146,8 @@ find -L /etc/hosts /etc/kubelift/* /etc/kubelift/*/* /var/lib/kubelift/*/* /etc/
   /etc/kubernetes/kubelet.env /etc/kubernetes/kubelet-config.yaml \
   /etc/kubernetes/manifests/* /etc/kubernetes/patches/* /var/lib/kubelift/swap/old/* \
   -maxdepth 0 -type f -size -4097k -printf '\0file %m %p\0' -exec sed 's/\x00//g' {} ';'
-record present && printf '%s\n' "$PATHS" | while read -r path; do [ -e "$path" ] && printf '%s\n' "$path"; done
-printf '%s\n' "$STAMPED" | while IFS= read -r path; do
+record present && [ -n "$PATHS" ] && printf '%s\n' "$PATHS" | while read -r path; do [ -e "$path" ] && printf '%s\n' "$path"; done
+[ -z "$STAMPED" ] || printf '%s\n' "$STAMPED" | while IFS= read -r path; do
   [ -n "$path" ] && record "stamp $path" && [ -f "$path" ] && stat -Lc %a "$path" && sha256sum <"$path"
 done
 
@@ -168,7 +171,6 @@ done
 record staged && on /var/cache/kubelift ls
 record cni-configs && on /etc/cni/net.d ls
 record cni-plugins && on /opt/cni/bin ls
-record rp-filter && cat /proc/sys/net/ipv4/conf/default/rp_filter
 # The data of an external member that shares this host is not the node's.
 record external-etcd && printf %s "$EXTERNAL_ETCD"
 record etcd-entries && [ -z "$EXTERNAL_ETCD$WANTS_EXTERNAL_ETCD" ] && on "$ETCD_DIR" ls -A

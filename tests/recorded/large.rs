@@ -152,7 +152,9 @@ fn add_workloads(hosts: &Hosts, workers: &[Worker], deployments: &[Deployment], 
             budgets.push(budget.to_string());
         }
     }
-    fs::write(hosts.path("objects.yaml"), controllers.iter().map(as_a_manifest).collect::<String>()).unwrap();
+    // All of them would be over the limit of `manifests`.
+    fs::write(hosts.path("objects.yaml"), controllers.iter().step_by(3).map(as_a_manifest).collect::<String>())
+        .unwrap();
     for (record, objects) in [("deployments", controllers), ("budgets", budgets), ("pods", pods)] {
         large.set(record, &format!(r#"{{"items": [{}]}}"#, objects.join(",")));
     }

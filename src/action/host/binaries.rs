@@ -1,5 +1,6 @@
 //! Downloaded programs and files: kubeadm, kubelet, kubectl, Helm and the inventory's third parties.
 
+use super::{hosts, packages};
 use crate::action::Target;
 use crate::facts::{Arch, Wanted, marks};
 use crate::model::{Checksum, Cluster, Cni, Thirdparty, Version};
@@ -136,6 +137,18 @@ pub fn install(target: Target<'_>, runs_helm: bool) -> Vec<Step> {
         steps.extend(target.write(receipt(file)));
     }
     steps
+}
+
+/// Whether a new host can download as it is, so that its binaries may arrive while its packages are installed.
+pub fn can_precede_the_packages(target: Target<'_>) -> bool {
+    let has_tools = ["ca-certificates", "tar"].iter().all(|name| target.host.packages.contains(*name));
+    // The inventory's files may hold a mirror's CA, and a third party may belong to a user that a package creates.
+    let needs_more = hosts::names_will_change(target)
+        || target.node.select(&target.cluster.files).next().is_some()
+        || absent_files(target).next().is_some();
+    // The download has to come last, if a package brings the same programs.
+    let is_packaged = packages::needed(target).any(|name| name.starts_with("kube"));
+    target.host.has_curl && has_tools && !needs_more && !is_packaged && !target.host.is_member()
 }
 
 pub fn download(target: Target<'_>, title: &str, downloads: Vec<Download>) -> Vec<Step> {

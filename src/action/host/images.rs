@@ -32,7 +32,7 @@ pub fn pull(target: Target<'_>, configuration: &Passthrough) -> [Step; 2] {
     [
         Step::write(target.name(), Write::new(configuration_file(version), content)),
         target.run(format!("Pull the images of {version}"), script).fix(format!(
-            "put it in the registry, or check `registry` and {REPOSITORY}; for CoreDNS {DNS}; for etcd {ETCD}"
+            "put the missing image in the registry, or check `registry` and {REPOSITORY}; for CoreDNS {DNS}; for etcd {ETCD}"
         )),
     ]
 }

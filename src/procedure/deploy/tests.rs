@@ -26,6 +26,23 @@ fn each_host_gets_its_own_packages_and_architecture() {
 }
 
 #[test]
+fn binaries_arrive_beside_the_packages_only_where_the_host_can_download_already() {
+    let waits_for_packages = |services| {
+        let plan = plan_with(services, Facts::of_bare_hosts, |_, facts| {
+            host(facts, "m2").has_curl = true;
+            host(facts, "m2").packages.extend(["ca-certificates", "tar"].map(String::from));
+        });
+        let waits = |node: &str| {
+            let job = |stage| plan.jobs.iter().find(|it| it.id.stage() == stage && it.node.as_str() == node).unwrap();
+            job("binaries").after.contains(&job("system").id)
+        };
+        ["m2", "m3"].map(waits)
+    };
+    assert_eq!(waits_for_packages(""), [false, true]);
+    assert_eq!(waits_for_packages("packages: {install: [kubelet]}"), [true, true]);
+}
+
+#[test]
 fn all_faults_are_reported_together_and_nothing_is_planned() {
     let plan = plan_with("", Facts::of_bare_hosts, |_, facts| {
         host(facts, "m1").cpus = 1;
