@@ -22,6 +22,11 @@ impl<'a> Target<'a> {
         facts.hosts_of(cluster).map(move |(node, host)| Self { cluster, facts, node, host })
     }
 
+    /// The inventory's control planes whose hosts have answered. Unlike `all`, this is cheap enough to call for each node.
+    pub fn masters(cluster: &'a Cluster, facts: &'a Facts) -> impl Iterator<Item = Self> + Clone {
+        facts.masters_of(cluster).map(move |(node, host)| Self { cluster, facts, node, host })
+    }
+
     pub fn name(self) -> &'a NodeName {
         &self.node.name
     }

@@ -92,16 +92,12 @@ fn can_mount(node: &Candidate, volume: &Volume) -> bool {
 
 impl<'a> Capacity<'a> {
     fn new(facts: &'a Facts, stays: impl Fn(&str) -> bool) -> Self {
-        let mut requested = HashMap::<&str, Resources>::new();
-        for pod in &facts.survey.pods {
-            requested.entry(&pod.node).or_default().add(&pod.requests, 1.0);
-        }
         let nodes = facts.api.iter().flat_map(|api| &api.nodes);
         let usable =
             nodes.filter(|(name, live)| live.ready && (!live.cordoned || live.has_our_cordon) && stays(name.as_str()));
         let nodes = usable.map(|(name, live)| {
             let mut free = live.allocatable.clone();
-            requested.get(name.as_str()).into_iter().for_each(|requested| free.add(requested, -1.0));
+            facts.survey.pods.on(name.as_str()).iter().for_each(|pod| free.add(&pod.requests, -1.0));
             (Candidate::new(name.as_str(), &live.labels, &live.taints), free)
         });
         Self { nodes: nodes.collect(), facts }
@@ -122,10 +118,10 @@ impl<'a> Capacity<'a> {
     /// Why no other node can take the pod.
     fn placement_obstacle(&self, pod: &Pod) -> Option<String> {
         let volumes = Vec::from_iter(self.facts.survey.volumes.iter().filter(|it| pod.claims.contains(&it.claim)));
-        let others = self.nodes.iter().filter(|(node, _)| node.name != pod.node);
-        let mounting = others.clone().filter(|(node, _)| volumes.iter().all(|volume| can_mount(node, volume)));
+        let mut others = self.nodes.iter().filter(|(node, _)| node.name != pod.node);
+        let mut mounting = others.clone().filter(|(node, _)| volumes.iter().all(|volume| can_mount(node, volume)));
         let mut allowed = mounting.clone().filter(|(node, _)| fits(&pod.placement, node)).peekable();
-        if let Some(volume) = volumes.first().filter(|_| others.count() > 0 && mounting.count() == 0) {
+        if let Some(volume) = volumes.first().filter(|_| others.next().is_some() && mounting.next().is_none()) {
             Some(format!("the volume of {} is local to {}", volume.claim, pod.node))
         } else if allowed.peek().is_none() {
             Some("its selectors and the nodes' taints allow no other node".into())

@@ -69,7 +69,7 @@ impl<A: Api> Work<'_, A> {
     pub async fn perform(&self, work: &PodWork) -> Result<()> {
         match work {
             PodWork::Drain { node, rules, despite_budgets, has_hooks_due, only } => {
-                let drained = self.drain(node, *rules, despite_budgets, only.as_ref()).await;
+                let drained = self.drain(node, *rules, despite_budgets, only.as_deref()).await;
                 if drained.is_err() {
                     self.clean_up_cancelled_removals(node, *has_hooks_due).await?;
                 }

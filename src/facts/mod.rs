@@ -77,7 +77,7 @@ pub use old_network::Policy;
 pub use old_network::{OldNetwork, Pool};
 pub use operators::{Operator, Operators};
 pub use owner::{Identity, Owner};
-pub use pods::{Pod, TEMPLATE_HASH, UNFINISHED_PODS};
+pub use pods::{Pod, Pods, TEMPLATE_HASH, UNFINISHED_PODS};
 pub use probe::Probe;
 pub use records::Records;
 pub use release::Release;
@@ -226,7 +226,7 @@ impl Facts {
         cluster.nodes.iter().filter_map(|node| Some((node, self.hosts.get(&node.name)?)))
     }
 
-    pub fn masters_of<'a>(&'a self, cluster: &'a Cluster) -> impl Iterator<Item = (&'a Node, &'a HostFacts)> {
+    pub fn masters_of<'a>(&'a self, cluster: &'a Cluster) -> impl Iterator<Item = (&'a Node, &'a HostFacts)> + Clone {
         cluster.masters().filter_map(|node| Some((node, self.hosts.get(&node.name)?)))
     }
 
@@ -361,17 +361,23 @@ impl Facts {
     /// According to kubeadm's stored configuration, or else to the control planes' hosts. `None` if neither is
     /// available.
     fn runs_external_etcd(&self) -> Option<bool> {
+        self.runs_external_etcd_on(self.hosts.values())
+    }
+
+    fn runs_external_etcd_on<'a>(&self, mut hosts: impl Iterator<Item = &'a HostFacts> + Clone) -> Option<bool> {
         if let Some(api) = &self.api {
             return Some(ExternalEtcd::of(&api.cluster_configuration).is_some());
         }
-        let is_stacked = self.hosts.values().any(|host| host.manifest("etcd").is_some());
-        let is_external = || self.hosts.values().any(|host| host.uses_external_etcd && host.is_member());
-        if is_stacked { Some(false) } else { is_external().then_some(true) }
+        if hosts.clone().any(|host| host.manifest("etcd").is_some()) {
+            return Some(false);
+        }
+        hosts.any(|host| host.uses_external_etcd && host.is_member()).then_some(true)
     }
 
     /// Whether etcd is external. A running cluster takes precedence over the inventory.
     pub fn has_external_etcd(&self, cluster: &Cluster) -> bool {
-        self.runs_external_etcd().unwrap_or_else(|| cluster.kubernetes.external_etcd().is_some())
+        self.runs_external_etcd_on(self.masters_of(cluster).map(|(_, host)| host))
+            .unwrap_or_else(|| cluster.kubernetes.external_etcd().is_some())
     }
 
     pub fn busy(&self) -> impl Iterator<Item = (&NodeName, &String)> {

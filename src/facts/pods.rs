@@ -1,6 +1,8 @@
 //! A pod, as a drain sees it.
 
+use std::collections::BTreeMap;
 use std::fmt;
+use std::rc::Rc;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -11,10 +13,16 @@ use crate::manifest::selector::Labels;
 use crate::manifest::{each, text};
 use crate::model::WorkloadName;
 
-pub const UNFINISHED_PODS: &str = "/api/v1/pods?fieldSelector=status.phase!=Succeeded,status.phase!=Failed";
+/// Unless told otherwise, the API server indents its answers to curl, which doubles their size.
+pub const UNFINISHED_PODS: &str =
+    "/api/v1/pods?pretty=false&fieldSelector=status.phase!=Succeeded,status.phase!=Failed";
 /// The label by which a Deployment's ReplicaSet selects its pods.
 pub const TEMPLATE_HASH: &str = "pod-template-hash";
 const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+
+/// A cluster's pods by their node. Copies of the facts share them.
+#[derive(Debug, Clone, Default)]
+pub struct Pods(Rc<BTreeMap<String, Vec<Pod>>>);
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(from = "kinds::Pod")]
@@ -44,6 +52,31 @@ pub struct Pod {
     pub requests: Resources,
     /// The `nodeSelector`, `affinity` and `tolerations` of its spec.
     pub placement: Value,
+}
+
+impl Pods {
+    pub fn iter(&self) -> impl Iterator<Item = &Pod> {
+        self.0.values().flatten()
+    }
+
+    pub fn on(&self, node: &str) -> &[Pod] {
+        self.0.get(node).map_or(&[], Vec::as_slice)
+    }
+}
+
+impl Extend<Pod> for Pods {
+    fn extend<I: IntoIterator<Item = Pod>>(&mut self, pods: I) {
+        let by_node = Rc::make_mut(&mut self.0);
+        pods.into_iter().for_each(|pod| by_node.entry(pod.node.clone()).or_default().push(pod));
+    }
+}
+
+impl From<Vec<Pod>> for Pods {
+    fn from(list: Vec<Pod>) -> Self {
+        let mut pods = Self::default();
+        pods.extend(list);
+        pods
+    }
 }
 
 impl From<kinds::Pod> for Pod {

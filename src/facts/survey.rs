@@ -8,7 +8,7 @@ use futures_util::future::join_all;
 
 use super::api_uses::{self, ApiUses};
 use super::old_network::OldNetwork;
-use super::pods::{Pod, UNFINISHED_PODS};
+use super::pods::{Pod, Pods, UNFINISHED_PODS};
 use super::records::{List, Records};
 use super::workloads::{Controller, DisruptionBudget, Volume};
 use super::{Facts, Probe, ask, downloads};
@@ -19,7 +19,7 @@ use crate::support::shell::{Script, template};
 
 #[derive(Debug, Clone, Default)]
 pub struct Survey {
-    pub pods: Vec<Pod>,
+    pub pods: Pods,
     pub budgets: Vec<DisruptionBudget>,
     pub deployments: BTreeMap<WorkloadName, Controller>,
     pub volumes: Vec<Volume>,
@@ -141,7 +141,7 @@ async fn workloads(fleet: &Fleet, via: &NodeName, start: Script) -> Result<Surve
     let stable = records.under("stable ").filter_map(|(_, version)| version_in(version));
     let deployments = records.json::<kinds::List<Controller>>("deployments")?.items;
     Ok(Survey {
-        pods: records.json::<kinds::List<Pod>>("pods")?.items,
+        pods: records.json::<kinds::List<Pod>>("pods")?.items.into(),
         deployments: deployments.into_iter().map(|it| (it.as_deployment(), it)).collect(),
         volumes: records.json::<List>("volumes")?.items.iter().filter_map(Volume::parse).collect(),
         budgets: records.json::<List>("budgets")?.items.iter().map(DisruptionBudget::parse).collect(),

@@ -1,6 +1,7 @@
 //! Steps that move pods. What they do with each pod is decided while they run, by these rules.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 use serde::Serialize;
 
@@ -19,7 +20,7 @@ pub enum PodWork {
         has_hooks_due: bool,
         /// If set, only these workloads' pods are moved.
         #[serde(skip_serializing_if = "Option::is_none")]
-        only: Option<BTreeSet<WorkloadName>>,
+        only: Option<Rc<BTreeSet<WorkloadName>>>,
     },
     /// Uncordons the node, but leaves it marked as unfinished until `EndTurn`.
     Uncordon {

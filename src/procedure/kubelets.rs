@@ -1,6 +1,7 @@
 //! Restarts kubelets so that no workload is ever completely unready, while moving as few pods as possible.
 
 use std::collections::BTreeSet;
+use std::rc::Rc;
 
 use super::readiness_gaps::{self, ReadinessGaps};
 use super::roll::{Roll, Turn};
@@ -22,5 +23,10 @@ pub fn restart<'a>(jobs: &mut Jobs, roll: Roll<'a>, drain: Drain, turns: Vec<Tur
         nodes.contains(target.name().as_str()) || facts.node(target.name()).is_some_and(|live| live.is_in_turn())
     });
     let restarted = roll.add_to(jobs, "kubelet", others, after);
-    Roll { drain: Some(drain), only_moves: Some(&moved), ..roll }.add_to(jobs, "drained-kubelet", drained, &restarted)
+    Roll { drain: Some(drain), only_moves: Some(&Rc::new(moved)), ..roll }.add_to(
+        jobs,
+        "drained-kubelet",
+        drained,
+        &restarted,
+    )
 }

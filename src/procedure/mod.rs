@@ -49,7 +49,7 @@ use crate::plan::{Finding, Jobs};
 
 /// The control-plane node that runs kubectl and Helm: one whose API answers, or else the node that runs `kubeadm init`.
 fn api_node<'a>(cluster: &'a Cluster, facts: &'a Facts) -> Option<Target<'a>> {
-    let masters = Target::all(cluster, facts).filter(|target| target.node.control_plane);
+    let masters = Target::masters(cluster, facts);
     let answered = masters.clone().find(|target| facts.api.as_ref().is_some_and(|api| api.via == *target.name()));
     let begun = masters.clone().find(|target| target.host.standing() == Standing::PartialInit);
     answered.or(begun).or_else(|| masters.clone().next())
@@ -72,7 +72,7 @@ fn left_out_by_repair(cluster: &Cluster, facts: &Facts) -> Vec<NodeName> {
 /// The reasons why no command, even a read-only one, may trust these hosts.
 pub fn wrong_hosts(cluster: &Cluster, facts: &Facts) -> Vec<Finding> {
     let guard = guard::Guard::new(cluster, facts, Procedure::Read);
-    let masters = Target::all(cluster, facts).filter(|target| target.node.control_plane);
+    let masters = Target::masters(cluster, facts);
     let foreign = masters.filter_map(|target| match guard.owner(target) {
         Owner::OtherCluster(why) => Some(Finding::error(why, "correct its address, or cluster_id").on(target.name())),
         _ => None,

@@ -238,7 +238,7 @@ fn backup_mismatches(cluster: &Cluster, facts: &Facts, backup: &Verified) -> Vec
         findings
             .push(Finding::error(message, "add its node to the inventory, or take it out with `kubelift remove-node`"));
     }
-    for target in Target::all(cluster, facts).filter(|target| target.node.control_plane) {
+    for target in Target::masters(cluster, facts) {
         findings.extend(disk_and_directories(target, backup).map(|finding| finding.on(target.name())));
     }
     findings.extend(backup.upgrading_to.map(|to| {

@@ -1,8 +1,9 @@
 //! Rolls work across nodes: their order, how many go at once, canaries, drains and hooks.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
+use std::rc::Rc;
 use std::str::FromStr;
 
 use super::readiness_gaps::{self, ReadinessGaps};
@@ -25,7 +26,7 @@ pub struct Roll<'a> {
     /// `None` where the work leaves the pods running.
     pub drain: Option<Drain>,
     /// If set, the drain moves only these workloads.
-    pub only_moves: Option<&'a BTreeSet<WorkloadName>>,
+    pub only_moves: Option<&'a Rc<BTreeSet<WorkloadName>>>,
     /// The work may stop all that a host runs, so balancers go one at a time too.
     pub stops_hosts: bool,
     /// Whether the facts still describe the nodes. False after an earlier roll of the same run has brought every node
@@ -158,7 +159,7 @@ impl<'a> Roll<'a> {
         let restarting =
             turns.iter().filter(|turn| leaves_pods && turn.work.iter().any(readiness_gaps::restarts_a_kubelet));
         let mut gaps = ReadinessGaps::of(self.facts, restarting.map(|turn| turn.target))
-            .except(self.only_moves.unwrap_or(&BTreeSet::new()));
+            .except(self.only_moves.unwrap_or(&Rc::default()));
         let preference = self.preference_for_done_nodes(&stage, &turns);
         let begun = preference.map_or_else(|| after.to_vec(), |job| jobs.add(job.after(after)));
         let rolled = turns.chunk_by(go_together).fold(begun, |before, wave| {
@@ -220,12 +221,9 @@ impl<'a> Roll<'a> {
     /// Starts the longest drains first. A long drain that started last would run alone, with the rest of the window
     /// idle.
     fn put_the_fullest_first(self, turns: &mut [Turn<'_>]) {
-        let mut pods = HashMap::<&str, usize>::new();
-        for pod in self.facts.survey.pods.iter().filter(|pod| pod.is_evictable()) {
-            *pods.entry(&pod.node).or_default() += 1;
-        }
-        turns.sort_by_key(|turn| {
-            Reverse(pods.get(turn.target.name().as_str()).filter(|_| !self.goes_alone(turn.target)))
+        turns.sort_by_cached_key(|Turn { target, .. }| {
+            let evicted = self.facts.survey.pods.on(target.name().as_str()).iter().filter(|pod| pod.is_evictable());
+            Reverse(if self.goes_alone(*target) { 0 } else { evicted.count() })
         });
     }
 

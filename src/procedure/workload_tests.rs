@@ -29,7 +29,7 @@ fn deployment(facts: &mut Facts, name: &str, strategy: Value, spec: Value) {
     let object = json!({ "metadata": { "namespace": "shop", "name": name }, "spec": { "strategy": strategy } });
     let controller = Controller::from(object);
     facts.survey.deployments.insert(controller.as_deployment(), controller);
-    facts.survey.pods.push(pod(&format!("Deployment {name}"), "w1", spec));
+    facts.survey.pods.extend([pod(&format!("Deployment {name}"), "w1", spec)]);
 }
 
 fn volume(facts: &mut Facts, claim: &str, mode: &str, affinity: Value) -> Value {
@@ -126,7 +126,7 @@ fn of_many_workloads_only_those_that_suffer_are_named() {
 fn what_would_be_lost_is_refused_before_any_change() {
     let plan = reboot(2, |_, facts| {
         let precious = Pod { is_unsafe_to_evict: true, ..pod("Deployment precious", "w2", json!({})) };
-        facts.survey.pods = vec![pod("Pod bare", "w1", json!({})), precious];
+        facts.survey.pods = vec![pod("Pod bare", "w1", json!({})), precious].into();
     });
     assert_eq!(
         said(&plan, Severity::Error),
@@ -189,7 +189,8 @@ fn the_kubelets_that_hold_all_replicas_restart_one_after_another_where_pods_blin
         (1..=30).for_each(|number| host(&mut facts, &format!("w{number}")).kubelet_is_expiring = true);
         let probed = |workload, node| pod(workload, node, json!({ "containers": [{ "readinessProbe": {} }] }));
         facts.survey.pods =
-            vec![probed("StatefulSet pair", "w2"), probed("StatefulSet pair", "w3"), probed("StatefulSet one", "w4")];
+            vec![probed("StatefulSet pair", "w2"), probed("StatefulSet pair", "w3"), probed("StatefulSet one", "w4")]
+                .into();
         let plan = super::certs::renew(&cluster, &facts);
         let third = plan.jobs.iter().find(|job| job.node == name("w3")).unwrap();
         (third.after.iter().any(|id| id.to_string() == "kubelet/w2"), lines(&plan, " shop/"))
@@ -210,7 +211,7 @@ fn a_rotation_moves_only_the_workloads_that_would_be_unready_and_can_move() {
         for (workload, node) in
             [("StatefulSet pair", "w1"), ("StatefulSet pair", "w2"), ("StatefulSet one", "w1"), ("Pod bare", "w1")]
         {
-            facts.survey.pods.push(pod(workload, node, probed.clone()));
+            facts.survey.pods.extend([pod(workload, node, probed.clone())]);
         }
         let request =
             super::rotation::Request { rotated: Rotated::TokenKey, pauses: false, window: super::Window::Percent(10) };

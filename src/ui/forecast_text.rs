@@ -57,7 +57,10 @@ pub fn rules(work: &PodWork) -> String {
     let Drain { timeout_seconds, grace_seconds, bypass_budgets, may_surge, allow_pod_loss, .. } = *rules;
     let lines = [
         only.as_ref().map(|only| {
-            format!("Moves only the pods of {}", Vec::from_iter(only.iter().map(ToString::to_string)).join(", "))
+            // With -v, the plan's section on workloads lists them all.
+            let named = Vec::from_iter(only.iter().take(MOST_NAMED).map(ToString::to_string)).join(", ");
+            let more = (only.len() > MOST_NAMED).then(|| format!(", and {} more", only.len() - MOST_NAMED));
+            format!("Moves only the pods of {named}{}", more.unwrap_or_default())
         }),
         Some(match bypass_budgets {
             true => "Deletes one ready pod of a workload at a time, without asking any budget".into(),

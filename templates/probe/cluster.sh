@@ -6,7 +6,7 @@ ask() { echo "$1" && asked="$asked $2"; }
 named() { ask "$1" "$2/namespaces/kube-system/$3?fieldSelector=metadata.name=$4"; }
 
 record questions
-ask nodes /api/v1/nodes
+ask nodes '/api/v1/nodes?pretty=false'
 named kubeadm-config /api/v1 configmaps kubeadm-config
 named kubelet-config /api/v1 configmaps kubelet-config
 named kube-proxy-config /api/v1 configmaps kube-proxy

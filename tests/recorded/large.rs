@@ -129,12 +129,18 @@ fn add_workloads(hosts: &Hosts, workers: &[Worker], deployments: &[Deployment], 
     let mut large = recorded("master-1", "workloads");
     let first = |record: &str| parse(large.get(record))["items"][0].to_string();
     let (pod, controller) = (first("pods"), first("deployments"));
-    let (mut pods, mut controllers, mut budgets) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut pods, mut controllers, mut budgets, mut volumes) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for (number, Deployment { name, namespace, replicas }) in deployments.iter().enumerate() {
         let copy = |text: &str| {
             parse(&text.replace("coredns", name).replace("kube-dns", name).replace("kube-system", namespace))
         };
         let (mut pod, mut controller) = (copy(&pod), copy(&controller));
+        if number % 10 == 0 {
+            pod["spec"]["volumes"][0] = json!({ "name": "data", "persistentVolumeClaim": { "claimName": name } });
+            let claim = json!({ "namespace": namespace, "name": name });
+            let spec = json!({ "accessModes": ["ReadWriteMany"], "claimRef": claim });
+            volumes.push(json!({ "spec": spec, "status": { "phase": "Bound" } }).to_string());
+        }
         for replica in 0..*replicas {
             pod["metadata"]["name"] = json!(format!("{name}-{replica}"));
             pod["metadata"]["uid"] = json!(format!("{:032x}", random.u128(..)));
@@ -155,7 +161,8 @@ fn add_workloads(hosts: &Hosts, workers: &[Worker], deployments: &[Deployment], 
     // All of them would be over the limit of `manifests`.
     fs::write(hosts.path("objects.yaml"), controllers.iter().step_by(3).map(as_a_manifest).collect::<String>())
         .unwrap();
-    for (record, objects) in [("deployments", controllers), ("budgets", budgets), ("pods", pods)] {
+    for (record, objects) in [("deployments", controllers), ("budgets", budgets), ("volumes", volumes), ("pods", pods)]
+    {
         large.set(record, &format!(r#"{{"items": [{}]}}"#, objects.join(",")));
     }
     hosts.edit("", "workloads", move |answer| answer.0.clone_from(&large.0));

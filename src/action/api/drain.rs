@@ -1,6 +1,7 @@
 //! Takes a node out of service and puts it back.
 
 use std::collections::BTreeSet;
+use std::rc::Rc;
 
 use crate::action::{Target, with_clients};
 use crate::facts::Facts;
@@ -27,12 +28,13 @@ impl Drain {
     }
 
     /// With `only`, the pods of other workloads stay.
-    pub fn begin_for(self, api_node: Target<'_>, node: &NodeName, only: Option<&BTreeSet<WorkloadName>>) -> Step {
+    pub fn begin_for(self, api_node: Target<'_>, node: &NodeName, only: Option<&Rc<BTreeSet<WorkloadName>>>) -> Step {
         let (maintenance, survey) = (&api_node.cluster.maintenance, &api_node.facts.survey);
         let despite_budgets = Vec::from_iter(maintenance.delete_despite.iter().map(ToString::to_string));
-        let deleted = survey.budgets.iter().filter(|budget| budget.is_excepted(api_node.cluster));
+        let deleted =
+            maintenance.delete_despite.iter().filter_map(|name| survey.budgets.iter().find(|it| it.is_named(name)));
         let deleted = deleted.map(|it| format!("pods are deleted despite the budget {}/{}", it.namespace, it.name));
-        let evicted = survey.pods.iter().filter(|pod| pod.node == node.as_str() && pod.is_evictable());
+        let evicted = survey.pods.on(node.as_str()).iter().filter(|pod| pod.is_evictable());
         let emptied =
             evicted.filter(|pod| pod.has_empty_dir_on_disk && only.is_none_or(|only| only.contains(&pod.workload())));
         let emptied = emptied.map(|pod| format!("the pod {pod} loses what its emptyDir holds on disk"));

@@ -24,6 +24,6 @@ pub(super) fn servers_are_ready(on: Target<'_>, facts: &Facts) -> Step {
 }
 
 pub(super) fn with_servers(script: Script, on: Target<'_>, facts: &Facts) -> Script {
-    let members = Target::all(on.cluster, facts).filter(|target| target.host.is_control_plane());
+    let members = Target::masters(on.cluster, facts).filter(|target| target.host.is_control_plane());
     script.set_lines("SERVERS", members.map(|target| target.host.api_address(target.node)))
 }

@@ -138,7 +138,8 @@ impl<'a> Maintain<'a> {
         let (request, facts, is_due) = (self.request, self.facts, self.is_due(target));
         let other = self.members().find(|other| other.node.control_plane && other.name() != target.name());
         let api_node = other.filter(|_| target.name() == api_node.name()).unwrap_or(api_node);
-        let all_serve = || waits::until_all_serve(api_node, facts).into_iter().filter(|_| target.node.control_plane);
+        let all_serve =
+            || target.node.control_plane.then(|| waits::until_all_serve(api_node, facts)).into_iter().flatten();
         let mut work = Vec::new();
         if target.host.has_interrupted_restart() {
             work.extend(static_pods::finish_swap(target, facts));

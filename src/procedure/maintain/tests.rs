@@ -115,7 +115,8 @@ fn a_budget_that_spares_nothing_is_waited_for_unless_it_is_excepted() {
             let (namespace, labels) = ("db".to_owned(), [("role".into(), "primary".into())].into());
             let (node, owner) = ("w1".into(), "Cluster".into());
             facts.survey.pods =
-                vec![Pod { namespace: namespace.clone(), name: "pg-1".into(), node, owner, labels, ..Pod::default() }];
+                vec![Pod { namespace: namespace.clone(), name: "pg-1".into(), node, owner, labels, ..Pod::default() }]
+                    .into();
             let selector = Some(Selector::of("role", "primary"));
             facts.survey.budgets = vec![DisruptionBudget {
                 namespace: namespace.clone(),

@@ -62,7 +62,8 @@ impl<'a> Stages<'a> {
     }
 
     fn reboot(&self, api_node: Target<'_>, target: Target<'_>) -> Vec<Step> {
-        let whole = || waits::until_all_serve(api_node, self.facts).into_iter().filter(|_| target.node.control_plane);
+        let whole =
+            || target.node.control_plane.then(|| waits::until_all_serve(api_node, self.facts)).into_iter().flatten();
         let has_flannel = self.migration.from == Cni::Flannel && self.migration.stage != Stage::Ebpf;
         let exempt = has_flannel.then(|| flannel::exempt(target, self.migration));
         let reboot = reboot::host(target, self.facts, Reboot::Always).into_iter().chain([reboot::node_is_back(target)]);
@@ -72,7 +73,7 @@ impl<'a> Stages<'a> {
     /// The node that runs kubectl for `target`. If the API node itself reboots, another control plane is used.
     fn api_node_for(&self, target: Target<'a>) -> Target<'a> {
         let is_gone = self.options.reboot && target.name() == self.api_node.name();
-        let other = self.nodes().find(|other| is_gone && other.node.control_plane && other.name() != target.name());
+        let other = Target::masters(target.cluster, self.facts).find(|other| is_gone && other.name() != target.name());
         other.unwrap_or(self.api_node)
     }
 

@@ -226,6 +226,6 @@ impl<'a> Rotation<'a> {
     }
 
     fn masters(&self) -> impl Iterator<Item = Target<'a>> + use<'a> {
-        self.members().filter(|target| target.node.control_plane)
+        Target::masters(self.api_node.cluster, self.facts).filter(|target| target.host.is_member())
     }
 }

@@ -45,7 +45,7 @@ impl<'a> Due<'a> {
     }
 
     pub fn masters(self) -> impl Iterator<Item = Target<'a>> {
-        Target::all(self.api_node.cluster, self.facts).filter(|target| target.node.control_plane)
+        Target::masters(self.api_node.cluster, self.facts)
     }
 
     pub fn kubeadm(self, target: Target<'_>) -> bool {

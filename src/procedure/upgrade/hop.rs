@@ -72,7 +72,8 @@ impl<'a> Hop<'a> {
     }
 
     fn chart(&self, target: Target<'_>) -> Option<Wanted> {
-        charts::wanted(target.cluster, &self.addons().pop().filter(|_| target.name() == self.due.api_node.name())?)
+        let runs_helm = target.name() == self.due.api_node.name();
+        charts::wanted(target.cluster, &runs_helm.then(|| self.addons())?.pop()?)
     }
 
     /// How many kube-proxy pods restart at once. Only one if the operator chose canaries, nodes or a fixed order.

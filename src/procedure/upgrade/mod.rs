@@ -190,7 +190,7 @@ impl<'a> Upgrade<'a> {
     }
 
     pub(super) fn masters(&self) -> impl Iterator<Item = Target<'a>> + Clone + use<'a> {
-        Target::all(self.goal, self.facts).filter(|target| target.node.control_plane)
+        Target::masters(self.goal, self.facts)
     }
 
     /// The nodes whose kubelet is replaced in at least one hop.

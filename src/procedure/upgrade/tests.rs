@@ -153,7 +153,8 @@ fn a_budget_that_allows_no_eviction_is_a_warning() {
                 node: "w1".into(),
                 owner,
                 ..Pod::default()
-            }];
+            }]
+            .into();
             facts.survey.budgets =
                 vec![DisruptionBudget { namespace, name: "all".into(), selector, spare, allowed_now }];
         })
@@ -268,7 +269,7 @@ fn the_fullest_worker_goes_first_unless_the_run_is_to_stop_half_way() {
     let first = |has_fixed_node_order| {
         let (before, mut goal) = (at(&fixture::inventory(4, ""), "1.32.3"), at(&fixture::inventory(4, ""), "1.33.4"));
         let (mut facts, options) = (assumed(&before), Options { window: "2".parse().unwrap(), ..options(&goal) });
-        facts.survey.pods.push(Pod { node: "w3".into(), owner: "ReplicaSet".into(), ..Pod::default() });
+        facts.survey.pods.extend([Pod { node: "w3".into(), owner: "ReplicaSet".into(), ..Pod::default() }]);
         goal.maintenance.has_fixed_node_order = has_fixed_node_order;
         let plan = Upgrade { hops: std::slice::from_ref(&goal), goal: &goal, facts: &facts, options: &options }.plan();
         plan.jobs.iter().find(|job| job.id.stage().ends_with("/worker")).unwrap().node.to_string()

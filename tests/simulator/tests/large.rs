@@ -108,7 +108,7 @@ async fn upgrade(workers: usize, drain_time: DrainTime, model: Option<&PodModel>
         drains.insert(&node.name, drain_time(pods, &mut random));
     }
     if let Some(model) = model {
-        facts.survey.pods = model.all_pods();
+        facts.survey.pods = model.all_pods().into();
     }
     let options = &upgrade::Options {
         mode: upgrade::Mode::Forward,

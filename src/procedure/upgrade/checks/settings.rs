@@ -22,7 +22,7 @@ struct Setting {
 }
 
 pub fn removed(upgrade: &Upgrade<'_>, api: &ApiFacts) -> Vec<Finding> {
-    let goal = upgrade.goal.kubernetes.version;
+    let (origin, goal) = (upgrade.origin(), upgrade.goal.kubernetes.version);
     let stored = [
         ("kubeadm", Some(&api.cluster_configuration), "kubeadm-config"),
         ("kubelet", Some(&api.kubelet), "kubelet-config"),
@@ -35,7 +35,7 @@ pub fn removed(upgrade: &Upgrade<'_>, api: &ApiFacts) -> Vec<Finding> {
     let of_nodes =
         upgrade.rolled().flat_map(|target| of_node(target).into_iter().map(move |setting| (Some(target), setting)));
     let finding = |(target, Setting { program, flag, gate, place }): (Option<Target<'_>>, Setting)| {
-        let from = target.and_then(|target| target.host.binary("kubelet")).or(upgrade.origin())?;
+        let from = target.and_then(|target| target.host.binary("kubelet")).or(origin)?;
         let (kind, name) = gate.as_ref().map_or((Kind::Flag, &flag), |(name, _)| (Kind::Gate, name));
         let [before, after] = [from, goal].map(|version| Known::of(program, kind, version.minor));
         let what = if kind == Kind::Flag { format!("the flag --{name}") } else { format!("the feature gate {name}") };
