@@ -108,7 +108,7 @@ fn the_paths_inside_a_delivered_file_are_mounted_or_refused() {
     );
     let webhook =
         "rbac: {admission_plugins: {ImagePolicyWebhook: {kind: A, imagePolicy: {kubeConfigFile: /srv/hook.conf}}}}";
-    has(&run(DEPLOY, webhook, &[], 1), &["names /srv/hook.conf"]);
+    has(&run(DEPLOY, webhook, &[], 1), &["refers to /srv/hook.conf"]);
 }
 
 #[test]

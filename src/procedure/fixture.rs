@@ -136,7 +136,7 @@ pub fn reconfigured(
     deploy(&cluster, &facts)
 }
 
-fn manifest(flags: &[&str]) -> String {
+pub fn manifest(flags: &[&str]) -> String {
     json!({ "spec": { "containers": [{ "image": "a:3.5.21", "command": flags }] } }).to_string()
 }
 

@@ -14,6 +14,8 @@ pub fn running_cluster(cluster: &Cluster, facts: &Facts, asked: Version) -> Vec<
     findings.extend(fixed_settings(cluster, &facts.live()));
     findings.extend(unlisted_nodes(cluster, facts));
     let half_made = Target::all(cluster, facts).filter(|target| target.host.standing() == Standing::PartialInit);
+    findings
+        .extend(half_made.clone().filter(|target| target.host.has_etcd_data()).flat_map(ranges_changed_during_init));
     findings.extend(half_made.filter(|_| facts.api.is_some()).map(|target| {
         let fix = format!("if you finished it by hand, remove {} there", marks::pending(marks::INIT));
         Finding::error("its kubeadm init is marked as unfinished, yet other control planes serve the cluster", fix)
@@ -38,6 +40,22 @@ pub fn running_cluster(cluster: &Cluster, facts: &Facts, asked: Version) -> Vec<
     }
 
     findings
+}
+
+/// A resumed init keeps etcd's data, in which Services and the Node may have addresses from the first ranges.
+fn ranges_changed_during_init(target: Target<'_>) -> impl Iterator<Item = Finding> {
+    let kubernetes = &target.cluster.kubernetes;
+    let ranges = [
+        ("podSubnet", "cluster-cidr", &kubernetes.pod_subnets),
+        ("serviceSubnet", "service-cluster-ip-range", &kubernetes.service_subnets),
+    ];
+    ranges.into_iter().filter_map(move |(key, flag, wanted)| {
+        let first = target.host.static_pod("kube-controller-manager")?.flag(flag)?.to_owned();
+        let is_the_same = first.split(',').map(|range| range.parse().ok()).eq(wanted.iter().copied().map(Some));
+        let message = format!("its unfinished kubeadm init began with services.kubeadm.networking.{key} {first}");
+        let fix = format!("set {key} to {first} again; or run `kubelift reset`, and then deploy with the new range");
+        (!is_the_same).then(|| Finding::error(message, fix).on(target.name()))
+    })
 }
 
 /// A second ingress-nginx would conflict with the first over its ports and its ingress class.

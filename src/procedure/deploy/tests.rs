@@ -1,5 +1,5 @@
 use super::*;
-use crate::facts::{Arch, HostFacts, Platform, marks};
+use crate::facts::{Arch, HostFacts, Platform, manifest_path, marks};
 use crate::model::OsFamily;
 use crate::plan::Severity::Error;
 use crate::procedure::fixture::{self, at, commands, host, put, said};
@@ -40,6 +40,26 @@ fn binaries_arrive_beside_the_packages_only_where_the_host_can_download_already(
     };
     assert_eq!(waits_for_packages(""), [false, true]);
     assert_eq!(waits_for_packages("packages: {install: [kubelet]}"), [true, true]);
+}
+
+#[test]
+fn an_unfinished_init_is_not_resumed_with_another_range() {
+    let resumed_with = |services| {
+        let plan = plan_with(services, Facts::of_bare_hosts, |_, facts| {
+            let flags = ["--cluster-cidr=10.128.0.0/14", "--service-cluster-ip-range=172.30.0.0/16"];
+            put(facts, "m1", &manifest_path("kube-controller-manager"), &fixture::manifest(&flags));
+            put(facts, "m1", &marks::pending(marks::INIT), "");
+            put(facts, "m1", marks::MARK, r#"{"format": 1, "cluster": "k8s.example.com"}"#);
+            let first = host(facts, "m1");
+            (first.ca, first.etcd_entries) = (Some("ca".into()), vec!["member".into()]);
+        });
+        said(&plan, Error)
+    };
+    assert_eq!(resumed_with(""), [""; 0]);
+    assert_eq!(
+        resumed_with("kubeadm: {networking: {serviceSubnet: 172.29.0.0/16}}"),
+        ["m1: its unfinished kubeadm init began with services.kubeadm.networking.serviceSubnet 172.30.0.0/16"]
+    );
 }
 
 #[test]

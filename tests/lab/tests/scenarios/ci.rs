@@ -4,7 +4,7 @@ use crate::scenario::{Check, scenario};
 use crate::{
     access, addons, backup, certificates, checks, cilium, deploy, hardening, keys, kruise, lease, maintenance,
     membership, operators, predicted, reset, restore, rotation, safety, sections, settings, shields, systems, timer,
-    transport, upgrade,
+    transport, undo, upgrade,
 };
 use anyhow::Result;
 use lab::{Cni, Layout, Os};
@@ -84,7 +84,10 @@ pub const CUSTOM: &[Check] = &[
 #[test]
 #[ignore = "needs root and the lab"]
 fn three_masters_with_custom_ignored_errors() -> Result<()> {
-    let then: &[Check] = &[("killed once, the key's rotation finishes", keys::rotates_through_a_kill)];
+    let then: &[Check] = &[
+        ("killed once, the key's rotation finishes", keys::rotates_through_a_kill),
+        ("a trial is rolled back, and loses no write", undo::a_trial_is_rolled_back),
+    ];
     scenario(Layout::new(3, 1), &[CUSTOM, then].concat())
 }
 

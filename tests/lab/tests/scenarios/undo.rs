@@ -50,6 +50,17 @@ pub fn rollback_of_the_trial(s: &Scenario) -> Result<()> {
     every_api_server_says(s, DEFAULT_VERSION, "33").and_then(|()| is_back_at(s, DEFAULT_VERSION))
 }
 
+/// Without kills and probes, so that CI has time for it.
+pub fn a_trial_is_rolled_back(s: &Scenario) -> Result<()> {
+    s.run(&upgrade::command("--trial -y"), 0)?;
+    every_api_server_says(s, NEXT_VERSION, "33")?;
+    s.kubectl("create configmap in-the-trial")?;
+    s.run("upgrade --rollback -y", 0)?;
+    s.kubectl("get configmap in-the-trial")?;
+    every_api_server_says(s, DEFAULT_VERSION, "33")?;
+    s.run("upgrade --rollback --dry-run --exit-code", 0).map(drop)
+}
+
 pub fn second_trial_is_completed(s: &Scenario) -> Result<()> {
     s.is_unnoticed(|| {
         s.run(&upgrade::command("--trial -y"), 0)?;
