@@ -41,15 +41,15 @@ pub fn one_run_at_a_time(s: &Scenario) -> Result<()> {
     second.kill()?;
     first.signal("CONT")?;
     let before = first.said().lines().count();
-    // Only the worker's step ends, so the others are still there to be interrupted.
-    s.lab.host("worker-1")?.sh("systemctl stop updates")?;
+    // Only this host's step ends, so the others are still there to be interrupted.
+    s.lab.host("master-3")?.sh("systemctl stop updates")?;
     first.until_it_says(": failed")?;
 
     first.signal("INT")?;
     first.until_it_says("no new step starts")?;
     ensure!(first.is_running()? && first.said().contains("\n  master-1: Install packages"), "{}", first.said());
     let started =
-        first.said().lines().skip(before).any(|line| line.starts_with("worker-1: Write") && !line.ends_with("failed"));
+        first.said().lines().skip(before).any(|line| line.starts_with("master-3: Write") && !line.ends_with("failed"));
     ensure!(!started, "a step began without the lease:\n{}", first.said());
     first.signal("INT")?;
     ensure!(first.wait()?.code == Some(130), "the second Ctrl-C did not end it with 130");
