@@ -110,8 +110,9 @@ pub fn third_stage(s: &Scenario) -> Result<()> {
 fn nothing_is_due(s: &Scenario) -> Result<()> {
     for command in ["migrate-cni --stage all", "deploy"] {
         let said = s.run(&format!("{command} --dry-run --exit-code"), 0)?.text();
-        // That one comes with the calendar.
-        ensure!(said.lines().all(|line| !line.contains("warning") || line.contains("end of life")), "{said}");
+        // The first warning comes with the calendar. The second is about a setting of kube-proxy's that the lab needs.
+        let is_expected = |line: &str| ["end of life", "conntrack: not applied"].iter().any(|it| line.contains(it));
+        ensure!(said.lines().filter(|line| line.contains("warning")).all(is_expected), "{said}");
     }
     Ok(())
 }
