@@ -64,7 +64,7 @@ record listeners && awk 'FNR > 1 { if ($4 != "0A") nextfile; print }' /proc/net/
 record udp && grep -h ' 07 ' /proc/net/udp /proc/net/udp6
 record free && df -Pk "$CONTAINERD_ROOT" /var/lib /usr/bin
 dir=$ETCD_DIR
-while [ ! -e "$dir" ]; do dir=${dir%/*} && dir=${dir:-/}; done
+while [ ! -e "$dir" ]; do dir=$(dirname "$dir"); done
 record etcd-free && df -Pk "$dir"
 record disks && df -k --output=used,avail,file "$dir" /var/lib/kubelet "$CONTAINERD_ROOT"
 record curl && command -v curl
