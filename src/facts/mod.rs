@@ -314,7 +314,7 @@ impl Facts {
         // Without a controlPlaneEndpoint, every node's kubeconfig names the only API server.
         let server = self.api.as_ref().and_then(|api| self.hosts.get(&api.via)?.static_pod("kube-apiserver"));
         live.endpoint = live.endpoint.or_else(|| server?.address()?.to_string().parse().ok());
-        live.has_external_etcd = self.runs_external_etcd();
+        live.has_external_etcd = self.runs_external_etcd(self.hosts.values());
         let policy = self
             .api
             .as_ref()
@@ -355,16 +355,15 @@ impl Facts {
     /// The members of a stacked etcd. Empty if etcd is external or did not answer; the guard refuses steps that would
     /// rely on such an empty list.
     pub fn etcd_members(&self) -> &[Member] {
-        self.etcd.as_ref().filter(|_| self.runs_external_etcd() != Some(true)).map_or(&[], |etcd| &etcd.members)
+        self.etcd
+            .as_ref()
+            .filter(|_| self.runs_external_etcd(self.hosts.values()) != Some(true))
+            .map_or(&[], |etcd| &etcd.members)
     }
 
     /// According to kubeadm's stored configuration, or else to the control planes' hosts. `None` if neither is
     /// available.
-    fn runs_external_etcd(&self) -> Option<bool> {
-        self.runs_external_etcd_on(self.hosts.values())
-    }
-
-    fn runs_external_etcd_on<'a>(&self, mut hosts: impl Iterator<Item = &'a HostFacts> + Clone) -> Option<bool> {
+    fn runs_external_etcd<'a>(&self, mut hosts: impl Iterator<Item = &'a HostFacts> + Clone) -> Option<bool> {
         if let Some(api) = &self.api {
             return Some(ExternalEtcd::of(&api.cluster_configuration).is_some());
         }
@@ -376,7 +375,7 @@ impl Facts {
 
     /// Whether etcd is external. A running cluster takes precedence over the inventory.
     pub fn has_external_etcd(&self, cluster: &Cluster) -> bool {
-        self.runs_external_etcd_on(self.masters_of(cluster).map(|(_, host)| host))
+        self.runs_external_etcd(self.masters_of(cluster).map(|(_, host)| host))
             .unwrap_or_else(|| cluster.kubernetes.external_etcd().is_some())
     }
 

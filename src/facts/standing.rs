@@ -149,7 +149,7 @@ impl Facts {
         let votes = self.etcd_members().iter().any(|it| it.is_on(node) && !it.learner && !it.name.is_empty());
         let has_its_etcd = |host: &HostFacts| {
             !node.control_plane
-                || if self.runs_external_etcd() == Some(true) {
+                || if self.runs_external_etcd(self.hosts.values()) == Some(true) {
                     host.uses_external_etcd
                 } else {
                     host.has_etcd_data() && votes

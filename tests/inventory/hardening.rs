@@ -45,6 +45,15 @@ fn one_flag_of_the_users_brings_no_other_to_a_running_cluster() {
 }
 
 #[test]
+fn profiling_counts_as_on_in_each_spelling_that_the_api_server_takes() {
+    let lacks = |value: &str| {
+        let flag = format!("services: {{kubeadm: {{apiServer: {{extraArgs: {{profiling: '{value}'}}}}}}}}");
+        lacking_measures(&live(&cluster(&flag))) == [Measure::NoProfiling]
+    };
+    assert_eq!(["true", "True", "1", "False"].map(lacks), [true, true, true, false]);
+}
+
+#[test]
 fn an_earlier_audit_policy_stays_until_it_is_asked_for() {
     let live = Live { audit_omits_secrets: true, ..live(&cluster("")) };
     let first_rule = |rest: &str| {

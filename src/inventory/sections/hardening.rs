@@ -114,7 +114,7 @@ pub fn lacking(defaults: &Tree, live: &Live) -> Vec<Measure> {
         Value::Null => !conflicts_with(path, &serde_json::json!([stored.cluster, stored.kubelet]).to_string()),
         value => {
             value == "0s" && !stored.kubelet.contains_key("shutdownGracePeriodByPodPriority")
-                || path.ends_with("/profiling") && value == "true"
+                || path.ends_with("/profiling") && value.as_str().and_then(truth) == Some(true)
         }
     };
     let lacks = |measure: &Measure| match measure {

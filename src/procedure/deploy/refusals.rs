@@ -1,9 +1,9 @@
 //! Settings that cannot be changed on a running cluster, or that would have no effect.
 
-use crate::action::Target;
 use crate::action::control_plane::encryption::Encryption;
 use crate::action::control_plane::{manifests, next_manifests, static_pods};
 use crate::action::host::{containerd_config, kubelet, kubelet_settings};
+use crate::action::{Target, etcd};
 use crate::facts::{ApiFacts, Facts, pinned_etcd};
 use crate::manifest::StaticPod;
 use crate::manifest::settings::lacking;
@@ -17,7 +17,7 @@ const FIXED_FLAGS: [(&str, &str, &str); 8] = [
     ("kube-apiserver", "service-cluster-ip-range", "Services have addresses in it"),
     ("kube-apiserver", "advertise-address", "the other nodes reach it there"),
     ("kube-apiserver", "secure-port", "the other nodes reach it there"),
-    ("kube-apiserver", "etcd-prefix", "every object is stored under it"),
+    ("kube-apiserver", etcd::PREFIX_FLAG, "every object is stored under it"),
     ("etcd", "data-dir", "its data is there"),
     ("etcd", "name", "the other members identify it by that value"),
     ("etcd", "initial-advertise-peer-urls", "the other members identify it by that value"),
