@@ -86,7 +86,7 @@ pub fn flaky_mirrors_a_cut_link_and_a_frozen_worker(s: &Scenario) -> Result<()> 
     );
     ensure!(
         said.contains("master-1: lost the SSH connection")
-            && said.matches("master-1: Create the cluster\n").count() == 1,
+            && said.lines().filter(|line| *line == "master-1: Create the cluster").count() == 1,
         "{said}"
     );
     ensure!(
