@@ -58,7 +58,8 @@ pub fn leaves_only_what_is_not_ours(s: &Scenario) -> Result<()> {
 }
 
 pub fn cleans_up_a_failed_deploy(s: &Scenario) -> Result<()> {
-    let (good, bad) = ("  kubeadm:\n", "  kubeadm:\n    featureGates: {NoSuchGate: true}\n");
+    // Only the host can show that this setting is wrong, so the deploy gets as far as `kubeadm init`.
+    let (good, bad) = ("  kubeadm_kubelet:\n", "  kubeadm_kubelet:\n    reservedSystemCPUs: '999'\n");
     s.lab.edit_inventory(good, bad)?;
     let said = s.run("deploy -y", 1)?.stderr;
     ensure!(said.contains("kubelift reset"), "{said}");
