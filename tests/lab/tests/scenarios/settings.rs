@@ -156,7 +156,7 @@ pub fn bad_ones_are_undone(s: &Scenario) -> Result<()> {
         ("  kubeadm_kubelet:\n", "  kubeadm_kubelet:\n    reservedSystemCPUs: '999'\n", "the kubelet does not come up"),
         (
             "      maxPerCore: 0\n",
-            "      maxPerCore: 0\n    clientConnection: {contentType: nonsense}\n",
+            "      maxPerCore: 0\n    clientConnection: {kubeconfig: /var/lib/kube-proxy/config.conf}\n",
             "kube-proxy does not come up",
         ),
         (
