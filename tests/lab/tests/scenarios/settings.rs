@@ -184,7 +184,7 @@ pub fn drift_shows_and_is_undone(s: &Scenario) -> Result<()> {
     master.sh("echo 'podPidsLimit: 777' >>/var/lib/kubelet/config.yaml && echo '# mine' >>/etc/haproxy/haproxy.cfg")?;
     let plan = s.run("deploy --dry-run --exit-code", 3)?.stdout;
     let is_removed = |text: &&str| plan.lines().any(|line| line.trim_start().starts_with('-') && line.contains(text));
-    ensure!(["--v=3", "podPidsLimit: 777", "# mine"].iter().all(is_removed), "{plan}");
+    ensure!(["--v=(hidden)", "podPidsLimit: 777", "# mine"].iter().all(is_removed), "{plan}");
     s.run("deploy -y", 0)?;
     checks::nothing_to_deploy(s)
 }
